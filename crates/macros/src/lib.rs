@@ -1,0 +1,1 @@
+//! The macros of `tower-replay`. Use them through that crate.

@@ -1,0 +1,63 @@
+//! HTTP messages as a run stores them.
+
+use std::net::SocketAddr;
+
+use http::{HeaderName, HeaderValue, Method, StatusCode, Version};
+
+/// Headers or trailers, in their order and with their repeats.
+pub type Headers = Vec<(HeaderName, HeaderValue)>;
+
+/// A recorded request.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Request {
+    /// The method.
+    pub method: Method,
+    /// The whole request target, before any router stripped a prefix.
+    pub uri: String,
+    /// The protocol version.
+    pub version: Version,
+    /// The route that matched, such as `/orders/{id}`, if the router told it.
+    pub route: Option<String>,
+    /// The client's address, if the server told it.
+    pub peer: Option<SocketAddr>,
+    /// The headers.
+    pub headers: Headers,
+    /// As much of the body as was read.
+    pub body: Body,
+}
+
+/// A recorded response.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Response {
+    /// The status.
+    pub status: StatusCode,
+    /// The headers.
+    pub headers: Headers,
+    /// As much of the body as was read.
+    pub body: Body,
+}
+
+/// The part of a body that passed by, and how it ended.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Body {
+    /// The bytes. Empty if they were omitted.
+    pub bytes: Vec<u8>,
+    /// Why the bytes were not kept, if they were not: a limit, or content that redaction cannot inspect.
+    pub omitted: Option<String>,
+    /// The trailers, if any came.
+    pub trailers: Option<Headers>,
+    /// How it ended.
+    pub end: BodyEnd,
+}
+
+/// How a body ended.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum BodyEnd {
+    /// It was read to its end.
+    #[default]
+    Finished,
+    /// Reading it failed with this message.
+    Failed(String),
+    /// Its reader stopped before the end.
+    Unread,
+}

@@ -1,0 +1,49 @@
+use std::fmt;
+use std::str::FromStr;
+
+macro_rules! hex_id {
+    ($(#[$doc:meta])* $name:ident($int:ty), $digits:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub $int);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "{:01$x}", self.0, $digits)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, f)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = ParseIdError;
+
+            fn from_str(text: &str) -> Result<Self, ParseIdError> {
+                let id = <$int>::from_str_radix(text, 16).ok().filter(|_| !text.starts_with('+'));
+                id.map(Self).ok_or_else(|| ParseIdError { text: text.to_owned(), digits: $digits })
+            }
+        }
+    };
+}
+
+hex_id! {
+    /// The id of a run, which is the id of its span. Written as 16 hex digits.
+    RunId(u64), 16
+}
+
+hex_id! {
+    /// The id of a trace. Written as 32 hex digits.
+    TraceId(u128), 32
+}
+
+/// Text that is not a [`RunId`] or a [`TraceId`].
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{text:?} is not an id of up to {digits} hex digits")]
+pub struct ParseIdError {
+    text: String,
+    digits: usize,
+}

@@ -1,0 +1,201 @@
+//! The data: a [`Run`], its [`Step`]s, and the values and faults that they carry.
+
+mod fault;
+pub mod http;
+mod id;
+mod path;
+mod step;
+mod stored_error;
+pub(crate) mod value;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+pub use self::fault::Fault;
+pub use self::id::{ParseIdError, RunId, TraceId};
+pub use self::path::{Path, Place, Suffix};
+pub use self::step::{Answer, Marks, Moment, Site, Step, StepKind};
+pub use self::stored_error::StoredError;
+pub use self::value::{Probe, Value, ValueError};
+
+/// The name of a flow, a step or a context value.
+pub type Name = Cow<'static, str>;
+
+/// One execution of a flow: its input, every step with its answer, and how it ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Run {
+    /// The id of the run's span.
+    pub id: RunId,
+    /// The trace that holds the run.
+    pub trace_id: TraceId,
+    /// The span that the run is a child of, unless it started the trace.
+    pub parent: Option<Parent>,
+    /// The run that this one was split from, such as the pipeline of an item.
+    pub link: Option<(TraceId, RunId)>,
+    /// `{method} {route}` for a request, or the name of a job.
+    pub flow: Name,
+    /// The `service.name` that a loaded run was exported under.
+    pub service: Option<String>,
+    /// The `service.version` that a loaded run was exported under.
+    pub build: Option<String>,
+    /// The file that the run was loaded from.
+    pub source: Option<PathBuf>,
+    /// When the run began.
+    pub started: SystemTime,
+    /// How long it took, spawned tasks included.
+    pub duration: Duration,
+    /// How it ended, in a word.
+    pub outcome: Outcome,
+    /// The request, or the job's input.
+    pub input: Input,
+    /// The context values that were set for it.
+    pub context: Vec<ContextEntry>,
+    /// The response, the job's result, or what came in their place.
+    pub output: Output,
+    /// Its steps, in the order in which they began.
+    pub steps: Vec<Step>,
+    /// When the caller dropped the flow or its response body before the end.
+    pub cut: Option<Moment>,
+    /// What was left out, and why.
+    pub omitted: Vec<Omission>,
+    /// Where secrets were replaced by stand-ins.
+    pub redacted: Vec<Redacted>,
+    /// Tells whether a job's input still deserializes. Not stored.
+    pub input_probe: Option<Probe>,
+}
+
+impl Run {
+    /// A successful run with no steps and no output, for a driver to fill in.
+    pub fn new(trace_id: TraceId, id: RunId, flow: impl Into<Name>, started: SystemTime, input: Input) -> Self {
+        Self {
+            id,
+            trace_id,
+            parent: None,
+            link: None,
+            flow: flow.into(),
+            service: None,
+            build: None,
+            source: None,
+            started,
+            duration: Duration::ZERO,
+            outcome: Outcome::Ok,
+            input,
+            context: Vec::new(),
+            output: Output::None,
+            steps: Vec::new(),
+            cut: None,
+            omitted: Vec::new(),
+            redacted: Vec::new(),
+            input_probe: None,
+        }
+    }
+}
+
+/// The span above a run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Parent {
+    /// Its span id.
+    pub span_id: u64,
+    /// Whether it belongs to another process.
+    pub remote: bool,
+    /// The W3C `tracestate` that came with it; empty if none did.
+    pub trace_state: String,
+}
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Outcome {
+    /// It gave a result, or a response that is no server error.
+    Ok,
+    /// It gave an error, a 5xx response or a gRPC server error.
+    Failure,
+    /// It panicked.
+    Panic,
+    /// Its caller dropped it.
+    Cancelled,
+}
+
+impl Outcome {
+    /// Every outcome.
+    pub const ALL: [Self; 4] = [Self::Ok, Self::Failure, Self::Panic, Self::Cancelled];
+
+    /// The word that Jaeger searches by.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Failure => "failure",
+            Self::Panic => "panic",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// What a run was given.
+#[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "most runs are requests, and a box would cost each an allocation")]
+pub enum Input {
+    /// A job's input.
+    Value(Value),
+    /// An HTTP request.
+    Request(http::Request),
+}
+
+/// What a run gave back.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Output {
+    /// Nothing: it was dropped first.
+    None,
+    /// A job's result.
+    Value(Value),
+    /// An HTTP response.
+    Response(http::Response),
+    /// The error of a job or a service.
+    Fault(Fault),
+    /// The message of a panic.
+    Panic(String),
+}
+
+/// The first value that a run had under one context name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContextEntry {
+    /// The name of the value's type.
+    pub name: Name,
+    /// The value.
+    pub value: Value,
+    /// Whether the flow also looked for it in a place where it was not set.
+    pub missed: bool,
+    /// Tells whether the value still deserializes. Not stored.
+    pub probe: Option<Probe>,
+}
+
+/// Something that a recording leaves out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Omission {
+    /// Where: `request body`, `step 2 output`, or [`Omission::STEPS`].
+    pub place: String,
+    /// Why, naming the limit if there was one.
+    pub reason: String,
+}
+
+impl Omission {
+    /// The place of an omission that ended the recording of steps while the run went on.
+    pub const STEPS: &str = "later steps";
+}
+
+/// A place where a secret was replaced.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Redacted {
+    /// Where: `request header authorization`, `step 2 args.card_number`.
+    pub place: String,
+    /// The stand-in that was put there.
+    pub stand_in: String,
+}
