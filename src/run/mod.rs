@@ -18,7 +18,7 @@ pub use self::id::{ParseIdError, RunId, TraceId};
 pub use self::path::{Path, Place, Suffix};
 pub use self::step::{Answer, Marks, Moment, Site, Step, StepKind};
 pub use self::stored_error::StoredError;
-pub use self::value::{Probe, Value, ValueError};
+pub use self::value::{Difference, Probe, Value, ValueError};
 
 /// The name of a flow, a step or a context value.
 pub type Name = Cow<'static, str>;

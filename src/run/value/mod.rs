@@ -1,9 +1,18 @@
 //! Values as JSON text that reads back exactly.
 
+mod diff;
+mod hash;
+mod tree;
+
 use std::fmt;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+pub use self::diff::Difference;
+pub(crate) use self::diff::{Exact, Leniency, diff, diff_json};
+use self::hash::Hashes;
+use self::tree::{Dialect, Kind, Tree};
 
 /// A stored value: JSON text that reads back as exactly what was written.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,14 +49,28 @@ impl Value {
 
     /// One member of an object, such as an argument by its name.
     pub fn get(&self, name: &str) -> Option<Value> {
-        let members: std::collections::HashMap<String, &serde_json::value::RawValue> =
-            serde_json::from_str(&self.0).ok()?;
-        members.get(name).map(|member| Self(member.get().to_owned()))
+        let tree = Tree::parse(&self.0, Dialect::Encoded).ok().filter(|tree| tree.root().kind() == Kind::Object)?;
+        let (_, member) = tree.root().entries().find(|(key, _)| key.key().is_some_and(|key| key == name))?;
+        Some(Self(member.encoded().to_owned()))
+    }
+
+    /// The items of a list. Other values have none.
+    pub(crate) fn items(&self) -> Vec<Value> {
+        let tree = Tree::parse(&self.0, Dialect::Encoded).ok().filter(|tree| tree.root().kind() == Kind::List);
+        tree.iter().flat_map(|tree| tree.root().items()).map(|item| Self(item.encoded().to_owned())).collect()
     }
 
     /// A hash that is the same for equal values, whatever the order of their maps and sets, in every build.
     pub fn fingerprint(&self) -> u64 {
-        xxhash_rust::xxh3::xxh3_64(self.0.as_bytes())
+        match Tree::parse(&self.0, Dialect::Encoded) {
+            Ok(tree) => Hashes::of(&tree).get(tree.root()) as u64,
+            Err(_) => xxhash_rust::xxh3::xxh3_64(self.0.as_bytes()),
+        }
+    }
+
+    /// Where `actual` differs from this value. The order of maps and sets makes no difference.
+    pub fn diff(&self, actual: &Value) -> Vec<Difference> {
+        diff(self, actual, &mut Exact)
     }
 
     /// The JSON text.
