@@ -4,6 +4,7 @@ mod fault;
 pub mod http;
 mod id;
 mod path;
+mod printable;
 mod step;
 mod stored_error;
 pub(crate) mod value;
@@ -16,6 +17,7 @@ use std::time::{Duration, SystemTime};
 pub use self::fault::Fault;
 pub use self::id::{ParseIdError, RunId, TraceId};
 pub use self::path::{Path, Place, Suffix};
+pub use self::printable::printable;
 pub use self::step::{Answer, Marks, Moment, Site, Step, StepKind};
 pub use self::stored_error::StoredError;
 pub use self::value::{Difference, Probe, Value, ValueError};
@@ -173,6 +175,8 @@ pub struct ContextEntry {
     pub value: Value,
     /// Whether the flow also looked for it in a place where it was not set.
     pub missed: bool,
+    /// Whether the flow also set another value under the name.
+    pub varied: bool,
     /// Tells whether the value still deserializes. Not stored.
     pub probe: Option<Probe>,
 }
