@@ -195,11 +195,12 @@ impl Omission {
     pub const STEPS: &str = "later steps";
 }
 
-/// A place where a secret was replaced.
+/// A place where secrets were replaced.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Redacted {
-    /// Where: `request header authorization`, `step 2 args.card_number`.
-    pub place: String,
-    /// The stand-in that was put there.
-    pub stand_in: String,
+    /// Where: `request header authorization`, `step 2 args`.
+    pub place: Name,
+    /// The stand-ins that first appear here for secrets that the flow made itself. A replay matches these at first
+    /// sight. Every other stand-in must come back equal, so it needs no entry.
+    pub made: Vec<String>,
 }
