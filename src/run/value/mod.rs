@@ -1,25 +1,63 @@
 //! Values as JSON text that reads back exactly.
 
+mod decoder;
 mod diff;
+mod encoder;
 mod hash;
+mod text;
 mod tree;
 
+use std::any::type_name;
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::diff::Difference;
 pub(crate) use self::diff::{Exact, Leniency, diff, diff_json};
+use self::decoder::Decoder;
+use self::encoder::Encoder;
 use self::hash::Hashes;
+pub(crate) use self::text::encode_key;
 use self::tree::{Dialect, Kind, Tree};
 
+/// How deep a value may nest. It leaves room within the 128 levels that serde_json reads.
+const MAX_DEPTH: usize = 120;
+
+/// The struct name by which serde_json's `RawValue` makes itself known to a serializer.
+const RAW_VALUE: &str = "$serde_json::private::RawValue";
+
 /// A stored value: JSON text that reads back as exactly what was written.
+///
+/// It is what serde_json writes, except where that would lose something:
+///
+/// | Value | Text |
+/// | --- | --- |
+/// | `Some(None)`, `Some(())` | `{"$some":null}` |
+/// | NaN and the infinities | `{"$float":"NaN"}`, `"inf"`, `"-inf"` |
+/// | Bytes, `Vec<u8>` included | `{"$utf8":"text"}` or `{"$base64":"/w=="}` |
+/// | A map with a key that is not a string | `{"$map":[[1,"one"]]}` |
+/// | A `HashSet` | `{"$set":[1,2]}` |
+/// | A key that starts with `$` | `{"$$ref":1}` |
+/// | A unit variant | Its name and then a space, by which redaction knows to keep it |
+/// | What was left out | `{"$omitted":"why"}` |
+///
+/// `==` compares the text. [`Value::diff`] ignores the order of maps and sets.
+///
+/// ```
+/// use tower_replay::Value;
+///
+/// let value = Value::of(&(u128::MAX, Some(None::<u8>)))?;
+/// assert_eq!(value.as_str(), r#"[340282366920938463463374607431768211455,{"$some":null}]"#);
+/// assert_eq!(value.to::<(u128, Option<Option<u8>>)>()?, (u128::MAX, Some(None)));
+/// # Ok::<(), tower_replay::run::ValueError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Value(pub(crate) String);
 
 impl Value {
-    /// Stores a value.
+    /// Stores a value. Fails if its `Serialize` impl fails or panics, or if it nests more than 120 levels deep.
     pub fn of<T: Serialize + ?Sized>(value: &T) -> Result<Self, ValueError> {
         let mut text = Vec::new();
         encode(value, &mut text, usize::MAX)?;
@@ -38,13 +76,29 @@ impl Value {
 
     /// Why the value, or a part of it, was left out, if any was.
     pub fn omission(&self) -> Option<String> {
-        let (_, rest) = self.0.split_once("{\"$omitted\":")?;
-        serde_json::Deserializer::from_str(rest).into_iter().next()?.ok()
+        // Inside a string the quotes would be escaped, and a user's key would have a second `$`.
+        if !self.0.contains(r#""$omitted""#) {
+            return None;
+        }
+        let tree = Tree::parse(&self.0, Dialect::Encoded).ok()?;
+        let omitted = tree.root().subtree().find(|node| node.kind() == Kind::Omitted)?;
+        Some(omitted.inner().string().unwrap_or_default().into_owned())
     }
 
-    /// Reads the value back.
+    /// Reads the value back. The error names the type and the field.
     pub fn to<T: DeserializeOwned>(&self) -> Result<T, ValueError> {
-        serde_json::from_str(&self.0).map_err(|error| ValueError(error.to_string()))
+        let unreadable = |why: fmt::Arguments<'_>| ValueError(format!("cannot read `{}`{why}", type_name::<T>()));
+        let tree = Tree::parse(&self.0, Dialect::Encoded)
+            .map_err(|error| unreadable(format_args!(": the stored text is not JSON: {error}")))?;
+        let decoder = Decoder::new(tree.root());
+        // Keeping track of the path is slow, so only a second try does it.
+        let read = || T::deserialize(decoder).or_else(|_| serde_path_to_error::deserialize(decoder));
+        match catch_unwind(AssertUnwindSafe(read)) {
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(error)) if error.path().iter().len() == 0 => Err(unreadable(format_args!(": {}", error.inner()))),
+            Ok(Err(error)) => Err(unreadable(format_args!(" at `{}`: {}", error.path(), error.inner()))),
+            Err(_) => Err(unreadable(format_args!(": its `Deserialize` impl panicked"))),
+        }
     }
 
     /// One member of an object, such as an argument by its name.
@@ -88,11 +142,13 @@ impl fmt::Display for Value {
 /// Appends `value` to `out`. On an error, which includes growing by more than `limit` bytes, `out` is as it was.
 pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>, limit: usize) -> Result<(), ValueError> {
     let start = out.len();
-    let result = match serde_json::to_writer(&mut *out, value) {
-        Ok(()) if out.len() - start > limit => Err(format!("it is over the limit of {limit} bytes a value")),
-        other => other.map_err(|error| error.to_string()),
+    let reason = match catch_unwind(AssertUnwindSafe(|| Encoder::new(out, limit).value(value))) {
+        Ok(Ok(())) => return Ok(()),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => format!("the `Serialize` impl of `{}` panicked", type_name::<T>()),
     };
-    result.map_err(ValueError).inspect_err(|_| out.truncate(start))
+    out.truncate(start);
+    Err(ValueError(reason))
 }
 
 /// Appends `value` to `out`, or else an omission that says why it cannot be stored.
@@ -100,11 +156,6 @@ pub(crate) fn encode_or_omit<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>
     if let Err(error) = encode(value, out, limit) {
         out.extend_from_slice(Value::omitted(&error.to_string()).0.as_bytes());
     }
-}
-
-/// Appends `name` to `out` as the key of an object.
-pub(crate) fn encode_key(name: &str, out: &mut Vec<u8>) {
-    encode_or_omit(name, out, usize::MAX);
 }
 
 /// A value that cannot be stored, or read back as the type asked for.
