@@ -6,9 +6,6 @@ use serde::de::DeserializeOwned;
 
 use super::value::{self, Value, ValueError};
 
-/// How many sources of an error are kept. A chain can be endless.
-const MAX_SOURCES: usize = 32;
-
 /// An error's stored form: type name, message, source chain, and optional code and data.
 ///
 /// It is an error itself, which displays as the original did.
@@ -37,6 +34,9 @@ pub(crate) struct Parts {
 }
 
 impl Fault {
+    /// How many sources of an error are kept. A chain can be endless.
+    pub(super) const MAX_SOURCES: usize = 32;
+
     /// The type name of a fault that was made from no known type.
     const UNTYPED: &str = "Fault";
 
@@ -52,7 +52,7 @@ impl Fault {
 
     /// Stores an error whose type is not known. If it is a `Fault`, nothing of it is lost.
     pub fn of_dyn(error: &(dyn Error + 'static)) -> Self {
-        Self::chain(error, MAX_SOURCES)
+        Self::chain(error, Self::MAX_SOURCES)
     }
 
     fn chain(error: &(dyn Error + 'static), sources: usize) -> Self {
@@ -66,7 +66,7 @@ impl Fault {
     /// Sets the sources to those of `error`.
     #[must_use]
     pub fn with_sources_of(mut self, error: &dyn Error) -> Self {
-        self.0.source = error.source().map(|source| Self::chain(source, MAX_SOURCES - 1));
+        self.0.source = error.source().map(|source| Self::chain(source, Self::MAX_SOURCES - 1));
         self
     }
 
@@ -147,7 +147,7 @@ impl Fault {
     pub fn to_value(&self) -> Value {
         let mut out = Vec::with_capacity(128);
         self.write_members(&mut out);
-        for (index, source) in self.and_sources().skip(1).take(MAX_SOURCES).enumerate() {
+        for (index, source) in self.and_sources().skip(1).take(Self::MAX_SOURCES).enumerate() {
             out.extend_from_slice(if index == 0 { br#","sources":["# } else { b"," });
             source.write_members(&mut out);
             out.push(b'}');
@@ -197,7 +197,7 @@ impl Fault {
             Self(Box::new(Parts { type_name, message, source, code, data: value.get("data"), backtrace }))
         };
         let values = value.get("sources").map(|sources| sources.items()).unwrap_or_default();
-        let sources = sources.into_iter().zip(&values).take(MAX_SOURCES);
+        let sources = sources.into_iter().zip(&values).take(Self::MAX_SOURCES);
         let source = sources.rev().fold(None, |source, (stored, value)| Some(build(stored, value, source)));
         Ok(build(stored, value, source))
     }
