@@ -161,7 +161,7 @@ pub(crate) fn encode_or_omit<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>
 /// A value that cannot be stored, or read back as the type asked for.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct ValueError(String);
+pub struct ValueError(pub(crate) String);
 
 /// Remembers a type, to tell later whether a changed value still reads as it.
 #[derive(Clone, Copy, Debug)]

@@ -1,5 +1,7 @@
 //! HTTP messages as a run stores them.
 
+mod stored;
+
 use std::net::SocketAddr;
 
 use http::{HeaderName, HeaderValue, Method, StatusCode, Version};

@@ -1,0 +1,24 @@
+/// What an export held besides runs.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Contents {
+    /// The distinct spans, of runs or not. Zero unless [`Loader::count_spans`](super::Loader::count_spans) was set.
+    pub spans: usize,
+    /// The distinct traces. Zero unless [`Loader::count_spans`](super::Loader::count_spans) was set.
+    pub traces: usize,
+    /// How many things could not be read and were passed over: torn lines, and files in a folder that are no exports.
+    pub skipped: usize,
+    /// Where and why, for the first ten of them.
+    pub warnings: Vec<String>,
+    /// The spans that were read, with their repeats.
+    pub(super) records: usize,
+}
+
+impl Contents {
+    pub(super) fn skip(&mut self, warning: impl FnOnce() -> String) {
+        self.skipped += 1;
+        if self.warnings.len() < 10 {
+            self.warnings.push(warning());
+        }
+    }
+}

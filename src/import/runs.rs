@@ -1,0 +1,166 @@
+use std::fmt::Write as _;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use opentelemetry_sdk::trace::SpanData;
+
+use super::collect::{Collector, Settings};
+use super::error::excerpt;
+use super::{Contents, LoadError, LoadErrorKind, Loader, memory};
+use crate::run::{Run, RunId};
+
+/// How many runs an error lists.
+const LISTED: usize = 10;
+
+/// The runs of an export, oldest first, and the errors of those that are damaged.
+///
+/// It holds them all in memory. [`Loader::for_each`] does not.
+#[derive(Clone, Debug, Default)]
+pub struct Runs {
+    whole: Vec<Run>,
+    damaged: Vec<LoadError>,
+    contents: Contents,
+    source: Option<PathBuf>,
+}
+
+impl Run {
+    /// Loads the only run in a file or a folder.
+    ///
+    /// It is an error if there is none, if there are several, or if the run is not whole.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, LoadError> {
+        Runs::load(path)?.only()
+    }
+
+    /// Loads one run by its id from a file or a folder of any size, without parsing the lines that do not mention it.
+    pub fn find(path: impl AsRef<Path>, id: RunId) -> Result<Self, LoadError> {
+        Loader::new().path(path).find(id)
+    }
+}
+
+impl Runs {
+    /// Loads every run in a file, or in a folder and the folders below it.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, LoadError> {
+        Loader::new().path(path).load()
+    }
+
+    /// Loads every run from a reader.
+    pub fn read(reader: impl Read) -> Result<Self, LoadError> {
+        Loader::new().reader(reader).load()
+    }
+
+    /// The runs among spans that an exporter was given. They have no service and no build, as spans do not carry them.
+    pub fn from_spans(spans: &[SpanData]) -> Self {
+        let mut runs = Self::default();
+        let mut keep = |run| runs.push(run);
+        let mut collector = Collector::new(Settings { max_run_bytes: usize::MAX, ..Settings::default() }, &mut keep);
+        for span in spans {
+            collector.add(memory::span(span)).expect("only a limit refuses a span");
+        }
+        let contents = collector.finish();
+        runs.complete(contents, None)
+    }
+
+    pub(super) fn push(&mut self, run: Result<Run, LoadError>) {
+        match run {
+            Ok(run) => self.whole.push(run),
+            Err(error) => self.damaged.push(error),
+        }
+    }
+
+    pub(super) fn complete(mut self, contents: Contents, source: Option<PathBuf>) -> Self {
+        self.whole.sort_by_key(|run| (run.started, run.id, run.trace_id));
+        Self { contents, source, ..self }
+    }
+
+    /// The whole runs.
+    pub fn iter(&self) -> std::slice::Iter<'_, Run> {
+        self.whole.iter()
+    }
+
+    /// The number of whole runs.
+    pub fn len(&self) -> usize {
+        self.whole.len()
+    }
+
+    /// Whether there is no whole run.
+    pub fn is_empty(&self) -> bool {
+        self.whole.is_empty()
+    }
+
+    /// What is wrong with each run that is not whole.
+    pub fn damaged(&self) -> &[LoadError] {
+        &self.damaged
+    }
+
+    /// What else the export held.
+    pub fn contents(&self) -> &Contents {
+        &self.contents
+    }
+
+    /// The run with this id, or why it cannot be had.
+    pub fn get(&self, id: RunId) -> Result<&Run, LoadError> {
+        self.iter().find(|run| run.id == id).ok_or_else(|| self.lacks(id))
+    }
+
+    /// Every run, unless one is damaged.
+    pub fn all(self) -> Result<Vec<Run>, LoadError> {
+        self.damaged.into_iter().next().map_or(Ok(self.whole), Err)
+    }
+
+    /// The only run. The error says what there is instead.
+    pub fn only(mut self) -> Result<Run, LoadError> {
+        match self.whole.len() + self.damaged.len() {
+            0 => Err(self.no_run(match self.contents.records {
+                0 => "holds no run, and no span at all".to_owned(),
+                spans => format!(
+                    "holds no run: none of its spans ({spans}) was written by tower-replay. Check that the service \
+                     has the recording layer, and that nothing on the way removes its attributes"
+                ),
+            })),
+            1 => self.whole.pop().ok_or_else(|| self.damaged.remove(0)),
+            _ => Err(self.several()),
+        }
+    }
+
+    pub(super) fn lacks(&self, id: RunId) -> LoadError {
+        let damaged = self.damaged.iter().find(|error| error.run_id() == Some(id)).cloned();
+        damaged.unwrap_or_else(|| self.no_run(format!("holds no run {id}. `tower-replay list` shows what it holds")))
+    }
+
+    fn no_run(&self, mut message: String) -> LoadError {
+        for warning in &self.contents.warnings {
+            _ = write!(message, "\n  passed over {warning}");
+        }
+        self.error(LoadErrorKind::NoRun, &message)
+    }
+
+    fn several(&self) -> LoadError {
+        let count = self.whole.len() + self.damaged.len();
+        let mut message = format!(
+            "holds {count} runs. Choose one with `Run::find(path, id)`, or go through them with `Runs::load(path)`:"
+        );
+        let whole = self.iter().map(|run| format!("{}  {:9}  {}", run.id, run.outcome, excerpt(&run.flow)));
+        let damaged = self.damaged.iter().filter_map(LoadError::run_id).map(|id| format!("{id}  damaged"));
+        for line in whole.chain(damaged).take(LISTED) {
+            _ = write!(message, "\n  {line}");
+        }
+        if count > LISTED {
+            _ = write!(message, "\n  and {} more, which `tower-replay list` shows", count - LISTED);
+        }
+        self.error(LoadErrorKind::SeveralRuns, &message)
+    }
+
+    fn error(&self, kind: LoadErrorKind, predicate: &str) -> LoadError {
+        let subject = if self.source.is_some() { "it" } else { "the input" };
+        LoadError::new(kind, format!("{subject} {predicate}")).in_source(self.source.as_deref())
+    }
+}
+
+impl<'a> IntoIterator for &'a Runs {
+    type Item = &'a Run;
+    type IntoIter = std::slice::Iter<'a, Run>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}

@@ -1,0 +1,31 @@
+//! Format 1: a run as spans, and back. `docs/format.md` describes it.
+//!
+//! [`run`] and [`step`] each hold both directions for one sort of span. This module is the only one that spells the
+//! name of an attribute.
+
+mod attributes;
+mod conventions;
+#[cfg(feature = "import")]
+mod damage;
+mod field;
+#[cfg(feature = "import")]
+mod gather;
+mod lists;
+mod order;
+mod run;
+mod step;
+#[cfg(feature = "import")]
+mod stored;
+mod writer;
+
+pub(crate) use self::writer::Writer;
+#[cfg(feature = "import")]
+pub(crate) use self::{
+    damage::Damage,
+    field::Slot,
+    gather::Gathered,
+    stored::{Origin, Span, Stored},
+};
+
+/// The number of the format that this version writes and reads.
+const FORMAT: i64 = 1;

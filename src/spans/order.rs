@@ -1,0 +1,105 @@
+//! The words and numbers of `replay.order`.
+
+use std::time::Duration;
+
+use crate::run::{Moment, Site};
+
+/// Builds the text in a buffer that is used again for each span.
+#[derive(Debug, Default)]
+pub(super) struct OrderWriter(String);
+
+impl OrderWriter {
+    pub(super) fn word(&mut self, word: &str) -> &mut Self {
+        self.0.push(' ');
+        self.0.push_str(word);
+        self
+    }
+
+    pub(super) fn flag(&mut self, word: &str, set: bool) -> &mut Self {
+        if set { self.word(word) } else { self }
+    }
+
+    pub(super) fn site(&mut self, site: Site) -> &mut Self {
+        self.number(' ', site.line.into()).number(':', site.column.into())
+    }
+
+    pub(super) fn moment(&mut self, moment: Option<Moment>) -> &mut Self {
+        let Some(Moment { order, poll, at }) = moment else { return self };
+        self.number(' ', order.into()).number('/', poll.into()).number('/', micros(at))
+    }
+
+    pub(super) fn duration(&mut self, duration: Duration) -> &mut Self {
+        self.number(' ', micros(duration))
+    }
+
+    fn number(&mut self, separator: char, number: u64) -> &mut Self {
+        self.0.push(separator);
+        self.0.push_str(itoa::Buffer::new().format(number));
+        self
+    }
+
+    pub(super) fn finish(&mut self) -> String {
+        let text = self.0[1..].to_owned();
+        self.0.clear();
+        text
+    }
+}
+
+fn micros(duration: Duration) -> u64 {
+    duration.as_secs().saturating_mul(1_000_000).saturating_add(duration.subsec_micros().into())
+}
+
+/// Reads the text word by word. Each method gives `None`, and stays where it is, if something else comes next.
+#[cfg(feature = "import")]
+pub(super) struct OrderReader<'a>(std::iter::Peekable<std::str::Split<'a, char>>);
+
+#[cfg(feature = "import")]
+impl<'a> OrderReader<'a> {
+    /// Longer than any run, and short enough to add to any clock.
+    const MAX_TIME: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+
+    pub(super) fn new(text: &'a str) -> Self {
+        Self(text.split(' ').peekable())
+    }
+
+    pub(super) fn word(&mut self) -> Option<&'a str> {
+        self.0.next()
+    }
+
+    pub(super) fn flag(&mut self, word: &str) -> bool {
+        self.0.next_if_eq(&word).is_some()
+    }
+
+    pub(super) fn site(&mut self) -> Option<Site> {
+        self.parse(|word| {
+            let (line, column) = word.split_once(':')?;
+            Some(Site { line: line.parse().ok()?, column: column.parse().ok()? })
+        })
+    }
+
+    pub(super) fn moment(&mut self) -> Option<Moment> {
+        self.parse(|word| {
+            let (order, rest) = word.split_once('/')?;
+            let (poll, at) = rest.split_once('/')?;
+            Some(Moment { order: order.parse().ok()?, poll: poll.parse().ok()?, at: Self::time(at)? })
+        })
+    }
+
+    pub(super) fn duration(&mut self) -> Option<Duration> {
+        self.parse(Self::time)
+    }
+
+    pub(super) fn is_done(&mut self) -> bool {
+        self.0.peek().is_none()
+    }
+
+    fn time(micros: &str) -> Option<Duration> {
+        micros.parse().ok().map(Duration::from_micros).filter(|time| *time <= Self::MAX_TIME)
+    }
+
+    fn parse<T>(&mut self, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+        let parsed = parse(self.0.peek()?)?;
+        self.0.next();
+        Some(parsed)
+    }
+}
