@@ -169,7 +169,7 @@ pub struct Probe(fn(&Value) -> Result<(), ValueError>);
 
 impl Probe {
     /// The probe for `T`.
-    pub fn of<T: DeserializeOwned>() -> Self {
+    pub const fn of<T: DeserializeOwned>() -> Self {
         Self(|value| value.to::<T>().map(drop))
     }
 

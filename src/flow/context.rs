@@ -1,0 +1,67 @@
+//! Setting and reading typed context values.
+
+use std::future::poll_fn;
+use std::mem;
+use std::pin::pin;
+
+use super::driver::Driver;
+use super::frame::Frame;
+use super::open::halt;
+use super::values::{ContextValue, Values, announce};
+use crate::run::Value;
+
+/// Runs `flow` with `value` set, so that [`context`] finds it anywhere inside, spawned tasks included.
+///
+/// It works around a run, inside one, and with no run at all. The value is recorded, and restored on replay even if
+/// the code that set it is not part of the test.
+///
+/// ```
+/// use serde::{Deserialize, Serialize};
+/// use tower_replay::{ContextValue, context, with_context};
+///
+/// #[derive(Clone, Serialize, Deserialize)]
+/// struct Tenant(String);
+///
+/// impl ContextValue for Tenant {
+///     const NAME: &str = "tenant";
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let flow = async { context::<Tenant>().map(|tenant| tenant.0) };
+/// assert_eq!(with_context(Tenant("acme".into()), flow).await.as_deref(), Some("acme"));
+/// # }
+/// ```
+pub async fn with_context<T: ContextValue, F: Future>(value: T, flow: F) -> F::Output {
+    let (outer, driver) = Frame::current(|frame| (frame.values.clone(), frame.flow_driver().cloned()));
+    let restored = driver.and_then(|driver| read(announce(&value, &*driver), &*driver));
+    let mut values = outer.with(restored.unwrap_or(value));
+    let mut flow = pin!(flow);
+    poll_fn(|cx| install(&mut values, || flow.as_mut().poll(cx))).await
+}
+
+/// The innermost value of this type that [`with_context`] has set.
+pub fn context<T: ContextValue>() -> Option<T> {
+    let (values, driver) = Frame::current(|frame| (frame.values.clone(), frame.flow_driver().cloned()));
+    values.get().cloned().or_else(|| driver.and_then(|driver| read(driver.context(T::NAME, None), &*driver)))
+}
+
+fn read<T: ContextValue>(value: Option<Value>, driver: &dyn Driver) -> Option<T> {
+    value.map(|value| {
+        value.to().unwrap_or_else(|error| {
+            driver.unreadable_context(T::NAME, &error);
+            halt()
+        })
+    })
+}
+
+fn install<R>(values: &mut Values, body: impl FnOnce() -> R) -> R {
+    struct Restore<'a>(&'a mut Values);
+    impl Drop for Restore<'_> {
+        fn drop(&mut self) {
+            Frame::current(|frame| mem::swap(&mut frame.values, self.0));
+        }
+    }
+    Frame::current(|frame| mem::swap(&mut frame.values, values));
+    let _restore = Restore(values);
+    body()
+}

@@ -1,0 +1,222 @@
+//! A step from the moment that its driver hears of it. Awaited and synchronous steps share this.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::task::Poll;
+
+use super::branch::{Branch, InFlight};
+use super::driver::{Decision, Driver, Ending, Request, StepId};
+use super::form::Form;
+use super::frame::{Ambient, Frame};
+use super::ledger::{Ledger, derive_key};
+use super::spec::{Spec, Tie};
+use crate::run::{Answer, Place, StepKind, Suffix};
+
+pub(crate) struct Open {
+    pub(crate) ambient: Ambient,
+    branch: Option<Arc<Branch>>,
+    ledger: Option<Arc<Ledger>>,
+    in_flight: Option<InFlight>,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Asked,
+    Granted,
+    Settled,
+}
+
+impl Open {
+    /// Opens the step under the current frame.
+    #[inline]
+    pub(crate) fn begin(spec: &Spec, fallible: bool) -> (Self, Decision) {
+        let (mut frame, place) = Frame::current(|outer| {
+            let next = || Place { position: Some(outer.take_position()), suffix: Suffix::None };
+            let place = spec.place.unwrap_or_else(next);
+            let key = outer.detail.then(|| derive_key(outer.key(), place.position.map_or(u128::MAX, u128::from)));
+            (Frame { next: 0, key, ..outer.clone() }, place)
+        });
+        let (mut decision, mut span) = (Decision::Live, None);
+        if let Some(driver) = &frame.driver {
+            let begun = driver.begin(&Request {
+                kind: spec.kind,
+                name: &spec.name,
+                args: spec.args.text(),
+                parent: if let Tie::Join(task) = spec.tie { Some(task) } else { frame.step },
+                task: frame.task,
+                place,
+                location: spec.location,
+                marks: spec.marks,
+                role: spec.role,
+                fallible,
+                detail: frame.detail,
+                metadata: &spec.metadata,
+            });
+            (frame.step, decision, span) = (Some(begun.step), begun.decision, begun.span);
+        }
+        match &spec.tie {
+            Tie::Branch(branch) => frame.branch = Some(branch.clone()),
+            Tie::Block(ledger) => frame.ledger = Some(ledger.clone()),
+            _ => {}
+        }
+        if spec.kind == StepKind::Task {
+            (frame.task, frame.branch) = (frame.step, None);
+        }
+        let (branch, ledger) = if spec.kind.is_scope() {
+            (frame.branch.clone(), None)
+        } else {
+            frame.detail = true;
+            (frame.branch.take(), frame.ledger.take())
+        };
+        (Self { ambient: Ambient::new(frame, span), branch, ledger, in_flight: None, stage: Stage::Asked }, decision)
+    }
+
+    /// The driver and its number for this step, unless this is outside any run.
+    #[inline]
+    pub(crate) fn driven(&self) -> Option<(&dyn Driver, StepId)> {
+        self.ambient.frame.driver.as_deref().zip(self.ambient.frame.step)
+    }
+
+    #[inline]
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.branch.as_deref().is_some_and(Branch::is_stopping)
+    }
+
+    /// The step goes ahead, live or answered.
+    #[inline]
+    pub(crate) fn grant(&mut self, spec: &Spec) {
+        self.stage = Stage::Granted;
+        if !spec.cancellable {
+            self.hold_branch();
+        }
+        // Keys that outlast a step are settled whether or not it runs, so that a resumed run has the same ones.
+        let frame = &mut self.ambient.frame;
+        match (&spec.tie, &self.ledger) {
+            (Tie::Attempt(Some(key)), _) => frame.key = Some(*key),
+            (Tie::Block(ledger), _) => ledger.begin_attempt(frame.key()),
+            (_, Some(ledger)) if spec.kind.is_command() => {
+                frame.key = Some(ledger.key_for(&spec.name, spec.args.text()))
+            }
+            (Tie::Attempt(None), _) => _ = frame.key(),
+            _ => {}
+        }
+    }
+
+    #[inline]
+    pub(crate) fn hold_branch(&mut self) {
+        if self.in_flight.is_none() {
+            self.in_flight = self.branch.as_ref().map(Branch::hold);
+        }
+    }
+
+    /// The driver needs to hear no more of the step.
+    #[inline]
+    pub(crate) fn settle(&mut self) {
+        self.stage = Stage::Settled;
+        self.in_flight = None;
+    }
+
+    /// Runs some of the step's own code. A panic ends the step, and is passed on.
+    #[inline]
+    pub(crate) fn run<R>(&mut self, first: bool, body: impl FnOnce() -> R) -> R {
+        panic::catch_unwind(AssertUnwindSafe(|| self.ambient.enter(body))).unwrap_or_else(|payload| {
+            if let Some((driver, step)) = self.driven() {
+                _ = driver.end(step, Ending::Other(Answer::Panic(panic_message(&*payload))), first);
+            }
+            self.settle();
+            panic::resume_unwind(payload)
+        })
+    }
+
+    /// Reports the result of a live step.
+    #[inline]
+    pub(crate) fn end<Out, Fm: Form<Out>>(&mut self, result: &Out, instant: bool) -> Poll<()> {
+        let driven = self.driven();
+        if driven.is_none() && self.ledger.is_none() {
+            return Poll::Ready(());
+        }
+        with_scratch(|text| {
+            let ending = Fm::ending(result, text, driven.map_or(0, |(driver, _)| driver.value_limit()));
+            if let Ending::Other(answer) = &ending {
+                self.note_if_broken(answer);
+            }
+            driven.map_or(Poll::Ready(()), |(driver, step)| driver.end(step, ending, instant))
+        })
+    }
+
+    /// Rebuilds the result of an answered step, or gives `None` if the flow must halt.
+    pub(crate) fn restore<Out, Fm: Form<Out>>(&mut self, answer: Answer) -> Option<Out> {
+        self.settle();
+        if let Answer::Panic(message) = answer {
+            panic::resume_unwind(Box::new(message));
+        }
+        self.note_if_broken(&answer);
+        let (driver, step) = self.driven()?;
+        Fm::restore(answer).inspect_err(|error| driver.unreadable(step, error)).ok()
+    }
+
+    fn note_if_broken(&self, answer: &Answer) {
+        if let (Some(ledger), Answer::Fault(fault)) = (&self.ledger, answer) {
+            ledger.note_broken(fault);
+        }
+    }
+}
+
+impl Drop for Open {
+    #[inline]
+    fn drop(&mut self) {
+        match (self.stage, self.driven()) {
+            (Stage::Settled, _) | (_, None) => {}
+            (Stage::Asked, Some((driver, step))) if self.is_stopping() => driver.withdrawn(step),
+            (_, Some((driver, step))) => driver.dropped(step),
+        }
+    }
+}
+
+/// Makes a step that is not awaited.
+#[inline]
+pub(crate) fn call_sync<Out, Fm: Form<Out>>(mut spec: Spec, closure: impl FnOnce() -> Out) -> Out {
+    spec.kind = StepKind::Sync;
+    let (mut open, decision) = Open::begin(&spec, Fm::FALLIBLE);
+    open.grant(&spec);
+    let result = match decision {
+        Decision::Live => {
+            let result = open.run(true, closure);
+            _ = open.end::<Out, Fm>(&result, true);
+            Some(result)
+        }
+        Decision::Answer(answer) => open.restore::<Out, Fm>(answer),
+        Decision::Wait | Decision::Promise | Decision::Halt => None,
+    };
+    open.settle();
+    result.unwrap_or_else(|| halt())
+}
+
+/// Stops flow code that cannot be left pending. The driver already knows why, so catching this changes nothing.
+pub(crate) fn halt() -> ! {
+    panic::resume_unwind(Box::new("the run's driver halted this flow"))
+}
+
+/// The text of a panic.
+pub fn panic_message(payload: &(dyn Any + Send)) -> String {
+    let text = payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref::<String>().map(String::as_str));
+    text.unwrap_or("a panic whose payload is not text").to_owned()
+}
+
+/// Lends out this thread's buffer, so that the user's `Serialize` impls run outside any driver's lock.
+#[inline]
+pub(crate) fn with_scratch<R>(body: impl FnOnce(&mut Vec<u8>) -> R) -> R {
+    const KEPT_BYTES: usize = 128 << 10;
+    thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+
+    let mut text = SCRATCH.try_with(Cell::take).unwrap_or_default();
+    let result = body(&mut text);
+    if text.capacity() <= KEPT_BYTES {
+        text.clear();
+        _ = SCRATCH.try_with(|scratch| scratch.set(text));
+    }
+    result
+}
