@@ -1,12 +1,32 @@
 //! Record requests as OpenTelemetry spans, and replay them in tests with no database and no network.
 
+mod flow;
 #[cfg(feature = "import")]
 pub mod import;
 pub mod redact;
 pub mod run;
+mod schedule;
 mod spans;
 
+pub use crate::flow::{
+    Command, ContextValue, Elapsed, JoinError, JoinHandle, Parallel, Resource, Retry, capture, command, context,
+    idempotency_key, now, parallel, random, resource, scope, sleep, spawn, spawn_blocking, timeout, uuid, with_context,
+};
 #[cfg(feature = "import")]
 pub use crate::import::{LoadError, Runs};
 pub use crate::redact::Redaction;
 pub use crate::run::{Fault, Run, StoredError, Value};
+pub use crate::schedule::{Asked, Divergence, DivergenceKind};
+
+/// The type parameters of a [`Command`], which callers rarely name.
+pub mod marker {
+    pub use crate::flow::{As, AsIs, Once, Store};
+}
+
+/// The seam between flow code and whatever runs it, for writing a [`Driver`](driver::Driver) of your own.
+pub mod driver {
+    pub use crate::flow::{
+        Begun, Decision, Driven, Driver, Encoded, Ending, Request, Role, StepId, current_poll, drive, panic_message,
+    };
+    pub use crate::schedule::{Next, Policy, Schedule, Tasks};
+}

@@ -3,6 +3,7 @@
 mod fault;
 pub mod http;
 mod id;
+pub(crate) mod narration;
 mod path;
 mod printable;
 mod step;

@@ -1,0 +1,62 @@
+use std::fmt;
+use std::panic::Location;
+
+use crate::flow::{Request, Role};
+use crate::run::narration::Signature;
+use crate::run::{Name, Path, StepKind, Value};
+
+/// A step that a flow asked for while it was being replayed or tested.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Asked {
+    /// What sort of step it is.
+    pub kind: StepKind,
+    /// Its name.
+    pub name: Name,
+    /// Its arguments, as an object by name.
+    pub args: Option<Value>,
+    /// Its address in the flow as it is now.
+    pub path: Path,
+    /// Where the source makes it.
+    pub location: &'static Location<'static>,
+    /// Whether it can take a fault as its answer.
+    pub fallible: bool,
+    pub(crate) role: Role,
+}
+
+impl Asked {
+    pub(crate) fn new(request: &Request<'_>, parent: Option<&Self>) -> Self {
+        Self {
+            kind: request.kind,
+            name: request.name.clone(),
+            args: request.args_value(),
+            path: parent.map_or(&Path::default(), |parent| &parent.path).join(request.place),
+            location: request.location,
+            fallible: request.fallible,
+            role: request.role,
+        }
+    }
+
+    /// Reads an argument, in a test.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such argument, or it is no `T`.
+    #[track_caller]
+    pub fn arg<T: serde::de::DeserializeOwned>(&self, name: &str) -> T {
+        let Some(value) = self.args.as_ref().and_then(|args| args.get(name)) else {
+            panic!("`{self}` has no argument `{name}`")
+        };
+        match value.to() {
+            Ok(value) => value,
+            Err(error) => panic!("the argument `{name}` of `{self}` does not read: {error}"),
+        }
+    }
+}
+
+/// The name and the arguments.
+impl fmt::Display for Asked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Signature(&self.name, self.args.as_ref()).fmt(f)
+    }
+}

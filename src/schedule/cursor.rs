@@ -1,0 +1,233 @@
+//! The walk over the recorded events.
+
+use std::iter;
+use std::time::Duration;
+
+use super::events::{Event, Kind, is_instant};
+use super::state::{Mismatch, Offer, Schedule};
+use crate::run::{Answer, StepKind, Value};
+
+/// What a [`Schedule`] wants once the flow is quiet. Times are recorded offsets from the start of the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    /// It has moved on, so poll whatever it woke and ask again.
+    Poll,
+    /// An answer is due: [`release`](Schedule::release) it.
+    Answer(Duration),
+    /// The caller dropped the flow here: tell the schedule of the [`cut`](Schedule::cut), then drop it.
+    Cut(Duration),
+    /// The flow has yet to do what it did at this time. Only timers and tasks that are not the run's can help.
+    Blocked(Duration),
+    /// No events are left.
+    UsedUp,
+}
+
+impl Schedule {
+    /// Moves on as far as it can, given that the flow has nothing left to do.
+    #[expect(clippy::should_implement_trait, reason = "this is no iterator: it has no end to report")]
+    pub fn next(&mut self) -> Next {
+        let before = self.progress;
+        let was_following = self.follow.take().is_some_and(|follow| follow != self.cursor);
+        self.advance();
+        if was_following || self.progress != before {
+            return Next::Poll;
+        }
+        let Some(&Event { kind, step, at, .. }) = self.events.get(self.cursor) else { return Next::UsedUp };
+        match (kind, self.offered(self.cursor)) {
+            (Kind::Cut, _) => Next::Cut(at),
+            // The request was polled once and put aside, which live was enough for it to begin.
+            (Kind::Begin, Some(waiter)) => {
+                self.bind(waiter, step);
+                self.advance();
+                Next::Poll
+            }
+            (Kind::Begin, None) if self.slots[step].span.optional => {
+                self.skip(self.cursor);
+                self.advance();
+                Next::Poll
+            }
+            (Kind::Finish, _) if self.is_awaited(step) && !self.slots[step].released => Next::Answer(at),
+            _ => Next::Blocked(at),
+        }
+    }
+
+    /// Hands out the answer that is [due](Next::Answer).
+    pub fn release(&mut self) {
+        let Some(&Event { kind: Kind::Finish, step, poll, at, .. }) = self.events.get(self.cursor) else { return };
+        self.now = self.now.max(at);
+        self.release_step(step);
+        if self.policy.eager && self.eager_poll.replace(poll) != Some(poll) {
+            for event in self.rest_of_poll(self.cursor) {
+                if let (Kind::Finish, Some(holder)) =
+                    (self.events[event].kind, self.slots[self.events[event].step].holder)
+                {
+                    self.waiters[holder].wake();
+                }
+            }
+        }
+    }
+
+    /// The flow is about to be dropped, as it was [live](Next::Cut), or has ended before that point.
+    pub fn cut(&mut self) {
+        if self.events.get(self.cursor).is_some_and(|event| event.kind == Kind::Cut) {
+            self.is_cut = true;
+            self.pass(self.cursor);
+        }
+    }
+
+    /// The owner is about to let timers run, because the schedule is [blocked](Next::Blocked).
+    pub fn before_timers(&mut self) {
+        self.ages.timer_rounds += 1;
+        let Some(&Event { poll, at, .. }) = self.events.get(self.cursor).filter(|_| self.policy.rescue) else { return };
+        let is_near = |event: &&Event| event.poll == poll || event.at <= at + Duration::from_millis(2);
+        for event in self.events[self.cursor..].iter().take_while(is_near).filter(|event| event.kind == Kind::Finish) {
+            self.slots[event.step].released |= self.slots[event.step].holder.is_some();
+        }
+    }
+
+    /// Whether only drops are left, which is as good as used up once every task has ended: they are of steps that
+    /// the flow left behind somewhere.
+    pub fn has_only_drops(&self) -> bool {
+        self.events[self.cursor..].iter().all(|event| event.done || event.kind == Kind::Drop)
+    }
+
+    pub(super) fn due(&self) -> Option<usize> {
+        self.follow.or((self.cursor < self.events.len()).then_some(self.cursor))
+    }
+
+    pub(super) fn is_due(&self, kind: Kind, step: usize) -> Option<usize> {
+        self.due().filter(|&due| self.events[due].kind == kind && self.events[due].step == step)
+    }
+
+    pub(super) fn offered(&self, event: usize) -> Option<usize> {
+        self.offer.filter(|offer| offer.event == event)?.waiter
+    }
+
+    fn is_awaited(&self, step: usize) -> bool {
+        !self.run.steps[step].kind.is_scope()
+            && self.slots[step].holder.is_some_and(|holder| !self.waiters[holder].gone)
+    }
+
+    fn rest_of_poll(&self, event: usize) -> Vec<usize> {
+        iter::successors(self.events[event].then, |&event| self.events[event].then).collect()
+    }
+
+    fn release_step(&mut self, step: usize) {
+        self.slots[step].released = true;
+        if let Some(holder) = self.slots[step].holder {
+            self.waiters[holder].wake();
+        }
+    }
+
+    /// Passes the events that need nothing more of the flow, and wakes whoever the next one is for.
+    ///
+    /// A request takes its step only when it is polled, so a `select!` loser that is about to go never takes one.
+    pub(super) fn advance(&mut self) {
+        while let Some(due) = self.due() {
+            let Event { kind, step, poll, .. } = self.events[due];
+            if kind == Kind::Cut {
+                return;
+            }
+            let holder = self.slots[step].holder;
+            match (kind, holder.map(|holder| &mut self.waiters[holder])) {
+                (Kind::Begin, _) => match self.find(due) {
+                    Some(waiter) => return self.waiters[waiter].wake(),
+                    None if self.slots[step].span.optional && self.has_next_arrived(due) => self.skip(due),
+                    None => return,
+                },
+                (Kind::Drop, None) => self.pass(due),
+                (Kind::Drop, Some(holder)) if holder.gone => self.pass(due),
+                (Kind::Finish, Some(holder)) if holder.arrived && holder.gone => self.pass(due),
+                (Kind::Finish, Some(holder)) if holder.arrived => return holder.wake(),
+                (Kind::Finish, Some(_)) if self.eager_poll == Some(poll) => return self.release_step(step),
+                (Kind::Start, Some(holder)) => return holder.wake(),
+                _ => return,
+            }
+        }
+    }
+
+    /// Offers a `Begin` event to the earliest request that matches it.
+    fn find(&mut self, event: usize) -> Option<usize> {
+        let offer = self.offer.filter(|offer| offer.event == event);
+        if let Some(waiter) = offer.and_then(|offer| offer.waiter).filter(|&waiter| !self.waiters[waiter].gone) {
+            return Some(waiter);
+        }
+        let waiter = self.matching(self.events[event].step, offer.map_or(0, |offer| offer.judged));
+        self.offer = Some(Offer { event, waiter, judged: if waiter.is_some() { 0 } else { self.waiters.len() } });
+        waiter
+    }
+
+    fn matching(&self, index: usize, judged: usize) -> Option<usize> {
+        let (step, key) = (&self.run.steps[index], self.slots[index].key);
+        let scope = match step.parent {
+            Some(parent) => Some(self.slots[parent].holder?),
+            None => None,
+        };
+        let first = |site| self.waiting.first(key.exact(scope, site));
+        [first(Some(step.site)), first(None)].into_iter().flatten().min().or_else(|| {
+            self.judge.as_ref()?;
+            self.waiting.from(key.named(scope), judged).find(|&waiter| {
+                let waiter = &self.waiters[waiter];
+                waiter.site.is_none_or(|site| site == step.site) && self.differences(step, &waiter.asked).is_empty()
+            })
+        })
+    }
+
+    /// Whether the flow has got to the first required event after an optional one.
+    fn has_next_arrived(&self, optional: usize) -> bool {
+        self.events[optional].required.map(|next| &self.events[next]).is_some_and(|next| match next.kind {
+            Kind::Begin => next.done || self.matching(next.step, 0).is_some(),
+            Kind::Finish => self.slots[next.step].holder.is_some_and(|holder| self.waiters[holder].arrived),
+            _ => false,
+        })
+    }
+
+    fn skip(&mut self, begin: usize) {
+        if let Some(end) = self.slots[self.events[begin].step].span.end {
+            self.events[end].done = true;
+        }
+        self.pass(begin);
+    }
+
+    /// Gives a recorded step to a request.
+    pub(super) fn bind(&mut self, waiter: usize, index: usize) {
+        let (request, step) = (&mut self.waiters[waiter], &self.run.steps[index]);
+        self.waiting.remove(&request.groups(), waiter);
+        (request.holds, self.slots[index].holder, self.offer) = (Some(index), Some(waiter), None);
+        self.ages.on_time.insert(request.born.0, self.ages.of(request.task));
+        let output =
+            if let (Answer::Output(output), true) = (&step.answer, is_instant(step)) { Some(output) } else { None };
+        if step.args.iter().chain(output).any(|value| Value::omission(value).is_some()) {
+            self.mismatch.get_or_insert(Mismatch::Omitted(waiter));
+        } else if let Some(begin) = self.slots[index].span.begin {
+            self.pass(begin);
+        }
+    }
+
+    /// Marks an event as repeated. Only one that was due moves the clock.
+    pub(super) fn pass(&mut self, index: usize) {
+        let was_due = self.due() == Some(index);
+        let event = &mut self.events[index];
+        event.done = true;
+        self.progress += 1;
+        if was_due {
+            self.now = self.now.max(event.at);
+            self.follow = event.then;
+            let holder = self.slots.get(event.step).and_then(|slot| slot.holder).filter(|_| event.kind != Kind::Cut);
+            if let Some(holder) = holder {
+                let waiter = &self.waiters[holder];
+                let is_inside = waiter.asked.kind == StepKind::Task && event.kind != Kind::Begin;
+                let task = if is_inside { Some(crate::flow::StepId(holder as u32)) } else { waiter.task };
+                let (poll, turns) = self.ages.turns.entry(task).or_default();
+                *turns += u64::from(event.kind == Kind::Finish && *poll != event.poll);
+                *poll = event.poll;
+            }
+        }
+        while let Some(follow) = self.follow.filter(|&follow| self.events[follow].done) {
+            self.follow = self.events[follow].then;
+        }
+        while self.events.get(self.cursor).is_some_and(|event| event.done) {
+            self.cursor += 1;
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Works out why a schedule cannot go on.
+
+use foldhash::HashMap;
+
+use super::divergence::{Divergence, DivergenceKind};
+use super::events::Kind;
+use super::pool::Group;
+use super::state::{Mismatch, Schedule, Waiter};
+use crate::run::narration::{Brief, Signature};
+use crate::run::{Answer, Omission, Step, StepKind};
+
+impl Schedule {
+    /// The report for a schedule that [has diverged](Self::has_diverged), or that stays blocked.
+    ///
+    /// `has_ended` says whether all of the flow's tasks are over.
+    pub fn divergence(&self, has_ended: bool) -> Divergence {
+        let divergence = match self.mismatch {
+            Some(Mismatch::Omitted(waiter)) => self.omitted(&self.waiters[waiter]),
+            Some(Mismatch::Dropped(waiter)) => {
+                let asked = &self.waiters[waiter].asked;
+                Divergence::at(
+                    DivergenceKind::Race,
+                    asked,
+                    format_args!("the code dropped `{asked}`, which finished in the recording"),
+                )
+            }
+            Some(Mismatch::Unmatched(waiter)) => self.blocked(&[&self.waiters[waiter]], has_ended),
+            None => {
+                let waiting: Vec<_> =
+                    self.waiters.iter().filter(|waiter| waiter.holds.is_none() && !waiter.gone).collect();
+                self.blocked(&waiting, has_ended)
+            }
+        };
+        self.in_context(divergence)
+    }
+
+    /// Adds the recording's name, the steps that matched, and those never reached.
+    pub fn in_context(&self, divergence: Divergence) -> Divergence {
+        let shown = self
+            .run
+            .steps
+            .iter()
+            .zip(&self.slots)
+            .filter(|(step, _)| !step.kind.is_scope() && step.kind != StepKind::Join);
+        let matched: Vec<_> = shown.clone().filter(|(_, slot)| slot.holder.is_some()).map(|(step, _)| step).collect();
+        let is_unreached = |begin: usize| !self.events[begin].done && divergence.kind() == DivergenceKind::Missing;
+        let unreached = shown.filter(|(_, slot)| !slot.span.optional && slot.span.begin.is_some_and(is_unreached));
+        let unreached: Vec<_> = unreached.map(|(step, _)| step).collect();
+        divergence.within(&self.run, &matched, &unreached)
+    }
+
+    /// Whether another try, or another [policy](super::Policy), could end differently.
+    pub fn may_vary(&self) -> bool {
+        let expected = self.events.get(self.cursor).filter(|event| event.kind == Kind::Begin).map(|event| event.step);
+        self.has_races
+            || self.saw_race
+            || expected.is_some_and(|step| {
+                let key = self.slots[step].key;
+                // Something ready may have won a `select!` against it, or its source line kept a request from it.
+                (self.run.steps[step].instant && self.run.steps[step].kind == StepKind::Command)
+                    || self.waiters.iter().any(|waiter| waiter.holds.is_none() && waiter.key == key)
+            })
+    }
+
+    /// Whether the recorded steps overlapped or were dropped.
+    pub fn has_races(&self) -> bool {
+        self.has_races
+    }
+
+    /// What matched though it was not quite as recorded.
+    pub fn notes(&self) -> Vec<String> {
+        let forgiven = self.forgiven.iter().map(|&waiter| &self.waiters[waiter]);
+        let new = forgiven.filter(|waiter| waiter.asked.kind.is_command());
+        let mut notes: Vec<_> = new
+            .map(|waiter| format!("`{}` was asked for and dropped at once, with no step for it", waiter.asked))
+            .collect();
+        // Asked for before the step ahead of it had its answer, though live it came after that answer.
+        let awaited =
+            self.run.steps.iter().zip(&self.slots).filter_map(|(step, slot)| Some((step, &self.waiters[slot.holder?])));
+        let awaited: Vec<_> = awaited.filter(|(step, _)| step.kind == StepKind::Command && !self.has_races).collect();
+        for pair in awaited.windows(2) {
+            if let [(first, first_waiter), (_, waiter)] = pair
+                && !first.instant
+                && first_waiter.born.0 == waiter.born.0
+            {
+                notes.push(format!(
+                    "`{}` now runs beside `{}`, and was recorded after it",
+                    waiter.asked, first_waiter.asked
+                ));
+            }
+        }
+        notes.dedup();
+        notes
+    }
+
+    fn omitted(&self, waiter: &Waiter) -> Divergence {
+        let step = waiter.holds.map(|step| &self.run.steps[step]);
+        let in_args = step.and_then(|step| step.args.as_ref()?.omission()).map(|reason| ("an argument of", reason));
+        let in_output = || match &step?.answer {
+            Answer::Output(output) => Some(("the answer to", output.omission()?)),
+            _ => None,
+        };
+        let (what, reason) = in_args.or_else(in_output).unwrap_or_default();
+        let asked = &waiter.asked;
+        Divergence::omitted(format_args!("{what} `{}` at step {}", Brief(&asked.name), asked.path), &reason)
+            .located(asked.location)
+    }
+
+    fn blocked(&self, waiting: &[&Waiter], has_ended: bool) -> Divergence {
+        // The steps not yet asked for, by the groups that a request would find them under.
+        let mut later: HashMap<Group, &Step> = HashMap::default();
+        for event in self.events[self.cursor..].iter().rev().filter(|event| event.kind == Kind::Begin && !event.done) {
+            let (step, key) = (&self.run.steps[event.step], self.slots[event.step].key);
+            later.extend([(key.named(step.parent), step), (key.exact(step.parent, None), step)]);
+        }
+        if let Some(omission) =
+            self.run.omitted.iter().find(|omission| omission.place == Omission::STEPS && later.is_empty())
+        {
+            return Divergence::omitted("the steps from here on", &omission.reason);
+        }
+        let scope = |waiter: &Waiter| waiter.parent.and_then(|parent| self.waiters[parent].holds);
+        let same_call = |waiter: &Waiter| later.get(&waiter.key.exact(scope(waiter), None)).copied();
+        let same_name = |waiter: &Waiter| later.get(&waiter.key.named(scope(waiter))).copied();
+        let due = self.events.get(self.cursor).filter(|event| event.kind != Kind::Cut);
+        let expected = due.filter(|event| event.kind == Kind::Begin).map(|event| &self.run.steps[event.step]);
+        let recorded = |step: &Step| format!("- recorded  {}", Signature(&step.name, step.args.as_ref()));
+        let is_expected = |step: Option<&Step>| step.zip(expected).is_some_and(|(a, b)| std::ptr::eq(a, b));
+
+        let new = waiting.iter().filter(|waiter| same_call(waiter).is_none());
+        if let Some(waiter) = new.min_by_key(|waiter| !is_expected(same_name(waiter))) {
+            let asked = &waiter.asked;
+            if let Some(step) = same_name(waiter) {
+                let differences = self.differences(step, asked);
+                if let Some(reason) = step.args.as_ref().and_then(|args| args.omission()) {
+                    return Divergence::omitted(format_args!("an argument of `{}`", Brief(&asked.name)), &reason)
+                        .located(asked.location);
+                } else if !differences.is_empty() {
+                    return Divergence::arguments(asked, differences);
+                }
+            } else {
+                let headline =
+                    format_args!("the code asks for `{}`, which the recording does not have here", Brief(&asked.name));
+                let recorded = expected.map_or_else(|| "- recorded  no further step".to_owned(), recorded);
+                return Divergence::at(DivergenceKind::Extra, asked, headline)
+                    .detail(recorded)
+                    .detail(format!("+ now       {asked}"));
+            }
+        }
+        let beside = expected.and_then(|expected| waiting.iter().find(|waiter| scope(waiter) == expected.parent));
+        match (due, expected, beside) {
+            (_, Some(expected), Some(waiter)) => {
+                let (asked, path) =
+                    (&waiter.asked, same_call(waiter).or(same_name(waiter)).map_or("", |step| step.path.as_str()));
+                let headline = format_args!(
+                    "the code asks for `{}`, which the recording has later, at step {}",
+                    Brief(&asked.name),
+                    Brief(path)
+                );
+                Divergence::at(DivergenceKind::Order, asked, headline)
+                    .detail(recorded(expected))
+                    .detail(format!("+ now       {asked}"))
+                    .detail(format!("`{}` was removed, or the two were swapped.", Brief(&expected.name)))
+            }
+            (_, Some(expected), None) => {
+                let scope_ended = expected
+                    .parent
+                    .and_then(|parent| self.slots[parent].holder)
+                    .is_some_and(|scope| self.waiters[scope].arrived);
+                let kind = if has_ended || scope_ended || !waiting.is_empty() {
+                    DivergenceKind::Missing
+                } else {
+                    DivergenceKind::Stuck
+                };
+                let verb =
+                    if kind == DivergenceKind::Missing { "goes on without asking" } else { "is stuck and never asks" };
+                let verb = if has_ended { "ends without asking" } else { verb };
+                Divergence::new(
+                    kind,
+                    format!("step {}: the flow {verb} for `{}`", Brief(expected.path.as_str()), Brief(&expected.name)),
+                )
+            }
+            (Some(due), ..) => {
+                let step = &self.run.steps[due.step];
+                let (kind, what) = match due.kind {
+                    Kind::Drop => {
+                        (DivergenceKind::Race, "was dropped in the recording, but the code still waits for it")
+                    }
+                    _ => (DivergenceKind::Stuck, "finished in the recording, but the flow is stuck in it"),
+                };
+                let divergence = Divergence::new(
+                    kind,
+                    format!("step {}: `{}` {what}", Brief(step.path.as_str()), Brief(&step.name)),
+                );
+                match self.slots[due.step].holder {
+                    Some(holder) => divergence.located(self.waiters[holder].asked.location),
+                    None => divergence,
+                }
+            }
+            (None, ..) => {
+                Divergence::new(DivergenceKind::Stuck, "the flow made every recorded step, and then did not end")
+            }
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! The report of where a replay and its recording part.
+
+use std::fmt::{self, Display, Formatter};
+use std::panic::Location;
+
+use super::asked::Asked;
+use crate::run::narration::Brief;
+use crate::run::{Difference, Run, Step, Value, ValueError, printable};
+
+/// Where a flow left its recording. It displays as the report that a person reads.
+#[derive(Clone)]
+pub struct Divergence(pub(crate) Box<Report>);
+
+#[derive(Clone)]
+pub(crate) struct Report {
+    kind: DivergenceKind,
+    title: Option<String>,
+    matched: Lines,
+    headline: String,
+    location: Option<&'static Location<'static>>,
+    details: Vec<String>,
+    differences: Vec<Difference>,
+    unreached: Lines,
+    pub(crate) causes: Vec<String>,
+    advice: Option<String>,
+}
+
+/// Part of a list of steps, and how many the whole list has.
+#[derive(Clone, Default)]
+struct Lines(Vec<String>, usize);
+
+const SHOWN: usize = 12;
+
+/// The sorts of [`Divergence`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DivergenceKind {
+    /// A command has other arguments.
+    Arguments,
+    /// The code asked for a step that the recording does not have.
+    Extra,
+    /// The code never asked for a step that the recording has.
+    Missing,
+    /// The code asked for a step that the recording has only later: one was removed, or two were swapped.
+    Order,
+    /// One of the two dropped a step that the other waited for.
+    Race,
+    /// The response, the result or the panic differs.
+    Output,
+    /// Nothing answers a command.
+    Unanswered,
+    /// A stored value does not read as its type.
+    Unreadable,
+    /// The replay needs something that the recording left out.
+    Omitted,
+    /// The code used the network outside any command.
+    Network,
+    /// A command was made outside the run.
+    OutsideRun,
+    /// The flow spins, or waits for something that never comes.
+    Stuck,
+    /// The replay could not be set up.
+    Setup,
+}
+
+impl DivergenceKind {
+    fn advice(self) -> &'static str {
+        match self {
+            Self::Arguments => {
+                "If the change is meant, replay with `.after_change().allow_args(name)`, or record again.\n\
+                 If the value comes from the clock, a random source or shared state, read it with `now()`, `uuid()` or `capture(..)`."
+            }
+            Self::Extra => {
+                "If the change is meant, replay with `.after_change().answer(name, value)`, or record again."
+            }
+            Self::Missing | Self::Order => "If the change is meant, replay with `.after_change()`, or record again.",
+            Self::Race => {
+                "If a timeout or a `select!` was changed on purpose, replay with `.after_change()`, or record again."
+            }
+            Self::Output => {
+                "If the change is meant, replay with `.after_change()` and assert on the result, or record again.\n\
+                 If the value comes from the clock, a random source or shared state, read it with `now()`, `uuid()` or `capture(..)`."
+            }
+            Self::Unanswered => "Give it an answer with `.answer(name, value)` or `.fail(name, fault)`.",
+            Self::Unreadable => {
+                "If the type has gained a field, give that field `#[serde(default)]`.\n\
+                 Or replay with `.after_change().answer(name, value)`, or record again."
+            }
+            Self::Omitted => {
+                "Record again with that limit or rule changed, or replay with `.after_change()` and supply what is missing."
+            }
+            Self::Network => {
+                "Wrap the call in `command(name).run(..)`, and give the replayed service lazy pools and clients."
+            }
+            Self::OutsideRun => {
+                "Start the task with `tower_replay::spawn` or `tower_replay::spawn_blocking`, so that it is part of the run.\n\
+                 If it is background work that has nothing to do with the run, replay with `.allow_outside(name)`."
+            }
+            Self::Stuck => {
+                "Look for a loop that never ends, or a wait on a channel, lock or task that a command would feed live."
+            }
+            Self::Setup => "",
+        }
+    }
+}
+
+impl Divergence {
+    /// A divergence that a driver found itself, with one line that says what happened.
+    pub fn new(kind: DivergenceKind, headline: impl Into<String>) -> Self {
+        Self(Box::new(Report {
+            kind,
+            title: None,
+            matched: Lines::default(),
+            headline: headline.into(),
+            location: None,
+            details: Vec::new(),
+            differences: Vec::new(),
+            unreached: Lines::default(),
+            causes: Vec::new(),
+            advice: None,
+        }))
+    }
+
+    /// The answer to `asked` does not read as its type.
+    pub fn unreadable(asked: &Asked, error: &ValueError) -> Self {
+        let headline = format!("the answer to `{}` does not read as its type", Brief(&asked.name));
+        Self::at(DivergenceKind::Unreadable, asked, headline).detail(printable(&error.to_string()))
+    }
+
+    pub(crate) fn at(kind: DivergenceKind, asked: &Asked, headline: impl Display) -> Self {
+        Self::new(kind, format!("step {}: {headline}", asked.path)).located(asked.location)
+    }
+
+    pub(crate) fn arguments(asked: &Asked, differences: Vec<Difference>) -> Self {
+        Self::at(DivergenceKind::Arguments, asked, format_args!("`{}` has other arguments", Brief(&asked.name)))
+            .with(differences)
+    }
+
+    pub(crate) fn omitted(what: impl Display, reason: &str) -> Self {
+        Self::new(DivergenceKind::Omitted, format!("the recording leaves out {what}")).detail(printable(reason))
+    }
+
+    pub(crate) fn located(mut self, location: &'static Location<'static>) -> Self {
+        self.0.location = Some(location);
+        self
+    }
+
+    pub(crate) fn detail(mut self, line: impl Into<String>) -> Self {
+        self.0.details.push(line.into());
+        self
+    }
+
+    pub(crate) fn with(mut self, differences: Vec<Difference>) -> Self {
+        self.0.differences = differences;
+        self
+    }
+
+    /// Replaces the advice that ends the report, which is written for tests.
+    #[must_use]
+    pub fn advise(mut self, advice: impl Into<String>) -> Self {
+        self.0.advice = Some(advice.into());
+        self
+    }
+
+    /// Names the recording, and lists the steps before and after.
+    pub(crate) fn within(mut self, run: &Run, matched: &[&Step], unreached: &[&Step]) -> Self {
+        let recording = format!("{}, run {}", Brief(&run.flow), run.id);
+        self.0.title = Some(match &run.source {
+            Some(file) => format!("{} ({recording})", printable(&file.display().to_string())),
+            None => format!("its recording ({recording})"),
+        });
+        let lines = |steps: &[&Step]| steps.iter().map(ToString::to_string).collect();
+        self.0.matched = Lines(lines(&matched[matched.len().saturating_sub(SHOWN)..]), matched.len());
+        self.0.unreached = Lines(lines(&unreached[..unreached.len().min(SHOWN)]), unreached.len());
+        self
+    }
+
+    /// What sort of divergence it is.
+    pub fn kind(&self) -> DivergenceKind {
+        self.0.kind
+    }
+
+    /// The fields that differ, for changed arguments or a changed output.
+    pub fn differences(&self) -> &[Difference] {
+        &self.0.differences
+    }
+}
+
+impl Display for Divergence {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let report = &*self.0;
+        if let Some(title) = &report.title {
+            writeln!(f, "the replay diverged from {title}\n")?;
+        }
+        let Lines(matched, count) = &report.matched;
+        if *count > 0 {
+            writeln!(f, "matched:")?;
+            if *count > matched.len() {
+                writeln!(f, "  … {} earlier steps", count - matched.len())?;
+            }
+            matched.iter().try_for_each(|line| writeln!(f, "  {line}"))?;
+            writeln!(f)?;
+        }
+        write!(f, "{}", report.headline)?;
+        if let Some(location) = report.location {
+            write!(f, "\n  at {location}")?;
+        }
+        report.details.iter().try_for_each(|line| write!(f, "\n  {line}"))?;
+        report.differences.iter().take(SHOWN).try_for_each(|difference| write_difference(f, difference))?;
+        if report.differences.len() > SHOWN {
+            write!(f, "\n  … and {} more differences", report.differences.len() - SHOWN)?;
+        }
+        let Lines(unreached, count) = &report.unreached;
+        if *count > 0 {
+            write!(f, "\n\nnever reached:")?;
+            unreached.iter().try_for_each(|line| write!(f, "\n  {line}"))?;
+            if *count > unreached.len() {
+                write!(f, "\n  … {} later steps", count - unreached.len())?;
+            }
+        }
+        if !report.causes.is_empty() {
+            write!(f, "\n\npossible causes:")?;
+            report.causes.iter().try_for_each(|cause| write!(f, "\n  {cause}"))?;
+        }
+        let advice = report.advice.as_deref().unwrap_or(report.kind.advice());
+        if !advice.is_empty() {
+            write!(f, "\n\nnext:")?;
+            advice.lines().try_for_each(|line| write!(f, "\n  {line}"))?;
+        }
+        Ok(())
+    }
+}
+
+fn write_difference(f: &mut Formatter<'_>, difference: &Difference) -> fmt::Result {
+    if !difference.at.is_empty() {
+        write!(f, "\n  {}", Brief(&difference.at))?;
+    }
+    let (recorded, actual) = (text(difference.recorded.as_ref()), text(difference.actual.as_ref()));
+    // Long values are shown from just before the first character that differs.
+    let common = recorded.char_indices().zip(actual.chars()).take_while(|((_, a), b)| a == b).map(|((at, _), _)| at);
+    let common: Vec<usize> = common.collect();
+    let (from, dots) = if common.len() > 100 { (common[common.len() - 40], "…") } else { (0, "") };
+    write!(
+        f,
+        "\n    - recorded  {dots}{}\n    + now       {dots}{}",
+        Brief(&recorded[from..]),
+        Brief(&actual[from..])
+    )?;
+    if difference.reordered {
+        let at = &difference.at;
+        write!(
+            f,
+            "\n    The items are the same, in another order. If they are a set, replay with `.unordered({at:?})`."
+        )?;
+    }
+    Ok(())
+}
+
+fn text(value: Option<&Value>) -> &str {
+    value.map_or("(absent)", Value::as_str)
+}
+
+impl fmt::Debug for Divergence {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Divergence {}

@@ -1,0 +1,66 @@
+//! Finds the earliest request, or recorded step, that has a given scope, name and arguments.
+
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+
+use crate::run::{Site, StepKind, Value};
+
+/// What a request and a recorded step must have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    name: u64,
+    args: u64,
+}
+
+impl Key {
+    pub(super) fn new(kind: StepKind, name: &str, args: Option<&Value>) -> Self {
+        Self { name: hash((kind, name)), args: args.map_or(0, Value::fingerprint) }
+    }
+
+    /// The group of those in `scope` with this name.
+    pub(super) fn named(self, scope: Option<usize>) -> Group {
+        Group(hash((scope, self.name)))
+    }
+
+    /// The group of those that also have these arguments and, if it is given, this site.
+    pub(super) fn exact(self, scope: Option<usize>, site: Option<Site>) -> Group {
+        Group(hash((scope, self, site)))
+    }
+
+    pub(super) fn at(self, site: Site) -> Group {
+        Group(hash((self.name, site)))
+    }
+}
+
+fn hash(value: impl std::hash::Hash) -> u64 {
+    FixedState::default().hash_one(value)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Group(u64);
+
+/// Numbers in groups, each group in ascending order.
+#[derive(Debug, Default)]
+pub(super) struct Pool(BTreeSet<(Group, usize)>);
+
+impl Pool {
+    pub(super) fn insert(&mut self, groups: &[Group], member: usize) {
+        self.0.extend(groups.iter().map(|&group| (group, member)));
+    }
+
+    pub(super) fn remove(&mut self, groups: &[Group], member: usize) {
+        for &group in groups {
+            self.0.remove(&(group, member));
+        }
+    }
+
+    pub(super) fn from(&self, group: Group, least: usize) -> impl Iterator<Item = usize> {
+        self.0.range((group, least)..=(group, usize::MAX)).map(|&(_, member)| member)
+    }
+
+    pub(super) fn first(&self, group: Group) -> Option<usize> {
+        self.from(group, 0).next()
+    }
+}

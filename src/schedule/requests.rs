@@ -1,0 +1,182 @@
+//! The schedule's side of each [`Driver`](crate::driver::Driver) call.
+
+use std::task::{Context, Poll};
+
+use super::asked::Asked;
+use super::events::{Kind, is_instant};
+use super::pool::Key;
+use super::state::{Mismatch, Schedule, Waiter, step_groups};
+use crate::flow::{Decision, Request, StepId, current_poll};
+use crate::run::{Answer, Site, StepKind};
+
+impl Schedule {
+    /// Takes in a request that is not [detail](Request::detail). Steps are numbered from 0 as they are asked for.
+    pub fn begin(&mut self, request: &Request<'_>) -> (StepId, Decision) {
+        let (id, parent) = (self.waiters.len(), request.parent.map(|parent| parent.0 as usize));
+        let asked = Asked::new(request, parent.map(|parent| &self.waiters[parent].asked));
+        let (key, site) = (Key::new(asked.kind, &asked.name, asked.args.as_ref()), Site::from(request.location));
+        self.waiters.push(Waiter {
+            asked,
+            key,
+            parent,
+            task: request.task,
+            site: self.sites.contains(&key.at(site)).then_some(site),
+            holds: None,
+            waker: None,
+            born: (current_poll(), self.ages.of(request.task)),
+            arrived: false,
+            gone: false,
+        });
+        self.waiting.insert(&self.waiters[id].groups(), id);
+        let decision = if request.kind == StepKind::Sync { self.begin_sync(id) } else { self.decide(id) };
+        (StepId(id as u32), decision)
+    }
+
+    /// A synchronous step cannot wait for the cursor, so where the flow has races it may take its step early.
+    fn begin_sync(&mut self, id: usize) -> Decision {
+        let decision = self.decide(id);
+        if !matches!(decision, Decision::Wait) {
+            return decision;
+        }
+        let waiter = &self.waiters[id];
+        let scope = waiter.parent.and_then(|parent| self.waiters[parent].holds);
+        let early = self.unasked.first(waiter.key.exact(scope, waiter.site)).or_else(|| {
+            let is_same = |&step: &usize| self.differences(&self.run.steps[step], &waiter.asked).is_empty();
+            self.unasked.from(waiter.key.named(scope), 0).find(is_same)
+        });
+        match early.filter(|_| self.has_races) {
+            Some(step) => self.bind(id, step),
+            None => _ = self.mismatch.get_or_insert(Mismatch::Unmatched(id)),
+        }
+        self.decide(id)
+    }
+
+    fn decide(&mut self, id: usize) -> Decision {
+        self.advance();
+        if let Some(due) = self.due().filter(|&due| self.offered(due) == Some(id) && self.mismatch.is_none()) {
+            self.bind(id, self.events[due].step);
+        }
+        let index = match (self.mismatch, self.waiters[id].holds) {
+            (Some(_), _) => return Decision::Halt,
+            (None, None) => return Decision::Wait,
+            (None, Some(index)) => index,
+        };
+        self.advance();
+        let step = &self.run.steps[index];
+        if step.kind == StepKind::Sync {
+            self.unasked.remove(&step_groups(self.slots[index].key, step), index);
+        }
+        if step.kind.is_scope() {
+            Decision::Live
+        } else if is_instant(step) {
+            self.waiters[id].gone = true;
+            Decision::Answer(step.answer.clone())
+        } else {
+            Decision::Promise
+        }
+    }
+
+    fn park<T>(&mut self, id: usize, cx: &Context<'_>) -> Poll<T> {
+        self.waiters[id].waker = Some(cx.waker().clone());
+        Poll::Pending
+    }
+
+    /// Passes the request's event of this kind if it is due.
+    fn take_turn(&mut self, id: usize, kind: Kind) -> bool {
+        self.advance();
+        let due = self.waiters[id].holds.and_then(|step| self.is_due(kind, step));
+        due.inspect(|&due| self.pass(due)).inspect(|_| self.advance()).is_some()
+    }
+
+    /// See [`Driver::poll_begin`](crate::driver::Driver::poll_begin).
+    pub fn poll_begin(&mut self, step: StepId, cx: &Context<'_>) -> Poll<Decision> {
+        match self.decide(step.0 as usize) {
+            Decision::Wait => self.park(step.0 as usize, cx),
+            decision => Poll::Ready(decision),
+        }
+    }
+
+    /// See [`Driver::poll_start`](crate::driver::Driver::poll_start).
+    pub fn poll_start(&mut self, step: StepId, cx: &Context<'_>) -> Poll<()> {
+        if self.take_turn(step.0 as usize, Kind::Start) { Poll::Ready(()) } else { self.park(step.0 as usize, cx) }
+    }
+
+    /// See [`Driver::poll_answer`](crate::driver::Driver::poll_answer).
+    pub fn poll_answer(&mut self, step: StepId, cx: &Context<'_>) -> Poll<Answer> {
+        let id = step.0 as usize;
+        let released = self.waiters[id].holds.filter(|&index| self.slots[index].released && self.mismatch.is_none());
+        let Some((index, end)) = released.and_then(|index| Some((index, self.slots[index].span.end?))) else {
+            return self.park(id, cx);
+        };
+        let answer = self.run.steps[index].answer.clone();
+        if matches!(&answer, Answer::Output(output) if output.omission().is_some()) {
+            self.mismatch = Some(Mismatch::Omitted(id));
+            return Poll::Pending;
+        }
+        self.waiters[id].gone = true;
+        self.pass(end);
+        self.advance();
+        Poll::Ready(answer)
+    }
+
+    /// A scope has come to its end. See [`Driver::end`](crate::driver::Driver::end).
+    pub fn end(&mut self, step: StepId, panicked: bool) -> Poll<()> {
+        let waiter = &mut self.waiters[step.0 as usize];
+        (waiter.arrived, waiter.gone) = (true, panicked);
+        self.try_end(step.0 as usize)
+    }
+
+    /// See [`Driver::poll_end`](crate::driver::Driver::poll_end).
+    pub fn poll_end(&mut self, step: StepId, cx: &Context<'_>) -> Poll<()> {
+        if self.try_end(step.0 as usize).is_ready() { Poll::Ready(()) } else { self.park(step.0 as usize, cx) }
+    }
+
+    fn try_end(&mut self, id: usize) -> Poll<()> {
+        let has_ended = self.take_turn(id, Kind::Finish);
+        self.waiters[id].gone |= has_ended;
+        if has_ended { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    /// See [`Driver::dropped`](crate::driver::Driver::dropped), and for `withdrawn`
+    /// [`Driver::withdrawn`](crate::driver::Driver::withdrawn).
+    ///
+    /// A request that was made and dropped again before its task moved on is forgiven: live, the other side of a
+    /// `select!` may have been polled first.
+    pub fn dropped(&mut self, step: StepId, withdrawn: bool) {
+        let id = step.0 as usize;
+        let is_brief = self.ages.is_brief(&self.waiters[id]);
+        let waiter = &mut self.waiters[id];
+        (waiter.gone, waiter.arrived, waiter.waker) = (true, false, None);
+        if self.mismatch.is_some() {
+            return;
+        }
+        let Some(index) = waiter.holds else {
+            self.waiting.remove(&waiter.groups(), id);
+            self.saw_race = true;
+            let is_cut = self.is_cut && waiter.task.is_none();
+            if is_brief || withdrawn || is_cut {
+                self.forgiven.push(id);
+            } else {
+                self.mismatch = Some(Mismatch::Unmatched(id));
+            }
+            return self.advance();
+        };
+        self.advance();
+        let (span, was_dropped) = (self.slots[index].span, self.run.steps[index].answer == Answer::Dropped);
+        let (Some(begin), Some(end)) = (span.begin, span.end) else { return };
+        if self.events[end].done || span.optional || (was_dropped && (!is_brief || self.is_cut)) {
+            return;
+        }
+        self.saw_race = true;
+        if !is_brief {
+            self.mismatch = Some(Mismatch::Dropped(id));
+            return;
+        }
+        // It took a step that was meant for another request, so the step is offered again.
+        let slot = &mut self.slots[index];
+        (slot.holder, slot.released, slot.span.optional) = (None, false, was_dropped);
+        (self.waiters[id].holds, self.events[begin].done) = (None, false);
+        (self.cursor, self.follow) = (self.cursor.min(begin), None);
+        self.advance();
+    }
+}

@@ -1,0 +1,252 @@
+//! What a schedule knows: the recorded events, the flow's requests, and which holds which.
+
+use std::fmt;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+
+use super::asked::Asked;
+use super::events::{self, Event, Span};
+use super::pool::{Group, Key, Pool};
+use crate::flow::StepId;
+use crate::run::{Difference, Run, Site, Step, StepKind, Value};
+
+/// Compares a recorded step's arguments with a request's, where more than equal values may match.
+pub(crate) type Judge = Box<dyn Fn(&Step, &Value, &Value) -> Vec<Difference> + Send>;
+
+/// Says which recorded step answers which request, and when, so that a flow interleaves as it did live.
+///
+/// A cursor walks the recorded events, and requests wait for it. The schedule has no clock and no runtime. Its owner,
+/// a [`Driver`](crate::driver::Driver), passes on what the flow does, polls the flow until it is quiet, and then asks
+/// what is [`next`](Self::next).
+pub struct Schedule {
+    pub(super) run: Arc<Run>,
+    pub(super) policy: Policy,
+    pub(super) judge: Option<Judge>,
+    pub(super) has_races: bool,
+
+    pub(super) events: Vec<Event>,
+    /// The first event that is not done.
+    pub(super) cursor: usize,
+    /// The next event of the live poll that is being repeated. It goes ahead of other tasks' events, so that code
+    /// which ran in one piece live does so again.
+    pub(super) follow: Option<usize>,
+    pub(super) offer: Option<Offer>,
+    /// The live poll whose answers need not wait for quiet, under [`Policy::eager`].
+    pub(super) eager_poll: Option<u32>,
+    pub(super) now: Duration,
+    pub(super) progress: u64,
+
+    pub(super) slots: Vec<Slot>,
+    pub(super) sites: HashSet<Group>,
+    /// The synchronous steps not yet asked for.
+    pub(super) unasked: Pool,
+    pub(super) waiters: Vec<Waiter>,
+    /// The requests that hold no step yet.
+    pub(super) waiting: Pool,
+
+    pub(super) ages: Ages,
+    /// Whether something happened that another try might do differently.
+    pub(super) saw_race: bool,
+    pub(super) forgiven: Vec<usize>,
+    pub(super) is_cut: bool,
+    pub(super) mismatch: Option<Mismatch>,
+}
+
+/// How a [`Schedule`] settles what a recording leaves open. After a divergence, another policy may still match.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Policy {
+    /// Source lines break no ties, because the code has moved.
+    pub ignore_sites: bool,
+    /// The answers of one live poll are all woken together.
+    pub eager: bool,
+    /// Before timers run, the answers that came at about the same time are made ready, so that they win.
+    pub rescue: bool,
+}
+
+/// A recorded step.
+#[derive(Debug)]
+pub(super) struct Slot {
+    pub(super) key: Key,
+    pub(super) span: Span,
+    pub(super) holder: Option<usize>,
+    /// Its answer may be taken.
+    pub(super) released: bool,
+}
+
+/// A request.
+#[derive(Debug)]
+pub(super) struct Waiter {
+    pub(super) asked: Asked,
+    pub(super) key: Key,
+    pub(super) parent: Option<usize>,
+    pub(super) task: Option<StepId>,
+    /// Its site, if the recording has that site too.
+    pub(super) site: Option<Site>,
+    pub(super) holds: Option<usize>,
+    pub(super) waker: Option<Waker>,
+    /// The replay's own poll that made it, and its task's age then.
+    pub(super) born: (u32, u64),
+    /// A scope has come to its end.
+    pub(super) arrived: bool,
+    /// It will not be polled again.
+    pub(super) gone: bool,
+}
+
+impl Waiter {
+    pub(super) fn groups(&self) -> [Group; 2] {
+        [self.key.exact(self.parent, self.site), self.key.named(self.parent)]
+    }
+
+    pub(super) fn wake(&mut self) {
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
+        }
+    }
+}
+
+/// The search for a request to take a [`Begin`](events::Kind::Begin) event.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Offer {
+    pub(super) event: usize,
+    pub(super) waiter: Option<usize>,
+    /// The judge has refused the requests before this one.
+    pub(super) judged: usize,
+}
+
+/// Tells whether a request lived long enough to have been seen live.
+#[derive(Debug, Default)]
+pub(super) struct Ages {
+    pub(super) timer_rounds: u64,
+    /// For each task, the live poll that it is repeating and how many it has moved on by.
+    pub(super) turns: HashMap<Option<StepId>, (u32, u64)>,
+    /// For each of the replay's polls, the age at which one of its requests last took a step. Until then they were
+    /// all early, which is no fault of theirs.
+    pub(super) on_time: HashMap<u32, u64>,
+}
+
+impl Ages {
+    pub(super) fn of(&self, task: Option<StepId>) -> u64 {
+        self.timer_rounds + self.turns.get(&task).map_or(0, |turn| turn.1)
+    }
+
+    pub(super) fn is_brief(&self, waiter: &Waiter) -> bool {
+        self.on_time.get(&waiter.born.0).map_or(waiter.born.1, |&age| age.max(waiter.born.1)) >= self.of(waiter.task)
+    }
+}
+
+/// A divergence that is certain as soon as it happens. Each names a request.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Mismatch {
+    /// It cannot wait, or has stopped waiting, and no step is there for it.
+    Unmatched(usize),
+    /// It was dropped, though its step finished live.
+    Dropped(usize),
+    /// It took a step of which a value was omitted.
+    Omitted(usize),
+}
+
+impl Schedule {
+    /// The schedule of a whole run.
+    pub fn new(run: Arc<Run>, policy: Policy) -> Self {
+        Self::resuming(run, policy, |_| false)
+    }
+
+    /// The schedule of a run that was interrupted. The steps whose indexes are `open` had begun and not ended: their
+    /// requests are matched, and then left waiting.
+    pub fn resuming(run: Arc<Run>, policy: Policy, open: impl Fn(usize) -> bool) -> Self {
+        let (events, spans) = events::order(&run, &open);
+        let (mut sites, mut unasked) = (HashSet::default(), Pool::default());
+        let slot = |((index, step), span): ((usize, &Step), Span)| {
+            let key = Key::new(step.kind, &step.name, step.args.as_ref());
+            if span.begin.is_some() && !policy.ignore_sites {
+                sites.insert(key.at(step.site));
+            }
+            if span.begin.is_some() && step.kind == StepKind::Sync {
+                unasked.insert(&step_groups(key, step), index);
+            }
+            Slot { key, span, holder: None, released: false }
+        };
+        let slots = run.steps.iter().enumerate().zip(spans).map(slot).collect();
+        Self {
+            has_races: events::has_races(&run.steps, &events),
+            waiters: Vec::with_capacity(run.steps.len()),
+            run,
+            policy,
+            judge: None,
+            events,
+            cursor: 0,
+            follow: None,
+            offer: None,
+            eager_poll: None,
+            now: Duration::ZERO,
+            progress: 0,
+            slots,
+            sites,
+            unasked,
+            waiting: Pool::default(),
+            ages: Ages::default(),
+            saw_race: false,
+            forgiven: Vec::new(),
+            is_cut: false,
+            mismatch: None,
+        }
+    }
+
+    #[cfg(feature = "replay")]
+    pub(crate) fn judge_with(&mut self, judge: Judge) {
+        self.judge = Some(judge);
+    }
+
+    /// The recorded time since the run began, as far as the cursor has come.
+    pub fn now(&self) -> Duration {
+        self.now
+    }
+
+    /// A count that grows whenever the cursor moves.
+    pub fn progress(&self) -> u64 {
+        self.progress
+    }
+
+    /// Whether every recorded event has been repeated.
+    pub fn is_used_up(&self) -> bool {
+        self.cursor == self.events.len()
+    }
+
+    /// Whether the flow has left the recording for certain. See [`divergence`](Self::divergence).
+    pub fn has_diverged(&self) -> bool {
+        self.mismatch.is_some()
+    }
+
+    /// The index of the recorded step that a request holds.
+    pub fn recorded(&self, step: StepId) -> Option<usize> {
+        self.waiters[step.0 as usize].holds
+    }
+
+    /// What the flow asked for under this number.
+    pub fn asked(&self, step: StepId) -> &Asked {
+        &self.waiters[step.0 as usize].asked
+    }
+
+    pub(super) fn differences(&self, step: &Step, asked: &Asked) -> Vec<Difference> {
+        let none = Value::from_encoded("{}");
+        let (recorded, actual) = (step.args.as_ref().unwrap_or(&none), asked.args.as_ref().unwrap_or(&none));
+        self.judge.as_ref().map_or_else(|| recorded.diff(actual), |judge| judge(step, recorded, actual))
+    }
+}
+
+pub(super) fn step_groups(key: Key, step: &Step) -> [Group; 3] {
+    [key.exact(step.parent, Some(step.site)), key.exact(step.parent, None), key.named(step.parent)]
+}
+
+impl fmt::Debug for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Schedule")
+            .field("cursor", &self.cursor)
+            .field("events", &self.events.len())
+            .finish_non_exhaustive()
+    }
+}
