@@ -1,8 +1,11 @@
 //! Record requests as OpenTelemetry spans, and replay them in tests with no database and no network.
 
 mod flow;
+mod http;
 #[cfg(feature = "import")]
 pub mod import;
+#[cfg(feature = "macros")]
+mod macros;
 pub mod redact;
 pub mod run;
 mod schedule;
@@ -14,6 +17,8 @@ pub use crate::flow::{
 };
 #[cfg(feature = "import")]
 pub use crate::import::{LoadError, Runs};
+#[cfg(feature = "macros")]
+pub use crate::macros::{__private, StoredError, command};
 pub use crate::redact::Redaction;
 pub use crate::run::{Fault, Run, StoredError, Value};
 pub use crate::schedule::{Asked, Divergence, DivergenceKind};

@@ -7,7 +7,7 @@ pub(crate) mod narration;
 mod path;
 mod printable;
 mod step;
-mod stored_error;
+pub(crate) mod stored_error;
 pub(crate) mod value;
 
 use std::borrow::Cow;

@@ -12,6 +12,17 @@ use serde::de::DeserializeOwned;
 use crate::run::value::{self, Value};
 use crate::run::{Fault, StoredError};
 
+/// A field that is stored as data.
+#[diagnostic::on_unimplemented(
+    message = "a field of type `{Self}` cannot be stored in an error",
+    note = "derive `Serialize` and `Deserialize` for it, or mark it `#[stored(source)]` if it is a `StoredError`",
+    note = "or leave it out, with `#[stored(skip)]` on the field or `#[stored(opaque)]` on the variant"
+)]
+pub trait Field: Serialize + DeserializeOwned {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned> Field for T {}
+
 /// Builds the fault of one variant.
 #[derive(Debug)]
 pub struct VariantWriter {
@@ -27,7 +38,7 @@ impl VariantWriter {
 
     /// Adds a field.
     #[must_use]
-    pub fn field(mut self, name: &str, field: &impl Serialize) -> Self {
+    pub fn field<T: Field>(mut self, name: &str, field: &T) -> Self {
         self.fields.push(if self.fields.is_empty() { b'{' } else { b',' });
         value::encode_key(name, &mut self.fields);
         self.fields.push(b':');
@@ -45,7 +56,7 @@ impl VariantWriter {
     }
 
     /// The fault of a variant that wraps `source`.
-    pub fn wrapping(self, source: &impl StoredError) -> Fault {
+    pub fn wrapping<E: StoredError>(self, source: &E) -> Fault {
         let (fault, source) = (self.finish(), source.to_fault());
         if fault.data().is_some() || fault.message() != source.message() {
             return fault.with_source(source);
@@ -74,7 +85,7 @@ impl<'a> VariantReader<'a> {
     }
 
     /// Reads a field. One that was not stored reads as `null`, so a variant can gain an `Option`.
-    pub fn field<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+    pub fn field<T: Field>(&self, name: &str) -> Option<T> {
         let stored = self.fault.data().filter(|_| self.wrapped.is_none()).and_then(|data| data.get(name));
         stored.unwrap_or_else(|| Value::from_encoded("null")).to().ok()
     }

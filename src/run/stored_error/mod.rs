@@ -1,6 +1,7 @@
 //! Errors that can be stored as a [`Fault`] and rebuilt from one.
 
 mod boxed;
+#[cfg(feature = "macros")]
 pub(crate) mod derive;
 mod io;
 #[cfg(feature = "sqlx")]

@@ -15,8 +15,13 @@ pub(super) const NAME: &str = "sqlx::Error";
 enum Variant {
     AnyDriverError,
     BeginFailed,
-    ColumnDecode { index: String },
-    ColumnIndexOutOfBounds { index: usize, len: usize },
+    ColumnDecode {
+        index: String,
+    },
+    ColumnIndexOutOfBounds {
+        index: usize,
+        len: usize,
+    },
     ColumnNotFound(String),
     Configuration,
     Database(Details),
@@ -29,7 +34,9 @@ enum Variant {
     Protocol(String),
     RowNotFound,
     Tls,
-    TypeNotFound { type_name: String },
+    TypeNotFound {
+        type_name: String,
+    },
     WorkerCrashed,
     /// `InvalidArgument`, which displays as its text alone, and so also stands for the variants that cannot be built.
     Other,

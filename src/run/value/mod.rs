@@ -4,6 +4,8 @@ mod decoder;
 mod diff;
 mod encoder;
 mod hash;
+#[cfg(test)]
+mod tests;
 mod text;
 mod tree;
 
@@ -14,9 +16,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use self::decoder::Decoder;
 pub use self::diff::Difference;
 pub(crate) use self::diff::{Exact, Leniency, diff, diff_json};
-use self::decoder::Decoder;
 use self::encoder::Encoder;
 use self::hash::Hashes;
 pub(crate) use self::text::encode_key;

@@ -222,7 +222,13 @@ impl<'e, 'a> Serializer for &'e mut Encoder<'a> {
         Compound::open(self, "[", "]")
     }
 
-    fn serialize_tuple_variant(self, _: &'static str, _: u32, name: &'static str, _: usize) -> Result<Compound<'e, 'a>> {
+    fn serialize_tuple_variant(
+        self,
+        _: &'static str,
+        _: u32,
+        name: &'static str,
+        _: usize,
+    ) -> Result<Compound<'e, 'a>> {
         self.open_variant(name);
         Compound::open(self, "[", "]}")
     }
@@ -237,7 +243,13 @@ impl<'e, 'a> Serializer for &'e mut Encoder<'a> {
         if name == RAW_VALUE { Compound::open(self, "", "") } else { Compound::open(self, "{", "}") }
     }
 
-    fn serialize_struct_variant(self, _: &'static str, _: u32, name: &'static str, _: usize) -> Result<Compound<'e, 'a>> {
+    fn serialize_struct_variant(
+        self,
+        _: &'static str,
+        _: u32,
+        name: &'static str,
+        _: usize,
+    ) -> Result<Compound<'e, 'a>> {
         self.open_variant(name);
         Compound::open(self, "{", "}}")
     }

@@ -1,0 +1,11 @@
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+
+use crate::run::Fault;
+
+/// A bare 500. The message stays on the server, since it may quote anything.
+impl IntoResponse for Fault {
+    fn into_response(self) -> Response {
+        StatusCode::INTERNAL_SERVER_ERROR.into_response()
+    }
+}

@@ -1,0 +1,4 @@
+//! What ties runs to HTTP services.
+
+#[cfg(feature = "axum")]
+mod fault;
