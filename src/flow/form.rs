@@ -30,6 +30,7 @@ pub trait Store<T> {
 #[derive(Debug)]
 pub enum AsIs {}
 
+#[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned> Store<T> for AsIs {
     const PROBE: Option<Probe> = Some(Probe::of::<T>());
 

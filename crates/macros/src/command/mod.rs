@@ -9,7 +9,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Error, FnArg, Ident, ItemFn, LitStr, Pat, ReceiverKind, Result, Signature, Stmt, Type};
+use syn::{Error, FnArg, Ident, ItemFn, LitStr, Pat, ReceiverKind, Result, Signature, Stmt, Type, parse_quote};
 
 use self::function::{Binding, Style};
 use self::options::Options;
@@ -42,11 +42,15 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStr
         }
     };
     let body = quote!(#(#hoisted)* #build #run);
+    let awaited = quote_spanned!(span=> #body.await);
     let body = match style {
         Style::Sync => body,
-        Style::Async => quote!(#body.await),
-        Style::Future => quote!(async move { #body.await }),
-        Style::BoxedFuture => quote!(::std::boxed::Box::pin(async move { #body.await })),
+        Style::Async => awaited,
+        Style::Future => {
+            function.attrs.push(parse_quote!(#[allow(clippy::manual_async_fn)]));
+            quote!(async move { #awaited })
+        }
+        Style::BoxedFuture => quote!(::std::boxed::Box::pin(async move { #awaited })),
     };
     function.block.stmts = vec![Stmt::Expr(syn::Expr::Verbatim(body), None)];
     Ok(function.into_token_stream())
