@@ -1,0 +1,86 @@
+//! Records work that is not a request.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::recorder::Recorder;
+use super::recording::{Recorded, Recording, Side, Start};
+use crate::flow::with_scratch;
+use crate::run::value::encode_or_omit;
+use crate::run::{Input, Name, Outcome, Output, Probe, Run, StoredError, Value};
+
+impl Recorder {
+    /// Runs `flow` on `input` as a recorded run, and gives its result untouched. An `Err` makes the run a failure.
+    ///
+    /// Called from within another run's flow, it is simply part of that run.
+    ///
+    /// ```
+    /// use tower_replay::{Fault, Recorder, command};
+    ///
+    /// async fn remind(user: u64) -> Result<(), Fault> {
+    ///     command("send_reminder").arg("user", &user).run(|| async { Ok(()) }).await
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Fault> {
+    /// let recorder = Recorder::in_memory();
+    /// recorder.run("remind", 7, remind).await?;
+    /// # Ok(()) }
+    /// ```
+    #[must_use = "futures do nothing unless awaited"]
+    pub fn run<N, I, T, E, F, Fut>(
+        &self,
+        name: N,
+        input: I,
+        flow: F,
+    ) -> impl Future<Output = Result<T, E>> + use<N, I, T, E, F, Fut>
+    where
+        N: Into<Name>,
+        I: Serialize + DeserializeOwned,
+        T: Serialize,
+        E: StoredError,
+        F: FnOnce(I) -> Fut,
+        Fut: Future<Output = Result<T, E>>,
+    {
+        let (recorder, name) = (self.clone(), name.into());
+        async move {
+            let recording = recorder.start(Start {
+                flow: &|| name.clone(),
+                name_is_cheap: true,
+                remote_parent: &|| None,
+                link: None,
+                describe,
+                input_probe: Some(Probe::of::<I>()),
+            });
+            if let Some(recording) = &recording {
+                store(recording, Side::Input, &input);
+            }
+            let (result, recording) = Recorded::new(async move { flow(input).await }, recording).await;
+            match (recording, &result) {
+                (Some(recording), Ok(output)) => {
+                    store(&recording, Side::Output, output);
+                    recording.conclude(Outcome::Ok, None);
+                }
+                (Some(recording), Err(error)) => recording.fail(Outcome::Failure, Output::Fault(error.to_fault())),
+                (None, _) => {}
+            }
+            result
+        }
+    }
+}
+
+fn store<T: Serialize>(recording: &Recording, side: Side, value: &T) {
+    with_scratch(|text| {
+        encode_or_omit(value, text, recording.limits().value_bytes);
+        recording.write(side, text.len(), |stored, room| match room {
+            Ok(()) => stored.extend_from_slice(text),
+            Err(reason) => stored.extend_from_slice(Value::omitted(&reason).as_str().as_bytes()),
+        });
+    });
+}
+
+fn describe(input: Vec<u8>, output: Vec<u8>, run: &mut Run) {
+    run.input = Input::Value(Value::from_encoded(input));
+    if !output.is_empty() {
+        run.output = Output::Value(Value::from_encoded(output));
+    }
+}

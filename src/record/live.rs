@@ -1,0 +1,175 @@
+//! The driver of a recorded run: every step runs, and is appended to the run's buffer.
+
+use std::backtrace::Backtrace;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::task::{Context, Poll};
+
+use futures_util::future::BoxFuture;
+use opentelemetry::trace::{SpanContext, SpanId};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::buffer::{Buffer, ending_size, span_id};
+use super::hook::{Hooks, RunInfo, Summary};
+use super::shared::Shared;
+use super::tape::Tape;
+use crate::export::Discard;
+use crate::flow::{Begun, Decision, Driver, Encoded, Ending, Request, StepId};
+use crate::run::{Answer, RunId, Value};
+
+pub(super) struct Live {
+    pub(super) shared: Arc<Shared>,
+    /// The run's own span. Its sampled flag is the head sampler's decision.
+    pub(super) span: SpanContext,
+    /// `None` once the run is over.
+    tape: Mutex<Option<Tape>>,
+    /// The flow and each spawned task hold the run open.
+    holds: AtomicU32,
+    polls: AtomicU32,
+    hooks: Option<(Hooks, Arc<RunInfo>)>,
+}
+
+impl Live {
+    /// Opens a run with one hold on it.
+    pub(super) fn open(
+        shared: Arc<Shared>,
+        span: SpanContext,
+        buffer: Buffer,
+        hooks: Option<(Hooks, Arc<RunInfo>)>,
+    ) -> Self {
+        shared.queue.open();
+        let tape = Mutex::new(Some(Tape::new(buffer, Instant::now(), &shared)));
+        Self { shared, span, tape, holds: AtomicU32::new(1), polls: AtomicU32::new(0), hooks }
+    }
+
+    /// Writes to the run, unless it is over.
+    #[inline]
+    pub(super) fn write<R>(&self, write: impl FnOnce(&mut Tape, &Shared) -> R) -> Option<R> {
+        self.tape.lock().as_mut().map(|tape| write(tape, &self.shared))
+    }
+
+    pub(super) fn release(&self) {
+        if self.holds.fetch_sub(1, Relaxed) != 1 {
+            return;
+        }
+        let Some(mut tape) = self.tape.lock().take() else { return };
+        let Shared { queue, keep, keep_rate, limits, disabled, .. } = &*self.shared;
+        tape.close();
+        let summary = Summary {
+            flow: &tape.buffer.flow,
+            outcome: tape.buffer.outcome,
+            status: tape.status,
+            duration: tape.buffer.duration,
+            step_failed: tape.has_lasting_failure(),
+            interrupted: tape.interrupted,
+        };
+        if let Some((hooks, run)) = &self.hooks {
+            hooks.each(|hook| hook.run_ended(run, &summary));
+        }
+        let (sampled, kept) = (self.span.is_sampled(), keep.keeps(&summary));
+        if *disabled || !(sampled || kept) {
+            queue.discard(tape.reserved, Discard::Unsampled);
+        } else if !tape.has_memory() {
+            queue.discard(tape.reserved, Discard::Memory);
+        } else if sampled || keep_rate.admits(limits.kept_per_second) {
+            let matters = kept || summary.went_wrong();
+            queue.submit(tape.buffer, tape.reserved, matters);
+        } else {
+            queue.discard(tape.reserved, Discard::KeepRate);
+        }
+    }
+
+    fn finish(&self, step: StepId, ending: Ending<'_>, instant: bool) {
+        let size = ending_size(&ending);
+        let too_large = matches!(ending, Ending::Other(_)) && size > self.shared.limits.value_bytes;
+        self.write(|tape, shared| {
+            tape.saw_failure |= matches!(ending, Ending::Other(Answer::Fault(_) | Answer::Panic(_)));
+            let ending = if too_large {
+                let reason = format!("its error is over the limit of {} bytes a value", shared.limits.value_bytes);
+                tape.failure_not_stored = true;
+                Ending::Other(Answer::Output(Value::omitted(&reason)))
+            } else {
+                ending
+            };
+            if let Some(moment) = tape.event(shared, if too_large { 0 } else { size }) {
+                tape.buffer.steps.end(step.0 as usize, ending, instant, moment);
+            }
+        });
+    }
+}
+
+impl Driver for Live {
+    fn begin(&self, request: &Request<'_>) -> Begun {
+        let step = self.write(|tape, shared| tape.begin(request, shared));
+        // A step with no span leaves the current one in place, so that the user's spans still have a parent.
+        let span = step.filter(|(_, recorded)| *recorded).map(|(step, _)| {
+            let run = RunId(u64::from_be_bytes(self.span.span_id().to_bytes()));
+            let id = SpanId::from(span_id(run, step.0));
+            SpanContext::new(self.span.trace_id(), id, self.span.trace_flags(), false, self.span.trace_state().clone())
+        });
+        Begun { step: step.map_or(StepId(u32::MAX), |(step, _)| step), decision: Decision::Live, span }
+    }
+
+    fn poll_start(&self, step: StepId, _: &mut Context<'_>) -> Poll<()> {
+        self.write(|tape, shared| tape.event(shared, 0).map(|moment| tape.buffer.steps.start(step.0 as usize, moment)));
+        Poll::Ready(())
+    }
+
+    fn end(&self, step: StepId, mut ending: Ending<'_>, instant: bool) -> Poll<()> {
+        if let (Ending::Other(Answer::Fault(fault)), true) = (&mut ending, self.shared.backtraces) {
+            fault.0.backtrace = Some(Backtrace::force_capture().to_string());
+        }
+        self.finish(step, ending, instant);
+        Poll::Ready(())
+    }
+
+    fn dropped(&self, step: StepId) {
+        self.finish(step, Ending::Other(Answer::Dropped), false);
+    }
+
+    fn next_poll(&self) -> u32 {
+        self.polls.fetch_add(1, Relaxed).wrapping_add(1).max(1)
+    }
+
+    fn spawn(self: Arc<Self>, task: BoxFuture<'static, ()>) {
+        self.holds.fetch_add(1, Relaxed);
+        tokio::spawn(Held { task, _hold: Hold(self) });
+    }
+
+    fn context(&self, name: &'static str, set: Option<Encoded<'_>>) -> Option<Value> {
+        self.write(|tape, shared| {
+            if tape.admit(shared, set.map_or(0, |set| set.text.len())) {
+                tape.buffer.context.note(name, set);
+            }
+        });
+        None
+    }
+
+    fn value_limit(&self) -> usize {
+        self.shared.limits.value_bytes
+    }
+}
+
+/// Keeps a run open until it is dropped.
+pub(super) struct Hold(pub(super) Arc<Live>);
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.release();
+    }
+}
+
+/// A task, which is dropped before its hold so that the run sees its steps end.
+struct Held {
+    task: BoxFuture<'static, ()>,
+    _hold: Hold,
+}
+
+impl Future for Held {
+    type Output = ();
+
+    fn poll(mut self: std::pin::Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.task.as_mut().poll(cx)
+    }
+}

@@ -1,0 +1,21 @@
+//! The live driver: the [`Recorder`], each run's buffer, its limits, and hooks.
+
+mod buffer;
+mod builder;
+mod hook;
+mod hooked;
+mod job;
+mod limits;
+mod live;
+mod recorder;
+mod recording;
+mod sampler;
+mod shared;
+mod tape;
+
+pub use self::builder::RecorderBuilder;
+pub use self::hook::{Hook, Hooks, RunInfo, StepInfo, StepOutcome, Summary};
+#[cfg(feature = "replay")]
+pub(crate) use self::hooked::hooked;
+pub use self::limits::Limits;
+pub use self::recorder::Recorder;

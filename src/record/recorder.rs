@@ -1,0 +1,92 @@
+use std::fmt;
+use std::sync::Arc;
+
+use opentelemetry_sdk::trace::SpanData;
+
+use super::hook::{Hook, Hooks};
+use super::recording::{Recording, Start};
+use super::shared::Shared;
+use crate::export::{ExportError, Stats};
+
+/// Records runs and exports them as OpenTelemetry spans. Clones share one queue and one worker thread.
+#[derive(Clone)]
+pub struct Recorder {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) hooks: Hooks,
+}
+
+impl Recorder {
+    /// A recorder that shares this one's queue and also calls `hook`, for some runs or just one.
+    #[must_use]
+    pub fn with_hook(&self, hook: impl Hook) -> Self {
+        Self { shared: self.shared.clone(), hooks: self.hooks.with(hook) }
+    }
+
+    pub(crate) fn start(&self, start: Start<'_>) -> Option<Recording> {
+        Recording::start(&self.shared, &self.hooks, start)
+    }
+
+    /// What has become of every run so far.
+    pub fn stats(&self) -> Stats {
+        self.shared.queue.stats()
+    }
+
+    /// Waits until the runs that have ended are exported.
+    ///
+    /// # Errors
+    ///
+    /// If a run was lost since the last flush.
+    pub async fn flush(&self) -> Result<(), ExportError> {
+        self.shared.queue.flush().await
+    }
+
+    /// Waits for the runs in flight, exports everything, and stops the worker.
+    ///
+    /// # Errors
+    ///
+    /// If any run was lost.
+    pub async fn shutdown(&self) -> Result<(), ExportError> {
+        self.shared.queue.shutdown().await
+    }
+
+    /// The spans of every run that has ended.
+    ///
+    /// # Panics
+    ///
+    /// If the recorder is not [in memory](Self::in_memory).
+    pub async fn spans(&self) -> Vec<SpanData> {
+        let memory = self.shared.memory.as_ref().expect("only a recorder from `in_memory` keeps its spans");
+        // Losses are in the stats.
+        _ = self.flush().await;
+        memory.spans()
+    }
+
+    /// Every run that has ended, as it loads from its [spans](Self::spans), so after redaction.
+    ///
+    /// # Errors
+    ///
+    /// If a run is not whole.
+    ///
+    /// # Panics
+    ///
+    /// If the recorder is not [in memory](Self::in_memory).
+    #[cfg(feature = "import")]
+    pub async fn runs(&self) -> Result<Vec<crate::Run>, crate::LoadError> {
+        let mut runs = crate::Runs::from_spans(&self.spans().await).all()?;
+        if let Some(memory) = &self.shared.memory {
+            for run in &mut runs {
+                (run.service, run.build) = (memory.resource("service.name"), memory.resource("service.version"));
+            }
+        }
+        Ok(runs)
+    }
+}
+
+impl fmt::Debug for Recorder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Recorder")
+            .field("limits", &self.shared.limits)
+            .field("hooks", &self.hooks)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,17 @@
+use super::buffer::Buffer;
+use super::limits::Limits;
+use super::sampler::{Keep, KeepRate, Sampler};
+use crate::export::{Memory, Queue};
+
+/// What all of a recorder's runs have in common.
+pub(crate) struct Shared {
+    pub(crate) limits: Limits,
+    pub(super) sampler: Sampler,
+    pub(super) keep: Keep,
+    pub(super) keep_rate: KeepRate,
+    pub(super) backtraces: bool,
+    /// Nothing is recorded or exported. Hooks still work.
+    pub(super) disabled: bool,
+    pub(super) queue: Queue<Buffer>,
+    pub(super) memory: Option<Memory>,
+}
