@@ -1,0 +1,230 @@
+//! One try at a replay, from building its runtime to the verdict.
+
+use std::future::poll_fn;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::runtime::{Builder, Runtime};
+use tokio::time::Instant;
+
+use super::compare::Comparer;
+use super::lineup::Lineup;
+use super::options::Options;
+use super::outside::{Outside, network_use, release_thread};
+use super::replayed::Replayed;
+use super::runtime::{Player, Stop};
+use super::script::Script;
+use super::stage::{Stage, State};
+use super::subject::{Ending, Flow, Slot, Subject};
+use super::watchdog::{Pulse, stalled};
+use crate::flow::{Driver, drive, panic_message};
+use crate::record::{RunInfo, Summary, hooked};
+use crate::run::narration::Brief;
+use crate::run::{Omission, Outcome, Output};
+use crate::schedule::{Divergence, DivergenceKind, Policy, Schedule, Tasks};
+
+/// How a try settles what the recording leaves open.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Tactics {
+    policy: Policy,
+    margin: Option<Duration>,
+}
+
+impl Tactics {
+    /// The first is the plainest, and the rest rotate through the others.
+    pub(super) fn number(number: u32) -> Self {
+        let policy = Policy { eager: number % 2 == 1, rescue: number / 2 % 3 == 1, ignore_sites: number % 5 == 4 };
+        Self { policy, margin: (number / 2 % 3 == 2).then_some(Duration::from_millis(3)) }
+    }
+}
+
+/// A try that diverged.
+pub(super) struct Failure {
+    pub(super) divergence: Divergence,
+    pub(super) progress: u64,
+    /// Whether another try could match.
+    pub(super) may_vary: bool,
+}
+
+pub(super) fn attempt<T: 'static>(
+    options: &Options,
+    subject: &mut Subject<T>,
+    tactics: Tactics,
+    pulse: &Arc<Pulse>,
+) -> Result<Replayed<T>, Failure> {
+    let comparer = Comparer::new(&options.run, &options.unordered);
+    let script = script(options, &comparer, tactics.policy);
+    let stage = Arc::new(Stage::new(options.run.clone(), script, options.context.clone(), pulse.clone()));
+    let slot = Slot::default();
+    let stop = perform(options, subject, tactics, &stage, &slot);
+    let ending = slot.take();
+    stage.state(|state| {
+        let differences = (stop == Stop::Ended).then(|| (subject.compare)(&comparer, &options.run, &ending.output));
+        let differences = differences.unwrap_or_default();
+        let Some(divergence) = verdict(options, state, stop, &ending, &differences) else {
+            let mut changes = state.script.changes();
+            changes.notes.extend(state.notes.drain(..).chain(comparer.notes()));
+            return Ok(Replayed::new(options.run.clone(), ending, changes, differences));
+        };
+        use DivergenceKind::{Arguments, Extra, Missing, Order, Output, Race, Stuck};
+        let is_racy = matches!(divergence.kind(), Arguments | Extra | Missing | Order | Output | Race | Stuck);
+        let may_vary = is_racy && state.script.may_vary() && !matches!(stop, Stop::Spinning | Stop::Stalled);
+        Err(Failure { divergence, progress: state.script.progress(), may_vary })
+    })
+}
+
+fn script(options: &Options, comparer: &Comparer, policy: Policy) -> Box<dyn Script> {
+    if let Some(amendments) = &options.amendments {
+        return Box::new(Lineup::new(options.run.clone(), comparer.clone(), amendments.clone()));
+    }
+    let mut schedule = Schedule::new(options.run.clone(), policy);
+    if !comparer.is_exact() {
+        let comparer = comparer.clone();
+        schedule.judge_with(Box::new(move |step, recorded, actual| comparer.args(step, recorded, actual)));
+    }
+    Box::new(schedule)
+}
+
+/// Builds and plays the flow on a fresh runtime, and takes it all down again.
+fn perform<T: 'static>(
+    options: &Options,
+    subject: &mut Subject<T>,
+    tactics: Tactics,
+    stage: &Arc<Stage>,
+    slot: &Slot<T>,
+) -> Stop {
+    let outside = Arc::new(Outside { stage: stage.clone(), allowed: options.outside.clone() });
+    let watcher = outside.clone();
+    let mut builder = Builder::new_current_thread();
+    builder
+        .enable_time()
+        .start_paused(true)
+        .on_thread_start(move || watcher.watch_thread())
+        .on_thread_stop(release_thread);
+    let runtime = builder.build().expect("a runtime with no I/O driver has nothing that can fail");
+    outside.watch_thread();
+    let played = panic::catch_unwind(AssertUnwindSafe(|| {
+        let _runtime = runtime.enter();
+        let flow = build(&runtime, stage, (subject.build)(options.run.clone(), slot.clone()))?;
+        Ok(play(&runtime, options, tactics, stage, flow, slot.clone()))
+    }));
+    let stop = played
+        .unwrap_or_else(|payload| {
+            let message = panic_message(&*payload);
+            let panicked = || {
+                Divergence::new(DivergenceKind::Setup, format!("the builder, or a drop, panicked: {}", Brief(&message)))
+            };
+            Err(network_use(&message).unwrap_or_else(panicked))
+        })
+        .unwrap_or_else(|divergence| {
+            stage.fail(divergence);
+            Stop::Failed
+        });
+    // Blocking work that is nearly done may yet make a stray command. Work that never ends is not waited for.
+    runtime.shutdown_timeout(Duration::from_millis(200));
+    release_thread();
+    stop
+}
+
+fn build(
+    runtime: &Runtime,
+    stage: &Stage,
+    mut builder: impl Future<Output = Result<Flow, Divergence>> + Unpin,
+) -> Result<Flow, Divergence> {
+    runtime.block_on(poll_fn(|cx| {
+        stage.pulse.waker.register(cx.waker());
+        if stage.pulse.is_stopped() || stage.state(|state| state.has_failed()) {
+            return Poll::Ready(Err(stalled().detail("It has not got past its builder.")));
+        }
+        builder.poll_unpin(cx)
+    }))
+}
+
+fn play<T: 'static>(
+    runtime: &Runtime,
+    options: &Options,
+    tactics: Tactics,
+    stage: &Arc<Stage>,
+    flow: Flow,
+    slot: Slot<T>,
+) -> Stop {
+    let (run, started) = (&options.run, Instant::now());
+    stage.state(|state| state.clock = Some((runtime.handle().clone(), started)));
+    let info = (!options.hooks.is_empty())
+        .then(|| Arc::new(RunInfo { id: run.id, trace_id: run.trace_id, flow: run.flow.clone() }));
+    let driver: Arc<dyn Driver> = match &info {
+        Some(info) => hooked(stage.clone(), &options.hooks, info.clone()),
+        None => stage.clone(),
+    };
+    let (watched, ending) = (stage.clone(), slot.clone());
+    let flow = AssertUnwindSafe(drive(driver, None, flow)).catch_unwind().map(move |result| {
+        let Err(payload) = result else { return };
+        let message = panic_message(&*payload);
+        network_use(&message).into_iter().for_each(|divergence| watched.fail(divergence));
+        ending.replace(Ending { value: None, output: Output::Panic(message), outcome: Outcome::Panic });
+    });
+    let mut player =
+        Player { runtime, stage, tasks: Tasks::new(), started, duration: run.duration, margin: tactics.margin };
+    let stop = player.play(flow.boxed_local());
+    if stop == Stop::Ended {
+        // Lets tasks that were started with `tokio::spawn` and forgotten show what they would do.
+        (0..3).for_each(|_| runtime.block_on(tokio::task::yield_now()));
+    }
+    let unstarted = stage.state(|state| {
+        state.clock = None;
+        std::mem::take(&mut state.spawned)
+    });
+    drop((player, unstarted));
+    if let Some(info) = info {
+        let ending = slot.borrow();
+        let status =
+            if let Output::Response(response) = &ending.output { Some(response.status.as_u16()) } else { None };
+        let (outcome, duration) = (ending.outcome, started.elapsed());
+        let summary = Summary { flow: &run.flow, outcome, status, duration, step_failed: false, interrupted: false };
+        options.hooks.each(|hook| hook.run_ended(&info, &summary));
+    }
+    stop
+}
+
+fn verdict<T>(
+    options: &Options,
+    state: &mut State,
+    stop: Stop,
+    ending: &Ending<T>,
+    differences: &[crate::run::Difference],
+) -> Option<Divergence> {
+    let script = &state.script;
+    if let Some(failure) = state.failure.take() {
+        return Some(script.in_context(failure));
+    }
+    let panic = if let Output::Panic(message) = &ending.output { Some(Brief(message)) } else { None };
+    match stop {
+        Stop::Stalled => return Some(script.in_context(stalled())),
+        Stop::Ended if script.may_end() && !script.has_diverged() => {}
+        Stop::Ended | Stop::Overdue | Stop::Spinning | Stop::Failed => {
+            let divergence = script.divergence(stop == Stop::Ended);
+            return Some(match (stop, panic) {
+                (Stop::Spinning, _) => divergence.detail("It is spinning: it wakes itself and never waits."),
+                (Stop::Ended | Stop::Overdue, Some(panic)) => divergence.detail(format!("It panicked: {panic}")),
+                _ => divergence,
+            });
+        }
+    }
+    let cut_short = options.run.omitted.iter().find(|omission| omission.place == Omission::STEPS);
+    let divergence = match (&options.amendments, panic, cut_short) {
+        (Some(_), panic, _) => {
+            Divergence::new(DivergenceKind::Output, format!("the flow panicked: {}", panic?)).advise("")
+        }
+        (None, _, Some(omission)) => Divergence::omitted("the steps from here on", &omission.reason),
+        (None, ..) if differences.is_empty() => return None,
+        (None, ..) => {
+            let what = if matches!(options.run.output, Output::Response(_)) { "response" } else { "ending" };
+            Divergence::new(DivergenceKind::Output, format!("every step matched, but the {what} differs"))
+                .with(differences.to_vec())
+        }
+    };
+    Some(script.in_context(divergence))
+}

@@ -1,0 +1,166 @@
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::answers::Answers;
+use super::lineup::Amendments;
+use super::mode::{AfterChange, Amendable, Explore, Strict};
+use super::options::Options;
+use super::resolver::Resolver;
+use crate::flow::ContextValue;
+use crate::record::Hook;
+use crate::run::{Name, Run, StoredError, Value};
+use crate::schedule::Asked;
+
+/// Runs a flow again from its recording. No command is run: each gets its recorded answer, in the recorded order.
+///
+/// Options come first, and the last call, [`service`](Self::service) or [`job`](Self::job), names the code. That code
+/// runs on a runtime of its own, with one thread, a paused clock and no I/O driver, so a replay works from `#[test]`
+/// and `#[tokio::test]` alike. Where the recording has races, it may run several times.
+///
+/// ```
+/// use tower_replay::{Fault, Recorder, Replay, command};
+///
+/// async fn greet(id: u64) -> Result<String, Fault> {
+///     let name = command("fetch_name").arg("id", &id).run(|| async { Ok::<_, Fault>("Ada".to_owned()) }).await?;
+///     Ok(format!("Hello, {name}"))
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let recorder = Recorder::in_memory();
+/// recorder.run("greet", 7, greet).await?;
+/// let run = recorder.runs().await?.remove(0);
+///
+/// let replayed = Replay::of(&run).job(greet)?;
+/// assert_eq!(replayed.output().as_deref(), Ok("Hello, Ada"));
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a replay does nothing until `service` or `job` is called"]
+pub struct Replay<M = Strict> {
+    pub(super) options: Options,
+    mode: PhantomData<M>,
+}
+
+impl Replay {
+    /// A strict replay: it fails on a different, extra, missing or reordered command, on different arguments, and on
+    /// a different response.
+    pub fn of(run: &Run) -> Self {
+        Self { options: Options::new(run.clone()), mode: PhantomData }
+    }
+
+    /// Lines commands up by name, so that the recording can prove a change to the flow.
+    ///
+    /// Skipped commands and a different response come back as data on [`Replayed`](super::Replayed). It still fails
+    /// on a panic, on a command that nothing answers, and on changed arguments that are not
+    /// [allowed](Self::allow_args).
+    pub fn after_change(self) -> Replay<AfterChange> {
+        self.amended(Amendments::default())
+    }
+
+    /// Reruns the flow once for each command that succeeded and can fail, with that command breaking on every attempt.
+    ///
+    /// The result has an [`Explored`](super::Explored) for each, to check. Commands that only an error path makes need
+    /// an [`answer`](Self::answer).
+    pub fn explore(self) -> Replay<Explore> {
+        self.amended(Amendments { exploring: true, ..Amendments::default() })
+    }
+
+    fn amended<M>(self, amendments: Amendments) -> Replay<M> {
+        Replay { options: Options { amendments: Some(amendments), ..self.options }, mode: PhantomData }
+    }
+}
+
+impl<M> Replay<M> {
+    /// Prints the input, each step with its answer and recorded duration, and the ending.
+    pub fn narrate(mut self) -> Self {
+        self.options.narrate = true;
+        self
+    }
+
+    /// Warns if the recording's `service.version` is not `version`, such as `env!("CARGO_PKG_VERSION")`.
+    pub fn build(mut self, version: impl Into<String>) -> Self {
+        self.options.build = Some(version.into());
+        self
+    }
+
+    /// Compares the list at this place in any order, because it is a set. Give the place as a report does.
+    pub fn unordered(mut self, at: impl Into<String>) -> Self {
+        self.options.unordered.push(at.into());
+        self
+    }
+
+    /// Leaves this command unanswered where it is made outside the run, as by a background task, rather than failing.
+    pub fn allow_outside(mut self, name: impl Into<Name>) -> Self {
+        self.options.outside.push(name.into());
+        self
+    }
+
+    /// Replaces a context value, wherever the flow reads it.
+    pub fn context<T: ContextValue>(mut self, value: T) -> Self {
+        let value = Value::of(&value).unwrap_or_else(|error| Value::omitted(&error.to_string()));
+        self.options.context.push((T::NAME, value));
+        self
+    }
+
+    /// Shows the replay to a hook. It sees each try as a run, and cannot veto.
+    pub fn watch(mut self, hook: impl Hook) -> Self {
+        self.options.hooks = self.options.hooks.with(hook);
+        self
+    }
+
+    /// Sets how long the flow may go without a step, in real time, before it counts as stuck. The default is 20
+    /// seconds. Under a debugger on Linux there is no limit.
+    pub fn patience(mut self, patience: Duration) -> Self {
+        self.options.patience = patience;
+        self
+    }
+}
+
+impl<M: Amendable> Replay<M> {
+    /// Answers a command, as [`Answers::answer`] does. After a change this overrides the recording, and while
+    /// exploring it fills in for it.
+    pub fn answer(self, name: impl Into<Name>, output: impl Serialize) -> Self {
+        self.with_answers(|answers| answers.answer(name, output))
+    }
+
+    /// Makes a command break, as [`Answers::fail`] does.
+    pub fn fail(self, name: impl Into<Name>, error: impl StoredError) -> Self {
+        self.with_answers(|answers| answers.fail(name, error))
+    }
+
+    /// Answers a command from its arguments, as [`Answers::answer_with`] does.
+    pub fn answer_with<T: Serialize, E: StoredError>(
+        self,
+        name: impl Into<Name>,
+        make: impl Fn(&Asked) -> Result<T, E> + Send + Sync + 'static,
+    ) -> Self {
+        self.with_answers(|answers| answers.answer_with(name, make))
+    }
+
+    /// Asks `resolver`, which may be another run, about the commands that the recording does not answer.
+    pub fn resolver(self, resolver: impl Resolver + Clone) -> Self {
+        self.with_answers(|answers| answers.resolver(resolver))
+    }
+
+    /// Gives this command its recorded answer even if its arguments have changed.
+    pub fn allow_args(mut self, name: impl Into<Name>) -> Self {
+        self.options.amendments.get_or_insert_default().allowed.push(name.into());
+        self
+    }
+
+    fn with_answers(mut self, change: impl FnOnce(Answers) -> Answers) -> Self {
+        let answers = &mut self.options.amendments.get_or_insert_default().answers;
+        *answers = change(std::mem::take(answers));
+        self
+    }
+}
+
+impl Replay<Explore> {
+    /// Sets the error that commands break with. The default is a fault that says `injected failure`.
+    pub fn fault(mut self, error: impl StoredError) -> Self {
+        self.options.amendments.get_or_insert_default().fault = Some(error.to_fault());
+        self
+    }
+}

@@ -1,0 +1,153 @@
+//! Polls a replayed flow by hand on a paused runtime, letting its script say what comes next.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use tokio::runtime::Runtime;
+use tokio::time::{self, Instant};
+
+use super::stage::Stage;
+use crate::schedule::{Next, Tasks};
+
+/// After this many polls with no progress, a flow that is never quiet is treated as if it were.
+const BUSY_POLLS: u32 = 1000;
+
+const MILLISECOND: Duration = Duration::from_millis(1);
+
+/// The number of the flow's own task.
+const MAIN: usize = 0;
+
+/// Why a flow stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stop {
+    /// Every task ended.
+    Ended,
+    /// The stage has a divergence.
+    Failed,
+    /// The next event is overdue.
+    Overdue,
+    /// The next event is overdue, and the flow is spinning.
+    Spinning,
+    /// The watchdog gave up.
+    Stalled,
+}
+
+pub(super) struct Player<'a> {
+    pub(super) runtime: &'a Runtime,
+    pub(super) stage: &'a Stage,
+    pub(super) tasks: Tasks<dyn Future<Output = ()>>,
+    pub(super) started: Instant,
+    /// How long the recorded run took.
+    pub(super) duration: Duration,
+    /// Lets timers that were up this long before an answer fire ahead of it.
+    pub(super) margin: Option<Duration>,
+}
+
+impl Player<'_> {
+    /// Plays `flow` and the tasks that it spawns. Call it under `Runtime::enter`: inside `block_on`, `yield_now`
+    /// defers its wake, and the flow would seem quiet.
+    pub(super) fn play(&mut self, flow: LocalBoxFuture<'static, ()>) -> Stop {
+        self.tasks.push(flow);
+        let mut spinning_since = None;
+        loop {
+            let is_busy = match self.poll_until_quiet() {
+                Ok(is_busy) => is_busy,
+                Err(stop) => return stop,
+            };
+            let Some((next, slack, progress)) =
+                self.stage.script(|script| (script.next(), script.slack(), script.progress()))
+            else {
+                return Stop::Failed;
+            };
+            let due = match next {
+                Next::Poll => continue,
+                Next::Answer(at) => {
+                    if is_busy || !self.margin.is_some_and(|margin| self.run_timers_until(at.saturating_sub(margin))) {
+                        self.stage.script(|script| script.release());
+                    }
+                    continue;
+                }
+                Next::Cut(at) => {
+                    if is_busy
+                        || !self.tasks.is_alive(MAIN)
+                        || !self.run_timers_until(at.saturating_sub(2 * MILLISECOND))
+                    {
+                        self.stage.script(|script| script.cut());
+                        self.tasks.remove(MAIN);
+                    }
+                    continue;
+                }
+                Next::Blocked(_) | Next::UsedUp if self.tasks.is_empty() => return Stop::Ended,
+                Next::Blocked(at) => at,
+                Next::UsedUp => self.duration,
+            };
+            let now = self.started.elapsed();
+            if is_busy {
+                // A spinning flow never lets the clock jump, so it is moved by hand.
+                let (_, since) =
+                    *spinning_since.insert(spinning_since.filter(|(at, _)| *at == progress).unwrap_or((progress, now)));
+                if now >= due.max(since) + Duration::from_secs(1) {
+                    return Stop::Spinning;
+                }
+                self.stage.script(|script| script.before_timers());
+                self.runtime.block_on(time::advance(MILLISECOND));
+            } else if now >= due + slack {
+                return Stop::Overdue;
+            } else {
+                self.stage.script(|script| script.before_timers());
+                self.run_timers_until(due + slack);
+            }
+        }
+    }
+
+    /// Gives whether the flow is still busy.
+    fn poll_until_quiet(&mut self) -> Result<bool, Stop> {
+        let (mut polls, mut seen) = (0, None);
+        while polls < BUSY_POLLS {
+            let (has_failed, progress, spawned) = self
+                .stage
+                .state(|state| (state.has_failed(), state.script.progress(), std::mem::take(&mut state.spawned)));
+            spawned.into_iter().for_each(|task| self.tasks.push(task));
+            if has_failed {
+                return Err(Stop::Failed);
+            } else if self.stage.pulse.is_stopped() {
+                return Err(Stop::Stalled);
+            }
+            if seen.replace(progress).is_some_and(|seen| seen != progress) {
+                self.stage.pulse.beat();
+                polls = 0;
+            }
+            if !self.tasks.poll_one() {
+                return Ok(false);
+            }
+            polls += 1;
+        }
+        Ok(true)
+    }
+
+    /// Lets tokio run its timers, earliest first, and its own tasks. Gives `true` as soon as that moves the flow.
+    fn run_timers_until(&self, offset: Duration) -> bool {
+        if self.started.elapsed() >= offset {
+            return false;
+        }
+        let progress = self.stage.state(|state| state.script.progress());
+        self.runtime.block_on(async {
+            let mut deadline = pin!(time::sleep_until(self.started + offset));
+            poll_fn(|cx| {
+                self.stage.pulse.waker.register(cx.waker());
+                let has_moved = self.stage.state(|state| {
+                    state.has_failed() || !state.spawned.is_empty() || state.script.progress() != progress
+                });
+                if has_moved || self.tasks.poll_woken(cx).is_ready() || self.stage.pulse.is_stopped() {
+                    return Poll::Ready(true);
+                }
+                deadline.poll_unpin(cx).map(|()| false)
+            })
+            .await
+        })
+    }
+}
