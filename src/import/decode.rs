@@ -35,13 +35,9 @@ pub(super) fn read(reader: impl Read, collector: &mut Collector<'_>) -> Result<(
         read_text(text, collector, &mut tally)?;
     }
     if cut.get() {
-        let error = LoadError::not_an_export("its compressed stream stops before the end");
-        if !tally.readable {
-            return Err(error);
-        }
-        collector.skip(&error);
+        tally.unread.insert(0, LoadError::not_an_export("its compressed stream stops before the end"));
     }
-    tally.early.into_iter().next().map_or(Ok(()), Err)
+    tally.finish(collector)
 }
 
 fn peek<R: Read>(mut reader: R) -> Result<(Vec<u8>, impl Read), LoadError> {
@@ -58,8 +54,9 @@ fn read_up_to(reader: impl Read, bytes: usize, out: &mut Vec<u8>) -> Result<usiz
 fn read_text(text: impl Read, collector: &mut Collector<'_>, tally: &mut Tally) -> Result<(), LoadError> {
     let mut documents = Documents::new(text, collector.settings.max_message_bytes, collector.settings.only);
     while let Some((line, document)) = documents.next()? {
-        let read = document.and_then(|document| json::read(document, collector));
-        if tally.count(read, "line", line, collector)? {
+        // OTLP leaves out what is empty, so this is an export of nothing. It is also a line of many a web page.
+        let empty = matches!(document, Ok(b"{}"));
+        if empty || tally.count(document.and_then(|text| json::read(text, collector)), "line", line, collector)? {
             documents.accept();
         }
     }
@@ -76,7 +73,7 @@ fn read_frames(mut reader: impl Read, collector: &mut Collector<'_>, tally: &mut
         }
         let length = frame.first_chunk().map(|length| u32::from_be_bytes(*length) as usize);
         // After a torn message, what stands in the place of a length is anything at all.
-        if length.is_some_and(|length| length > limit) && tally.skipped == 0 {
+        if length.is_some_and(|length| length > limit) && tally.unread.is_empty() {
             return Err(LoadError::large_message(limit));
         }
         let length = length.filter(|length| (1..=limit).contains(length));
@@ -105,17 +102,17 @@ fn decompress<'a>(frame: &'a [u8], limit: usize, plain: &'a mut Vec<u8>) -> Resu
     }
 }
 
-/// Counts the messages of one stream that could and could not be read.
+/// Keeps track of the messages of one stream that could not be read.
 #[derive(Default)]
 struct Tally {
+    /// Whether any message could.
     readable: bool,
-    skipped: usize,
-    /// What was passed over before anything was readable.
-    early: Vec<LoadError>,
+    /// Those since the last that could.
+    unread: Vec<LoadError>,
 }
 
 impl Tally {
-    /// A stream with so many unreadable messages and no other is no export, however long it goes on.
+    /// After so many unreadable messages in a row, the stream is no export, however long it goes on.
     const PATIENCE: usize = 10_000;
 
     /// Gives whether the message was read.
@@ -126,22 +123,27 @@ impl Tally {
         number: u64,
         collector: &mut Collector<'_>,
     ) -> Result<bool, LoadError> {
-        let was_read = read.is_ok();
         match read {
-            Ok(()) => self.readable = true,
-            Err(error) if error.kind() == LoadErrorKind::NotAnExport => {
-                self.skipped += 1;
-                self.early.push(LoadError::not_an_export(format!("{unit} {number}: {error}")));
-                if self.early.len() == Self::PATIENCE {
-                    return Err(self.early.swap_remove(0));
-                }
+            Ok(()) => {
+                self.readable = true;
+                self.unread.drain(..).for_each(|error| collector.skip(&error));
+                Ok(true)
             }
-            Err(error) => return Err(error),
+            Err(error) if error.kind() != LoadErrorKind::NotAnExport => Err(error),
+            Err(_) if self.unread.len() == Self::PATIENCE => Err(self.unread.swap_remove(0)),
+            Err(error) => {
+                self.unread.push(LoadError::not_an_export(format!("{unit} {number}: {error}")));
+                Ok(false)
+            }
         }
-        if self.readable {
-            self.early.drain(..).for_each(|error| collector.skip(&error));
+    }
+
+    fn finish(mut self, collector: &mut Collector<'_>) -> Result<(), LoadError> {
+        if !self.readable && !self.unread.is_empty() {
+            return Err(self.unread.swap_remove(0));
         }
-        Ok(was_read)
+        self.unread.iter().for_each(|error| collector.skip(error));
+        Ok(())
     }
 }
 

@@ -48,8 +48,8 @@ impl<'a> Loader<'a> {
 
     /// Adds a file, or a folder with the folders below it.
     ///
-    /// In a folder, hidden files are left alone. Files that are no exports are passed over, unless `.json` is in
-    /// their name.
+    /// In a folder, hidden files are left alone. Files that are no exports are passed over, unless they are named
+    /// `*.json` or `*.json.*`.
     pub fn path(mut self, path: impl AsRef<Path>) -> Self {
         self.sources.push(Source::Path(path.as_ref().to_owned()));
         self
@@ -155,9 +155,11 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// A broken recording must not vanish from a folder of them, but a README there is no error.
+    /// A broken recording must not vanish from a folder of them. But a README there is no error, and nor is a file of
+    /// lines whose first is still being written.
     fn is_optional(&self) -> bool {
-        matches!(self, Self::Found(path) if !path.file_name().unwrap_or_default().to_string_lossy().contains(".json"))
+        let Self::Found(path) = self else { return false };
+        !path.file_name().unwrap_or_default().to_string_lossy().split('.').any(|part| part == "json")
     }
 
     fn open(self) -> Result<Box<dyn Read + 'a>, LoadError> {

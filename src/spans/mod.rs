@@ -16,6 +16,8 @@ mod run;
 mod step;
 #[cfg(feature = "import")]
 mod stored;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub(crate) use self::writer::Writer;

@@ -73,8 +73,7 @@ pub(super) fn read(text: &[u8], collector: &mut Collector<'_>) -> Result<(), Loa
         let message = excerpt(&failure.message.text());
         return Err(LoadError::not_an_export(format!("it is an error reply from Jaeger, not a trace: {message}")));
     }
-    // OTLP leaves out what is empty, so an export of nothing is `{}`.
-    if !document.is_export() && text != "{}" {
+    if !document.is_export() {
         return Err(LoadError::not_an_export(
             "it is JSON, but no export of traces: it has no `resourceSpans`, `batches`, `data` or `spans`",
         ));
