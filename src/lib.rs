@@ -15,6 +15,7 @@ pub use crate::flow::{
     Command, ContextValue, Elapsed, JoinError, JoinHandle, Parallel, Resource, Retry, capture, command, context,
     idempotency_key, now, parallel, random, resource, scope, sleep, spawn, spawn_blocking, timeout, uuid, with_context,
 };
+pub use crate::flow::{CancelHandle, Saga, SagaError, UndoError, saga, undoable};
 #[cfg(feature = "import")]
 pub use crate::import::{LoadError, Runs};
 #[cfg(feature = "macros")]
@@ -25,7 +26,7 @@ pub use crate::schedule::{Asked, Divergence, DivergenceKind};
 
 /// The type parameters of a [`Command`], which callers rarely name.
 pub mod marker {
-    pub use crate::flow::{As, AsIs, Once, Store};
+    pub use crate::flow::{As, AsIs, Once, Store, Undo};
 }
 
 /// The seam between flow code and whatever runs it, for writing a [`Driver`](driver::Driver) of your own.

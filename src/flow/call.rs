@@ -76,6 +76,28 @@ impl<F, Fut, Out, Fm: Form<Out>> Call<F, Fut, Out, Fm> {
         self.progress.begin(Fm::FALLIBLE);
     }
 
+    /// Asks for a task as for a command: it is not begun in a branch that is stopping, and can be dropped while the
+    /// driver makes it wait. Ready when it may be spawned.
+    pub(crate) fn poll_granted(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let progress = &mut self.progress;
+        while !matches!(progress.phase, Phase::Starting) {
+            match progress.phase {
+                _ if progress.is_stopped() => return Poll::Pending,
+                Phase::New => progress.begin(Fm::FALLIBLE),
+                Phase::Waiting => match ready!(progress.ask(Decision::Live, |driver, id| driver.poll_begin(id, cx))) {
+                    Decision::Wait => return Poll::Pending,
+                    decision => progress.decide(decision),
+                },
+                _ => return Poll::Pending,
+            }
+            if let Some(open) = &mut progress.open {
+                let is_waiting = matches!(progress.phase, Phase::Waiting);
+                open.set_branch(Frame::current(|frame| frame.branch.clone()).filter(|_| is_waiting));
+            }
+        }
+        Poll::Ready(())
+    }
+
     pub(crate) fn progress(&self) -> &Progress {
         &self.progress
     }

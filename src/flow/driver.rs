@@ -79,6 +79,17 @@ pub trait Driver: Send + Sync + 'static {
         rand::random()
     }
 
+    /// Where a step that has begun stands in the order in which the run's steps first began. A saga undoes by it.
+    ///
+    /// The default suits a driver that numbers steps as it records them. One that repeats a recording must give the
+    /// [recorded](crate::driver::Schedule::recorded) order, since tasks may ask in another.
+    fn rank(&self, step: StepId) -> u64 {
+        step.0.into()
+    }
+
+    /// An undo has failed, so the run leaves something half done.
+    fn undo_failed(&self) {}
+
     /// The size in bytes past which an argument or an output is [omitted](Value::omitted).
     fn value_limit(&self) -> usize {
         usize::MAX
@@ -143,6 +154,8 @@ pub enum Role {
     Clock,
     /// It waits this long.
     Wait(Duration),
+    /// It waits, beside a saga's body, until the saga is cancelled. Answering it cancels the saga.
+    Cancellation,
     /// Nothing that the outside can see: it draws a random value, or holds flow code.
     Harmless,
 }

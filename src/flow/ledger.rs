@@ -13,6 +13,7 @@ use crate::run::{Fault, Value};
 pub(crate) struct Ledger {
     outer: Option<Arc<Ledger>>,
     seed: OnceLock<u128>,
+    salt: u128,
     state: Mutex<State>,
 }
 
@@ -28,7 +29,12 @@ struct State {
 
 impl Ledger {
     pub(crate) fn new(outer: Option<Arc<Self>>) -> Arc<Self> {
-        Arc::new(Self { outer, seed: OnceLock::new(), state: Mutex::default() })
+        Self::salted(outer, 0)
+    }
+
+    /// One whose calls have the keys of earlier attempts only if they were made under the same `salt`.
+    pub(crate) fn salted(outer: Option<Arc<Self>>, salt: u128) -> Arc<Self> {
+        Arc::new(Self { outer, seed: OnceLock::new(), salt, state: Mutex::default() })
     }
 
     pub(crate) fn begin_attempt(&self, seed: u128) {
@@ -62,7 +68,7 @@ impl Ledger {
         let (keys, used) = (keys.entry(call).or_default(), used.entry(call).or_default());
         if *used == keys.len() {
             keys.push(match &self.outer {
-                Some(outer) => outer.take(call),
+                Some(outer) => outer.take(call.wrapping_add(self.salt)),
                 None => derive_key(derive_key(self.seed.get().copied().unwrap_or_default(), call), *used as u128),
             });
         }

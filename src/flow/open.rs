@@ -85,6 +85,11 @@ impl Open {
         self.branch.as_deref().is_some_and(Branch::is_stopping)
     }
 
+    /// Puts a task in a branch for as long as it waits to begin, or takes it out again.
+    pub(crate) fn set_branch(&mut self, branch: Option<Arc<Branch>>) {
+        self.branch = branch;
+    }
+
     /// The step goes ahead, live or answered.
     #[inline]
     pub(crate) fn grant(&mut self, spec: &Spec) {

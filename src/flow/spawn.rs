@@ -14,7 +14,7 @@ use tokio::sync::oneshot::{self, Receiver, error::RecvError};
 
 use super::call::Scoped;
 use super::driver::{Driver, Role, StepId};
-use super::form::{Scope, Unit};
+use super::form::{Form, Scope, Unit};
 use super::frame::{Ambient, Frame, as_poll};
 use super::open::panic_message;
 use super::root::poll_and_release;
@@ -73,6 +73,18 @@ where
     let location = spec.location;
     let mut call = Scoped::<F, F::Output, Scope>::scoped(spec, flow);
     call.begin();
+    launch(call, location)
+}
+
+/// Spawns a task whose step has begun.
+pub(crate) fn launch<F, Fm>(
+    call: Scoped<F, F::Output, Fm>,
+    location: &'static Location<'static>,
+) -> JoinHandle<F::Output>
+where
+    F: Future<Output: Send> + Send + 'static,
+    Fm: Form<F::Output> + 'static,
+{
     let frame = call.progress().open.as_ref().map(|open| &open.ambient.frame);
     let driven = frame.and_then(|frame| frame.driver.clone().zip(frame.step));
     let driver = driven.as_ref().map(|(driver, _)| driver.clone());
@@ -148,13 +160,22 @@ impl Unjoined {
     fn into_step(self) -> Option<Box<Scoped<Done, (), Unit>>> {
         let same_run =
             Frame::current(|frame| frame.flow_driver().is_some_and(|driver| Arc::ptr_eq(driver, &self.driver)));
-        let mut spec = Spec::at(self.location, StepKind::Join, "join", Role::Harmless);
-        (spec.place, spec.tie) = (Some(Place { position: None, suffix: Suffix::Join }), Tie::Join(self.task));
-        same_run.then(|| Box::new(Scoped::scoped(spec, self.done.map(drop as _))))
+        same_run.then(|| Box::new(Scoped::scoped(join_spec(self.location, Some(self.task)), self.done.map(drop as _))))
     }
 }
 
+/// The step that waits for a task. Outside any run, the task has no number.
+pub(crate) fn join_spec(location: &'static Location<'static>, task: Option<StepId>) -> Spec {
+    let (place, tie) = (Some(Place { position: None, suffix: Suffix::Join }), task.map_or(Tie::None, Tie::Join));
+    Spec { place, tie, ..Spec::at(location, StepKind::Join, "join", Role::Harmless) }
+}
+
 impl<T> JoinHandle<T> {
+    /// The task's step and its result, for a caller that records the wait itself.
+    pub(crate) fn into_parts(self) -> (Option<StepId>, Receiver<Result<T, JoinError>>) {
+        (self.unjoined.map(|unjoined| unjoined.task), self.result)
+    }
+
     /// Drops the task at its next poll. Work on a blocking thread is not interrupted.
     pub fn abort(&self) {
         self.abort.abort();

@@ -29,6 +29,15 @@ impl<T: ContextValue> Erased for T {
     }
 }
 
+/// Something of the library's own that goes wherever context values go, and is not recorded.
+struct Private<T>(T);
+
+impl<T: Send + Sync + 'static> Erased for Private<T> {
+    fn announce(&self, _: &dyn Driver) -> Option<Value> {
+        None
+    }
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Values(Option<Arc<Node<dyn Erased>>>);
 
@@ -50,6 +59,14 @@ impl Values {
 
     pub(crate) fn get<T: ContextValue>(&self) -> Option<&T> {
         self.iter().find_map(|value| (value as &dyn Any).downcast_ref())
+    }
+
+    pub(crate) fn with_private<T: Send + Sync + 'static>(&self, value: T) -> Self {
+        Self(Some(Arc::new(Node { outer: self.clone(), value: Private(value) })))
+    }
+
+    pub(crate) fn private<T: 'static>(&self) -> Option<&T> {
+        self.iter().find_map(|value| (value as &dyn Any).downcast_ref()).map(|Private(value)| value)
     }
 
     /// Tells a new run's driver about the values that were set around the run.

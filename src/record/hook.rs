@@ -136,7 +136,7 @@ pub struct Summary<'a> {
     pub status: Option<u16>,
     /// How long the run took.
     pub duration: Duration,
-    /// Whether a command broke with no retry left, or a step panicked.
+    /// Whether a command broke with no retry left, a step panicked, or an undo failed.
     pub step_failed: bool,
     /// Whether the caller left while a command was in flight.
     pub interrupted: bool,

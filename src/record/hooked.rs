@@ -153,6 +153,14 @@ impl Driver for Hooked {
         self.inner.key(step)
     }
 
+    fn rank(&self, step: StepId) -> u64 {
+        self.inner.rank(step)
+    }
+
+    fn undo_failed(&self) {
+        self.inner.undo_failed();
+    }
+
     fn value_limit(&self) -> usize {
         self.inner.value_limit()
     }

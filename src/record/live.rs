@@ -61,7 +61,7 @@ impl Live {
             outcome: tape.buffer.outcome,
             status: tape.status,
             duration: tape.buffer.duration,
-            step_failed: tape.has_lasting_failure(),
+            step_failed: tape.undo_failed || tape.has_lasting_failure(),
             interrupted: tape.interrupted,
         };
         if let Some((hooks, run)) = &self.hooks {
@@ -144,6 +144,10 @@ impl Driver for Live {
             }
         });
         None
+    }
+
+    fn undo_failed(&self) {
+        self.write(|tape, _| tape.undo_failed = true);
     }
 
     fn value_limit(&self) -> usize {

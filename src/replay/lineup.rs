@@ -140,6 +140,7 @@ impl Lineup {
     fn enter(&mut self, asked: &Asked) -> Result<(Option<usize>, Decision), Divergence> {
         let source = match asked.role {
             Role::Wait(wait) => self.timer(asked, wait),
+            Role::Cancellation => self.timer(asked, Duration::ZERO),
             _ if asked.kind.is_command() => self.command(asked)?,
             _ => Source::Live,
         };

@@ -17,6 +17,10 @@ pub(super) trait Script: Send {
     fn poll_end(&mut self, step: StepId, cx: &Context<'_>) -> Poll<()>;
     fn dropped(&mut self, step: StepId, withdrawn: bool);
     fn asked(&self, step: StepId) -> &Asked;
+    /// See [`Driver::rank`](crate::driver::Driver::rank).
+    fn rank(&self, step: StepId) -> usize {
+        step.0 as usize
+    }
 
     fn next(&mut self) -> Next;
     fn release(&mut self);
@@ -88,6 +92,10 @@ impl Script for Schedule {
         fn may_vary(self: &Self) -> bool;
         fn divergence(self: &Self, has_ended: bool) -> Divergence;
         fn in_context(self: &Self, divergence: Divergence) -> Divergence;
+    }
+
+    fn rank(&self, step: StepId) -> usize {
+        self.recorded(step).unwrap_or(usize::MAX)
     }
 
     fn slack(&self) -> Duration {

@@ -168,6 +168,10 @@ impl Driver for Stage {
         );
     }
 
+    fn rank(&self, step: StepId) -> u64 {
+        self.script(|script| script.rank(step)).unwrap_or_default() as u64
+    }
+
     fn is_replay(&self) -> bool {
         true
     }

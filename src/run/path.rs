@@ -12,7 +12,7 @@ use std::fmt;
 /// | `1rf` | The fallback |
 /// | `2p3` | Branch 3 of the parallel at position 2 |
 /// | `4j` | The wait for the task at position 4 |
-/// | `5u0` | The first undo of the saga at position 5 |
+/// | `5u` | The task that undoes the saga at position 5, and `5u/0` the first undo |
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Path(pub(crate) Cow<'static, str>);
 
@@ -38,7 +38,7 @@ impl Path {
             Suffix::Fallback => ("rf", None),
             Suffix::Branch(number) => ("p", Some(number)),
             Suffix::Join => ("j", None),
-            Suffix::Undo(number) => ("u", Some(number)),
+            Suffix::Undo => ("u", None),
         };
         path.push_str(letters);
         if let Some(number) = number {
@@ -82,7 +82,7 @@ pub enum Suffix {
     None,
     /// An attempt of a retry.
     Attempt(u32),
-    /// The wait after an attempt.
+    /// The wait after an attempt, or one that a saga makes.
     Wait(u32),
     /// The fallback of a retry.
     Fallback,
@@ -90,6 +90,6 @@ pub enum Suffix {
     Branch(u32),
     /// The wait for a spawned task.
     Join,
-    /// An undo of a saga.
-    Undo(u32),
+    /// The task that undoes a saga.
+    Undo,
 }

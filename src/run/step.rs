@@ -71,7 +71,7 @@ pub enum StepKind {
     Command,
     /// A command that is not awaited, such as reading the clock.
     Sync,
-    /// The library's `sleep`, or the timer of a `timeout` or a retry.
+    /// The library's `sleep`, the timer of a `timeout` or a retry, or a wait that a saga makes.
     Timer,
     /// A subtree of flow code: a scope, an attempt, a branch.
     Scope,
