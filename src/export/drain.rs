@@ -1,0 +1,106 @@
+//! Flush and shutdown: the side that waits for the worker.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+use super::backlog::{Backlog, Phase};
+use super::error::{ExportError, Shortfall};
+use super::status::Topic;
+
+/// How often shutdown looks for runs in flight. Looking spares each run from having to announce its end.
+const LOOK_EVERY: Duration = Duration::from_millis(2);
+
+/// Runs `wait` on a thread of its own, so that its timeout needs neither the caller's clock nor a live worker.
+pub(super) async fn unblock(
+    wait: impl FnOnce() -> Result<(), ExportError> + Send + 'static,
+) -> Result<(), ExportError> {
+    let (sender, receiver) = oneshot::channel();
+    let thread = thread::Builder::new().name("replay-flush".to_owned()).spawn(|| drop(sender.send(wait())));
+    let problem = match (thread, receiver.await) {
+        (_, Ok(result)) => return result,
+        (Err(error), _) => format!("cannot start a thread to wait for export: {error}"),
+        (Ok(_), Err(_)) => "the thread that waited for export panicked".to_owned(),
+    };
+    Shortfall { unfinished: Some(problem), ..Shortfall::default() }.into_result()
+}
+
+pub(super) fn flush<T>(backlog: &Backlog<T>, timeout: Duration) -> Result<(), ExportError> {
+    backlog.status.hurry(|| {
+        let mut state = backlog.state.lock();
+        let wanted = state.arrivals;
+        state.flush_wanted = wanted;
+        backlog.work.notify_one();
+        let timed_out = (backlog.progress)
+            .wait_while_for(&mut state, |state| state.flushed < wanted && state.phase != Phase::Closed, timeout)
+            .timed_out();
+        let dropped = state.dropped.since(&state.dropped_by_last_flush);
+        state.dropped_by_last_flush = state.dropped;
+        Shortfall {
+            dropped,
+            in_flight: 0,
+            timed_out: timed_out.then_some(timeout),
+            unfinished: state.unfinished.clone(),
+            last_trouble: backlog.status.last_trouble(),
+        }
+        .into_result()
+    })
+}
+
+pub(super) fn shutdown<T>(backlog: &Backlog<T>, timeout: Duration) -> Result<(), ExportError> {
+    backlog.status.hurry(|| {
+        let began = Instant::now();
+        backlog.work.notify_one();
+        // A run that never ends must leave time to send those that did.
+        let patience = timeout - timeout / 4;
+        while backlog.stats().in_flight > 0 && began.elapsed() < patience && backlog.state.lock().phase == Phase::Open {
+            thread::sleep(LOOK_EVERY);
+        }
+        let finished = close(backlog, timeout.saturating_sub(began.elapsed()));
+        let stats = backlog.stats();
+        Shortfall {
+            dropped: stats.dropped,
+            in_flight: stats.in_flight,
+            timed_out: (!finished).then_some(timeout),
+            unfinished: backlog.state.lock().unfinished.clone(),
+            last_trouble: backlog.status.last_trouble(),
+        }
+        .into_result()
+    })
+}
+
+/// Closes the queue when nobody is left to be given an error.
+pub(super) fn close_unattended<T>(backlog: &Backlog<T>, timeout: Duration) {
+    if !backlog.status.hurry(|| close(backlog, timeout)) {
+        let lost = backlog.stats().dropped.shutdown;
+        backlog.status.warn(Topic::Closed, format_args!("the recorder was dropped, and {lost} runs were not out in time"));
+    }
+}
+
+/// Tells the worker to send what is queued and stop.
+pub(super) fn begin_closing<T>(backlog: &Backlog<T>) {
+    let mut state = backlog.state.lock();
+    if state.phase == Phase::Open {
+        state.phase = Phase::Draining;
+        backlog.work.notify_one();
+    }
+}
+
+/// Waits for the worker to stop, and says whether it did. If not, what is left is dropped.
+fn close<T>(backlog: &Backlog<T>, timeout: Duration) -> bool {
+    begin_closing(backlog);
+    let mut state = backlog.state.lock();
+    backlog.progress.wait_while_for(&mut state, |state| state.phase != Phase::Closed, timeout);
+    if state.phase == Phase::Closed {
+        return true;
+    }
+    state.phase = Phase::Closed;
+    state.dropped.shutdown += state.len() + std::mem::take(&mut state.held);
+    let left: Vec<_> = std::iter::from_fn(|| state.pop(false)).collect();
+    drop(state);
+    backlog.release(left.iter().map(|entry| entry.bytes).sum());
+    backlog.status.abandon();
+    backlog.progress.notify_all();
+    false
+}
