@@ -1,16 +1,21 @@
 //! Record requests as OpenTelemetry spans, and replay them in tests with no database and no network.
 
+mod export;
 mod flow;
 mod http;
 #[cfg(feature = "import")]
 pub mod import;
 #[cfg(feature = "macros")]
 mod macros;
+mod record;
 pub mod redact;
+#[cfg(feature = "replay")]
+pub mod replay;
 pub mod run;
 mod schedule;
 mod spans;
 
+pub use crate::export::{Dropped, ExportError, SetupError, Stats};
 pub use crate::flow::{
     Command, ContextValue, Elapsed, JoinError, JoinHandle, Parallel, Resource, Retry, capture, command, context,
     idempotency_key, now, parallel, random, resource, scope, sleep, spawn, spawn_blocking, timeout, uuid, with_context,
@@ -20,13 +25,22 @@ pub use crate::flow::{CancelHandle, Saga, SagaError, UndoError, saga, undoable};
 pub use crate::import::{LoadError, Runs};
 #[cfg(feature = "macros")]
 pub use crate::macros::{__private, StoredError, command};
+pub use crate::record::{Limits, Recorder, RecorderBuilder};
 pub use crate::redact::Redaction;
+#[cfg(feature = "replay")]
+#[doc(no_inline)]
+pub use crate::replay::{Answers, Replay, ReplayError, Replayed, Resolver, Walk};
 pub use crate::run::{Fault, Run, StoredError, Value};
 pub use crate::schedule::{Asked, Divergence, DivergenceKind};
 
 /// The type parameters of a [`Command`], which callers rarely name.
 pub mod marker {
     pub use crate::flow::{As, AsIs, Once, Store, Undo};
+}
+
+/// Watching runs and steps, and vetoing commands.
+pub mod hook {
+    pub use crate::record::{Hook, Hooks, RunInfo, StepInfo, StepOutcome, Summary};
 }
 
 /// The seam between flow code and whatever runs it, for writing a [`Driver`](driver::Driver) of your own.

@@ -36,8 +36,7 @@ pub(super) struct Tactics {
 impl Tactics {
     /// The first is the plainest, and the rest rotate through the others.
     pub(super) fn number(number: u32) -> Self {
-        let policy = Policy { eager: number % 2 == 1, rescue: number / 2 % 3 == 1, ignore_sites: number % 5 == 4 };
-        Self { policy, margin: (number / 2 % 3 == 2).then_some(Duration::from_millis(3)) }
+        Self { policy: Policy::number(number), margin: (number % 6 == 4).then_some(Duration::from_millis(3)) }
     }
 }
 
@@ -69,8 +68,8 @@ pub(super) fn attempt<T: 'static>(
             changes.notes.extend(state.notes.drain(..).chain(comparer.notes()));
             return Ok(Replayed::new(options.run.clone(), ending, changes, differences));
         };
-        use DivergenceKind::{Arguments, Extra, Missing, Order, Output, Race, Stuck};
-        let is_racy = matches!(divergence.kind(), Arguments | Extra | Missing | Order | Output | Race | Stuck);
+        use DivergenceKind::{Network, OutsideRun, Setup};
+        let is_racy = !matches!(divergence.kind(), Network | OutsideRun | Setup);
         let may_vary = is_racy && state.script.may_vary() && !matches!(stop, Stop::Spinning | Stop::Stalled);
         Err(Failure { divergence, progress: state.script.progress(), may_vary })
     })

@@ -1,6 +1,5 @@
 //! The walk over the recorded events.
 
-use std::iter;
 use std::time::Duration;
 
 use super::events::{Event, Kind, is_instant};
@@ -53,18 +52,10 @@ impl Schedule {
 
     /// Hands out the answer that is [due](Next::Answer).
     pub fn release(&mut self) {
-        let Some(&Event { kind: Kind::Finish, step, poll, at, .. }) = self.events.get(self.cursor) else { return };
+        let Some(&Event { kind: Kind::Finish, step, at, poll, .. }) = self.events.get(self.cursor) else { return };
+        (self.last_poll, self.woken_until) = (poll, self.cursor);
         self.now = self.now.max(at);
         self.release_step(step);
-        if self.policy.eager && self.eager_poll.replace(poll) != Some(poll) {
-            for event in self.rest_of_poll(self.cursor) {
-                if let (Kind::Finish, Some(holder)) =
-                    (self.events[event].kind, self.slots[self.events[event].step].holder)
-                {
-                    self.waiters[holder].wake();
-                }
-            }
-        }
     }
 
     /// The flow is about to be dropped, as it was [live](Next::Cut), or has ended before that point.
@@ -108,8 +99,26 @@ impl Schedule {
             && self.slots[step].holder.is_some_and(|holder| !self.waiters[holder].gone)
     }
 
-    fn rest_of_poll(&self, event: usize) -> Vec<usize> {
-        iter::successors(self.events[event].then, |&event| self.events[event].then).collect()
+    /// Whether the policy lets an answer of this live poll come without waiting for quiet.
+    fn is_eager_for(&self, poll: u32) -> bool {
+        self.policy.eager && self.last_poll == poll
+    }
+
+    /// Wakes the requests whose answers come before the next request, so that they are polled ahead of it.
+    fn wake_ahead(&mut self) {
+        self.woken_until = self.woken_until.max(self.cursor);
+        while let Some(&Event { kind, step, done, .. }) =
+            self.events.get(self.woken_until).filter(|event| self.is_eager_for(event.poll))
+        {
+            match kind {
+                Kind::Finish if self.is_awaited(step) => {
+                    self.slots[step].holder.into_iter().for_each(|holder| self.waiters[holder].wake())
+                }
+                Kind::Begin if !done && self.run.steps[step].kind != StepKind::Sync => return,
+                _ => {}
+            }
+            self.woken_until += 1;
+        }
     }
 
     fn release_step(&mut self, step: usize) {
@@ -129,6 +138,9 @@ impl Schedule {
                 return;
             }
             let holder = self.slots[step].holder;
+            // A step that finished in the poll that began it did not wait for the flow to go quiet.
+            let follows_at_once =
+                self.is_eager_for(poll) || (self.follow.is_some() && self.run.steps[step].begin.poll == poll);
             match (kind, holder.map(|holder| &mut self.waiters[holder])) {
                 (Kind::Begin, _) => match self.find(due) {
                     Some(waiter) => return self.waiters[waiter].wake(),
@@ -139,7 +151,7 @@ impl Schedule {
                 (Kind::Drop, Some(holder)) if holder.gone => self.pass(due),
                 (Kind::Finish, Some(holder)) if holder.arrived && holder.gone => self.pass(due),
                 (Kind::Finish, Some(holder)) if holder.arrived => return holder.wake(),
-                (Kind::Finish, Some(_)) if self.eager_poll == Some(poll) => return self.release_step(step),
+                (Kind::Finish, Some(_)) if follows_at_once => return self.release_step(step),
                 (Kind::Start, Some(holder)) => return holder.wake(),
                 _ => return,
             }
@@ -213,6 +225,7 @@ impl Schedule {
         if was_due {
             self.now = self.now.max(event.at);
             self.follow = event.then;
+            self.last_poll = event.poll;
             let holder = self.slots.get(event.step).and_then(|slot| slot.holder).filter(|_| event.kind != Kind::Cut);
             if let Some(holder) = holder {
                 let waiter = &self.waiters[holder];
@@ -229,5 +242,6 @@ impl Schedule {
         while self.events.get(self.cursor).is_some_and(|event| event.done) {
             self.cursor += 1;
         }
+        self.wake_ahead();
     }
 }

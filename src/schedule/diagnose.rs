@@ -51,15 +51,15 @@ impl Schedule {
 
     /// Whether another try, or another [policy](super::Policy), could end differently.
     pub fn may_vary(&self) -> bool {
-        let expected = self.events.get(self.cursor).filter(|event| event.kind == Kind::Begin).map(|event| event.step);
+        // A command that was ready at once may have won a `select!` and left no trace of it.
+        let may_have_won = |step: &Step| step.instant && step.kind == StepKind::Command;
+        // Only its source line keeps such a request from the step that is due.
+        let has_moved = |key| self.waiters.iter().any(|waiter| waiter.holds.is_none() && waiter.key == key);
+        let due = self.events.get(self.cursor).filter(|event| event.kind == Kind::Begin);
         self.has_races
             || self.saw_race
-            || expected.is_some_and(|step| {
-                let key = self.slots[step].key;
-                // Something ready may have won a `select!` against it, or its source line kept a request from it.
-                (self.run.steps[step].instant && self.run.steps[step].kind == StepKind::Command)
-                    || self.waiters.iter().any(|waiter| waiter.holds.is_none() && waiter.key == key)
-            })
+            || self.run.steps.iter().any(may_have_won)
+            || due.is_some_and(|due| has_moved(self.slots[due.step].key))
     }
 
     /// Whether the recorded steps overlapped or were dropped.

@@ -24,6 +24,7 @@ impl Schedule {
             holds: None,
             waker: None,
             born: (current_poll(), self.ages.of(request.task)),
+            has_waited: false,
             arrived: false,
             gone: false,
         });
@@ -40,7 +41,10 @@ impl Schedule {
         }
         let waiter = &self.waiters[id];
         let scope = waiter.parent.and_then(|parent| self.waiters[parent].holds);
-        let early = self.unasked.first(waiter.key.exact(scope, waiter.site)).or_else(|| {
+        let group = waiter.key.exact(scope, waiter.site);
+        let nearest = if self.policy.spare_continuations { 64 } else { 0 };
+        let spared = self.unasked.from(group, 0).take(nearest).find(|&step| !self.is_continuation(step));
+        let early = spared.or_else(|| self.unasked.first(group)).or_else(|| {
             let is_same = |&step: &usize| self.differences(&self.run.steps[step], &waiter.asked).is_empty();
             self.unasked.from(waiter.key.named(scope), 0).find(is_same)
         });
@@ -49,6 +53,20 @@ impl Schedule {
             None => _ = self.mismatch.get_or_insert(Mismatch::Unmatched(id)),
         }
         self.decide(id)
+    }
+
+    /// Whether the step came right after an answer that has yet to be given.
+    fn is_continuation(&self, step: usize) -> bool {
+        let before = self.slots[step].span.begin.and_then(|begin| self.events.get(begin.checked_sub(1)?));
+        before.is_some_and(|event| match event.kind {
+            Kind::Finish => !event.done,
+            Kind::Begin => {
+                !event.done
+                    && self.run.steps[event.step].instant
+                    && self.run.steps[event.step].kind == StepKind::Command
+            }
+            _ => false,
+        })
     }
 
     fn decide(&mut self, id: usize) -> Decision {
@@ -105,6 +123,10 @@ impl Schedule {
     pub fn poll_answer(&mut self, step: StepId, cx: &Context<'_>) -> Poll<Answer> {
         let id = step.0 as usize;
         let released = self.waiters[id].holds.filter(|&index| self.slots[index].released && self.mismatch.is_none());
+        if !std::mem::replace(&mut self.waiters[id].has_waited, true) && released.is_some() {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         let Some((index, end)) = released.and_then(|index| Some((index, self.slots[index].span.end?))) else {
             return self.park(id, cx);
         };

@@ -34,8 +34,10 @@ pub struct Schedule {
     /// which ran in one piece live does so again.
     pub(super) follow: Option<usize>,
     pub(super) offer: Option<Offer>,
-    /// The live poll whose answers need not wait for quiet, under [`Policy::eager`].
-    pub(super) eager_poll: Option<u32>,
+    /// How far ahead of the cursor requests have been woken, under an eager policy.
+    pub(super) woken_until: usize,
+    /// The live poll of the last event.
+    pub(super) last_poll: u32,
     pub(super) now: Duration,
     pub(super) progress: u64,
 
@@ -57,14 +59,28 @@ pub struct Schedule {
 
 /// How a [`Schedule`] settles what a recording leaves open. After a divergence, another policy may still match.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Policy {
     /// Source lines break no ties, because the code has moved.
-    pub ignore_sites: bool,
-    /// The answers of one live poll are all woken together.
-    pub eager: bool,
+    pub(super) ignore_sites: bool,
+    /// The answers of one live poll are woken together, and do not wait for the flow to go quiet.
+    pub(super) eager: bool,
+    /// A synchronous step that is asked for early is not one that came right after an answer.
+    pub(super) spare_continuations: bool,
     /// Before timers run, the answers that came at about the same time are made ready, so that they win.
-    pub rescue: bool,
+    pub(super) rescue: bool,
+}
+
+impl Policy {
+    /// The policy for try `number`. Number 0 is the default, and the others rotate through the alternatives.
+    pub fn number(number: u32) -> Self {
+        let is_set = |bit: u32| number >> bit & 1 == 1;
+        Self {
+            eager: is_set(0),
+            spare_continuations: is_set(1),
+            rescue: number % 3 == 2,
+            ignore_sites: number % 5 == 4,
+        }
+    }
 }
 
 /// A recorded step.
@@ -90,6 +106,8 @@ pub(super) struct Waiter {
     pub(super) waker: Option<Waker>,
     /// The replay's own poll that made it, and its task's age then.
     pub(super) born: (u32, u64),
+    /// It has been pending once, as it was live.
+    pub(super) has_waited: bool,
     /// A scope has come to its end.
     pub(super) arrived: bool,
     /// It will not be polled again.
@@ -181,7 +199,8 @@ impl Schedule {
             cursor: 0,
             follow: None,
             offer: None,
-            eager_poll: None,
+            woken_until: 0,
+            last_poll: 0,
             now: Duration::ZERO,
             progress: 0,
             slots,

@@ -1,0 +1,244 @@
+//! Plain async code interleaves on replay as it did live.
+
+use futures_util::future::join_all;
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
+use tokio::task::yield_now;
+use tokio::{join, select, try_join};
+use tower_replay::run::Outcome;
+use tower_replay::{Recorder, Replay, now, random, scope, sleep, spawn, spawn_blocking, timeout};
+
+use crate::support::{Log, RUNTIME, call, job, ms, outline, record, record_many, replay, round_trip, step};
+
+/// Each flow is recorded many times with random latencies. A strict replay compares its result too.
+macro_rules! replays_exactly {
+    ($($name:ident { $($body:tt)* })*) => {$(
+        #[test]
+        fn $name() {
+            let job = job!($($body)*);
+            for run in record_many(&Recorder::in_memory(), 60, job) {
+                if let Err(error) = replay(&run, job) {
+                    panic!("{error}\n\n{run}");
+                }
+            }
+        }
+    )*};
+}
+
+async fn branch(log: &Log<(u64, u64)>, id: u64) {
+    log.push((id, 0));
+    for _ in 0..3 {
+        let answer = call("read", id).await;
+        log.push((id, answer));
+    }
+}
+
+async fn fallible(id: u64) -> Result<u64, u64> {
+    let answer = call("try", id).await;
+    if answer.is_multiple_of(4) { Err(answer) } else { Ok(answer) }
+}
+
+async fn retry_by_hand(id: u64) -> Option<u64> {
+    for attempt in 0..4 {
+        if let Ok(answer) = fallible(id).await {
+            return Some(answer);
+        }
+        tokio::time::sleep(ms(1 << attempt)).await;
+    }
+    None
+}
+
+fn same_call() -> impl Future<Output = u64> {
+    call("same", 0)
+}
+
+replays_exactly! {
+    join_with_shared_state {
+        let log = Log::new();
+        join!(branch(&log, 1), branch(&log, 2), branch(&log, 3), async { log.push((9, 9)) });
+        log.entries()
+    }
+    join_with_a_tokio_mutex {
+        let entries = tokio::sync::Mutex::new(Vec::new());
+        let branch = async |id| for _ in 0..2 {
+            call("a", id).await;
+            let mut entries = entries.lock().await;
+            entries.push((id, call("b", id).await));
+        };
+        join!(branch(1), branch(2), branch(3));
+        entries.into_inner()
+    }
+    select_in_a_loop {
+        let mut winners = Vec::new();
+        for _ in 0..6 {
+            winners.push(select! {
+                answer = call("a", 0) => (0, answer),
+                answer = call("b", 0) => (1, answer),
+                answer = async { call("c", 0).await + call("d", 0).await } => (2, answer),
+            });
+        }
+        winners
+    }
+    select_inside_a_join {
+        let log = Log::new();
+        let branch = async |id| for _ in 0..3 {
+            let answer = select! { answer = call("a", id) => answer, answer = call("b", id) => answer };
+            log.push((id, answer));
+        };
+        join!(branch(0), branch(1));
+        log.entries()
+    }
+    select_between_scopes {
+        let mut winners = Vec::new();
+        for _ in 0..4 {
+            winners.push(select! { answer = scope("x", call("a", 0)) => (0, answer), answer = scope("y", call("a", 0)) => (1, answer) });
+        }
+        winners
+    }
+    try_join_stops_at_the_same_failure {
+        let branch = async |id| Ok::<_, u64>(fallible(id).await? + fallible(id).await?);
+        (try_join!(branch(1), branch(2), branch(3)), call("after", 0).await)
+    }
+    buffer_unordered_completes_in_the_same_order {
+        stream::iter(0..20).map(|id| call("a", id).map(move |answer| (id, answer))).buffer_unordered(4).collect::<Vec<_>>().await
+    }
+    buffer_unordered_stops_at_the_same_failure {
+        stream::iter(0..20).map(fallible).buffer_unordered(4).try_collect::<Vec<_>>().await
+    }
+    buffered_stream_whose_consumer_makes_commands {
+        stream::iter(0..8).map(|id| call("a", id)).buffered(3).then(|id| call("b", id)).collect::<Vec<_>>().await
+    }
+    identical_calls_side_by_side {
+        let branch = async || (same_call().await, same_call().await);
+        join!(branch(), branch())
+    }
+    identical_calls_in_a_select {
+        select! { answer = call("same", 0) => (0, answer), answer = call("same", 0) => (1, answer) }
+    }
+    identical_calls_from_one_line_in_a_select {
+        select! { answer = same_call() => (0, answer), answer = same_call() => (1, answer) }
+    }
+    select_against_something_ready {
+        select! { answer = call("a", 0) => answer, () = async {} => 9999 }
+    }
+    select_against_a_spinning_future {
+        select! { answer = call("a", 0) => answer, () = async { loop { yield_now().await } } => 9999 }
+    }
+    tokio_timeout_around_a_command {
+        tokio::time::timeout(ms(1), call("a", 0)).await.ok()
+    }
+    tokio_timeout_around_a_sequence {
+        let log = Log::new();
+        (tokio::time::timeout(ms(2), branch(&log, 1)).await.is_ok(), log.entries(), call("after", 0).await)
+    }
+    tokio_timeout_around_a_join {
+        let log = Log::new();
+        let all = async { join!(branch(&log, 0), branch(&log, 1), branch(&log, 2)) };
+        (tokio::time::timeout(ms(2), all).await.is_ok(), call("after", 0).await)
+    }
+    retry_loops_with_tokio_sleep {
+        join!(retry_by_hand(0), retry_by_hand(1), retry_by_hand(2))
+    }
+    concurrent_timeouts {
+        stream::iter(0..12).map(|id| timeout(ms(1), call("a", id)).map(Result::ok)).buffer_unordered(4).collect::<Vec<_>>().await
+    }
+    sleep_ordered_against_commands {
+        let log = Log::new();
+        join!(branch(&log, 1), async { sleep(ms(1)).await; log.push((7, 7)) });
+        log.entries()
+    }
+    spawned_tasks {
+        let task = || spawn(async { (same_call().await, same_call().await) });
+        let (first, second) = (task(), task());
+        (call("main", 0).await, first.await.unwrap(), second.await.unwrap())
+    }
+    select_between_spawned_tasks {
+        let (first, second) = (spawn(call("a", 0)), spawn(call("b", 0)));
+        select! { answer = first => (0, answer.unwrap()), answer = second => (1, answer.unwrap()) }
+    }
+    synchronous_steps_in_joined_branches_beside_a_task {
+        let branch = async |id| (random::<u64>(), call("a", id).await, random::<u64>(), now());
+        let task = spawn(join_all((0..4).map(|id| call("busy", id))));
+        (join!(branch(0), branch(1), branch(2)), task.await.unwrap())
+    }
+    synchronous_steps_in_buffer_unordered {
+        let draw = || random::<u64>();
+        let branch = async |id| (id, draw(), call("a", id).await, draw());
+        stream::iter(0..8).map(branch).buffer_unordered(3).collect::<Vec<_>>().await
+    }
+    blocking_work_with_synchronous_steps {
+        let work = spawn_blocking(|| (random::<u64>(), random::<u64>()));
+        (call("a", 0).await, work.await.unwrap())
+    }
+}
+
+#[test]
+fn a_task_that_outlives_the_flow_is_part_of_the_run() {
+    let job = job!(drop(spawn(async { (sleep(ms(5)).await, step("late", 1, Ok(1)).await) })));
+    let (run, _) = round_trip(job);
+    assert_eq!(outline(&run), ["0 spawn", "0/0 sleep", "0/1 late"]);
+    assert!(replay(&run, job!(drop(spawn(sleep(ms(5)))))).is_err());
+}
+
+#[test]
+fn a_task_that_panics_or_is_aborted_gives_the_same_error_on_replay() {
+    let (_, errors) = round_trip(job! {
+        let panicking = spawn(async { std::panic::resume_unwind(Box::new("no stock")) });
+        let (started, has_started) = tokio::sync::oneshot::channel();
+        let endless = spawn(async { join!(sleep(ms(60_000)), async { started.send(()) }).0 });
+        has_started.await.unwrap();
+        endless.abort();
+        [panicking.await, endless.await].map(|result| result.unwrap_err().to_string())
+    });
+    assert_eq!(errors.unwrap(), ["the task panicked: no stock", "the task was aborted"]);
+}
+
+#[test]
+fn a_job_that_its_caller_dropped_stops_at_the_same_place() {
+    let reached = Log::new();
+    let job = job! { [reached]
+        reached.push(step("first", 0, Ok(1)).await?);
+        tower_replay::command("endless").run_infallible(std::future::pending::<()>).await;
+        reached.push(2)
+    };
+    let recorder = Recorder::in_memory();
+    let run = RUNTIME.block_on(async {
+        let mut running = Box::pin(recorder.run("job", (), |()| job()));
+        while reached.entries().is_empty() {
+            assert!(futures_util::poll!(&mut running).is_pending());
+        }
+        drop(running);
+        recorder.runs().await.unwrap().remove(0)
+    });
+    assert_eq!(run.outcome, Outcome::Cancelled);
+    assert_eq!(Replay::of(&run).job(move |()| job()).unwrap().outcome(), Outcome::Cancelled);
+    assert_eq!(reached.entries(), [1, 1]);
+}
+
+#[test]
+fn changes_that_no_recording_can_refute_pass_with_a_note() {
+    let run = record(job!(step("a", 0, Ok(1)).await? + step("b", 0, Ok(2)).await?));
+    let notes = |replayed: tower_replay::Replayed<_>| replayed.notes().to_vec();
+
+    let dropped_at_once = job! {
+        call("new", 0).now_or_never();
+        step("a", 0, Ok(1)).await? + step("b", 0, Ok(2)).await?
+    };
+    let replayed = Replay::of(&run).job(move |()| dropped_at_once()).unwrap();
+    assert_eq!(notes(replayed), [r#"`new {"id":0}` was asked for and dropped at once, with no step for it"#]);
+
+    let joined = job!(try_join!(step("a", 0, Ok(1)), step("b", 0, Ok(2))).map(|(a, b)| a + b)?);
+    let replayed = Replay::of(&run).job(move |()| joined()).unwrap();
+    assert_eq!(notes(replayed), [r#"`b {"id":0}` now runs beside `a {"id":0}`, and was recorded after it"#]);
+}
+
+#[test]
+fn identical_commands_whose_lines_have_moved_onto_each_other_still_replay() {
+    let job = job! {
+        let first = step("same", 0, Ok(1)).await?;
+        let other = step("same", 0, Ok(2)).await?;
+        (first, other)
+    };
+    let mut run = record(job);
+    run.steps.iter_mut().for_each(|step| step.site.line -= 1);
+    assert_eq!(replay(&run, job).unwrap(), Ok((1, 2)));
+}

@@ -1,0 +1,53 @@
+use serde::{Deserialize, Serialize};
+use tower_replay::{ContextValue, Fault, Recorder, Replay, context, spawn, with_context};
+
+use crate::support::{RUNTIME, job, record, replay, round_trip};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Tenant(u32);
+
+impl ContextValue for Tenant {
+    const NAME: &str = "tenant";
+}
+
+fn tenant() -> Option<u32> {
+    context::<Tenant>().map(|tenant| tenant.0)
+}
+
+async fn read((): ()) -> Result<Option<u32>, Fault> {
+    Ok(spawn(async { tenant() }).await.unwrap())
+}
+
+#[tokio::test]
+async fn it_works_with_no_run() {
+    assert_eq!(with_context(Tenant(1), read(())).await, Ok(Some(1)));
+    assert_eq!(tenant(), None);
+}
+
+#[test]
+fn a_value_set_around_the_run_is_restored_and_can_be_replaced() {
+    let recorder = Recorder::in_memory();
+    let run = RUNTIME.block_on(async {
+        with_context(Tenant(1), recorder.run("job", (), read)).await.unwrap();
+        recorder.runs().await.unwrap().remove(0)
+    });
+    assert_eq!(Replay::of(&run).job(read).unwrap().into_output(), Ok(Some(1)));
+    assert_eq!(Replay::of(&run).context(Tenant(2)).after_change().job(read).unwrap().into_output(), Ok(Some(2)));
+}
+
+#[test]
+fn a_value_set_inside_the_run_is_restored_whatever_sets_it_now() {
+    let run = record(job!(with_context(Tenant(1), async { tenant() }).await));
+    assert_eq!(replay(&run, job!(tenant())).unwrap(), Ok(Some(1)));
+    let replayed = Replay::of(&run).job(|()| with_context(Tenant(5), async { Ok::<_, Fault>(tenant()) })).unwrap();
+    assert_eq!((replayed.output(), replayed.notes().len()), (&Ok(Some(1)), 1));
+}
+
+#[test]
+fn values_that_vary_or_are_unset_stay_so() {
+    let (_, output) = round_trip(job! {
+        let nested = async { (tenant(), with_context(Tenant(2), async { tenant() }).await, tenant()) };
+        (tenant(), with_context(Tenant(1), nested).await, tenant())
+    });
+    assert_eq!(output, Ok((None, (Some(1), Some(2), Some(1)), None)));
+}

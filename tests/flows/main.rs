@@ -1,0 +1,15 @@
+//! Recording and replaying flows, through jobs.
+
+mod commands;
+mod concurrency;
+mod context;
+mod hooks;
+mod limits;
+mod parallel;
+mod random_flows;
+mod reports;
+mod resources;
+mod retry;
+mod runtime;
+mod support;
+mod without_mocks;
