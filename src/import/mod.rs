@@ -33,3 +33,4 @@ pub use self::contents::Contents;
 pub use self::error::{LoadError, LoadErrorKind};
 pub use self::loader::Loader;
 pub use self::runs::Runs;
+pub use crate::spans::search_attributes;

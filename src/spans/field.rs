@@ -102,3 +102,21 @@ impl Slot {
         Field::ALL.iter().find(|field| field.key() == key).map(|&field| Self { field, piece })
     }
 }
+
+/// The attributes to search a backend for, to find runs of this flow that ended this way. `None` stands for any.
+///
+/// ```
+/// use tower_replay::import::search_attributes;
+/// use tower_replay::run::Outcome;
+///
+/// assert_eq!(search_attributes(None, Some(Outcome::Panic)), [("replay.outcome", "panic".to_owned())]);
+/// ```
+#[cfg(feature = "import")]
+pub fn search_attributes(flow: Option<&str>, outcome: Option<crate::run::Outcome>) -> Vec<(&'static str, String)> {
+    let flow = flow.map(|flow| (Field::Flow.key(), flow.to_owned()));
+    let outcome = outcome.map(|outcome| (Field::Outcome.key(), outcome.to_string()));
+    match (flow, outcome) {
+        (None, None) => vec![(Field::Format.key(), super::FORMAT.to_string())],
+        (flow, outcome) => flow.into_iter().chain(outcome).collect(),
+    }
+}

@@ -20,6 +20,8 @@ mod stored;
 mod tests;
 mod writer;
 
+#[cfg(feature = "import")]
+pub use self::field::search_attributes;
 pub(crate) use self::writer::Writer;
 #[cfg(feature = "import")]
 pub(crate) use self::{
