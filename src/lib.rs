@@ -16,11 +16,12 @@ mod schedule;
 mod spans;
 
 pub use crate::export::{Dropped, ExportError, SetupError, Stats};
+pub use crate::flow::pipeline;
+pub use crate::flow::{CancelHandle, Saga, SagaError, UndoError, saga, undoable};
 pub use crate::flow::{
     Command, ContextValue, Elapsed, JoinError, JoinHandle, Parallel, Resource, Retry, capture, command, context,
     idempotency_key, now, parallel, random, resource, scope, sleep, spawn, spawn_blocking, timeout, uuid, with_context,
 };
-pub use crate::flow::{CancelHandle, Saga, SagaError, UndoError, saga, undoable};
 #[cfg(feature = "import")]
 pub use crate::import::{LoadError, Runs};
 #[cfg(feature = "macros")]
@@ -40,7 +41,7 @@ pub mod marker {
 
 /// Watching runs and steps, and vetoing commands.
 pub mod hook {
-    pub use crate::record::{Hook, Hooks, RunInfo, StepInfo, StepOutcome, Summary};
+    pub use crate::record::{Hook, Hooks, RunInfo, StageReport, StepInfo, StepOutcome, Summary};
 }
 
 /// The seam between flow code and whatever runs it, for writing a [`Driver`](driver::Driver) of your own.

@@ -43,7 +43,13 @@ impl Branch {
 
     /// Whether its own gate is closed and it has nothing left to finish.
     pub(crate) fn has_stopped(&self) -> bool {
-        self.gate.is_closed() && self.in_flight.load(Relaxed) == 0
+        self.gate.is_closed() && !self.is_held()
+    }
+
+    /// Whether it has something left to finish.
+    #[inline]
+    pub(crate) fn is_held(&self) -> bool {
+        self.in_flight.load(Relaxed) > 0
     }
 
     /// Keeps the branch, and those around it, from being dropped by their parallels.

@@ -98,6 +98,12 @@ impl<F, Fut, Out, Fm: Form<Out>> Call<F, Fut, Out, Fm> {
         Poll::Ready(())
     }
 
+    /// The step's own future, while it runs.
+    #[inline]
+    pub(crate) fn future(self: Pin<&mut Self>) -> Option<Pin<&mut Fut>> {
+        self.project().future.as_pin_mut()
+    }
+
     pub(crate) fn progress(&self) -> &Progress {
         &self.progress
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use opentelemetry::trace::SpanContext;
 
-use crate::run::{Answer, Marks, Name, Place, Probe, StepKind, Value, ValueError};
+use crate::run::{Answer, Marks, Name, Place, Probe, RunId, StepKind, TraceId, Value, ValueError};
 
 /// What flow code talks to: it decides whether each step runs, and hears how it ended.
 ///
@@ -90,6 +90,14 @@ pub trait Driver: Send + Sync + 'static {
     /// An undo has failed, so the run leaves something half done.
     fn undo_failed(&self) {}
 
+    /// A [stage](Role::Stage) is about to end well, and passes on this many items.
+    fn emitted(&self, _step: StepId, _items: usize) {}
+
+    /// The recorded run, for the runs that are [linked](crate::Recorder::run_linked) to it.
+    fn run_id(&self) -> Option<(TraceId, RunId)> {
+        None
+    }
+
     /// The size in bytes past which an argument or an output is [omitted](Value::omitted).
     fn value_limit(&self) -> usize {
         usize::MAX
@@ -156,6 +164,8 @@ pub enum Role {
     Wait(Duration),
     /// It waits, beside a saga's body, until the saga is cancelled. Answering it cancels the saga.
     Cancellation,
+    /// It holds the flow code of a pipeline's stage, at work on this many items.
+    Stage(usize),
     /// Nothing that the outside can see: it draws a random value, or holds flow code.
     Harmless,
 }

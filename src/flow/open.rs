@@ -36,7 +36,7 @@ impl Open {
         let (mut frame, place) = Frame::current(|outer| {
             let next = || Place { position: Some(outer.take_position()), suffix: Suffix::None };
             let place = spec.place.unwrap_or_else(next);
-            let key = outer.detail.then(|| derive_key(outer.key(), place.position.map_or(u128::MAX, u128::from)));
+            let key = outer.detail.then(|| derive_key(outer.key(), distinction(place)));
             (Frame { next: 0, key, ..outer.clone() }, place)
         });
         let (mut decision, mut span) = (Decision::Live, None);
@@ -179,6 +179,12 @@ impl Drop for Open {
             (_, Some((driver, step))) => driver.dropped(step),
         }
     }
+}
+
+/// What sets a step's key apart from its siblings'. Attempts share a key, and branches do not.
+fn distinction(place: Place) -> u128 {
+    let branch = if let Suffix::Branch(number) = place.suffix { u128::from(number) + 1 } else { 0 };
+    branch << 64 | place.position.map_or(u64::MAX.into(), u128::from)
 }
 
 /// Makes a step that is not awaited.

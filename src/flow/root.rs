@@ -10,6 +10,7 @@ use pin_project_lite::pin_project;
 
 use super::driver::Driver;
 use super::frame::{Ambient, Frame, as_poll};
+use crate::run::{RunId, TraceId};
 
 /// The top of a run. Whatever polls or drops the run's own code does so inside [`Root::enter`].
 pub(crate) struct Root {
@@ -35,6 +36,11 @@ impl Root {
 /// Whether the caller is part of a run's flow, or anywhere under a test's driver. Neither starts a run of its own.
 pub(crate) fn is_driven() -> bool {
     Frame::current(|frame| frame.driver.as_ref().is_some_and(|driver| !frame.detail || driver.is_replay()))
+}
+
+/// The recorded run that the caller is in.
+pub(crate) fn current_run() -> Option<(TraceId, RunId)> {
+    Frame::current(|frame| frame.driver.clone())?.run_id()
 }
 
 /// Whether the caller is under a test's driver.

@@ -40,6 +40,12 @@ pub trait Hook: Send + Sync + 'static {
     /// A step has finished or was dropped.
     fn step_ended(&self, _step: &StepInfo, _outcome: StepOutcome<'_>, _duration: Duration) {}
 
+    /// A [pipeline](crate::pipeline)'s stage has begun on one item, or on a batch.
+    fn stage_started(&self, _stage: &StepInfo, _items_in: usize) {}
+
+    /// A stage is done with one item or batch.
+    fn stage_ended(&self, _stage: &StepInfo, _report: &StageReport<'_>) {}
+
     /// Returns a fault to stop a command from running. The flow gets it as the command's error, and does not retry.
     ///
     /// This is asked only of commands that can fail. A replay repeats the veto that was recorded.
@@ -63,6 +69,14 @@ impl<H: Hook + ?Sized> Hook for Arc<H> {
 
     fn step_ended(&self, step: &StepInfo, outcome: StepOutcome<'_>, duration: Duration) {
         (**self).step_ended(step, outcome, duration);
+    }
+
+    fn stage_started(&self, stage: &StepInfo, items_in: usize) {
+        (**self).stage_started(stage, items_in);
+    }
+
+    fn stage_ended(&self, stage: &StepInfo, report: &StageReport<'_>) {
+        (**self).stage_ended(stage, report);
     }
 
     fn veto(&self, step: &StepInfo) -> Option<Fault> {
@@ -122,6 +136,20 @@ pub enum StepOutcome<'a> {
     Panicked,
     /// It was dropped first.
     Dropped,
+}
+
+/// What a pipeline's stage did with one item or batch.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct StageReport<'a> {
+    /// How many items it was given.
+    pub items_in: usize,
+    /// How many it passed on: none unless it ended well.
+    pub items_out: usize,
+    /// How long it worked on them, not counting their wait for its limit or for a batch to fill.
+    pub duration: Duration,
+    /// How it ended.
+    pub outcome: StepOutcome<'a>,
 }
 
 /// How a run ended, for hooks and for the keep rule.

@@ -8,9 +8,9 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::hook::{Hooks, RunInfo, StepInfo, StepOutcome};
-use crate::flow::{Begun, Decision, Driver, Encoded, Ending, Request, StepId};
-use crate::run::{Answer, Path, StepKind, Value, ValueError};
+use super::hook::{Hooks, RunInfo, StageReport, StepInfo, StepOutcome};
+use crate::flow::{Begun, Decision, Driver, Encoded, Ending, Request, Role, StepId};
+use crate::run::{Answer, Path, RunId, StepKind, TraceId, Value, ValueError};
 
 /// `driver`, with its steps shown to `hooks`.
 pub(crate) fn hooked(driver: Arc<dyn Driver>, hooks: &Hooks, run: Arc<RunInfo>) -> Arc<dyn Driver> {
@@ -30,6 +30,9 @@ struct Open {
     can_veto: bool,
     /// `None` until the driver lets it begin.
     started: Option<Instant>,
+    /// Set if it is a pipeline's stage.
+    items_in: Option<usize>,
+    items_out: usize,
 }
 
 impl Hooked {
@@ -39,10 +42,13 @@ impl Hooked {
         }
         let start = |open: &mut Open| {
             open.started = Some(Instant::now());
-            (open.info.clone(), open.can_veto)
+            (open.info.clone(), open.can_veto, open.items_in)
         };
-        let Some((info, can_veto)) = self.open.lock().get_mut(&step).map(start) else { return decision };
+        let Some((info, can_veto, items_in)) = self.open.lock().get_mut(&step).map(start) else { return decision };
         self.hooks.each(|hook| hook.step_started(&info));
+        if let Some(items_in) = items_in {
+            self.hooks.each(|hook| hook.stage_started(&info, items_in));
+        }
         let runs = can_veto && matches!(decision, Decision::Live);
         if let Some(fault) = runs.then(|| self.hooks.first(|hook| hook.veto(&info))).flatten() {
             _ = self.end(step, Ending::Other(Answer::Veto(fault.clone())), true);
@@ -56,8 +62,12 @@ impl Hooked {
 
     fn ended(&self, step: StepId, outcome: StepOutcome<'_>) {
         let open = self.open.lock().remove(&step);
-        if let Some(Open { info, started: Some(started), .. }) = open {
+        if let Some(Open { info, started: Some(started), items_in, items_out, .. }) = open {
             let duration = started.elapsed();
+            if let Some(items_in) = items_in {
+                let report = StageReport { items_in, items_out, duration, outcome };
+                self.hooks.each(|hook| hook.stage_ended(&info, &report));
+            }
             self.hooks.each(|hook| hook.step_ended(&info, outcome, duration));
         }
     }
@@ -91,7 +101,8 @@ impl Driver for Hooked {
             args: request.args_value(),
             metadata: request.metadata.to_vec(),
         });
-        open.insert(begun.step, Open { info, can_veto: request.fallible, started: None });
+        let items_in = if let Role::Stage(items) = request.role { Some(items) } else { None };
+        open.insert(begun.step, Open { info, can_veto: request.fallible, started: None, items_in, items_out: 0 });
         drop(open);
         Begun { decision: self.decided(begun.step, begun.decision), ..begun }
     }
@@ -159,6 +170,15 @@ impl Driver for Hooked {
 
     fn undo_failed(&self) {
         self.inner.undo_failed();
+    }
+
+    fn emitted(&self, step: StepId, items: usize) {
+        self.open.lock().entry(step).and_modify(|open| open.items_out = items);
+        self.inner.emitted(step, items);
+    }
+
+    fn run_id(&self) -> Option<(TraceId, RunId)> {
+        self.inner.run_id()
     }
 
     fn value_limit(&self) -> usize {

@@ -5,9 +5,9 @@ use serde::de::DeserializeOwned;
 
 use super::recorder::Recorder;
 use super::recording::{Recorded, Recording, Side, Start};
-use crate::flow::with_scratch;
+use crate::flow::{command, current_run, with_scratch};
 use crate::run::value::encode_or_omit;
-use crate::run::{Input, Name, Outcome, Output, Probe, Run, StoredError, Value};
+use crate::run::{Input, Name, Outcome, Output, Probe, Run, RunId, StoredError, TraceId, Value};
 
 impl Recorder {
     /// Runs `flow` on `input` as a recorded run, and gives its result untouched. An `Err` makes the run a failure.
@@ -41,30 +41,82 @@ impl Recorder {
         F: FnOnce(I) -> Fut,
         Fut: Future<Output = Result<T, E>>,
     {
+        self.clone().job(name.into(), None, input, flow)
+    }
+
+    /// Runs `flow` on `input` as a run of its own, in a trace of its own, [linked](Run::link) to the current run.
+    ///
+    /// To the current run it is one command, so that run replays without it. It is recorded even when the current run
+    /// is past its limits, and replays alone with `Replay::job`. Use it for each item or batch of a long
+    /// [pipeline](crate::pipeline).
+    ///
+    /// ```
+    /// use tower_replay::pipeline::Pipeline;
+    /// use tower_replay::{Fault, Recorder, Replay, command};
+    ///
+    /// async fn remind(user: u64) -> Result<(), Fault> {
+    ///     command("send_reminder").arg("user", &user).run(|| async { Ok(()) }).await
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let recorder = Recorder::in_memory();
+    /// let remind_all = |users| Pipeline::iter(users).stage("user", |id| recorder.run_linked("remind", id, remind)).run();
+    /// recorder.run("remind_all", vec![7, 8, 9], remind_all).await?;
+    ///
+    /// for run in recorder.runs().await?.iter().filter(|run| run.link.is_some()) {
+    ///     Replay::of(run).job(remind)?;
+    /// }
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    #[must_use = "futures do nothing unless awaited"]
+    pub fn run_linked<N, I, T, E, F, Fut>(
+        &self,
+        name: N,
+        input: I,
+        flow: F,
+    ) -> impl Future<Output = Result<T, E>> + use<N, I, T, E, F, Fut>
+    where
+        N: Into<Name>,
+        I: Serialize + DeserializeOwned,
+        T: Serialize + DeserializeOwned,
+        E: StoredError,
+        F: FnOnce(I) -> Fut,
+        Fut: Future<Output = Result<T, E>>,
+    {
         let (recorder, name) = (self.clone(), name.into());
-        async move {
-            let recording = recorder.start(Start {
-                flow: &|| name.clone(),
-                name_is_cheap: true,
-                remote_parent: &|| None,
-                link: None,
-                describe,
-                input_probe: Some(Probe::of::<I>()),
-            });
-            if let Some(recording) = &recording {
-                store(recording, Side::Input, &input);
-            }
-            let (result, recording) = Recorded::new(async move { flow(input).await }, recording).await;
-            match (recording, &result) {
-                (Some(recording), Ok(output)) => {
-                    store(&recording, Side::Output, output);
-                    recording.conclude(Outcome::Ok, None);
-                }
-                (Some(recording), Err(error)) => recording.fail(Outcome::Failure, Output::Fault(error.to_fault())),
-                (None, _) => {}
-            }
-            result
+        command(name.clone()).arg("input", &input).run(move || recorder.job(name, current_run(), input, flow))
+    }
+
+    async fn job<I, T, E, F, Fut>(self, name: Name, link: Option<(TraceId, RunId)>, input: I, flow: F) -> Result<T, E>
+    where
+        I: Serialize + DeserializeOwned,
+        T: Serialize,
+        E: StoredError,
+        F: FnOnce(I) -> Fut,
+        Fut: Future<Output = Result<T, E>>,
+    {
+        let recording = self.start(Start {
+            flow: &|| name.clone(),
+            name_is_cheap: true,
+            remote_parent: &|| None,
+            link,
+            describe,
+            input_probe: Some(Probe::of::<I>()),
+        });
+        if let Some(recording) = &recording {
+            store(recording, Side::Input, &input);
         }
+        let (result, recording) = Recorded::new(async move { flow(input).await }, recording).await;
+        match (recording, &result) {
+            (Some(recording), Ok(output)) => {
+                store(&recording, Side::Output, output);
+                recording.conclude(Outcome::Ok, None);
+            }
+            (Some(recording), Err(error)) => recording.fail(Outcome::Failure, Output::Fault(error.to_fault())),
+            (None, _) => {}
+        }
+        result
     }
 }
 

@@ -16,7 +16,7 @@ use super::shared::Shared;
 use super::tape::Tape;
 use crate::export::Discard;
 use crate::flow::{Begun, Decision, Driver, Encoded, Ending, Request, StepId};
-use crate::run::{Answer, RunId, Value};
+use crate::run::{Answer, RunId, TraceId, Value};
 
 pub(super) struct Live {
     pub(super) shared: Arc<Shared>,
@@ -148,6 +148,11 @@ impl Driver for Live {
 
     fn undo_failed(&self) {
         self.write(|tape, _| tape.undo_failed = true);
+    }
+
+    fn run_id(&self) -> Option<(TraceId, RunId)> {
+        let trace_id = TraceId(u128::from_be_bytes(self.span.trace_id().to_bytes()));
+        Some((trace_id, RunId(u64::from_be_bytes(self.span.span_id().to_bytes()))))
     }
 
     fn value_limit(&self) -> usize {

@@ -14,7 +14,7 @@ mod shared;
 mod tape;
 
 pub use self::builder::RecorderBuilder;
-pub use self::hook::{Hook, Hooks, RunInfo, StepInfo, StepOutcome, Summary};
+pub use self::hook::{Hook, Hooks, RunInfo, StageReport, StepInfo, StepOutcome, Summary};
 #[cfg(feature = "replay")]
 pub(crate) use self::hooked::hooked;
 pub use self::limits::Limits;

@@ -51,7 +51,8 @@ impl Recording {
         if is_driven() || (shared.disabled && hooks.is_empty()) {
             return None;
         }
-        let parent = current_span().or_else(start.remote_parent);
+        // A linked run is one of very many, which no backend could show as one trace.
+        let parent = if start.link.is_some() { None } else { current_span().or_else(start.remote_parent) };
         let (fresh_trace, id): (u128, u64) = rand::random();
         let trace_id =
             parent.as_ref().map_or(fresh_trace.max(1), |span| u128::from_be_bytes(span.trace_id().to_bytes()));

@@ -11,6 +11,7 @@ use std::fmt;
 /// | `1w0` | The wait after the first attempt |
 /// | `1rf` | The fallback |
 /// | `2p3` | Branch 3 of the parallel at position 2 |
+/// | `3/1p8` | Item or batch 8 in stage 1 of the pipeline at position 3, and `3/1w8` that batch's timeout |
 /// | `4j` | The wait for the task at position 4 |
 /// | `5u` | The task that undoes the saga at position 5, and `5u/0` the first undo |
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

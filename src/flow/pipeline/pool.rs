@@ -1,0 +1,111 @@
+//! The futures that one stage is running.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use futures_util::StreamExt;
+use futures_util::future::Either;
+use futures_util::stream::FuturesUnordered;
+use pin_project_lite::pin_project;
+
+use super::control::{Control, within};
+use super::stage::Stage;
+use crate::flow::branch::Branch;
+use crate::flow::call::Scoped;
+use crate::flow::form::TryScope;
+
+pub(super) struct Pool<B, Out, E> {
+    pub(super) stage: Stage,
+    jobs: FuturesUnordered<Job<B, Result<Out, E>>>,
+    running: usize,
+    /// How many jobs it has started.
+    pub(super) started: u64,
+    /// The branches of finished jobs, to use again.
+    spare: Vec<Arc<Branch>>,
+    /// The last round in which all of its jobs were pending.
+    quiet_round: u64,
+}
+
+impl<B: Future<Output = Result<Out, E>>, Out, E> Pool<B, Out, E> {
+    pub(super) fn new(stage: Stage) -> Self {
+        Self { stage, jobs: FuturesUnordered::new(), running: 0, started: 0, spare: Vec::new(), quiet_round: 0 }
+    }
+
+    #[inline]
+    pub(super) fn has_room(&self) -> bool {
+        self.running < self.stage.limit
+    }
+
+    /// Adds the work on `items` items, the first of which has the number `first`.
+    #[inline]
+    pub(super) fn start(&mut self, control: &mut Control<E>, first: u64, items: usize, body: B) {
+        let body = if control.has_scopes { Either::Right(self.scoped(items, body)) } else { Either::Left(body) };
+        let branch = Some(self.spare.pop().unwrap_or_else(|| control.branch()));
+        self.jobs.push(Job { body: Some(body), branch, first });
+        self.quiet_round = 0;
+        self.started += 1;
+        self.running += 1;
+        control.running += 1;
+    }
+
+    #[inline(never)]
+    fn scoped(&self, items: usize, body: B) -> Pin<Box<Scoped<B, Result<Out, E>, TryScope>>> {
+        Box::pin(Scoped::scoped(self.stage.scope(self.started, items), body))
+    }
+
+    /// Ready when one job is over: with the number of its first item and its output, unless it failed or was stopped.
+    #[inline]
+    pub(super) fn poll_next(&mut self, cx: &mut Context<'_>, control: &mut Control<E>) -> Poll<Option<(u64, Out)>> {
+        if self.running == 0 || self.quiet_round == control.round {
+            return Poll::Pending;
+        }
+        self.quiet_round = control.round;
+        let (first, result, branch) = ready!(self.jobs.poll_next_unpin(cx)).expect("a job is running");
+        self.quiet_round = 0;
+        self.running -= 1;
+        control.running -= 1;
+        self.spare.extend(branch.filter(|branch| !branch.is_held()));
+        Poll::Ready(result.and_then(|result| result.map_err(|error| control.fail(error)).ok()).map(|out| (first, out)))
+    }
+
+    pub(super) fn stop(&mut self, control: &mut Control<E>) {
+        let stopped = Pin::new(&mut self.jobs).iter_pin_mut().filter_map(Job::drop_if_stopped).count();
+        self.running -= stopped;
+        control.running -= stopped;
+    }
+}
+
+pin_project! {
+    struct Job<B, R> {
+        // The scope is boxed so that it takes no room where there is none.
+        #[pin]
+        body: Option<Either<B, Pin<Box<Scoped<B, R, TryScope>>>>>,
+        branch: Option<Arc<Branch>>,
+        first: u64,
+    }
+}
+
+impl<B, R> Job<B, R> {
+    #[inline]
+    fn drop_if_stopped(self: Pin<&mut Self>) -> Option<()> {
+        let mut this = self.project();
+        this.branch.as_deref().is_some_and(Branch::has_stopped).then(|| this.body.set(None))
+    }
+}
+
+impl<B: Future<Output = Result<Out, E>>, Out, E> Future for Job<B, Result<Out, E>> {
+    type Output = (u64, Option<Result<Out, E>>, Option<Arc<Branch>>);
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.as_mut().project();
+        // One that was dropped when the gate closed has been counted already.
+        let Some(body) = this.body.as_pin_mut() else { return Poll::Pending };
+        let first = *this.first;
+        match within(this.branch, || body.poll(cx)) {
+            Poll::Ready(result) => Poll::Ready((first, Some(result), this.branch.take())),
+            Poll::Pending => self.drop_if_stopped().map_or(Poll::Pending, |()| Poll::Ready((first, None, None))),
+        }
+    }
+}
