@@ -2,7 +2,7 @@
 
 mod export;
 mod flow;
-mod http;
+pub mod http;
 #[cfg(feature = "import")]
 pub mod import;
 #[cfg(feature = "macros")]
@@ -22,6 +22,7 @@ pub use crate::flow::{
     Command, ContextValue, Elapsed, JoinError, JoinHandle, Parallel, Resource, Retry, capture, command, context,
     idempotency_key, now, parallel, random, resource, scope, sleep, spawn, spawn_blocking, timeout, uuid, with_context,
 };
+pub use crate::http::RecordLayer;
 #[cfg(feature = "import")]
 pub use crate::import::{LoadError, Runs};
 #[cfg(feature = "macros")]

@@ -72,6 +72,11 @@ impl<T: Into<Run> + Send + 'static> Queue<T> {
         self.backlog.reserve(bytes)
     }
 
+    /// Gives back bytes that an open run no longer needs.
+    pub(crate) fn release(&self, bytes: usize) {
+        self.backlog.release(bytes);
+    }
+
     /// Closes an open run and queues it. A `failed` run is never evicted.
     pub(crate) fn submit(&self, run: T, reserved_bytes: usize, failed: bool) {
         // A line that grows by doubling has up to two slots for each run.

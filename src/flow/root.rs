@@ -27,6 +27,16 @@ impl Root {
         Self { driver, ambient: Ambient::new(frame, span) }
     }
 
+    /// Takes on the context values that are set around this call, if they were not set when the run began.
+    #[inline]
+    pub(crate) fn inherit_values(&mut self) {
+        let held = &mut self.ambient.frame.values;
+        if let Some(values) = Frame::current(|outer| outer.values.supersede(held).then(|| outer.values.clone())) {
+            values.announce_all(&*self.driver);
+            *held = values;
+        }
+    }
+
     #[inline]
     pub(crate) fn enter<R>(&mut self, body: impl FnOnce() -> R) -> R {
         as_poll(Some(&*self.driver), || self.ambient.enter(body))

@@ -57,6 +57,12 @@ impl Values {
         Self(Some(Arc::new(Node { outer: self.clone(), value })))
     }
 
+    /// Whether these hold a value and are not the very same as `earlier`.
+    #[inline]
+    pub(crate) fn supersede(&self, earlier: &Self) -> bool {
+        self.0.as_ref().is_some_and(|node| !earlier.0.as_ref().is_some_and(|earlier| Arc::ptr_eq(node, earlier)))
+    }
+
     pub(crate) fn get<T: ContextValue>(&self) -> Option<&T> {
         self.iter().find_map(|value| (value as &dyn Any).downcast_ref())
     }

@@ -1,4 +1,33 @@
-//! What ties runs to HTTP services.
+//! Records the requests of any tower HTTP service: axum, tonic, or plain hyper.
+//!
+//! ```
+//! use axum::{Router, routing::get};
+//! use tower_replay::Recorder;
+//!
+//! let recorder = Recorder::in_memory();
+//! let app: Router = Router::new().route("/", get(|| async { "Hello" })).layer(recorder.layer());
+//! ```
+//!
+//! Each request becomes one run. It begins when the service is called, and ends when the response body is finished
+//! or dropped and the run's spawned tasks are done. The layer reads nothing itself: it copies what passes by.
 
+mod copier;
 #[cfg(feature = "axum")]
 mod fault;
+mod future;
+mod layer;
+mod outcome;
+mod request_body;
+mod response_body;
+mod service;
+mod transcript;
+
+pub use self::future::ResponseFuture;
+pub use self::layer::RecordLayer;
+#[cfg(feature = "replay")]
+pub(crate) use self::outcome::{fault_of, is_grpc_failure, is_server_error};
+pub use self::request_body::RequestBody;
+pub use self::response_body::ResponseBody;
+pub use self::service::Record;
+#[cfg(feature = "replay")]
+pub(crate) use self::transcript::{REQUEST_HEAD, RESPONSE_HEAD};

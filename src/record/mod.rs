@@ -19,3 +19,4 @@ pub use self::hook::{Hook, Hooks, RunInfo, StageReport, StepInfo, StepOutcome, S
 pub(crate) use self::hooked::hooked;
 pub use self::limits::Limits;
 pub use self::recorder::Recorder;
+pub(crate) use self::recording::{Recorded, Recording, Side, Start, Tap};

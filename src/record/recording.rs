@@ -168,6 +168,11 @@ impl Tap {
     pub(crate) fn write(&self, side: Side, bytes: usize, write: impl FnOnce(&mut Vec<u8>, Result<(), String>)) {
         write_side(&self.0, side, bytes, write);
     }
+
+    /// Gives the memory budget back what a write has freed.
+    pub(crate) fn trim(&self) {
+        self.0.write(|tape, shared| tape.trim(shared));
+    }
 }
 
 #[inline]
@@ -210,6 +215,14 @@ impl<F> Recorded<F> {
     /// With no recording, the future is simply polled.
     pub(crate) fn new(flow: F, recording: Option<Recording>) -> Self {
         Self { flow: Some(flow), recording }
+    }
+
+    /// Adds the context values that were set around the future after the run began. Call it before the first poll.
+    #[inline]
+    pub(crate) fn inherit_values(self: Pin<&mut Self>) {
+        if let Some(recording) = self.project().recording {
+            recording.root.inherit_values();
+        }
     }
 }
 

@@ -67,6 +67,13 @@ impl Tape {
         Ok(())
     }
 
+    /// Gives the budget back what the run has freed.
+    pub(super) fn trim(&mut self, shared: &Shared) {
+        let spare = self.reserved.saturating_sub(self.buffer.footprint().max(CHUNK));
+        shared.queue.release(spare);
+        self.reserved -= spare;
+    }
+
     /// Whether steps are still recorded, with room for `bytes` more.
     #[inline]
     pub(super) fn admit(&mut self, shared: &Shared, bytes: usize) -> bool {

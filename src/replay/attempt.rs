@@ -163,10 +163,11 @@ fn play<T: 'static>(
         let Err(payload) = result else { return };
         let message = panic_message(&*payload);
         network_use(&message).into_iter().for_each(|divergence| watched.fail(divergence));
-        ending.replace(Ending { value: None, output: Output::Panic(message), outcome: Outcome::Panic });
+        ending.replace(Ending { output: Output::Panic(message), outcome: Outcome::Panic, ..Ending::default() });
     });
-    let mut player =
-        Player { runtime, stage, tasks: Tasks::new(), started, duration: run.duration, margin: tactics.margin };
+    let is_behind = &|| slot.borrow().is_behind;
+    let (duration, margin) = (run.duration, tactics.margin);
+    let mut player = Player { runtime, stage, tasks: Tasks::new(), started, duration, margin, is_behind };
     let stop = player.play(flow.boxed_local());
     if stop == Stop::Ended {
         // Lets tasks that were started with `tokio::spawn` and forgotten show what they would do.

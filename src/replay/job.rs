@@ -68,5 +68,5 @@ fn ending<T: Serialize, E: StoredError>(result: Result<T, E>) -> Ending<Result<T
         }
         Err(error) => (Output::Fault(error.to_fault()), Outcome::Failure),
     };
-    Ending { value: Some(result), output, outcome }
+    Ending { value: Some(result), output, outcome, ..Ending::default() }
 }

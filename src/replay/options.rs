@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::lineup::Amendments;
+use super::service::Edits;
 use super::watchdog::PATIENCE;
 use crate::record::Hooks;
 use crate::run::{Name, Run, Value};
@@ -15,6 +16,7 @@ pub struct Options {
     pub(super) unordered: Vec<String>,
     pub(super) outside: Vec<Name>,
     pub(super) context: Vec<(&'static str, Value)>,
+    pub(super) edits: Edits,
     pub(super) hooks: Hooks,
     pub(super) build: Option<String>,
     pub(super) narrate: bool,
@@ -29,6 +31,7 @@ impl Options {
             unordered: Vec::new(),
             outside: Vec::new(),
             context: Vec::new(),
+            edits: Edits::default(),
             hooks: Hooks::new(),
             build: None,
             narrate: false,

@@ -44,6 +44,13 @@ pub(super) fn release_thread() {
     adopt_thread(None);
 }
 
+/// Ends the replay that this thread belongs to.
+pub(super) fn diverge(divergence: Divergence) {
+    if let Some(stage) = WATCHED.with_borrow(Clone::clone) {
+        stage.fail(divergence);
+    }
+}
+
 /// The divergence, if this is how tokio panics when its I/O driver is missing.
 pub(super) fn network_use(panic: &str) -> Option<Divergence> {
     panic.contains("IO is disabled").then(|| {

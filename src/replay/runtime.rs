@@ -45,6 +45,8 @@ pub(super) struct Player<'a> {
     pub(super) duration: Duration,
     /// Lets timers that were up this long before an answer fire ahead of it.
     pub(super) margin: Option<Duration>,
+    /// Whether a cut should wait for the flow to catch up.
+    pub(super) is_behind: &'a dyn Fn() -> bool,
 }
 
 impl Player<'_> {
@@ -71,6 +73,7 @@ impl Player<'_> {
                     }
                     continue;
                 }
+                Next::Cut(at) if (self.is_behind)() && self.started.elapsed() < at + slack => at,
                 Next::Cut(at) => {
                     if is_busy
                         || !self.tasks.is_alive(MAIN)

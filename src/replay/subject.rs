@@ -32,10 +32,12 @@ pub(super) struct Ending<T> {
     /// The same, as a recording would hold it.
     pub(super) output: Output,
     pub(super) outcome: Outcome,
+    /// Whether the flow has yet to give all that it gave live before its caller left.
+    pub(super) is_behind: bool,
 }
 
 impl<T> Default for Ending<T> {
     fn default() -> Self {
-        Self { value: None, output: Output::None, outcome: Outcome::Cancelled }
+        Self { value: None, output: Output::None, outcome: Outcome::Cancelled, is_behind: false }
     }
 }

@@ -60,7 +60,7 @@ where
         let flow = flow.take().expect("with no recording there are no races to try again");
         let flow: Flow = Box::pin(async move {
             let value = Some(flow().await);
-            slot.replace(subject::Ending { value, output: Output::None, outcome: Outcome::Ok });
+            slot.replace(subject::Ending { value, output: Output::None, outcome: Outcome::Ok, is_behind: false });
         });
         std::future::ready(Ok(flow)).boxed_local()
     };

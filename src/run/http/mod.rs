@@ -50,6 +50,10 @@ pub struct Body {
     pub trailers: Option<Headers>,
     /// How it ended.
     pub end: BodyEnd,
+    /// The offsets in `bytes` at which a request's data frames began, other than the first.
+    pub breaks: Vec<usize>,
+    /// How many data frames were taken from a response that was not read to its end.
+    pub frames: u64,
 }
 
 /// How a body ended.
@@ -62,4 +66,6 @@ pub enum BodyEnd {
     Failed(String),
     /// Its reader stopped before the end.
     Unread,
+    /// Its reader was waiting for more when it gave up, or was dropped.
+    Stalled,
 }

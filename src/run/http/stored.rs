@@ -100,6 +100,10 @@ struct Message<'a> {
     trailers: Option<Vec<Header<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     end: Option<End<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    breaks: Option<Cow<'a, [usize]>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    frames: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -133,6 +137,7 @@ enum Content<'a> {
 enum End<'a> {
     Failed(Cow<'a, str>),
     Unread,
+    Stalled,
 }
 
 impl<'a> Message<'a> {
@@ -148,7 +153,10 @@ impl<'a> Message<'a> {
                 BodyEnd::Finished => None,
                 BodyEnd::Failed(message) => Some(End::Failed(message.into())),
                 BodyEnd::Unread => Some(End::Unread),
+                BodyEnd::Stalled => Some(End::Stalled),
             },
+            breaks: (!body.breaks.is_empty()).then(|| body.breaks.as_slice().into()),
+            frames: (body.frames > 0).then_some(body.frames),
             ..Self::default()
         }
     }
@@ -174,8 +182,11 @@ impl<'a> Message<'a> {
             None => BodyEnd::Finished,
             Some(End::Failed(message)) => BodyEnd::Failed(message.into_owned()),
             Some(End::Unread) => BodyEnd::Unread,
+            Some(End::Stalled) => BodyEnd::Stalled,
         };
-        Ok(Body { bytes, omitted, trailers: self.trailers.take().map(read_headers).transpose()?, end })
+        let trailers = self.trailers.take().map(read_headers).transpose()?;
+        let breaks = self.breaks.take().unwrap_or_default().into_owned();
+        Ok(Body { bytes, omitted, trailers, end, breaks, frames: self.frames.unwrap_or(0) })
     }
 }
 

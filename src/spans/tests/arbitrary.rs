@@ -103,7 +103,9 @@ fn body(rng: &mut Rng) -> Body {
         _ => (text(rng).into_bytes(), None),
     };
     let failed = BodyEnd::Failed(text(rng));
-    Body { bytes, omitted, trailers: maybe(rng, headers), end: pick(rng, [BodyEnd::Finished, BodyEnd::Unread, failed]) }
+    let end = pick(rng, [BodyEnd::Finished, BodyEnd::Unread, BodyEnd::Stalled, failed]);
+    let (breaks, frames) = (pick(rng, [Vec::new(), vec![0, 7]]), pick(rng, [0, u64::MAX]));
+    Body { bytes, omitted, trailers: maybe(rng, headers), end, breaks, frames }
 }
 
 fn fault(rng: &mut Rng) -> Fault {

@@ -1,0 +1,122 @@
+use std::fmt::Display;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, Request, Response, Uri};
+use http_body::Body;
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{SpanContext, TraceContextExt};
+use opentelemetry_http::HeaderExtractor;
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use tower::Service;
+
+use super::copier::Copier;
+use super::future::ResponseFuture;
+use super::layer::Options;
+use super::request_body::RequestBody;
+use super::response_body::ResponseBody;
+use super::transcript::{RequestHead, describe, flow_name};
+use crate::record::{Hooks, Recording, Side, Start};
+
+pub(super) static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+
+/// A service whose requests are recorded. Made by [`RecordLayer`](super::RecordLayer).
+///
+/// Its readiness, errors and panics are those of the inner service.
+#[derive(Clone, Debug)]
+pub struct Record<S> {
+    inner: S,
+    options: Arc<Options>,
+}
+
+impl<S> Record<S> {
+    pub(super) fn new(inner: S, options: Arc<Options>) -> Self {
+        Self { inner, options }
+    }
+
+    fn start(&self, request: &Parts) -> Option<Recording> {
+        if self.options.skips(request) {
+            return None;
+        }
+        let recorder = &self.options.recorder;
+        let hooks = request.extensions.get::<Hooks>().map(|hooks| recorder.hooks.and(hooks));
+        let start = Start {
+            flow: &|| flow_name(&request.method, route(request)),
+            name_is_cheap: false,
+            remote_parent: &|| remote_parent(&request.headers),
+            link: None,
+            describe,
+            input_probe: None,
+        };
+        Recording::start(&recorder.shared, hooks.as_ref().unwrap_or(&recorder.hooks), start)
+    }
+}
+
+impl<S, ReqBody, ResBody> Service<Request<ReqBody>> for Record<S>
+where
+    S: Service<Request<RequestBody<ReqBody>>, Response = Response<ResBody>>,
+    S::Error: Display + 'static,
+    ReqBody: Body,
+    ResBody: Body,
+{
+    type Response = Response<ResponseBody<ResBody>>;
+    type Error = S::Error;
+    type Future = ResponseFuture<S::Future>;
+
+    #[inline]
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<ReqBody>) -> Self::Future {
+        let (parts, body) = request.into_parts();
+        let Some(mut recording) = self.start(&parts) else {
+            let request = Request::from_parts(parts, RequestBody::new(body, None));
+            return ResponseFuture::unrecorded(self.inner.call(request));
+        };
+        let head = RequestHead { parts: &parts, uri: whole_uri(&parts), route: route(&parts), peer: peer(&parts) };
+        let copier = Copier::begin(&recording, Side::Input, &head, &body);
+        let method = parts.method.clone();
+        let request = Request::from_parts(parts, RequestBody::new(body, copier));
+        let future = recording.enter(|| self.inner.call(request));
+        ResponseFuture::recorded(future, recording, self.options.clone(), method)
+    }
+}
+
+fn remote_parent(headers: &HeaderMap) -> Option<SpanContext> {
+    if !headers.contains_key(&TRACEPARENT) {
+        return None;
+    }
+    let context =
+        TraceContextPropagator::new().extract_with_context(&opentelemetry::Context::new(), &HeaderExtractor(headers));
+    Some(context.span().span_context()).filter(|span| span.is_valid()).cloned()
+}
+
+/// The URI as the client sent it, before any nested router stripped its prefix.
+fn whole_uri(request: &Parts) -> &Uri {
+    #[cfg(feature = "axum")]
+    if let Some(axum::extract::OriginalUri(uri)) = request.extensions.get() {
+        return uri;
+    }
+    &request.uri
+}
+
+#[cfg(feature = "axum")]
+fn route(request: &Parts) -> Option<&str> {
+    request.extensions.get().map(axum::extract::MatchedPath::as_str)
+}
+
+#[cfg(not(feature = "axum"))]
+fn route(_: &Parts) -> Option<&str> {
+    None
+}
+
+fn peer(request: &Parts) -> Option<SocketAddr> {
+    #[cfg(feature = "axum")]
+    if let Some(axum::extract::ConnectInfo(peer)) = request.extensions.get() {
+        return Some(*peer);
+    }
+    request.extensions.get().copied()
+}

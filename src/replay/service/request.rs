@@ -1,0 +1,57 @@
+//! Rebuilds a recorded request.
+
+use std::fmt;
+use std::sync::Arc;
+
+use http::header::UPGRADE;
+use http::{Method, Request};
+
+use super::body::RecordedBody;
+use crate::http::REQUEST_HEAD;
+use crate::run::narration::Brief;
+use crate::run::{Input, Run};
+use crate::schedule::{Divergence, DivergenceKind};
+
+type Edit = Arc<dyn Fn(&mut Request<RecordedBody>) + Send + Sync>;
+
+/// What the test does to the request.
+#[derive(Clone, Default)]
+pub(in crate::replay) struct Edits(pub(super) Vec<Edit>);
+
+impl fmt::Debug for Edits {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} edits", self.0.len())
+    }
+}
+
+pub(super) fn rebuild(run: &Run, edits: &Edits) -> Result<Request<RecordedBody>, Divergence> {
+    let Input::Request(recorded) = &run.input else {
+        return Err(Divergence::new(DivergenceKind::Setup, "the recording is of a job: replay it with `.job(..)`"));
+    };
+    if let Some(omission) = run.omitted.iter().find(|omission| omission.place == REQUEST_HEAD) {
+        return Err(Divergence::omitted("the request's URI and headers", &omission.reason));
+    }
+    let unreadable =
+        |what: fmt::Arguments<'_>| Divergence::new(DivergenceKind::Unreadable, what.to_string()).advise("");
+    let mut request = Request::new(RecordedBody::of(recorded));
+    *request.method_mut() = recorded.method.clone();
+    *request.version_mut() = recorded.version;
+    *request.uri_mut() = (recorded.uri.parse())
+        .map_err(|error| unreadable(format_args!("the recorded URI `{}` is not one: {error}", Brief(&recorded.uri))))?;
+    for (name, value) in &recorded.headers {
+        (request.headers_mut().try_append(name, value.clone()))
+            .map_err(|_| unreadable(format_args!("the recorded request has more headers than a request can hold")))?;
+    }
+    if let Some(peer) = recorded.peer {
+        request.extensions_mut().insert(peer);
+        #[cfg(feature = "axum")]
+        request.extensions_mut().insert(axum::extract::ConnectInfo(peer));
+    }
+    if request.headers().contains_key(UPGRADE) || request.method() == Method::CONNECT {
+        // A handler finds this before it agrees to upgrade. It never yields a connection.
+        let upgrade = hyper::upgrade::on(&mut request);
+        request.extensions_mut().insert(upgrade);
+    }
+    edits.0.iter().for_each(|edit| edit(&mut request));
+    Ok(request)
+}
