@@ -14,6 +14,8 @@ pub mod replay;
 pub mod run;
 mod schedule;
 mod spans;
+#[cfg(feature = "validate")]
+pub mod validate;
 
 pub use crate::export::{Dropped, ExportError, SetupError, Stats};
 pub use crate::flow::pipeline;
@@ -37,7 +39,7 @@ pub use crate::schedule::{Asked, Divergence, DivergenceKind};
 
 /// The type parameters of a [`Command`], which callers rarely name.
 pub mod marker {
-    pub use crate::flow::{As, AsIs, Once, Store, Undo};
+    pub use crate::flow::{As, AsIs, Idempotent, Once, Store, Undo};
 }
 
 /// Watching runs and steps, and vetoing commands.
@@ -48,7 +50,8 @@ pub mod hook {
 /// The seam between flow code and whatever runs it, for writing a [`Driver`](driver::Driver) of your own.
 pub mod driver {
     pub use crate::flow::{
-        Begun, Decision, Driven, Driver, Encoded, Ending, Request, Role, StepId, current_poll, drive, panic_message,
+        Begun, Decision, Driven, Driver, Encoded, Ending, Repeated, Repeats, Request, Role, StepId, current_poll,
+        drive, panic_message,
     };
     pub use crate::schedule::{Next, Policy, Schedule, Tasks};
 }

@@ -67,6 +67,9 @@ pub use tower_replay_macros::StoredError;
 /// | `resource = tx` | Gives the body what is inside this [`Resource`](crate::Resource) parameter |
 /// | `stored_as = Row` | Stores the output [as another type](crate::Command::stored_as) |
 /// | `cancellable` | Lets a failing [`parallel`](crate::parallel()) drop the call in flight |
+/// | `idempotent` | Marks the call as [safe to repeat](crate::Command::idempotent), with a clone of the parameters |
+///
+/// To give a call an undo, pass it to [`undoable`](crate::undoable).
 ///
 /// A resource is lent if it is taken by `&mut`, and consumed if it is taken by value:
 ///
@@ -96,7 +99,7 @@ pub mod __private {
 
     use serde::Serialize;
 
-    use crate::flow::{Command, Once, Store};
+    use crate::flow::{Command, Idempotent, Once, Store};
     use crate::run::StoredError;
     pub use crate::run::stored_error::derive::{Field, VariantReader, VariantWriter};
 
@@ -126,61 +129,82 @@ pub mod __private {
     /// Picks the form of a command by the type of its result, which a macro cannot see through an alias. The methods
     /// here apply to a `Result`. For other types, the lookup goes on to those of [`CannotFail`].
     #[derive(Debug)]
-    pub struct Returns<R>(PhantomData<fn() -> R>);
+    pub struct Returns<R, P>(PhantomData<fn() -> (R, P)>);
 
-    impl<R> Returns<R> {
+    impl<R, P> Returns<R, P> {
         /// The only value.
         pub const NEW: Self = Self(PhantomData);
     }
 
-    impl<T, E> Returns<Result<T, E>> {
-        /// See [`Command::run`].
-        pub fn run<S, F, Fut>(self, command: Command<Once, S>, call: F) -> impl Future<Output = Result<T, E>>
-        where
-            F: FnOnce() -> Fut,
-            Fut: Future<Output = Result<T, E>>,
-            S: Store<T>,
-            E: StoredError,
-        {
-            command.run(call)
-        }
+    impl<R, P> Deref for Returns<R, P> {
+        type Target = CannotFail<P>;
 
-        /// See [`Command::run_sync`].
-        pub fn run_sync<S>(self, command: Command<Once, S>, call: impl FnOnce() -> Result<T, E>) -> Result<T, E>
-        where
-            S: Store<T>,
-            E: StoredError,
-        {
-            command.run_sync(call)
-        }
-    }
-
-    impl<R> Deref for Returns<R> {
-        type Target = CannotFail;
-
-        fn deref(&self) -> &CannotFail {
-            &CannotFail
+        fn deref(&self) -> &CannotFail<P> {
+            &CannotFail(PhantomData)
         }
     }
 
     /// Runs the commands whose result is not a `Result`.
-    #[derive(Clone, Copy, Debug)]
-    pub struct CannotFail;
+    #[derive(Debug)]
+    pub struct CannotFail<P>(PhantomData<fn() -> P>);
 
-    impl CannotFail {
-        /// See [`Command::run_infallible`].
-        pub fn run<T, S, F, Fut>(self, command: Command<Once, S>, call: F) -> impl Future<Output = T>
-        where
-            F: FnOnce() -> Fut,
-            Fut: Future<Output = T>,
-            S: Store<T>,
-        {
-            command.run_infallible(call)
-        }
-
-        /// See [`Command::run_sync_infallible`].
-        pub fn run_sync<T, S: Store<T>>(self, command: Command<Once, S>, call: impl FnOnce() -> T) -> T {
-            command.run_sync_infallible(call)
+    impl<P> Clone for CannotFail<P> {
+        fn clone(&self) -> Self {
+            *self
         }
     }
+
+    impl<P> Copy for CannotFail<P> {}
+
+    /// The methods for commands with this policy, which may ask more of the closure.
+    macro_rules! forms {
+        ($policy:ty $(, $bound:path)?) => {
+            impl<T, E> Returns<Result<T, E>, $policy> {
+                /// See [`Command::run`].
+                pub fn run<S, F, Fut>(self, command: Command<$policy, S>, call: F) -> impl Future<Output = Result<T, E>>
+                where
+                    F: FnOnce() -> Fut $(+ $bound)?,
+                    Fut: Future<Output = Result<T, E>>,
+                    S: Store<T>,
+                    E: StoredError,
+                {
+                    command.run(call)
+                }
+
+                /// See [`Command::run_sync`].
+                pub fn run_sync<S, F>(self, command: Command<$policy, S>, call: F) -> Result<T, E>
+                where
+                    F: FnOnce() -> Result<T, E> $(+ $bound)?,
+                    S: Store<T>,
+                    E: StoredError,
+                {
+                    command.run_sync(call)
+                }
+            }
+
+            impl CannotFail<$policy> {
+                /// See [`Command::run_infallible`].
+                pub fn run<T, S, F, Fut>(self, command: Command<$policy, S>, call: F) -> impl Future<Output = T>
+                where
+                    F: FnOnce() -> Fut $(+ $bound)?,
+                    Fut: Future<Output = T>,
+                    S: Store<T>,
+                {
+                    command.run_infallible(call)
+                }
+
+                /// See [`Command::run_sync_infallible`].
+                pub fn run_sync<T, S, F>(self, command: Command<$policy, S>, call: F) -> T
+                where
+                    F: FnOnce() -> T $(+ $bound)?,
+                    S: Store<T>,
+                {
+                    command.run_sync_infallible(call)
+                }
+            }
+        };
+    }
+
+    forms!(Once);
+    forms!(Idempotent, Clone);
 }

@@ -146,8 +146,8 @@ impl<S> Command<Once, S> {
 
 /// The key by which the other side can tell a repeat of the current command from a new call.
 ///
-/// For equal arguments it is the same across the command's own retries and those of an enclosing block. It differs for
-/// every other step and run.
+/// For equal arguments it is the same across the command's own retries, those of an enclosing block, and its repeat
+/// under validation. It differs for every other step and run, and for a command that a saga has undone.
 ///
 /// ```
 /// # use tower_replay::{Fault, command, idempotency_key};

@@ -98,6 +98,11 @@ pub trait Driver: Send + Sync + 'static {
         None
     }
 
+    /// Given this, each [idempotent](crate::Command::idempotent) command that succeeds live is made a second time.
+    fn repeats(&self) -> Option<&dyn Repeats> {
+        None
+    }
+
     /// The size in bytes past which an argument or an output is [omitted](Value::omitted).
     fn value_limit(&self) -> usize {
         usize::MAX
@@ -107,6 +112,30 @@ pub trait Driver: Send + Sync + 'static {
     fn is_replay(&self) -> bool {
         false
     }
+}
+
+/// Hears of the commands that were made twice.
+pub trait Repeats: Send + Sync {
+    /// A command has given both of its answers. The flow gets the first, and the driver sees no other.
+    fn compare(&self, repeated: Repeated);
+}
+
+/// A command that was made twice. Its values are not redacted.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Repeated {
+    /// Its name.
+    pub name: Name,
+    /// Where the source makes it.
+    pub location: &'static Location<'static>,
+    /// Its arguments, as an object by name.
+    pub args: Option<Value>,
+    /// What it says about its values.
+    pub marks: Marks,
+    /// The first call's output.
+    pub first: Answer,
+    /// How the second call ended.
+    pub second: Answer,
 }
 
 /// A driver's own number for a step.
@@ -137,6 +166,8 @@ pub struct Request<'a> {
     pub role: Role,
     /// Whether it can take a fault as its answer.
     pub fallible: bool,
+    /// Whether it is marked as [safe to repeat](crate::Command::idempotent).
+    pub idempotent: bool,
     /// Whether it is inside a command, and so only detail for the trace.
     pub detail: bool,
     /// The labels that the command gave itself.

@@ -52,6 +52,7 @@ impl Open {
                 marks: spec.marks,
                 role: spec.role,
                 fallible,
+                idempotent: spec.idempotent,
                 detail: frame.detail,
                 metadata: &spec.metadata,
             });

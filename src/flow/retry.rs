@@ -11,6 +11,7 @@ use super::form::{Fallible, Form, Store, TryScope};
 use super::frame::Frame;
 use super::ledger::Ledger;
 use super::policy::Retry;
+use super::repeat::{Repeat, checked};
 use super::spec::{Spec, Tie};
 use super::time::timer;
 use crate::run::{Place, StepKind, StoredError, Suffix};
@@ -37,6 +38,8 @@ impl<E: StoredError, S> Command<Retry<E>, S> {
         Fut: Future<Output = Result<T, E>>,
         S: Store<T>,
     {
+        let repeat = Repeat::of(&self.spec);
+        let call = move || checked::<Fallible<S>, _, _>(repeat, call);
         attempts::<Fallible<S>, _, _, _, _, _, _>(self.policy, self.spec, call, no_fallback())
     }
 
@@ -50,6 +53,8 @@ impl<E: StoredError, S> Command<Retry<E>, S> {
         GFut: Future<Output = Result<T, E>>,
         S: Store<T>,
     {
+        let repeat = Repeat::of(&self.spec);
+        let call = move || checked::<Fallible<S>, _, _>(repeat, call);
         attempts::<Fallible<S>, _, _, _, _, _, _>(self.policy, self.spec, call, Some(fallback))
     }
 }

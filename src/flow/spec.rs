@@ -22,6 +22,7 @@ pub(crate) struct Spec {
     pub(crate) marks: Marks,
     /// Whether a failing parallel may drop it in flight.
     pub(crate) cancellable: bool,
+    pub(crate) idempotent: bool,
     pub(crate) metadata: Vec<(&'static str, Name)>,
     /// `None` for the next position in the current scope.
     pub(crate) place: Option<Place>,
@@ -54,6 +55,7 @@ impl Spec {
             args: Args::default(),
             marks: Marks::default(),
             cancellable: !kind.is_command(),
+            idempotent: false,
             metadata: Vec::new(),
             place: None,
             tie: Tie::None,

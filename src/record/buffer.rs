@@ -18,6 +18,7 @@ pub(crate) type Describe = fn(Vec<u8>, Vec<u8>, &mut Run);
 /// Outputs from this size up get an allocation of their own, so that growing the buffer does not copy them.
 const LARGE: usize = 4096;
 
+#[derive(Clone)]
 pub(crate) struct Buffer {
     pub(super) trace_id: TraceId,
     pub(super) id: RunId,
@@ -106,7 +107,7 @@ pub(super) fn span_id(run: RunId, step: u32) -> u64 {
     (id ^ (id >> 31)).max(1)
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Context {
     entries: Vec<ContextEntry>,
     missed: Vec<&'static str>,
@@ -129,7 +130,7 @@ impl Context {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Steps {
     entries: Vec<Entry>,
     text: Vec<u8>,
@@ -137,6 +138,7 @@ pub(super) struct Steps {
     boxed_bytes: usize,
 }
 
+#[derive(Clone)]
 struct Entry {
     name: Name,
     kind: StepKind,
@@ -153,6 +155,7 @@ struct Entry {
     end: Moment,
 }
 
+#[derive(Clone)]
 enum Stored {
     InFlight,
     Text(Range<usize>),

@@ -8,6 +8,7 @@ use super::limits::Limits;
 use super::recorder::Recorder;
 use super::sampler::{Keep, KeepRate, Sampler};
 use super::shared::Shared;
+use super::validator::Validator;
 use crate::export::{Destination, Memory, Queue, Settings, SetupError};
 use crate::redact::Redaction;
 
@@ -50,6 +51,7 @@ pub struct RecorderBuilder {
     keep: Keep,
     hooks: Hooks,
     backtraces: bool,
+    pub(crate) validator: Option<Arc<dyn Validator>>,
 }
 
 impl RecorderBuilder {
@@ -117,11 +119,12 @@ impl RecorderBuilder {
     }
 
     fn start(self, destination: Destination, memory: Option<Memory>) -> Result<Recorder, SetupError> {
-        let Self { limits, redaction, keep, hooks, backtraces } = self;
+        let Self { limits, redaction, keep, hooks, backtraces, validator } = self;
+        let validator = validator.map(|validator| validator.with_redaction(redaction.clone()));
         let queue =
             Queue::start(Settings { redaction, budget_bytes: limits.total_bytes, ..Settings::new(destination) })?;
         let (sampler, keep_rate) = (Sampler::DEFAULT, KeepRate::new());
-        let shared = Shared { limits, sampler, keep, keep_rate, backtraces, disabled: false, queue, memory };
+        let shared = Shared { limits, sampler, keep, keep_rate, backtraces, disabled: false, validator, queue, memory };
         Ok(Recorder { shared: Arc::new(shared), hooks })
     }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::hook::{Hooks, RunInfo, StageReport, StepInfo, StepOutcome};
-use crate::flow::{Begun, Decision, Driver, Encoded, Ending, Request, Role, StepId};
+use crate::flow::{Begun, Decision, Driver, Encoded, Ending, Repeats, Request, Role, StepId};
 use crate::run::{Answer, Path, RunId, StepKind, TraceId, Value, ValueError};
 
 /// `driver`, with its steps shown to `hooks`.
@@ -179,6 +179,10 @@ impl Driver for Hooked {
 
     fn run_id(&self) -> Option<(TraceId, RunId)> {
         self.inner.run_id()
+    }
+
+    fn repeats(&self) -> Option<&dyn Repeats> {
+        self.inner.repeats()
     }
 
     fn value_limit(&self) -> usize {

@@ -14,8 +14,9 @@ use super::buffer::{Buffer, ending_size, span_id};
 use super::hook::{Hooks, RunInfo, Summary};
 use super::shared::Shared;
 use super::tape::Tape;
+use super::validator::LazyRun;
 use crate::export::Discard;
-use crate::flow::{Begun, Decision, Driver, Encoded, Ending, Request, StepId};
+use crate::flow::{Begun, Decision, Driver, Encoded, Ending, Repeats, Request, StepId};
 use crate::run::{Answer, RunId, TraceId, Value};
 
 pub(super) struct Live {
@@ -66,6 +67,13 @@ impl Live {
         };
         if let Some((hooks, run)) = &self.hooks {
             hooks.each(|hook| hook.run_ended(run, &summary));
+        }
+        if let Some(validator) = self.shared.validator.as_ref().filter(|_| tape.has_memory()) {
+            let copy = || -> LazyRun {
+                let buffer = tape.buffer.clone();
+                Box::new(|| buffer.into())
+            };
+            validator.run_ended(tape.buffer.footprint(), Box::new(copy));
         }
         let (sampled, kept) = (self.span.is_sampled(), keep.keeps(&summary));
         if *disabled || !(sampled || kept) {
@@ -153,6 +161,10 @@ impl Driver for Live {
     fn run_id(&self) -> Option<(TraceId, RunId)> {
         let trace_id = TraceId(u128::from_be_bytes(self.span.trace_id().to_bytes()));
         Some((trace_id, RunId(u64::from_be_bytes(self.span.span_id().to_bytes()))))
+    }
+
+    fn repeats(&self) -> Option<&dyn Repeats> {
+        self.shared.validator.as_deref().map(|validator| validator as _)
     }
 
     fn value_limit(&self) -> usize {

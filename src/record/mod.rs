@@ -12,6 +12,7 @@ mod recording;
 mod sampler;
 mod shared;
 mod tape;
+mod validator;
 
 pub use self::builder::RecorderBuilder;
 pub use self::hook::{Hook, Hooks, RunInfo, StageReport, StepInfo, StepOutcome, Summary};
@@ -20,3 +21,5 @@ pub(crate) use self::hooked::hooked;
 pub use self::limits::Limits;
 pub use self::recorder::Recorder;
 pub(crate) use self::recording::{Recorded, Recording, Side, Start, Tap};
+#[cfg(feature = "validate")]
+pub(crate) use self::validator::{LazyRun, Validator};

@@ -1,6 +1,9 @@
+use std::sync::Arc;
+
 use super::buffer::Buffer;
 use super::limits::Limits;
 use super::sampler::{Keep, KeepRate, Sampler};
+use super::validator::Validator;
 use crate::export::{Memory, Queue};
 
 /// What all of a recorder's runs have in common.
@@ -12,6 +15,7 @@ pub(crate) struct Shared {
     pub(super) backtraces: bool,
     /// Nothing is recorded or exported. Hooks still work.
     pub(super) disabled: bool,
+    pub(super) validator: Option<Arc<dyn Validator>>,
     pub(super) queue: Queue<Buffer>,
     pub(super) memory: Option<Memory>,
 }

@@ -16,6 +16,7 @@ use crate::flow::form::{Store, TryScope};
 use crate::flow::frame::Frame;
 use crate::flow::ledger::Ledger;
 use crate::flow::policy::Retry;
+use crate::flow::repeat::Idempotent;
 use crate::flow::spawn::launch;
 use crate::flow::spec::Spec;
 use crate::run::{Fault, Marks, Name, StepKind, StoredError};
@@ -46,6 +47,22 @@ impl<P, S> Command<P, S> {
         Fut: Future<Output = Result<V, E>> + Send + 'static,
     {
         Command { spec: self.spec, policy: Undo { policy: self.policy, undo }, store: PhantomData }
+    }
+}
+
+impl<U, S> Command<Undo<Once, U>, S> {
+    /// Says that the call is safe to repeat. This does not apply to the undo.
+    pub fn idempotent(mut self) -> Command<Undo<Idempotent, U>, S> {
+        self.spec.idempotent = true;
+        Command { spec: self.spec, policy: Undo { policy: Idempotent, undo: self.policy.undo }, store: PhantomData }
+    }
+}
+
+impl<E, U, S> Command<Undo<Retry<E>, U>, S> {
+    /// Says that the call is safe to repeat. This does not apply to the undo.
+    pub fn idempotent(mut self) -> Self {
+        self.spec.idempotent = true;
+        self
     }
 }
 
@@ -101,6 +118,7 @@ macro_rules! run_with_undo {
 }
 
 run_with_undo!(Once, [], [E]);
+run_with_undo!(Idempotent, [], [E], Clone);
 run_with_undo!(Retry<E>, [E], [], Clone);
 
 /// Gives an undo to a command that is already made, such as a call of a `#[command]` function.

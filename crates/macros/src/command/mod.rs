@@ -38,7 +38,9 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStr
         _ if options.retry.is_some() => quote_spanned!(span=> #command.run(#call)),
         _ => {
             let method = Ident::new(if style == Style::Sync { "run_sync" } else { "run" }, span);
-            quote_spanned!(span=> ::tower_replay::__private::Returns::<#result>::NEW.#method(#command, #call))
+            let policy = if options.idempotent.is_some() { quote!(Idempotent) } else { quote!(Once) };
+            let returns = quote_spanned!(span=> Returns::<#result, ::tower_replay::marker::#policy>);
+            quote_spanned!(span=> ::tower_replay::__private::#returns::NEW.#method(#command, #call))
         }
     };
     let body = quote!(#(#hoisted)* #build #run);
@@ -58,7 +60,8 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStr
 
 /// The statements that set `command` to the builder, with all its options.
 fn build(command: &Ident, function: &Ident, options: &Options, bindings: &[Binding]) -> TokenStream {
-    let Options { name, skip, secret_params, resource, retry, calls } = options;
+    let Options { name, skip, secret_params, resource, retry, idempotent, calls } = options;
+    let idempotent = idempotent.iter();
     let name = name.clone().unwrap_or_else(|| LitStr::new(&function.unraw().to_string(), function.span()));
     let recorded = |binding: &&Binding| !skip.contains(&binding.name) && resource.as_ref() != Some(&binding.name);
     let args = bindings.iter().filter(recorded).map(|Binding { name, conditions }| {
@@ -71,7 +74,7 @@ fn build(command: &Ident, function: &Ident, options: &Options, bindings: &[Bindi
     });
     // The step takes its source line from this call.
     let start = quote_spanned!(function.span()=> ::tower_replay::command(#name));
-    quote!(let #command = #start #calls #retry; #(#args)*)
+    quote!(let #command = #start #calls #(.#idempotent())* #retry; #(#args)*)
 }
 
 /// The closure that runs the function's own body.
@@ -160,12 +163,16 @@ fn check_signature(options: &Options, signature: &Signature, style: Style, resul
         FnArg::Receiver(receiver) => matches!(receiver.kind, ReceiverKind::Reference(_, _, Some(_))),
         FnArg::Typed(param) => matches!(&*param.ty, Type::Reference(reference) if reference.mutability.is_some()),
     };
-    match (&options.retry, &options.resource, signature.inputs.iter().find(borrows_mutably)) {
-        (Some(_), Some(resource), _) => refuse(
+    if let (Some(_), Some(resource)) = (&options.idempotent, &options.resource) {
+        return refuse(resource, "a resource cannot be lent twice: mark a command that does the whole transaction");
+    }
+    let repeats = options.retry.is_some() || options.idempotent.is_some();
+    match (repeats, &options.resource, signature.inputs.iter().find(borrows_mutably)) {
+        (true, Some(resource), _) => refuse(
             resource,
             "a resource may be spoilt by a failed attempt: retry the block that acquires it, with `Retry::run`",
         ),
-        (Some(_), _, Some(param)) => {
+        (true, _, Some(param)) => {
             refuse(param, "each attempt takes a clone of the parameters, and `&mut` has none: take `&` or a value")
         }
         _ => Ok(()),

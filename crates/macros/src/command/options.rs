@@ -8,7 +8,7 @@ use syn::spanned::Spanned;
 use syn::{Expr, Ident, LitStr, Result, Token, Type};
 
 const USAGE: &str = "expected `name = \"..\"`, `skip(param)`, `secret`, `secret(param)`, `retries = 2`, \
-                     `retry = policy`, `resource = param`, `stored_as = Type` or `cancellable`";
+                     `retry = policy`, `resource = param`, `stored_as = Type`, `cancellable` or `idempotent`";
 
 #[derive(Default)]
 pub(super) struct Options {
@@ -18,6 +18,7 @@ pub(super) struct Options {
     pub(super) resource: Option<Ident>,
     /// The call of the builder that asks for retries.
     pub(super) retry: Option<TokenStream>,
+    pub(super) idempotent: Option<Ident>,
     /// The other calls of the builder.
     pub(super) calls: TokenStream,
 }
@@ -45,6 +46,7 @@ impl Options {
                 let method = &meta.path;
                 self.calls.extend(quote_spanned!(span=> .#method()));
             }
+            ("idempotent", false, false) => set(&mut self.idempotent, meta.path.require_ident()?.clone(), meta)?,
             ("stored_as", true, _) => {
                 let stored: Type = meta.value()?.parse()?;
                 self.calls.extend(quote_spanned!(span=> .stored_as::<#stored>()));

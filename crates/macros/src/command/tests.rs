@@ -49,3 +49,9 @@ fn a_resource_must_be_a_whole_parameter_that_can_be_lent() {
     assert_refused("resource = tx", "async fn f(tx: &Resource<Tx>) -> Result<u8> { todo!() }", "`&mut Resource<_>`");
     assert_refused("resource = tx", "async fn f((tx, _): Pair) -> Result<u8> { todo!() }", "parameter of its own");
 }
+
+#[test]
+fn an_idempotent_command_needs_a_call_that_can_be_made_again() {
+    assert_refused("idempotent", LOAD, "`&mut` has none");
+    assert_refused("idempotent, resource = tx", LOAD, "cannot be lent twice");
+}

@@ -1,0 +1,45 @@
+//! Effects twice: compares a command's two answers.
+
+use std::time::SystemTime;
+
+use super::report::{Problem, Report};
+use crate::flow::Repeated;
+use crate::redact::Redaction;
+use crate::run::{Answer, Difference, Fault, Input, Moment, Run, RunId, Step, StepKind, TraceId, Value};
+
+/// The report, unless the answers are the same.
+pub(super) fn compare(repeated: Repeated, redaction: &Redaction) -> Option<Report> {
+    if matches!((&repeated.first, &repeated.second), (Answer::Output(a), Answer::Output(b)) if a.diff(b).is_empty()) {
+        return None;
+    }
+    let (name, location) = (repeated.name.clone(), Some(repeated.location));
+    let problem = match redacted(repeated, redaction) {
+        [_, Answer::Fault(fault) | Answer::Veto(fault)] => Problem::RepeatFailed(fault),
+        [_, Answer::Panic(message)] => Problem::RepeatFailed(Fault::new(format!("it panicked: {message}"))),
+        [Answer::Output(first), Answer::Output(second)] => Problem::RepeatDiffered(differences(first, second)),
+        _ => Problem::RepeatDiffered(Vec::new()),
+    };
+    Some(Report { name, location, problem })
+}
+
+/// Redaction may have withheld both values, and with them the place where they differ.
+fn differences(first: Value, second: Value) -> Vec<Difference> {
+    Some(first.diff(&second)).filter(|found| !found.is_empty()).unwrap_or_else(|| {
+        vec![Difference { at: String::new(), recorded: Some(first), actual: Some(second), reordered: false }]
+    })
+}
+
+/// The two answers, redacted as steps of one run, so that equal secrets stay equal and different ones different.
+fn redacted(repeated: Repeated, redaction: &Redaction) -> [Answer; 2] {
+    let Repeated { name, args, marks, first, second, .. } = repeated;
+    let step = |answer| Step {
+        answer,
+        args: args.clone(),
+        marks,
+        ..Step::new(0, StepKind::Command, name.clone(), Moment::default())
+    };
+    let mut run = Run::new(TraceId(0), RunId(0), "", SystemTime::UNIX_EPOCH, Input::Value(Value::from_encoded("null")));
+    run.steps = vec![step(first), step(second)];
+    redaction.apply(&mut run);
+    [0, 1].map(|index| std::mem::replace(&mut run.steps[index].answer, Answer::Dropped))
+}
