@@ -38,6 +38,8 @@ pub(super) struct Lineup {
     /// The entries whose answers are held back, by the recorded order of those answers.
     due: BTreeSet<(u32, usize)>,
     changed_args: Vec<(Name, Vec<Difference>)>,
+    /// The entries of the sagas' recorded cancellations, each with its task.
+    cancellations: Vec<(usize, Option<StepId>)>,
     /// The paused clock at the first step.
     started: Option<Instant>,
     now: Duration,
@@ -81,6 +83,7 @@ impl Lineup {
             entries: Vec::new(),
             due: BTreeSet::new(),
             changed_args: Vec::new(),
+            cancellations: Vec::new(),
             started: None,
             now: Duration::ZERO,
             last_timer: Duration::ZERO,
@@ -166,6 +169,19 @@ impl Lineup {
         }
     }
 
+    /// Whether a saga around the request was cancelled by this point in the recording, and has yet to hear of it.
+    fn is_cancelled(&mut self, asked: &Asked, task: Option<StepId>) -> bool {
+        self.cancellations.retain(|&(id, _)| matches!(self.entries[id].state, State::Held(_)));
+        let mut in_task = self.cancellations.iter().filter(|(_, own)| *own == task).map(|&(id, _)| &self.entries[id]);
+        matches!(asked.kind, StepKind::Command | StepKind::Task)
+            && in_task.any(|Entry { asked: wait, recorded, .. }| {
+                let saga = wait.path.as_str().strip_suffix("w0").unwrap_or_default();
+                let cancelled = recorded.map_or(0, |step| self.run.steps[step].end.order);
+                asked.path.as_str().strip_prefix(saga).is_some_and(|rest| rest.starts_with('/'))
+                    && self.unused.first_command().is_none_or(|step| self.run.steps[step].begin.order > cancelled)
+            })
+    }
+
     fn step(&self, entry: &Entry) -> Step {
         let mut step = match entry.recorded {
             Some(index) => Step { parent: None, ..self.run.steps[index].clone() },
@@ -194,7 +210,9 @@ impl Script for Lineup {
         let id = self.entries.len();
         self.now = self.now.max(self.started.get_or_insert_with(Instant::now).elapsed());
         let asked = Asked::new(request, request.parent.map(|parent| &self.entries[parent.0 as usize].asked));
-        let entered = if self.divergence.is_none() { self.enter(&asked) } else { Ok((None, Decision::Halt)) };
+        let is_stopped = self.divergence.is_some() || self.is_cancelled(&asked, request.task);
+        let entered = if is_stopped { Ok((None, Decision::Halt)) } else { self.enter(&asked) };
+        self.cancellations.extend((asked.role == Role::Cancellation).then_some((id, request.task)));
         let (recorded, decision) = entered.unwrap_or_else(|divergence| {
             self.divergence = Some(divergence);
             (None, Decision::Halt)

@@ -80,6 +80,10 @@ impl Unused {
         self.comparer.args(step, step.args.as_ref().unwrap_or(&none), asked.args.as_ref().unwrap_or(&none))
     }
 
+    pub(super) fn first_command(&self) -> Option<usize> {
+        self.by_name.iter().filter(|((is_timer, _), _)| !is_timer).filter_map(|(_, steps)| steps.first()).min().copied()
+    }
+
     /// The commands, in their recorded order.
     pub(super) fn commands(&self) -> BTreeSet<usize> {
         self.by_name.iter().filter(|((is_timer, _), _)| !is_timer).flat_map(|(_, steps)| steps).copied().collect()

@@ -3,8 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use http_body::Body;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tower::Service;
 use tracing::dispatcher;
 
 use super::backlog::Backlog;
@@ -16,7 +18,7 @@ use super::report::{Problem, Report};
 use crate::flow::{Repeated, Repeats, Request, Role};
 use crate::record::{LazyRun, RecorderBuilder, Validator};
 use crate::redact::Redaction;
-use crate::replay::{Replay, ReplayError};
+use crate::replay::{RecordedBody, Replay, ReplayError};
 use crate::run::{Answer, Name, Run, StepKind, StoredError};
 
 /// Makes [idempotent](crate::Command::idempotent) commands twice, and replays each live run in the background.
@@ -62,6 +64,18 @@ impl Validation {
     pub fn new(mode: Mode) -> Self {
         let findings = Arc::new(Findings::new(mode));
         Self { findings, backlog: Arc::default(), offline: Arc::default(), redaction: Redaction::default() }
+    }
+
+    /// Replays each request against the service that `build` makes, as [`Replay::service`] does.
+    pub fn service<F, S, B>(mut self, build: F) -> Self
+    where
+        F: FnMut() -> S + Clone + Send + Sync + 'static,
+        S: Service<http::Request<RecordedBody>, Response = http::Response<B>, Error: fmt::Display> + 'static,
+        B: Body<Error: fmt::Display> + 'static,
+    {
+        let replay = move |run: &Run| Replay::of(run).service(build.clone()).map(drop);
+        Arc::make_mut(&mut self.offline).service = Some(Arc::new(replay));
+        self
     }
 
     /// Replays each run of the job called `name` against `flow`, as [`Replay::job`] does.

@@ -11,5 +11,7 @@ mod reports;
 mod resources;
 mod retry;
 mod runtime;
+mod sagas;
 mod support;
+mod validation;
 mod without_mocks;

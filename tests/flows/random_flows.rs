@@ -10,8 +10,8 @@ use futures_util::{FutureExt, StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tower_replay::run::{Answer, Input};
 use tower_replay::{
-    ContextValue, Fault, Recorder, Replay, Retry, Run, command, context, parallel, random, resource, scope, sleep,
-    spawn, timeout, with_context,
+    CancelHandle, ContextValue, Fault, Recorder, Replay, Retry, Run, command, context, parallel, random, resource,
+    saga, scope, sleep, spawn, timeout, with_context,
 };
 
 use crate::support::{Log, RUNTIME, ms, outside_world};
@@ -32,6 +32,7 @@ enum CallKind {
     Retried,
     Cancellable,
     InTransaction,
+    WithUndo,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,6 +48,8 @@ enum Shape {
     Settled,
     Retry,
     Timeout,
+    Saga,
+    CancelledSaga,
     Spawn,
 }
 
@@ -62,6 +65,7 @@ struct Generator {
     /// Whether calls may be identical. If not, each has its own id.
     twins: bool,
     calls: u64,
+    in_saga: bool,
 }
 
 impl Generator {
@@ -69,6 +73,9 @@ impl Generator {
         use CallKind::{Cancellable, Flaky, InTransaction, Retried, Sure};
         self.calls += 1;
         let id = if self.twins { self.rng.u64(0..3) } else { self.calls };
+        if self.in_saga && self.rng.bool() {
+            return Node::Call { id, arg: 0, kind: CallKind::WithUndo };
+        }
         Node::Call {
             id,
             arg: 0,
@@ -85,12 +92,28 @@ impl Generator {
             9 => Node::ReadTenant,
             _ => {
                 let shapes = [
-                    Sequence, Sequence, Scope, Tenant, Join, TryJoin, Select, Unordered, Parallel, Settled, Retry,
-                    Timeout, Spawn,
+                    Sequence,
+                    Sequence,
+                    Scope,
+                    Tenant,
+                    Join,
+                    TryJoin,
+                    Select,
+                    Unordered,
+                    Parallel,
+                    Settled,
+                    Retry,
+                    Timeout,
+                    Saga,
+                    CancelledSaga,
+                    Spawn,
                 ];
                 let shape = self.rng.choice(shapes).unwrap();
                 let count = if shape == Select { 2 } else { self.rng.usize(1..5) };
+                let was_in_saga = self.in_saga;
+                self.in_saga |= matches!(shape, Saga | CancelledSaga);
                 let mut children: Vec<_> = (0..count).map(|_| self.node(depth - 1)).collect();
+                self.in_saga = was_in_saga;
                 // Which side of a `select!` is polled first is tokio's coin, so each must start with a command of its own.
                 for child in children.iter_mut().filter(|_| shape == Select) {
                     self.calls += 1;
@@ -104,7 +127,7 @@ impl Generator {
 }
 
 fn generate(seed: u64, twins: bool) -> Node {
-    let mut generator = Generator { rng: Rng::with_seed(seed), twins, calls: 0 };
+    let mut generator = Generator { rng: Rng::with_seed(seed), twins, calls: 0, in_saga: false };
     Node::Group(Shape::Sequence, (0..generator.rng.usize(1..4)).map(|_| generator.node(3)).collect())
 }
 
@@ -127,6 +150,10 @@ async fn leaf(id: u64, arg: u64, kind: CallKind) -> Result<u64, Fault> {
         CallKind::Flaky => call().run(flaky).await,
         CallKind::Retried => call().retry(retry()).run(flaky).await,
         CallKind::Cancellable => call().cancellable().run(flaky).await,
+        CallKind::WithUndo => {
+            let undo = |answer: u64| command("take_back").arg("answer", &answer).retry(retry()).run(flaky);
+            call().undo(undo).run(flaky).await
+        }
         CallKind::InTransaction => {
             let mut transaction = resource("begin", flaky).await?;
             call().run_with(&mut transaction, |_| flaky()).await
@@ -184,6 +211,13 @@ async fn group(shape: Shape, children: Vec<Node>, place: u64, seen: &Seen) -> Re
         Shape::Settled => failures(parallel(branches(seen)).limit(2).settled(std::convert::identity).await),
         Shape::Retry => retry().run_or_else(|| in_turn(seen), |_| async { Ok(1) }).await?,
         Shape::Timeout => timeout(ms(1), in_turn(seen)).await.unwrap_or(Ok(1))?,
+        Shape::Saga => saga("saga").run(in_turn(seen)).await?,
+        Shape::CancelledSaga => {
+            let handle = CancelHandle::new();
+            let trip = saga("saga").cancelled_by(&handle).run(in_turn(seen));
+            RUNTIME.spawn(outside_world().then(|_| outside_world()).map(move |_| handle.cancel()));
+            trip.await.unwrap_or_else(|error| error.to_string().len() as u64)
+        }
         Shape::Spawn => {
             let own = Seen::new();
             spawn(in_turn(&own)).await.unwrap()?;
