@@ -42,9 +42,9 @@ fn origin(resource: &[u8]) -> Result<Origin, LoadError> {
     Ok(origin)
 }
 
-/// `None` for a log record or a metric, which stand in the same place but have no such ids.
+/// `None` for a log record or a metric, which stand in the same place. Neither has both ids and a kind or an end.
 fn read_span(message: &[u8], origin: &Arc<Origin>) -> Result<Option<Span>, LoadError> {
-    let (mut trace_id, mut id) = (None, None);
+    let (mut trace_id, mut id, mut kind_or_end) = (None, None, false);
     let mut span = Span { origin: origin.clone(), ..Span::default() };
     for field in fields(message) {
         match field? {
@@ -53,6 +53,7 @@ fn read_span(message: &[u8], origin: &Arc<Origin>) -> Result<Option<Span>, LoadE
             (3, bytes) => span.trace_state = String::from_utf8_lossy(bytes).into_owned(),
             (4, bytes) => span.parent = bytes.try_into().map_or(0, u64::from_be_bytes),
             (5, bytes) => span.name = String::from_utf8_lossy(bytes).into_owned(),
+            (6 | 8, _) => kind_or_end = true,
             (7, bytes) => span.start_micros = bytes.try_into().map_or(0, u64::from_le_bytes) / 1000,
             (9, attribute) => {
                 if let Some(slot) = key(attribute).ok().and_then(|key| Slot::of(&key)) {
@@ -62,7 +63,7 @@ fn read_span(message: &[u8], origin: &Arc<Origin>) -> Result<Option<Span>, LoadE
             _ => {}
         }
     }
-    Ok(trace_id.zip(id).map(|(trace_id, id)| Span { trace_id, id, ..span }))
+    Ok(trace_id.zip(id).filter(|_| kind_or_end).map(|(trace_id, id)| Span { trace_id, id, ..span }))
 }
 
 fn key(attribute: &[u8]) -> Result<Cow<'_, str>, LoadError> {

@@ -40,6 +40,10 @@ impl Attributes {
         }
     }
 
+    pub(super) fn get(&self, field: Field) -> Option<&str> {
+        self.texts.iter().find(|(other, _)| *other == field).map(|(_, text)| &**text)
+    }
+
     pub(super) fn remove(&mut self, field: Field) {
         self.texts.retain(|(other, _)| *other != field);
     }

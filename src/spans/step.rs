@@ -38,7 +38,7 @@ pub(super) fn write(
         Answer::Dropped => ("dropped", None),
     };
     fields.push(Field::Order, write_order(step, ending, order));
-    fields.push(Field::Path, step.path.0.clone());
+    fields.push(Field::Path, mem::take(&mut step.path.0));
     let name = match conventions::substitute_name(&step.name) {
         Some(substitute) => {
             fields.push(Field::Name, json_string(&step.name));
@@ -69,7 +69,7 @@ pub(super) fn write(
             Field::Name => "name",
             _ => "path",
         };
-        let place = format!("step {} {part}", clip(step.path.as_str(), 100));
+        let place = format!("step {} {part}", clip(fields.get(Field::Path).unwrap_or("?"), 100));
         omitted.push(Omission { place, reason: TOO_LARGE.to_owned() });
     }
     name

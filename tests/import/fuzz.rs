@@ -1,4 +1,4 @@
-//! Mutated exports. For a longer run: `FUZZ_CASES=1000000 cargo test --test import fuzz`.
+//! Mutated exports. For a longer run: `TOWER_REPLAY_CASES=1000000 cargo test --test import fuzz`.
 
 use fastrand::Rng;
 use tower_replay::import::Loader;
@@ -32,7 +32,7 @@ fn content(run: &Run) -> String {
 
 #[test]
 fn no_mutation_panics_or_passes_for_the_recording() {
-    let cases = std::env::var("FUZZ_CASES").map_or(1500, |cases| cases.parse().unwrap());
+    let cases = std::env::var("TOWER_REPLAY_CASES").map_or(1500, |cases| cases.parse().unwrap());
     let (shapes, originals) = (every_shape(), [content(&run(0)), content(&run(1))]);
     for seed in 0..cases {
         let rng = &mut Rng::with_seed(seed);

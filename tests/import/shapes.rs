@@ -164,6 +164,16 @@ fn a_binary_file_that_is_still_being_written_gives_its_whole_runs() {
 }
 
 #[test]
+fn a_metric_in_protobuf_is_no_span() {
+    let field = |number: u8, content: &[u8]| [&[number << 3 | 2, content.len() as u8], content].concat();
+    // Its name and its description have the field numbers and the lengths of a span's ids.
+    let metric = [field(1, b"http.server.hits"), field(2, b"Requests")].concat();
+    let export = [frame(field(1, &field(2, &field(2, &metric)))), frame(protobuf(&run(0)))].concat();
+    let runs = Loader::new().reader(&export[..]).count_spans(true).load().unwrap();
+    assert_eq!((runs.len(), runs.contents().spans, runs.contents().skipped), (1, 4, 0));
+}
+
+#[test]
 fn a_saved_run_is_tidy_otlp() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("run.json");
