@@ -58,7 +58,7 @@ impl LoadError {
     pub(super) fn large_message(limit: usize) -> Self {
         let message = format!(
             "one message is over the limit of {limit} bytes. Export JSON lines, which have no limit as a whole, or \
-             raise `Loader::max_message_bytes`"
+             raise the limit (`Loader::max_message_bytes`, or `--max-message-mib`)"
         );
         Self::new(LoadErrorKind::Limit, message)
     }

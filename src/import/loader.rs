@@ -30,8 +30,10 @@ use crate::run::{Run, RunId};
 pub struct Loader<'a> {
     sources: Vec<Source<'a>>,
     settings: Settings,
-    progress: Option<Box<dyn FnMut(u64, Option<u64>) + 'a>>,
+    progress: Option<Progress<'a>>,
 }
+
+type Progress<'a> = Box<dyn FnMut(u64, Option<u64>) + 'a>;
 
 enum Source<'a> {
     Path(PathBuf),

@@ -108,7 +108,8 @@ fn a_format_from_the_future_says_to_upgrade() {
 
 #[test]
 fn steps_that_no_replay_could_follow_are_refused_despite_a_right_checksum() {
-    let flaws: [(&str, fn(&mut Run)); 4] = [
+    type Flaw = fn(&mut Run);
+    let flaws: [(&str, Flaw); 4] = [
         ("neither the run nor an earlier step", |run| run.steps[2].begin.order = 1),
         ("begins at the same place", |run| run.steps[1].begin.order = 0),
         ("replay.order of step 1/0", |run| run.steps[2].end.order = 0),

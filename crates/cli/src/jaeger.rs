@@ -1,6 +1,6 @@
 //! Jaeger's HTTP query API.
 
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -89,7 +89,10 @@ impl Jaeger {
         let response = request.query_pairs(query.iter().map(|(name, value)| (name, value))).call();
         response.map_err(|error| match error {
             ureq::Error::Timeout(_) => anyhow!("{} did not answer in time. Raise --timeout", host(base)),
-            error => anyhow!("cannot reach Jaeger at {}: {error}. Set its address with --jaeger", host(base)),
+            ureq::Error::Io(error) if error.kind() == ErrorKind::ConnectionRefused => {
+                anyhow!("nothing listens at {}. Start Jaeger, or give its address with --jaeger", host(base))
+            }
+            error => anyhow!("cannot reach Jaeger at {}: {error}", host(base)),
         })
     }
 }

@@ -151,7 +151,8 @@ fn what_would_outgrow_a_batch_is_omitted_and_named() {
     fn context(value: Value) -> ContextEntry {
         ContextEntry { name: "Tenant".into(), value, missed: false, varied: false, probe: None }
     }
-    let cases: [(&str, fn(&mut Run)); 14] = [
+    type Enlarge = fn(&mut Run);
+    let cases: [(&str, Enlarge); 14] = [
         ("step 0 args", |run| run.steps[0].args = Some(text(3 * MIB))),
         ("step 0 output", |run| run.steps[0].answer = Answer::Output(text(3 * MIB))),
         ("step 0 error", |run| run.steps[0].answer = Answer::Panic(huge())),
