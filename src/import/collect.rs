@@ -73,7 +73,8 @@ impl<'a> Collector<'a> {
         open.spans.add(span);
         if open.spans.bytes() > self.settings.max_run_bytes {
             let (id, limit) = (RunId(key.1), self.settings.max_run_bytes);
-            let message = format!("run {id} is over the limit of {limit} bytes (`Loader::max_run_bytes`, or `--max-run-mib`)");
+            let message =
+                format!("run {id} is over the limit of {limit} bytes (`Loader::max_run_bytes`, or `--max-run-mib`)");
             return Err(LoadError::new(LoadErrorKind::Limit, message));
         }
         if open.spans.is_whole()

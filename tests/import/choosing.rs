@@ -78,3 +78,11 @@ fn runs_are_handed_over_while_the_input_is_still_being_read() {
     assert_eq!((read.get(), read_at_visit.len()), (export.len() as u64, 2));
     assert!(read_at_visit[1] < read.get() / 2);
 }
+
+#[test]
+fn finding_a_run_does_not_parse_the_lines_of_others() {
+    let too_deep = format!("{}1{}\n", r#"{"a":"#.repeat(600), "}".repeat(600));
+    let export = line(&run(0)) + &too_deep + &line(&run(1));
+    assert_eq!(Runs::read(export.as_bytes()).unwrap_err().kind(), Limit);
+    assert_eq!(Loader::new().reader(export.as_bytes()).find(run(1).id).unwrap().started, run(1).started);
+}
