@@ -14,6 +14,7 @@ use tower_replay::{
     saga, scope, sleep, spawn, timeout, with_context,
 };
 
+use crate::random_pipelines::random_pipeline;
 use crate::support::{Log, RUNTIME, ms, outside_world};
 
 #[derive(Clone, Debug)]
@@ -46,6 +47,8 @@ enum Shape {
     Unordered,
     Parallel,
     Settled,
+    /// With the seed of its stages and options.
+    Pipeline(u64),
     Retry,
     Timeout,
     Saga,
@@ -102,6 +105,7 @@ impl Generator {
                     Unordered,
                     Parallel,
                     Settled,
+                    Pipeline(self.rng.u64(..)),
                     Retry,
                     Timeout,
                     Saga,
@@ -209,6 +213,7 @@ async fn group(shape: Shape, children: Vec<Node>, place: u64, seen: &Seen) -> Re
         Shape::Unordered => failures(stream::iter(branches(seen)).buffer_unordered(2).collect().await),
         Shape::Parallel => parallel(branches(seen)).limit(3).run(std::convert::identity).await?.len() as u64,
         Shape::Settled => failures(parallel(branches(seen)).limit(2).settled(std::convert::identity).await),
+        Shape::Pipeline(seed) => random_pipeline(seed, branches(seen)).await?,
         Shape::Retry => retry().run_or_else(|| in_turn(seen), |_| async { Ok(1) }).await?,
         Shape::Timeout => timeout(ms(1), in_turn(seen)).await.unwrap_or(Ok(1))?,
         Shape::Saga => saga("saga").run(in_turn(seen)).await?,
