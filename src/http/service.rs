@@ -118,5 +118,9 @@ fn peer(request: &Parts) -> Option<SocketAddr> {
     if let Some(axum::extract::ConnectInfo(peer)) = request.extensions.get() {
         return Some(*peer);
     }
+    #[cfg(feature = "tonic")]
+    if let Some(tonic::transport::server::TcpConnectInfo { remote_addr, .. }) = request.extensions.get() {
+        return *remote_addr;
+    }
     request.extensions.get().copied()
 }

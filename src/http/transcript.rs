@@ -169,8 +169,17 @@ pub(super) fn describe(input: Vec<u8>, output: Vec<u8>, run: &mut Run) {
         omit("response body", &body.omitted);
         run.output = Output::Response(Response { status, headers, body });
     }
-    run.flow = flow_name(&request.method, request.route.as_deref());
+    run.flow = flow_name(&request.method, request.route.as_deref().or_else(|| grpc_method(&request, &run.output)));
     run.input = Input::Request(request);
+}
+
+/// The path of a gRPC call, which names its method. A client can make up any path, and a flow's name is not redacted,
+/// so only the server's answer shows that it is one.
+fn grpc_method<'a>(request: &'a Request, output: &Output) -> Option<&'a str> {
+    const UNIMPLEMENTED: u8 = 12;
+    const UNAUTHENTICATED: u8 = 16;
+    let Output::Response(response) = output else { return None };
+    (!matches!(response.grpc_status()?, UNIMPLEMENTED | UNAUTHENTICATED)).then(|| request.path())
 }
 
 /// The parts of either kind of message.

@@ -76,6 +76,7 @@ impl Display for Output {
             Self::Value(value) => Brief(value.as_str()).fmt(f),
             Self::Response(response) => {
                 write!(f, "{}", response.status)?;
+                response.grpc_status().map_or(Ok(()), |code| write!(f, ", grpc-status {code}"))?;
                 body(f, &response.body)
             }
             Self::Fault(fault) => write!(f, "error: {}", Brief(fault.message())),

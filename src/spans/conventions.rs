@@ -71,12 +71,9 @@ fn describe_request(request: &Request, out: &mut Vec<KeyValue>) {
     if method.is_none() {
         out.push(KeyValue::new(HTTP_REQUEST_METHOD_ORIGINAL, short(request.method.as_str())));
     }
-    let (target, query) = request.uri.split_once('?').unwrap_or((&request.uri, ""));
-    let absolute = if target.starts_with('/') { None } else { target.split_once("://") };
-    let path = absolute.map_or(target, |(_, rest)| rest.find('/').map_or("/", |slash| &rest[slash..]));
-    out.push(KeyValue::new(URL_SCHEME, if matches!(absolute, Some(("https", _))) { "https" } else { "http" }));
-    out.push(KeyValue::new(URL_PATH, short(path)));
-    if !query.is_empty() {
+    out.push(KeyValue::new(URL_SCHEME, if request.uri.starts_with("https://") { "https" } else { "http" }));
+    out.push(KeyValue::new(URL_PATH, short(request.path())));
+    if let Some((_, query)) = request.uri.split_once('?').filter(|(_, query)| !query.is_empty()) {
         out.push(KeyValue::new(URL_QUERY, short(query)));
     }
     if let Some(route) = &request.route {

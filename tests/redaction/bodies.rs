@@ -111,3 +111,14 @@ fn opting_in_by_route_covers_both_bodies_of_that_route_only() {
     };
     assert_eq!((omissions("/pages/{id}"), omissions("/pages")), (0, 2));
 }
+
+#[test]
+fn a_request_with_no_route_is_opted_in_by_its_path() {
+    let redaction = Redaction::new().keep_bodies_on_route("/shop.Stock/Count");
+    let is_kept = |uri: &str| {
+        let sent = Request { uri: uri.to_owned(), ..post("application/grpc", [0, 0, 0, 0, 0]) };
+        served(sent).redacted_by(&redaction).omitted.is_empty()
+    };
+    assert!(is_kept("/shop.Stock/Count?a=1") && is_kept("http://shop:50051/shop.Stock/Count"));
+    assert!(!is_kept("http://shop:50051/shop.Stock/Take") && !is_kept("/a://b/shop.Stock/Count"));
+}

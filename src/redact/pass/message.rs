@@ -15,7 +15,7 @@ const FRAMING: [header::HeaderName; 6] =
 
 /// What a user who opts in to a request's bodies calls it: its route, or else its command or its path.
 pub(super) fn route_of<'a>(request: &'a Request, command: Option<&'a str>) -> &'a str {
-    request.route.as_deref().or(command).unwrap_or_else(|| request.uri.split('?').next().unwrap_or_default())
+    request.route.as_deref().or(command).unwrap_or_else(|| request.path())
 }
 
 impl Pass<'_> {

@@ -46,6 +46,10 @@ pub(super) fn rebuild(run: &Run, edits: &Edits) -> Result<Request<RecordedBody>,
         request.extensions_mut().insert(peer);
         #[cfg(feature = "axum")]
         request.extensions_mut().insert(axum::extract::ConnectInfo(peer));
+        #[cfg(feature = "tonic")]
+        request
+            .extensions_mut()
+            .insert(tonic::transport::server::TcpConnectInfo { local_addr: None, remote_addr: Some(peer) });
     }
     if request.headers().contains_key(UPGRADE) || request.method() == Method::CONNECT {
         // A handler finds this before it agrees to upgrade. It never yields a connection.

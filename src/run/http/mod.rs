@@ -28,6 +28,15 @@ pub struct Request {
     pub body: Body,
 }
 
+impl Request {
+    /// The path alone. Over HTTP/2 and through proxies, the URI also has a scheme and a host.
+    pub(crate) fn path(&self) -> &str {
+        let target = self.uri.split('?').next().unwrap_or_default();
+        let absolute = if target.starts_with('/') { None } else { target.split_once("://") };
+        absolute.map_or(target, |(_, rest)| rest.find('/').map_or("/", |slash| &rest[slash..]))
+    }
+}
+
 /// A recorded response.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Response {
@@ -37,6 +46,14 @@ pub struct Response {
     pub headers: Headers,
     /// As much of the body as was read.
     pub body: Body,
+}
+
+impl Response {
+    /// The `grpc-status` in the trailers, or else in the headers.
+    pub(crate) fn grpc_status(&self) -> Option<u8> {
+        let mut fields = self.body.trailers.iter().flatten().chain(&self.headers);
+        fields.find(|(name, _)| name == "grpc-status")?.1.to_str().ok()?.parse().ok()
+    }
 }
 
 /// The part of a body that passed by, and how it ended.
