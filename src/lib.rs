@@ -24,7 +24,7 @@ pub use crate::flow::{
     Command, ContextValue, Elapsed, JoinError, JoinHandle, Parallel, Resource, Retry, capture, command, context,
     idempotency_key, now, parallel, random, resource, scope, sleep, spawn, spawn_blocking, timeout, uuid, with_context,
 };
-pub use crate::http::RecordLayer;
+pub use crate::http::{ClientLayer, RecordLayer};
 #[cfg(feature = "import")]
 pub use crate::import::{LoadError, Runs};
 #[cfg(feature = "macros")]

@@ -57,6 +57,12 @@ pub trait Driver: Send + Sync + 'static {
     /// A step's answer does not read as the type that the flow expects. The step then [halts](Decision::Halt).
     fn unreadable(&self, _step: StepId, _error: &ValueError) {}
 
+    /// The flow reads the body of an [outgoing call](Marks::http)'s answer, which was left out for this reason. The
+    /// read stays pending.
+    fn body_omitted(&self, step: StepId, reason: &str) {
+        self.unreadable(step, &ValueError(format!("its body was left out: {reason}")));
+    }
+
     /// One of the run's tasks is about to be polled. Returns the number that [`current_poll`](super::current_poll)
     /// gives meanwhile, which is not 0.
     fn next_poll(&self) -> u32;

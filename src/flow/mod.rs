@@ -5,6 +5,7 @@ mod call;
 mod command;
 mod context;
 mod driver;
+mod exchange;
 mod form;
 mod frame;
 mod inputs;
@@ -25,6 +26,7 @@ mod time;
 mod values;
 
 pub use self::command::{Command, Once, command, idempotency_key};
+pub(crate) use self::exchange::{Answerer, Setting, exchange};
 pub use self::context::{context, with_context};
 pub use self::driver::{Begun, Decision, Driver, Encoded, Ending, Repeated, Repeats, Request, Role, StepId};
 pub use self::form::{As, AsIs, Store};

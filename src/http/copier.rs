@@ -188,7 +188,7 @@ pub(super) fn over_limit(limit: usize) -> String {
 
 /// The bytes of a buffer, if it can show them all without being advanced.
 #[inline]
-pub(super) fn peek(data: &impl Buf) -> Result<Cow<'_, [u8]>, String> {
+fn peek(data: &impl Buf) -> Result<Cow<'_, [u8]>, String> {
     if data.chunk().len() == data.remaining() {
         return Ok(data.chunk().into());
     }

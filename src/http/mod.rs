@@ -10,7 +10,10 @@
 //!
 //! Each request becomes one run. It begins when the service is called, and ends when the response body is finished
 //! or dropped and the run's spawned tasks are done. The layer reads nothing itself: it copies what passes by.
+//!
+//! [`ClientLayer`] is the other half: it makes each of a flow's outgoing calls a command.
 
+mod client;
 mod copier;
 #[cfg(feature = "axum")]
 mod fault;
@@ -22,6 +25,7 @@ mod response_body;
 mod service;
 mod transcript;
 
+pub use self::client::{Client, ClientBody, ClientLayer};
 pub use self::future::ResponseFuture;
 pub use self::layer::RecordLayer;
 #[cfg(feature = "replay")]

@@ -20,7 +20,7 @@ use super::response_body::ResponseBody;
 use super::transcript::{RequestHead, describe, flow_name};
 use crate::record::{Hooks, Recording, Side, Start};
 
-pub(super) static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
 /// A service whose requests are recorded. Made by [`RecordLayer`](super::RecordLayer).
 ///

@@ -144,6 +144,10 @@ impl Driver for Hooked {
         self.inner.unreadable(step, error);
     }
 
+    fn body_omitted(&self, step: StepId, reason: &str) {
+        self.inner.body_omitted(step, reason);
+    }
+
     fn next_poll(&self) -> u32 {
         self.inner.next_poll()
     }

@@ -56,9 +56,13 @@ pub(super) fn within(place: &str, at: &str) -> String {
 
 impl Comparer {
     pub(super) fn new(run: &Run, unordered: &[String]) -> Self {
-        let is_exact = unordered.is_empty() && run.redacted.is_empty();
+        let notes: Vec<_> = (run.steps.iter())
+            .filter_map(|step| Some((&step.path, sent_body_omission(step)?)))
+            .map(|(path, reason)| format!("the request body of step {path} was not compared: {reason}"))
+            .collect();
+        let is_exact = unordered.is_empty() && run.redacted.is_empty() && notes.is_empty();
         let unordered = unordered.iter().map(|at| without_indexes(at)).collect();
-        Self(Arc::new(Mutex::new(State { stand_ins: StandIns::of(run), unordered, is_exact, notes: Vec::new() })))
+        Self(Arc::new(Mutex::new(State { stand_ins: StandIns::of(run), unordered, is_exact, notes })))
     }
 
     /// Whether only equal values can match.
@@ -83,7 +87,13 @@ impl Comparer {
     }
 
     pub(super) fn args(&self, step: &Step, recorded: &Value, actual: &Value) -> Vec<Difference> {
-        self.compare(&format!("step {} args", step.path), |rules| diff(recorded, actual, rules))
+        self.compare(&format!("step {} args", step.path), |rules| {
+            let mut differences = diff(recorded, actual, rules);
+            if sent_body_omission(step).is_some() {
+                differences.retain(|difference| !difference.at.starts_with("request.body"));
+            }
+            differences
+        })
     }
 
     /// Adds to the result's notes, such as that something was not compared.
@@ -131,6 +141,11 @@ impl Comparer {
         };
         self.compare("output", |rules| diff(&recorded, &actual, rules))
     }
+}
+
+/// Why the body that an outgoing HTTP call sent is not in the recording, if it is not.
+fn sent_body_omission(step: &Step) -> Option<String> {
+    step.args.as_ref().filter(|_| step.marks.http)?.omission()
 }
 
 /// What a rebuilt error has in common with the original, whatever its type.

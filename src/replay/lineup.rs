@@ -156,7 +156,8 @@ impl Lineup {
         };
         recorded.inspect(|&step| self.unused.take(step));
         if let Answer::Output(output) = &answer
-            && let Some(reason) = output.omission()
+            && let Some(reason) =
+                recorded.map_or_else(|| output.omission(), |step| self.run.steps[step].omission_in(output))
         {
             return Err(Divergence::omitted(format_args!("the answer to `{}`", Brief(&asked.name)), &reason)
                 .located(asked.location));

@@ -130,6 +130,13 @@ impl Driver for Stage {
         }
     }
 
+    fn body_omitted(&self, step: StepId, reason: &str) {
+        if let Some(name) = self.script(|script| script.asked(step).name.clone()) {
+            let what = format_args!("the response body of `{}`, which the flow reads", printable(&name));
+            self.fail(Divergence::omitted(what, reason));
+        }
+    }
+
     fn next_poll(&self) -> u32 {
         self.polls.fetch_add(1, Relaxed).wrapping_add(1).max(1)
     }

@@ -58,6 +58,14 @@ impl Step {
         }
     }
 
+    /// Why one of its values is of no use to a replay, if it is not. An HTTP message does without its body for as long
+    /// as nothing reads that.
+    pub(crate) fn omission_in(&self, value: &Value) -> Option<String> {
+        let text = value.as_str();
+        let is_message = !text.starts_with(r#"{"$omitted""#) && !text.starts_with(r#"{"request":{"$omitted""#);
+        if self.marks.http && is_message { None } else { value.omission() }
+    }
+
     /// How long the step took when it was recorded.
     pub fn duration(&self) -> Duration {
         self.end.at.saturating_sub(self.begin.at)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::events::{Event, Kind, is_instant};
 use super::state::{Mismatch, Offer, Schedule};
-use crate::run::{Answer, StepKind, Value};
+use crate::run::{Answer, StepKind};
 
 /// What a [`Schedule`] wants once the flow is quiet. Times are recorded offsets from the start of the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -209,7 +209,7 @@ impl Schedule {
         self.ages.on_time.insert(request.born.0, self.ages.of(request.task));
         let output =
             if let (Answer::Output(output), true) = (&step.answer, is_instant(step)) { Some(output) } else { None };
-        if step.args.iter().chain(output).any(|value| Value::omission(value).is_some()) {
+        if step.args.iter().chain(output).any(|value| step.omission_in(value).is_some()) {
             self.mismatch.get_or_insert(Mismatch::Omitted(waiter));
         } else if let Some(begin) = self.slots[index].span.begin {
             self.pass(begin);

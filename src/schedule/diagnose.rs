@@ -95,7 +95,7 @@ impl Schedule {
 
     fn omitted(&self, waiter: &Waiter) -> Divergence {
         let step = waiter.holds.map(|step| &self.run.steps[step]);
-        let in_args = step.and_then(|step| step.args.as_ref()?.omission()).map(|reason| ("an argument of", reason));
+        let in_args = step.and_then(|step| step.omission_in(step.args.as_ref()?)).map(|reason| ("an argument of", reason));
         let in_output = || match &step?.answer {
             Answer::Output(output) => Some(("the answer to", output.omission()?)),
             _ => None,
@@ -131,7 +131,7 @@ impl Schedule {
             let asked = &waiter.asked;
             if let Some(step) = same_name(waiter) {
                 let differences = self.differences(step, asked);
-                if let Some(reason) = step.args.as_ref().and_then(|args| args.omission()) {
+                if let Some(reason) = step.args.as_ref().and_then(|args| step.omission_in(args)) {
                     return Divergence::omitted(format_args!("an argument of `{}`", Brief(&asked.name)), &reason)
                         .located(asked.location);
                 } else if !differences.is_empty() {

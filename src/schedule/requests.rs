@@ -131,7 +131,7 @@ impl Schedule {
             return self.park(id, cx);
         };
         let answer = self.run.steps[index].answer.clone();
-        if matches!(&answer, Answer::Output(output) if output.omission().is_some()) {
+        if matches!(&answer, Answer::Output(output) if self.run.steps[index].omission_in(output).is_some()) {
             self.mismatch = Some(Mismatch::Omitted(id));
             return Poll::Pending;
         }

@@ -15,7 +15,7 @@ use super::result::Trailers;
 use crate::http::{is_grpc_failure, is_server_error};
 use crate::replay::outside::diverge;
 use crate::replay::subject::{Ending, Slot};
-use crate::run::http::{self as stored, BodyEnd, Headers};
+use crate::run::http::{self as stored, BodyEnd, listed};
 use crate::run::{Outcome, Output, Run};
 use crate::schedule::{Divergence, DivergenceKind};
 
@@ -94,10 +94,6 @@ async fn next_poll() {
         Poll::Pending
     })
     .await;
-}
-
-fn listed(headers: &HeaderMap) -> Headers {
-    headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
 impl Drop for Reading {

@@ -4,10 +4,14 @@ mod stored;
 
 use std::net::SocketAddr;
 
-use http::{HeaderName, HeaderValue, Method, StatusCode, Version};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 
 /// Headers or trailers, in their order and with their repeats.
 pub type Headers = Vec<(HeaderName, HeaderValue)>;
+
+pub(crate) fn listed(headers: &HeaderMap) -> Headers {
+    headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect()
+}
 
 /// A recorded request.
 #[derive(Clone, Debug, Default, PartialEq)]
