@@ -7,6 +7,7 @@ use std::task::Poll;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use serde::{Deserialize, Serialize};
+use tokio::io::AsyncWriteExt;
 use tokio::sync::Notify;
 use tokio::task::yield_now;
 use tower_replay::driver::{Begun, Decision, Driver, Ending, Request, Role, StepId, drive};
@@ -453,6 +454,33 @@ fn shutdown_waits_for_the_undos_of_a_caller_that_left() {
     let replayed = Replay::of(&run).job(move |()| job()).unwrap();
     assert_eq!(replayed.outcome(), Outcome::Cancelled);
     assert_eq!(replayed.commands(), ["book", "book", "cancel", "cancel"]);
+}
+
+#[tokio::test]
+async fn a_client_that_disconnects_leaves_nothing_booked() {
+    struct OnDrop(Cue);
+    impl Drop for OnDrop {
+        fn drop(&mut self) {
+            self.0.give();
+        }
+    }
+    let (world, begun, dropped, recorder) = (World::new(), Cue::default(), Cue::default(), Recorder::in_memory());
+    let job = interrupted(&world, &begun, &dropped);
+    let handler = move || async move {
+        let _resume_when_dropped = OnDrop(dropped);
+        job().await
+    };
+    let app = axum::Router::new().route("/", axum::routing::get(handler)).layer(recorder.layer());
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut client = tokio::net::TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+    tokio::spawn(axum::serve(listener, app).into_future());
+
+    client.write_all(b"GET / HTTP/1.1\r\nhost: localhost\r\n\r\n").await.unwrap();
+    begun.wait().await;
+    drop(client);
+    recorder.shutdown().await.unwrap();
+    assert_eq!(world.log(), ["+a", "+b", "-b", "-a"]);
+    assert_eq!(recorder.runs().await.unwrap()[0].outcome, Outcome::Cancelled);
 }
 
 #[test]
