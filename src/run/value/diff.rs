@@ -143,6 +143,19 @@ impl Differ<'_> {
         self.leniency.same(&self.at, &recorded, &actual)
     }
 
+    /// The leniency must not see the second `$` that a key is stored with.
+    fn compare_keys(&mut self, recorded: Node<'_>, actual: Node<'_>) {
+        let is_escaped = |key: Node<'_>| key.text().starts_with("\"$$");
+        match (recorded.key(), actual.key()) {
+            (Some(left), Some(right)) if is_escaped(recorded) || is_escaped(actual) => {
+                if !self.leniency.same(&self.at, &left, &right) {
+                    self.report(Some(recorded), Some(actual), false);
+                }
+            }
+            _ => self.compare(recorded, actual),
+        }
+    }
+
     fn in_order(&mut self, recorded: Node<'_>, actual: Node<'_>) {
         if self.recorded.sum(recorded.items()) == self.actual.sum(actual.items()) {
             return self.report(Some(recorded), Some(actual), true);
@@ -202,7 +215,7 @@ impl Differ<'_> {
             let before = self.found.len();
             match member.index {
                 Some(_) => self.pair(Some(member), Some(candidate)),
-                None => self.compare(member.key, candidate.key),
+                None => self.compare_keys(member.key, candidate.key),
             }
             if self.found.drain(before..).len() == 0 {
                 if member.index.is_none() {
