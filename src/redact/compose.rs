@@ -12,16 +12,16 @@ use super::dictionary::Folded;
 use super::draw::{self, Draw};
 use super::json::{self, Token};
 use super::rule::Reach;
-use super::shapes;
 use super::text::{Escapes, Text, run_start, runs};
 use super::vault::Vault;
+use super::{cards, shapes};
 
 /// `secret` without the gaps between its groups, if it is a number, a UUID or an IBAN that has any.
 pub(super) fn ungrouped(secret: &[u8]) -> Option<Folded> {
-    if secret.len() > 42 || !secret.iter().any(|&byte| shapes::is_gap(byte)) || shapes::is_date(secret) {
+    if secret.len() > 42 || !secret.iter().any(|&byte| cards::is_gap(byte)) || shapes::is_date(secret) {
         return None;
     }
-    let compact: Folded = secret.iter().copied().filter(|&byte| !shapes::is_gap(byte)).collect();
+    let compact: Folded = secret.iter().copied().filter(|&byte| !cards::is_gap(byte)).collect();
     let is_number = compact.len() >= Reach::LONG && compact.iter().all(u8::is_ascii_digit);
     let is_hex = compact.len() == 32 && compact.iter().all(u8::is_ascii_hexdigit);
     (is_number || is_hex || draw::is_iban(&compact)).then_some(compact)
@@ -30,7 +30,7 @@ pub(super) fn ungrouped(secret: &[u8]) -> Option<Folded> {
 /// The stretches of `secret` that a flow may pass on alone.
 fn stretches(secret: &[u8]) -> Vec<(Range<usize>, Reach)> {
     let end = secret.len();
-    if shapes::is_issued(secret) && secret.iter().all(u8::is_ascii_digit) {
+    if cards::is_issued(secret) && secret.iter().all(u8::is_ascii_digit) {
         return vec![(end - 4..end, Reach::Word)];
     }
     if draw::is_email(secret) {
@@ -42,7 +42,9 @@ fn stretches(secret: &[u8]) -> Vec<(Range<usize>, Reach)> {
     let segments = runs(secret, |byte| byte.is_ascii_alphanumeric() || b"-+/".contains(&byte));
     let unpadded = run_start(secret, end, |byte| byte == b'=');
     let random = segments.filter(|range| range.len() < unpadded && shapes::is_opaque(&secret[range.clone()]));
-    random.map(|range| (range, Reach::Anywhere)).collect()
+    // A part is drawn with no regard to what is before it, and might complete an escape.
+    let free = random.filter(|range| !matches!(secret[..range.start], [.., b'\\' | b'%']));
+    free.map(|range| (range, Reach::Anywhere)).collect()
 }
 
 /// The secrets that follow from `secret`.
@@ -112,10 +114,10 @@ impl Recipe {
         };
         match self {
             Self::Regroup(number) => {
-                let old: Folded = secret.iter().copied().filter(|&byte| !shapes::is_gap(byte)).collect();
+                let old: Folded = secret.iter().copied().filter(|&byte| !cards::is_gap(byte)).collect();
                 let mut new = old.clone();
                 vault.write(*number, Text { old: &old, new: &mut new });
-                stand_in.iter_mut().filter(|byte| !shapes::is_gap(**byte)).zip(new).for_each(|(byte, new)| *byte = new);
+                stand_in.iter_mut().filter(|byte| !cards::is_gap(**byte)).zip(new).for_each(|(byte, new)| *byte = new);
             }
             Self::Basic(old, parts) => {
                 let mut new = old.clone();

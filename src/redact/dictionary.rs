@@ -13,24 +13,30 @@ use super::rule::Reach;
 
 /// Every fifth position is tried, since a string of eight bytes has four bytes at five offsets.
 const STRIDE: usize = Reach::LONG - 3;
-const WORK_PER_BYTE: usize = 64;
+const WORK_PER_BYTE: usize = 32;
 
-pub(super) type Folded = SmallVec<[u8; 48]>;
+pub(super) type Folded = SmallVec<[u8; 64]>;
 
 /// A flow may change the case of a secret, and a form spells its spaces as `+`.
-fn fold_byte(byte: u8) -> u8 {
-    if byte == b'+' { b' ' } else { byte.to_ascii_lowercase() }
-}
+static FOLDED: [u8; 256] = {
+    let (mut folded, mut byte) = ([0; 256], 0);
+    while byte < 256 {
+        folded[byte] = (byte as u8).to_ascii_lowercase();
+        byte += 1;
+    }
+    folded[b'+' as usize] = b' ';
+    folded
+};
 
 pub(super) fn fold(text: &[u8]) -> Folded {
     let mut folded = Folded::from_slice(text);
-    folded.iter_mut().for_each(|byte| *byte = fold_byte(*byte));
+    folded.iter_mut().for_each(|byte| *byte = FOLDED[usize::from(*byte)]);
     folded
 }
 
 /// The first eight bytes, folded.
 fn head(text: &[u8]) -> u64 {
-    text.first_chunk().map_or(0, |bytes: &[u8; 8]| u64::from_le_bytes(bytes.map(fold_byte)))
+    text.first_chunk().map_or(0, |bytes: &[u8; 8]| u64::from_le_bytes(bytes.map(|byte| FOLDED[usize::from(byte)])))
 }
 
 /// Both ends of a string and its length.
@@ -52,8 +58,8 @@ pub(super) struct Dictionary {
     numbers: HashMap<Folded, usize>,
     /// The heads and lengths of the strings that are searched for, in order.
     heads: Vec<(u64, Reverse<usize>)>,
-    /// A bit for each of their samples and outlines. Its length is a power of two.
-    filter: Vec<u64>,
+    /// Set for each of their samples and outlines. Its length is a power of two.
+    filter: Vec<bool>,
 }
 
 impl Dictionary {
@@ -69,11 +75,9 @@ impl Dictionary {
 
     /// Prepares the search for the [long](Reach::LONG) strings that are `wanted`.
     pub(super) fn index(&mut self, wanted: impl Fn(usize) -> bool) {
-        let mut filter = vec![0; (self.numbers.len() * 16).next_power_of_two().max(64)];
-        let mut set = |key| {
-            let (word, bit) = slot(key, filter.len());
-            filter[word] |= bit;
-        };
+        let slots = (self.numbers.len() * 128).next_power_of_two().clamp(1024, 1 << 22);
+        let mut filter = vec![false; slots];
+        let mut set = |key| filter[slot(key, slots)] = true;
         for (text, _) in self.numbers.iter().filter(|(text, number)| text.len() >= Reach::LONG && wanted(**number)) {
             self.heads.push((head(text), Reverse(text.len())));
             set(outline(text));
@@ -91,8 +95,7 @@ impl Dictionary {
 
     #[inline]
     fn may_have(&self, key: u64) -> bool {
-        let (word, bit) = slot(key, self.filter.len());
-        self.filter[word] & bit != 0
+        self.filter[slot(key, self.filter.len())]
     }
 
     /// Offers `take` the strings in `text` from the left, the longest first, and goes on after each that it takes.
@@ -106,18 +109,9 @@ impl Dictionary {
         }
         let mut budget = text.len() * WORK_PER_BYTE;
         let mut spend = |work: usize| budget.checked_sub(work).map(|left| budget = left).ok_or(TooRepetitive);
-        let mut done = 0;
-        let blocks = text.get(STRIDE - 1..).unwrap_or_default();
-        let (whole, rest) = blocks.as_chunks::<STRIDE>();
-        let samples = whole.iter().map(|&[a, b, c, d, _]| [a, b, c, d]).chain(rest.first_chunk().copied());
-        samples.enumerate().try_for_each(|(block, bytes)| {
-            if !self.may_have(sample(bytes)) {
-                return Ok(());
-            }
-            for start in block * STRIDE..(block + 1) * STRIDE {
-                if start < done {
-                    continue;
-                }
+        let mut block = 0;
+        while let Some(hit) = self.next_block(text, block) {
+            for start in hit..hit + STRIDE {
                 let rest = &text[start..];
                 let head = head(rest);
                 let first = self.heads.partition_point(|entry| *entry < (head, Reverse(rest.len())));
@@ -126,19 +120,33 @@ impl Dictionary {
                     if self.may_have(outline(&rest[..length])) {
                         spend(length)?;
                         if self.get(&rest[..length]).is_some_and(|number| take(number, start..start + length)) {
-                            done = start + length;
+                            block = start + length;
                             break;
                         }
                     }
                 }
+                if block > start {
+                    break;
+                }
             }
-            Ok(())
-        })
+            block = block.max(hit + STRIDE);
+        }
+        Ok(())
+    }
+
+    /// The first of the next [`STRIDE`] positions, from `start` on, at one of which a string may begin.
+    #[inline(never)]
+    fn next_block(&self, text: &[u8], start: usize) -> Option<usize> {
+        let filter = Some(&self.filter[..]).filter(|filter| !filter.is_empty())?;
+        let may_begin = |bytes: &[u8; 4]| filter[slot(sample(*bytes), filter.len())];
+        let (blocks, rest) = text.get(start + STRIDE - 1..)?.as_chunks::<STRIDE>();
+        let block = blocks.iter().position(|[bytes @ .., _]| may_begin(bytes));
+        let last = || rest.first_chunk().is_some_and(may_begin).then_some(blocks.len());
+        block.or_else(last).map(|block| start + block * STRIDE)
     }
 }
 
 #[inline]
-fn slot(key: u64, words: usize) -> (usize, u64) {
-    let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    ((hash >> 36) as usize & (words - 1), 1 << (hash >> 58))
+fn slot(key: u64, slots: usize) -> usize {
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize & (slots - 1)
 }

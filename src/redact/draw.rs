@@ -7,8 +7,8 @@ use memchr::memmem;
 use rand::Rng;
 use rand::rngs::ThreadRng;
 
-use super::shapes;
 use super::text::runs;
+use super::{cards, shapes};
 
 /// What code splits a secret at, and what has an escape of its own.
 const KEPT: &[u8] = b" -_.:/+=|,;~*\"'\\";
@@ -83,6 +83,15 @@ impl Draw<'_> {
                     Some(_) => false,
                 };
                 self.word(&mut rest[..word], is_base64);
+                // What was no escape must not become one.
+                let escaped = match text[..start] {
+                    [.., b'\\'] => 1,
+                    [.., b'%'] => 2,
+                    _ => 0,
+                };
+                for letter in text[start..start + word].iter_mut().take(escaped).filter(|byte| !byte.is_ascii_digit()) {
+                    *letter = self.like(*letter, b"", b"ghjkmpqsvwxyz");
+                }
                 start += word;
             } else if byte.is_ascii() {
                 let kept = keep_punctuation || KEPT.contains(&byte) && !only_punctuation;
@@ -139,7 +148,7 @@ impl Draw<'_> {
 
     /// Keeps the network of a card, and otherwise draws a number that fits every type that the secret may have had.
     fn integer(&mut self, text: &mut [u8]) {
-        if shapes::is_issued(text) {
+        if cards::is_issued(text) {
             let network = match text {
                 [b'4', ..] => 1,
                 [b'2', ..] | [b'6', b'0', ..] => 4,
@@ -174,13 +183,18 @@ impl Draw<'_> {
 
     /// Keeps the algorithm and its parameters.
     fn hash(&mut self, text: &mut [u8]) {
-        if let [b'$', b'2', _, b'$', _, _, b'$', rest @ ..] = text {
+        if let [b'$', b'2', _, b'$', b'0'..=b'9', b'0'..=b'9', b'$', rest @ ..] = text {
             self.characters(rest, true);
             // The last characters of bcrypt's salt and hash have unused bits.
-            return rest.iter_mut().skip(21).step_by(31).for_each(|last| *last = b'e');
+            let lasts = rest.iter_mut().skip(21).step_by(31);
+            return lasts.filter(|last| last.is_ascii_alphanumeric()).for_each(|last| *last = b'e');
         }
-        let dollars: Vec<usize> = memchr::memchr_iter(b'$', text).collect();
-        let salt = dollars.len().checked_sub(2).map_or(0, |index| dollars[index]);
+        let is_parameter = |field: &[u8]| {
+            matches!(field, [.., b'0'..=b'9']) && (field.contains(&b'=') || field.iter().all(u8::is_ascii_digit))
+        };
+        let fields = runs(text, |byte| byte != b'$').enumerate();
+        let kept = fields.take_while(|(index, field)| *index == 0 || is_parameter(&text[field.clone()])).last();
+        let salt = kept.map(|(_, field)| field.end).filter(|&end| end < text.len()).unwrap_or(0);
         self.characters(&mut text[salt..], true);
     }
 
@@ -209,7 +223,7 @@ impl Draw<'_> {
 pub(super) fn match_luhn(secret: &[u8], stand_in: &mut [u8]) {
     if (13..=19).contains(&secret.len()) && secret.iter().all(u8::is_ascii_digit) {
         let at = stand_in.len() - 5;
-        while shapes::passes_luhn(stand_in) != shapes::passes_luhn(secret) {
+        while cards::passes_luhn(stand_in) != cards::passes_luhn(secret) {
             stand_in[at] = b'0' + ((stand_in[at] & 15) + 1) % 10;
         }
     }

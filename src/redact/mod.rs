@@ -3,6 +3,7 @@
 //! A recorder does this to every run before any exporter sees it. [`Redaction`] holds the rules, and
 //! `docs/redaction.md` lists what they catch and what they cannot.
 
+mod cards;
 mod compose;
 mod dictionary;
 mod draw;
@@ -20,6 +21,7 @@ mod shapes;
 mod stand_ins;
 mod text;
 mod vault;
+mod vocabulary;
 
 use std::sync::Arc;
 
@@ -27,10 +29,10 @@ use regex::bytes::RegexBuilder;
 
 use self::field::Judge;
 pub use self::field::{Field, Verdict};
-use self::names::words;
 use self::rules::Rules;
 #[cfg(feature = "replay")]
 pub(crate) use self::stand_ins::StandIns;
+use self::vocabulary::words;
 use crate::run::Run;
 
 /// The rules that decide what is secret.

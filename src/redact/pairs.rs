@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::json::closing_quote;
-use super::names::{Class, Names};
+use super::names::Names;
 use super::shapes::{is_opaque, is_token};
 use super::text::{Escapes, run_end, run_start};
+use super::vocabulary::Class;
 
 /// No longer name is looked for.
 const MAX_NAME: usize = 64;

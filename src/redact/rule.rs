@@ -1,6 +1,6 @@
 //! How a value is treated, and what its members inherit.
 
-use super::names::Class;
+use super::vocabulary::Class;
 
 /// How a value is treated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,29 +4,44 @@
 //! user's names would find a secret.
 
 use super::names::Names;
-use super::{pairs, shapes};
+use super::{cards, pairs, shapes};
 
 const BLOCK: usize = 64;
 
 /// Whether `text` may hold a secret.
 pub(super) fn suspects(text: &[u8], names: &Names) -> bool {
-    has_suspect_sign(text, names) || shapes::prefixed(text).next().is_some() || shapes::cards(text).next().is_some()
+    has_suspect_sign(text, names) || cards::any_in(text)
 }
 
-fn is_sign(byte: u8) -> bool {
-    (byte == b':') | (byte == b'=') | (byte == b'@') | (byte == b'%') | (byte == b'\\')
+const fn is_sign(byte: u8) -> bool {
+    (byte == b':') | (byte == b'=') | (byte == b'@') | (byte == b'%') | (byte == b'\\') | shapes::is_anchor(byte)
 }
+
+static SIGNS: [bool; 256] = {
+    let (mut signs, mut byte) = ([false; 256], 0);
+    while byte < 256 {
+        signs[byte] = is_sign(byte as u8);
+        byte += 1;
+    }
+    signs
+};
 
 fn has_suspect_sign(text: &[u8], names: &Names) -> bool {
-    let Some(last) = text.last_chunk() else {
-        return text.iter().enumerate().any(|(at, &byte)| is_sign(byte) && is_suspect(text, at, names));
-    };
     let (blocks, rest) = text.as_chunks();
-    for index in 0..text.len().div_ceil(BLOCK) {
-        let mut signs = blocks.get(index).map_or_else(|| signs(last) >> (BLOCK - rest.len()), signs);
+    let last = match text.last_chunk() {
+        Some(last) if rest.len() > BLOCK / 4 => signs(last) >> (BLOCK - rest.len()),
+        _ => rest.iter().rev().fold(0, |signs, &byte| signs * 2 + u64::from(SIGNS[usize::from(byte)])),
+    };
+    for index in 0..=blocks.len() {
+        let mut signs = blocks.get(index).map_or(last, signs);
         while signs != 0 {
             let at = index * BLOCK + signs.trailing_zeros() as usize;
-            if !is_quiet_key(text, at, names) && is_suspect(text, at, names) {
+            let suspect = match text[at] {
+                b':' => !is_quiet_key(text, at, names) && is_suspect(text, at, names),
+                b'=' | b'@' | b'%' | b'\\' => is_suspect(text, at, names),
+                _ => shapes::has_prefix_at(text, at),
+            };
+            if suspect {
                 return true;
             }
             signs &= signs - 1;
@@ -50,15 +65,19 @@ fn signs(block: &[u8; BLOCK]) -> u64 {
 #[inline]
 fn is_quiet_key(text: &[u8], at: usize, names: &Names) -> bool {
     const ONES: u128 = u128::MAX / 255;
-    let Some([window @ .., b'"', b':']) = text[..=at].last_chunk::<18>() else { return false };
+    let [before @ .., b'"'] = &text[..at] else { return false };
     // The nearest byte is the lowest, so the lowest bit of `quotes` is exact.
-    let window = u128::from_be_bytes(*window);
+    let window = match before.last_chunk() {
+        Some(window) => u128::from_be_bytes(*window),
+        None => before.iter().fold(0, |window, &byte| window << 8 | u128::from(byte)),
+    };
     let others = window ^ (ONES * u128::from(b'"'));
     let quotes = others.wrapping_sub(ONES) & !others & (ONES << 7);
     let name = || &text[at - 1 - quotes.trailing_zeros() as usize / 8..at - 1];
     quotes != 0 && names.class_of_packed(window & (quotes ^ (quotes - 1)), name).is_quiet()
 }
 
+#[inline(never)]
 fn is_suspect(text: &[u8], at: usize, names: &Names) -> bool {
     match text[at..] {
         [b'@', ..] => text[..at].last().is_some_and(|&before| before != b' '),

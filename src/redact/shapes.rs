@@ -1,9 +1,7 @@
 //! Secrets that can be told by their looks.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use aho_corasick::{AhoCorasick, Input, MatchKind};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use memchr::memmem;
@@ -23,23 +21,49 @@ enum Tail {
 
 #[rustfmt::skip]
 const PREFIXES: [(&str, Tail); 32] = [
-    ("eyJ", Tail::Jwt), ("-----BEGIN ", Tail::Pem), ("Bearer ", Tail::Bearer), ("bearer ", Tail::Bearer),
-    ("Basic ", Tail::Basic), ("$argon2", Tail::Hash), ("$2a$", Tail::Hash), ("$2b$", Tail::Hash), ("$2y$", Tail::Hash),
-    ("$scrypt$", Tail::Hash), ("$pbkdf2", Tail::Hash), ("pbkdf2_", Tail::Hash), ("$6$", Tail::Hash), ("$y$", Tail::Hash),
+    ("eyJ", Tail::Jwt), ("-----BEGIN ", Tail::Pem), ("Bearer ", Tail::Bearer), ("Basic ", Tail::Basic),
+    ("$argon2", Tail::Hash), ("$2a$", Tail::Hash), ("$2b$", Tail::Hash), ("$2y$", Tail::Hash), ("$scrypt$", Tail::Hash),
+    ("$pbkdf2", Tail::Hash), ("pbkdf2_", Tail::Hash), ("$6$", Tail::Hash), ("$y$", Tail::Hash),
     ("sk_live_", Tail::Key), ("sk_test_", Tail::Key), ("rk_live_", Tail::Key), ("whsec_", Tail::Key), ("sk-", Tail::Key),
-    ("ghp_", Tail::Key), ("gho_", Tail::Key), ("ghs_", Tail::Key), ("ghu_", Tail::Key), ("github_pat_", Tail::Key),
-    ("glpat-", Tail::Key), ("xoxb-", Tail::Key), ("xoxp-", Tail::Key), ("AKIA", Tail::Key), ("AIza", Tail::Key),
-    ("npm_", Tail::Key), ("hf_", Tail::Key), ("shpat_", Tail::Key),
+    ("ghp_", Tail::Key), ("gho_", Tail::Key), ("ghs_", Tail::Key), ("ghu_", Tail::Key), ("ghr_", Tail::Key),
+    ("github_pat_", Tail::Key), ("glpat-", Tail::Key), ("xoxb-", Tail::Key), ("xoxp-", Tail::Key), ("AKIA", Tail::Key),
+    ("AIza", Tail::Key), ("npm_", Tail::Key), ("hf_", Tail::Key), ("shpat_", Tail::Key),
 ];
 
-static PREFIX_SEARCH: LazyLock<AhoCorasick> = LazyLock::new(|| {
-    let prefixes = PREFIXES.map(|(prefix, _)| prefix);
-    AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(prefixes).expect("a few short patterns fit")
-});
+/// Each prefix has one of these bytes in it, and is looked for only where one stands.
+pub(super) const fn is_anchor(byte: u8) -> bool {
+    (byte == b'_') | (byte == b'-') | (byte == b'$') | (byte == b'B') | (byte == b'I') | (byte == b'J')
+}
 
-/// No prefixed secret is shorter, with its prefix.
-const MIN_PREFIXED: usize = 14;
-const MIN_CARD: usize = 13;
+struct Anchors {
+    /// Where in each prefix its anchor is.
+    offsets: [usize; PREFIXES.len()],
+    /// For each byte, a bit for each prefix that may have it at its anchor, one before that, and two before.
+    bytes: [[u32; 256]; 3],
+}
+
+static ANCHORS: Anchors = {
+    let mut anchors = Anchors { offsets: [0; PREFIXES.len()], bytes: [[0; 256]; 3] };
+    let mut index = 0;
+    while index < PREFIXES.len() {
+        let prefix = PREFIXES[index].0.as_bytes();
+        let mut offset = prefix.len() - 1;
+        while !is_anchor(prefix[offset]) {
+            offset -= 1;
+        }
+        anchors.offsets[index] = offset;
+        let mut cell = 0;
+        while cell < 3 * 256 {
+            let (back, byte) = (cell / 256, cell % 256);
+            if back > offset || prefix[offset - back] as usize == byte {
+                anchors.bytes[back][byte] |= 1 << index;
+            }
+            cell += 1;
+        }
+        index += 1;
+    }
+    anchors
+};
 
 fn is_base64url(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')
@@ -53,26 +77,54 @@ pub(super) fn is_token(byte: u8) -> bool {
 pub(super) fn prefixed(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut at = 0;
     std::iter::from_fn(move || {
-        while text.len() - at >= MIN_PREFIXED {
-            let prefix = PREFIX_SEARCH.find(Input::new(text).range(at..))?;
-            let tail = PREFIXES[prefix.pattern()].1;
-            at = prefix.end();
-            let mid_word = match text[..prefix.start()] {
-                [.., b'\\', _] | [] => false,
-                [.., before] => before.is_ascii_alphanumeric() && matches!(tail, Tail::Key | Tail::Jwt),
-            };
-            if !mid_word {
-                let (range, is_secret) = read_tail(text, prefix.range(), tail);
+        loop {
+            let anchor = run_end(text, at, |byte| ANCHORS.bytes[0][usize::from(byte)] == 0);
+            text.get(anchor)?;
+            at = anchor + 1;
+            if let Some((prefix, tail)) = prefix_at(text, anchor) {
+                let (range, is_secret) = read_tail(text, prefix, tail);
                 if is_secret || matches!(tail, Tail::Key | Tail::Jwt) {
-                    at = range.end;
+                    at = at.max(range.end);
                 }
                 if is_secret {
                     return Some(range);
                 }
             }
         }
-        None
     })
+}
+
+/// Whether a prefix has its anchor at `at`.
+#[inline]
+pub(super) fn has_prefix_at(text: &[u8], at: usize) -> bool {
+    prefix_at(text, at).is_some()
+}
+
+#[inline]
+fn prefix_at(text: &[u8], at: usize) -> Option<(Range<usize>, Tail)> {
+    let fits = |back: usize, byte: u8| ANCHORS.bytes[back][usize::from(byte)];
+    let candidates = match text[..=at] {
+        [.., two_before, one_before, anchor] => fits(0, anchor) & fits(1, one_before) & fits(2, two_before),
+        _ => fits(0, text[at]),
+    };
+    if candidates == 0 { None } else { verify_prefix(text, at, candidates) }
+}
+
+fn verify_prefix(text: &[u8], at: usize, mut candidates: u32) -> Option<(Range<usize>, Tail)> {
+    while candidates != 0 {
+        let index = candidates.trailing_zeros() as usize;
+        candidates &= candidates - 1;
+        let (prefix, tail) = PREFIXES[index];
+        let Some(start) = at.checked_sub(ANCHORS.offsets[index]) else { continue };
+        let mid_word = match text[..start] {
+            [.., b'\\', _] | [] => false,
+            [.., before] => before.is_ascii_alphanumeric() && matches!(tail, Tail::Key | Tail::Jwt),
+        };
+        if !mid_word && text[start..].starts_with(prefix.as_bytes()) {
+            return Some((start..start + prefix.len(), tail));
+        }
+    }
+    None
 }
 
 fn read_tail(text: &[u8], prefix: Range<usize>, tail: Tail) -> (Range<usize>, bool) {
@@ -114,13 +166,17 @@ fn read_tail(text: &[u8], prefix: Range<usize>, tail: Tail) -> (Range<usize>, bo
 
 /// The length of the well-known prefix of a key, if it has one.
 pub(super) fn key_prefix(secret: &[u8]) -> Option<usize> {
-    let mut keys = PREFIXES.iter().filter(|(_, tail)| *tail == Tail::Key);
-    let (prefix, _) = keys.find(|(prefix, _)| secret.starts_with(prefix.as_bytes()))?;
-    (secret.len() >= prefix.len() + 6).then_some(prefix.len())
+    let (length, tail) = leading_prefix(secret)?;
+    (tail == Tail::Key && secret.len() >= length + 6).then_some(length)
 }
 
 pub(super) fn is_hash(secret: &[u8]) -> bool {
-    PREFIXES.iter().any(|(prefix, tail)| *tail == Tail::Hash && secret.starts_with(prefix.as_bytes()))
+    leading_prefix(secret).is_some_and(|(_, tail)| tail == Tail::Hash)
+}
+
+fn leading_prefix(secret: &[u8]) -> Option<(usize, Tail)> {
+    let mut alike = PREFIXES.iter().filter(|(prefix, _)| prefix.as_bytes().first() == secret.first());
+    alike.find(|(prefix, _)| secret.starts_with(prefix.as_bytes())).map(|&(prefix, tail)| (prefix.len(), tail))
 }
 
 /// `user:password`, and where its colon is, if `token` is that in base64.
@@ -142,79 +198,6 @@ pub(super) fn email(text: &[u8], at: usize) -> Option<Range<usize>> {
     let domain = &text[at + 1..end];
     let top = &domain[memchr::memrchr(b'.', domain)? + 1..];
     (start < at && top.len() >= 2 && !top[0].is_ascii_digit()).then_some(start..end)
-}
-
-/// What may stand between groups of digits. A form spells a space as `+`.
-pub(super) fn is_gap(byte: u8) -> bool {
-    matches!(byte, b' ' | b'-' | b'+')
-}
-
-/// Card numbers, whole or in groups.
-pub(super) fn cards(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    let within = |byte: u8| byte.is_ascii_digit() || is_gap(byte);
-    // A card number covers one byte in every `MIN_CARD`, and also the byte six before or six after that one.
-    let mut probe = MIN_CARD - 1;
-    let mut starts = 0..0;
-    std::iter::from_fn(move || {
-        loop {
-            if let Some(card) = starts.find_map(|start| card_at(text, start)) {
-                starts.start = card.end;
-                return Some(card);
-            }
-            while !(within(*text.get(probe)?)
-                && (within(text[probe - 6]) || text.get(probe + 6).is_some_and(|&byte| within(byte))))
-            {
-                probe += MIN_CARD;
-            }
-            let run = run_start(text, probe, within)..run_end(text, probe, within);
-            probe = run.end + MIN_CARD;
-            starts = run.start..(run.end + 1).saturating_sub(MIN_CARD);
-        }
-    })
-}
-
-fn card_at(text: &[u8], start: usize) -> Option<Range<usize>> {
-    let joined = match text[..start] {
-        [.., b'\\', b'n' | b'r' | b't'] | [] => false,
-        [.., b'0'..=b'9', b'.'] => true,
-        [.., before, b'-'] => before.is_ascii_hexdigit() && text.get(start + 4) == Some(&b'-'),
-        [.., before] => before.is_ascii_alphanumeric(),
-    };
-    if joined || !matches!(text[start], b'2'..=b'6') {
-        return None;
-    }
-    let (mut digits, mut count, mut at) = ([0; 19], 0, start);
-    loop {
-        let end = run_end(text, at, |byte| byte.is_ascii_digit());
-        let group = &text[at..end];
-        digits.get_mut(count..count + group.len())?.copy_from_slice(group);
-        count += group.len();
-        let next = text.get(end).copied().unwrap_or(b'\n');
-        if is_issued(&digits[..count]) && passes_luhn(&digits[..count]) && !next.is_ascii_alphanumeric() {
-            return Some(start..end);
-        }
-        if !matches!(group.len(), 4 | 6) || !is_gap(next) {
-            return None;
-        }
-        at = end + 1;
-    }
-}
-
-/// Whether a card network issues numbers with this start and length.
-pub(super) fn is_issued(digits: &[u8]) -> bool {
-    matches!(
-        (digits, digits.len()),
-        ([b'4', ..], 13 | 16 | 19)
-            | ([b'5', b'0'..=b'8', ..] | [b'2', b'2'..=b'7', ..], 16)
-            | ([b'3', b'4' | b'7', ..], 15)
-            | ([b'3', b'0' | b'6' | b'8' | b'9', ..], 14 | 16)
-            | ([b'3', b'5', ..] | [b'6', ..], 16 | 19)
-    )
-}
-
-pub(super) fn passes_luhn(digits: &[u8]) -> bool {
-    let weighted = digits.iter().rev().enumerate().map(|(place, digit)| u32::from(digit & 15) << (place % 2));
-    weighted.map(|value| value / 10 + value % 10).sum::<u32>() % 10 == 0
 }
 
 /// Whether `text` looks drawn at random, unlike a word, a path or a sentence.

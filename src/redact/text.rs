@@ -26,7 +26,7 @@ impl Text<'_> {
 
     /// Lets `change` work on the text without `escapes`, and spells each changed character as the old one was.
     pub(super) fn unescaped(self, escapes: Escapes, change: impl FnOnce(Text<'_>)) {
-        if escapes.find(self.old).next().is_none() {
+        if !may_have_escapes(self.old) || escapes.find(self.old).next().is_none() {
             return change(self);
         }
         let old = escapes.decode(self.old);
@@ -35,17 +35,22 @@ impl Text<'_> {
         if new == old {
             return;
         }
+        // Stand-ins that were written before must stay, so only what has changed is copied.
+        let copy = |to: &mut [u8], from: usize| {
+            let pairs = to.iter_mut().zip(old[from..].iter().zip(&new[from..]));
+            pairs.filter(|(_, (old, new))| old != new).for_each(|(to, (_, &new))| *to = new);
+        };
         let (mut spelled, mut plain) = (0, 0);
         for (range, unit) in escapes.find(self.old) {
             let literal = range.start - spelled;
-            self.new[spelled..range.start].copy_from_slice(&new[plain..plain + literal]);
+            copy(&mut self.new[spelled..range.start], plain);
             let decoded = plain + literal..plain + literal + unit.len();
             (spelled, plain) = (range.end, decoded.end);
             if new[decoded.clone()] != old[decoded.clone()] {
                 respell(&mut self.new[range], &new[decoded]);
             }
         }
-        self.new[spelled..].copy_from_slice(&new[plain..]);
+        copy(&mut self.new[spelled..], plain);
     }
 }
 
@@ -96,7 +101,7 @@ impl Unit {
 impl Escapes {
     /// The escapes to take off `text` next, if it has any.
     pub(super) fn outermost(text: &[u8]) -> Option<Self> {
-        memchr::memchr2(b'\\', b'%', text)?;
+        may_have_escapes(text).then_some(())?;
         [Self::Backslash, Self::Percent].into_iter().find(|escapes| escapes.find(text).next().is_some())
     }
 
@@ -134,6 +139,14 @@ impl Escapes {
             Some((at..done, unit))
         })
     }
+}
+
+#[inline]
+fn may_have_escapes(text: &[u8]) -> bool {
+    if text.len() < 16 {
+        return text.iter().any(|byte| matches!(byte, b'\\' | b'%'));
+    }
+    memchr::memchr2(b'\\', b'%', text).is_some()
 }
 
 fn read_escape(text: &[u8]) -> Option<(usize, Unit)> {

@@ -7,12 +7,16 @@ use foldhash::{HashMap, HashSet};
 use super::compose;
 use super::dictionary::{Dictionary, Folded, TooRepetitive, fold};
 use super::draw::Draw;
-use super::names::is_vocabulary;
 use super::rule::{Reach, Reason};
 use super::text::Text;
+use super::vocabulary::is_vocabulary;
 
 /// Stand-ins that are taken are drawn again, this many times on average at most.
-const DRAWS: usize = 64;
+const DRAWS: usize = 16;
+/// And this many bytes of them besides, which is enough to tell every number of three digits apart.
+const SPARE_BYTES: usize = 1 << 17;
+/// A secret that comes out as itself so often in a row has nothing to draw, as the cookie `next=/` has not.
+const HOPELESS: usize = 24;
 
 /// Which way a value crosses the edge of the flow, and its rank among the run's events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +65,10 @@ pub(super) struct Vault {
     exempt: HashMap<Folded, Reason>,
     /// The widest reach among the secrets that are not searched for inside text.
     short_reach: Option<Reach>,
+    /// The [`hint`] of each of those.
+    short_hints: u128,
+    /// Whether any secret has a character that JSON must escape.
+    has_escapable: bool,
 }
 
 impl Vault {
@@ -73,6 +81,8 @@ impl Vault {
         let number = self.dictionary.insert(text);
         let is_new = number == self.secrets.len();
         if is_new {
+            self.has_escapable |=
+                text.iter().fold(false, |has, &byte| has | (byte < b' ') | (byte == b'"') | (byte == b'\\'));
             self.secrets.push(Secret {
                 text: Folded::from_slice(text),
                 stand_in: Folded::new(),
@@ -123,21 +133,26 @@ impl Vault {
         }
         let secrets = &self.secrets;
         self.dictionary.index(|number| secrets[number].reach == Reach::Anywhere);
-        self.short_reach = secrets.iter().map(|secret| secret.reach).filter(|&reach| reach < Reach::Anywhere).max();
+        for secret in secrets.iter().filter(|secret| secret.reach < Reach::Anywhere) {
+            self.short_reach = self.short_reach.max(Some(secret.reach));
+            self.short_hints |= hint(&secret.text);
+        }
 
         // A stand-in is built from those of the shorter secrets inside it.
         order.sort_unstable_by_key(|&number| secrets[number].text.len());
-        let (mut rng, mut taken, mut budget) = (rand::rng(), HashSet::default(), 64 * DRAWS);
+        let (mut rng, mut taken, mut budget) = (rand::rng(), HashSet::default(), SPARE_BYTES);
         for number in order {
             let text = &self.secrets[number].text;
             let recipe = compose::Recipe::of(text, self);
             let own = fold(text);
             budget += DRAWS * text.len();
             let mut draw = Draw { rng: &mut rng, attempt: 0 };
+            let mut varies = false;
             let stand_in = loop {
                 let stand_in = recipe.follow(text, self, &mut draw);
                 let folded = fold(&stand_in);
-                if folded != own && taken.insert(folded) || budget < text.len() {
+                varies |= folded != own;
+                if folded != own && taken.insert(folded) || budget < text.len() || !varies && draw.attempt == HOPELESS {
                     break stand_in;
                 }
                 budget -= text.len();
@@ -151,6 +166,11 @@ impl Vault {
     /// The number of the secret that `text` is, even an exempt one.
     pub(super) fn number(&self, text: &[u8]) -> Option<usize> {
         self.dictionary.get(text)
+    }
+
+    /// As [`Self::number`], but quicker, and only sure to find a secret that is not searched for inside text.
+    pub(super) fn short_number(&self, text: &[u8]) -> Option<usize> {
+        (self.short_hints & hint(text) != 0).then(|| self.number(text))?
     }
 
     /// The secret with this number, if it has a stand-in.
@@ -184,15 +204,23 @@ impl Vault {
     /// Writes the stand-in of a secret over its occurrence `text`, in the case that it has there.
     pub(super) fn write(&self, number: usize, text: Text<'_>) {
         let Some(secret) = self.secret(number) else { return };
-        for (((new, &old), &first), &stand_in) in
-            text.new.iter_mut().zip(text.old).zip(&secret.text).zip(&secret.stand_in)
-        {
-            *new = match old {
-                _ if old == first => stand_in,
-                b'a'..=b'z' => stand_in.to_ascii_lowercase(),
-                b'A'..=b'Z' => stand_in.to_ascii_uppercase(),
-                _ => old,
-            };
+        text.new.copy_from_slice(&secret.stand_in);
+        if text.old == &secret.text[..] {
+            return;
+        }
+        for ((new, &old), &first) in text.new.iter_mut().zip(text.old).zip(&secret.text) {
+            match old {
+                _ if old == first => {}
+                b'a'..=b'z' => new.make_ascii_lowercase(),
+                b'A'..=b'Z' => new.make_ascii_uppercase(),
+                _ => *new = old,
+            }
+        }
+        // Base64 inside a stand-in has capitals in other places than its secret had.
+        match (text.old.iter().any(u8::is_ascii_lowercase), text.old.iter().any(u8::is_ascii_uppercase)) {
+            (true, false) => text.new.make_ascii_lowercase(),
+            (false, true) => text.new.make_ascii_uppercase(),
+            _ => {}
         }
     }
 
@@ -206,7 +234,8 @@ impl Vault {
         (new != old).then_some(new)
     }
 
-    /// Whether a secret that was found elsewhere may stand in `text`, as far as a quick look can tell.
+    /// Whether a secret that was found elsewhere may stand in `text`, which the screen has cleared. Such text has no
+    /// escapes but those that JSON cannot do without.
     pub(super) fn may_be_in(&self, text: &[u8], side: Side) -> bool {
         let mut found = false;
         let note = |_, _| {
@@ -214,7 +243,7 @@ impl Vault {
             true
         };
         self.has_short(if matches!(side, Side::In(_)) { Reach::Whole } else { Reach::EchoedText })
-            || memchr::memchr2(b'\\', b'%', text).is_some()
+            || self.has_escapable && memchr::memchr(b'\\', text).is_some()
             || self.dictionary.search(text, note).is_err()
             || found
     }
@@ -255,4 +284,10 @@ impl Vault {
 
 fn earliest<T: Ord>(one: Option<T>, other: Option<T>) -> Option<T> {
     one.into_iter().chain(other).min()
+}
+
+/// One bit that equal texts share, whatever their case.
+fn hint(text: &[u8]) -> u128 {
+    let first = text.first().filter(|byte| byte.is_ascii_alphanumeric()).map_or(0, |byte| byte & 31);
+    1 << ((text.len() * 37 + usize::from(first)) % 128)
 }

@@ -102,7 +102,6 @@ impl Pass<'_> {
         if body.bytes.is_empty() {
             return;
         }
-        // Every body that is left after the first turn stays, so the second needs its format only to read it closely.
         let refusal = match self.turn {
             Turn::Find => inspect(headers, body).err().filter(|_| {
                 !route_opted_in && !self.rules.body_types.iter().any(|pattern| matches(media_type(headers), pattern))
@@ -129,6 +128,6 @@ impl Pass<'_> {
             (None, Outcome::Same) => return,
         };
         self.omit(piece, &reason);
-        (body.bytes, body.omitted) = (Vec::new(), Some(reason));
+        (body.bytes, body.breaks, body.omitted) = (Vec::new(), Vec::new(), Some(reason));
     }
 }

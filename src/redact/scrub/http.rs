@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::{Dialect, Kind, Scrubber};
-use crate::redact::names::Class;
 use crate::redact::rule::{Reach, Reason, Rule};
 use crate::redact::text::{Escapes, Text, run_end, runs, trim};
+use crate::redact::vocabulary::Class;
 use crate::redact::{draw, json, pairs, shapes};
 
 /// What a secret link's path has before its token, besides the secret names.
@@ -31,16 +31,22 @@ fn split_pair(text: &[u8], pair: Range<usize>) -> (Range<usize>, Range<usize>) {
     }
 }
 
-/// The name of the parameter in a segment of a route, such as `{id}`, `{*rest}` or `v{version}`.
-fn parameter(segment: &str) -> Option<&str> {
-    Some(segment.split_once('{')?.1.split_once('}')?.0)
+/// The text before, the name of, and the text after the parameter in a segment of a route, such as `v{version}`.
+fn parameter(segment: &str) -> Option<(&str, &str, &str)> {
+    let (prefix, rest) = segment.split_once('{')?;
+    rest.split_once('}').map(|(name, suffix)| (prefix, name, suffix))
 }
 
 /// Whether `path` is one that `route` matches, segment by segment.
 fn follows(path: &[u8], route: &str) -> bool {
     let mut segments = path.split(|&byte| byte == b'/');
-    let fits =
-        |part: &str| segments.next().is_some_and(|segment| parameter(part).is_some() || segment == part.as_bytes());
+    let fits = |part: &str| match (segments.next(), parameter(part)) {
+        (None | Some(b""), Some(_)) => false,
+        (Some(segment), Some((prefix, _, suffix))) => {
+            segment.strip_prefix(prefix.as_bytes()).is_some_and(|rest| rest.ends_with(suffix.as_bytes()))
+        }
+        (segment, None) => segment == Some(part.as_bytes()),
+    };
     route.split('/').all(fits) && (route.contains("{*") || segments.next().is_none())
 }
 
@@ -77,22 +83,17 @@ impl Scrubber<'_> {
             let is_link = || runs(before, |byte| byte.is_ascii_alphabetic()).any(|word| is_link_word(&before[word]));
             let is_token = shapes::is_opaque(&old[segment.clone()])
                 && (is_link() || matches!(holder, Rule::Secret | Rule::Session | Rule::Opaque));
+            let is_id = self.rules.names.class(before.strip_suffix(b"s").unwrap_or(before)) == Class::Reference;
             before = &old[segment.clone()];
             let (name, mut rule) = match parts.as_mut().and_then(Iterator::next) {
                 Some(part) => {
-                    let Some(name) = parameter(part) else { continue };
                     // The text around a parameter must stay, or the route no longer matches.
-                    let (prefix, suffix) =
-                        (part.find('{').unwrap_or(0), part.len() - part.rfind('}').map_or(0, |at| at + 1));
-                    if name.starts_with('*') {
-                        segment.end = old.len();
-                    } else if prefix + suffix <= segment.len() {
-                        segment = segment.start + prefix..segment.end - suffix;
-                    }
+                    let Some((prefix, name, suffix)) = parameter(part) else { continue };
+                    let end = if name.starts_with('*') { old.len() } else { segment.end - suffix.len() };
+                    segment = segment.start + prefix.len()..end;
                     (name.as_bytes(), self.rules.member(rule, name.as_bytes()))
                 }
-                // A segment of a path names a resource more often than it is a card number.
-                None if rule.is_open() && !matches!(holder, Rule::Card) => (&b""[..], Rule::Reference),
+                None if rule.is_open() && is_id => (&b""[..], Rule::Reference),
                 None => (&b""[..], rule),
             };
             if is_token && rule.is_open() {

@@ -14,7 +14,8 @@ use super::rule::{Reach, Reason, Rule};
 use super::rules::Rules;
 use super::text::{Escapes, MAX_LAYERS, Text, trim, words};
 use super::vault::{Side, Sight, Vault};
-use super::{json, screen, shapes};
+use super::vocabulary::Class;
+use super::{cards, json, screen, shapes};
 
 const TOO_DEEP: &str = "it has more than 16 layers of escapes and embedded JSON, so redaction cannot inspect it";
 const TOO_REPETITIVE: &str = "it is too repetitive for redaction to search";
@@ -61,6 +62,10 @@ impl Scrubber<'_> {
                 Err(_) => (self.trouble, rule) = (Some(PANICKED), Rule::Marked),
             }
         }
+        // A number is an id or an amount rather than a card, unless it goes by a name such as `number`.
+        if kind == Kind::Number && rule == Rule::Text && self.rules.names.class(name) != Class::Substance {
+            return self.by_pattern_or_known(text, kind);
+        }
         self.scalar(text, rule, kind);
     }
 
@@ -80,8 +85,8 @@ impl Scrubber<'_> {
             Rule::Opaque if kind == Kind::Number || !shapes::is_opaque(&Escapes::strip(text.old)) => {
                 self.text(text, kind);
             }
-            Rule::Reference if text.old.iter().all(|&byte| byte.is_ascii_digit() || shapes::is_gap(byte)) => {
-                if shapes::cards(text.old).next().is_some() {
+            Rule::Reference if text.old.iter().all(|&byte| byte.is_ascii_digit() || cards::is_gap(byte)) => {
+                if cards::any_in(text.old) {
                     self.exempt(text.old, Reason::Shape);
                 }
                 self.text(text, kind);
@@ -182,6 +187,10 @@ impl Scrubber<'_> {
             }
             self.between_pairs(text.part(done..text.old.len()), kind);
         }
+        self.by_pattern_or_known(text, kind);
+    }
+
+    fn by_pattern_or_known(&mut self, mut text: Text<'_>, kind: Kind) {
         for pattern in &self.rules.patterns {
             for found in pattern.captures_iter(text.old).filter_map(|groups| groups.get(1).or(groups.get(0))) {
                 self.secret(text.part(found.range()), Reason::Shape, Reach::of);
@@ -213,7 +222,7 @@ impl Scrubber<'_> {
         }
         let old = text.old;
         let emails = memchr::memchr_iter(b'@', old).filter_map(|at| shapes::email(old, at));
-        for range in shapes::cards(old).chain(emails).chain(shapes::prefixed(old)) {
+        for range in cards::find(old).chain(emails).chain(shapes::prefixed(old)) {
             self.secret(text.part(range), Reason::Shape, Reach::of);
         }
     }
@@ -254,12 +263,13 @@ impl Scrubber<'_> {
             return;
         }
         let old = text.old;
-        let words = words(old).filter(|word| (4..Reach::LONG).contains(&word.len())).map(|word| (word, as_word));
+        let searched = if kind == Kind::Number || !self.vault.has_short(as_word) { &old[..0] } else { old };
+        let words = words(searched).filter(|word| (4..Reach::LONG).contains(&word.len())).map(|word| (word, as_word));
         for (range, needed) in words.chain([(0..old.len(), as_whole)]) {
             // Last four digits are text. An equal number is an amount or a year.
             let needed =
                 if kind == Kind::Number && range.len() < 6 { needed..Reach::Word } else { needed..Reach::Anywhere };
-            let Some(number) = self.vault.number(&old[range.clone()]) else { continue };
+            let Some(number) = self.vault.short_number(&old[range.clone()]) else { continue };
             if let Some(secret) = self.vault.secret(number).filter(|secret| needed.contains(&secret.reach)) {
                 self.replace(number, text.part(range), secret.reach < Reach::Word);
             }
