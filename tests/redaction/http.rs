@@ -160,3 +160,8 @@ fn outgoing_calls_follow_the_same_rules() {
     assert!(Response::from_value(stored(&run, 0)).unwrap().body.omitted.is_some());
     assert_eq!(run.omitted[0].place, "step 0 response body");
 }
+
+#[test]
+fn a_short_secret_stays_hidden_beside_a_long_one_and_an_escape() {
+    hides(served(get("/in?pin=z9q&token=k3j5h2g8f1&q=a%20b")), &["z9q", "k3j5h2g8f1"]);
+}

@@ -59,6 +59,8 @@ fn card_numbers_are_hidden_however_they_are_grouped() {
 #[test]
 fn ids_and_timestamps_that_pass_the_card_checksum_are_kept() {
     let order = 4111111111111111_u64;
+    keeps(job(json!([order, 4458362065291029503_u64, "4458362065291029503"])));
+    keeps(served(get("/orders/4111111111111111")));
     keeps(job(json!({ "at": 1700000000004_u64, "note": "at 1700000000004", "ratio": 0.4111111111111111 })));
     keeps(job(json!({ "order_id": order, "orderNumber": order.to_string(), "note": format!("order {order}") })));
     keeps(job([

@@ -22,7 +22,10 @@ pub(crate) fn job(input: impl Serialize) -> Run {
 }
 
 pub(crate) fn headers(headers: &[(&str, &str)]) -> Headers {
-    headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect()
+    headers
+        .iter()
+        .map(|(name, value)| (name.parse().unwrap(), http::HeaderValue::from_bytes(value.as_bytes()).unwrap()))
+        .collect()
 }
 
 pub(crate) fn body(bytes: impl Into<Vec<u8>>) -> Body {
@@ -170,4 +173,9 @@ pub(crate) fn hides_by(redaction: &Redaction, run: Run, secrets: &[&str]) -> Run
 #[track_caller]
 pub(crate) fn keeps(run: Run) {
     assert_eq!(run.to_json(), run.redacted().to_json());
+}
+
+/// The seeds of a property test. `TOWER_REPLAY_CASES` asks for more of them.
+pub(crate) fn seeds(count: u64) -> std::ops::Range<u64> {
+    0..std::env::var("TOWER_REPLAY_CASES").map_or(count, |cases| cases.parse().unwrap())
 }
