@@ -29,7 +29,7 @@ pub use crate::http::{ClientLayer, RecordLayer};
 pub use crate::import::{LoadError, Runs};
 #[cfg(feature = "macros")]
 pub use crate::macros::{__private, StoredError, command};
-pub use crate::record::{Limits, Recorder, RecorderBuilder};
+pub use crate::record::{Limits, Recorder, RecorderBuilder, Sampler};
 pub use crate::redact::Redaction;
 #[cfg(feature = "replay")]
 #[doc(no_inline)]

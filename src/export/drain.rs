@@ -74,7 +74,9 @@ pub(super) fn shutdown<T>(backlog: &Backlog<T>, timeout: Duration) -> Result<(),
 pub(super) fn close_unattended<T>(backlog: &Backlog<T>, timeout: Duration) {
     if !backlog.status.hurry(|| close(backlog, timeout)) {
         let lost = backlog.stats().dropped.shutdown;
-        backlog.status.warn(Topic::Closed, format_args!("the recorder was dropped, and {lost} runs were not out in time"));
+        backlog
+            .status
+            .warn(Topic::Closed, format_args!("the recorder was dropped, and {lost} runs were not out in time"));
     }
 }
 

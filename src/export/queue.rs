@@ -5,10 +5,12 @@ use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use super::backlog::{Backlog, Entry, Phase};
+use super::destination::Destination;
 use super::error::{ExportError, SetupError};
 use super::settings::Settings;
 use super::stats::Stats;
 use super::status::Status;
+use super::variables::Variables;
 use super::worker::Worker;
 use super::{drain, metrics, resource};
 use crate::run::Run;
@@ -39,16 +41,21 @@ struct Owner<T> {
 }
 
 impl<T: Into<Run> + Send + 'static> Queue<T> {
-    /// Opens the destination and starts the worker.
-    pub(crate) fn start(settings: Settings) -> Result<Self, SetupError> {
-        let Settings { destination, variables, shutdown_timeout, .. } = settings;
+    /// Opens the destination and starts the worker. The `budget` covers runs in flight, queued runs and the worker.
+    pub(crate) fn start(
+        destination: Destination,
+        variables: &Variables,
+        budget: usize,
+        settings: Settings,
+    ) -> Result<Self, SetupError> {
+        let shutdown_timeout = settings.shutdown_timeout;
         // Memory cannot stall, and a test on a busy machine must still see all of its runs.
         let flush_timeout = if destination.is_memory() { Duration::MAX } else { shutdown_timeout };
         let status = Arc::new(Status::new());
-        let resource = resource::resource(&variables, settings.resource)?;
-        let sink = destination.open(&resource, &variables, settings.rotation, settings.retry_for, &status)?;
+        let resource = resource::resource(variables, settings.resource)?;
+        let sink = destination.open(&resource, variables, settings.rotation, settings.retry_for, &status)?;
 
-        let backlog = Arc::new(Backlog::new(settings.budget_bytes, status));
+        let backlog = Arc::new(Backlog::new(budget, status));
         let worker = Worker::new(Arc::clone(&backlog), settings.redaction, settings.piece_size, sink);
         let worker = thread::Builder::new().name("replay-export".to_owned()).spawn(|| worker.run());
         let worker = worker.map_err(SetupError::thread)?.thread().id();

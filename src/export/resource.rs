@@ -7,10 +7,12 @@ use super::variables::Variables;
 
 /// Describes the service. `overrides` win over `OTEL_SERVICE_NAME`, which wins over `OTEL_RESOURCE_ATTRIBUTES`.
 pub(super) fn resource(variables: &Variables, overrides: Vec<KeyValue>) -> Result<Resource, SetupError> {
-    let mut resource =
-        Resource::builder_empty().with_detector(Box::new(TelemetryResourceDetector)).with_service_name(unknown_service());
+    let mut resource = Resource::builder_empty()
+        .with_detector(Box::new(TelemetryResourceDetector))
+        .with_service_name(unknown_service());
     if let Some(attributes) = variables.get("OTEL_RESOURCE_ATTRIBUTES")? {
-        resource = resource.with_attributes(attributes.pairs()?.into_iter().map(|(key, value)| KeyValue::new(key, value)));
+        resource =
+            resource.with_attributes(attributes.pairs()?.into_iter().map(|(key, value)| KeyValue::new(key, value)));
     }
     if let Some(name) = variables.get("OTEL_SERVICE_NAME")? {
         resource = resource.with_service_name(name.value);

@@ -1,7 +1,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
+use opentelemetry::KeyValue;
+use opentelemetry::metrics::Meter;
 use opentelemetry_sdk::trace::SpanExporter;
+use opentelemetry_semantic_conventions::resource::{SERVICE_NAME, SERVICE_VERSION};
 
 use super::hook::{Hook, Hooks, Summary};
 use super::limits::Limits;
@@ -9,7 +13,7 @@ use super::recorder::Recorder;
 use super::sampler::{Keep, KeepRate, Sampler};
 use super::shared::Shared;
 use super::validator::Validator;
-use crate::export::{Destination, Memory, Queue, Settings, SetupError};
+use crate::export::{Destination, Memory, Queue, Settings, SetupError, Variables};
 use crate::redact::Redaction;
 
 impl Recorder {
@@ -22,32 +26,47 @@ impl Recorder {
     ///
     /// # Errors
     ///
-    /// If a variable has a bad value.
+    /// If a variable has a bad value, or asks for a feature that is off. The error names the variable.
     pub fn from_env() -> Result<Self, SetupError> {
         Self::builder().from_env()
     }
 
-    /// Appends to a file of OTLP/JSON lines.
+    /// Appends to a file of OTLP/JSON lines, which is created for its owner only and
+    /// [rotated](RecorderBuilder::rotate_at) by size.
     ///
     /// # Errors
     ///
-    /// If the file cannot be opened.
+    /// If the file cannot be opened, or a setting or variable has a bad value.
     pub fn to_file(path: impl Into<PathBuf>) -> Result<Self, SetupError> {
         Self::builder().to_file(path)
     }
 
-    /// Keeps spans in memory, for tests.
+    /// Keeps spans in memory, for tests. It ignores the process's environment.
     pub fn in_memory() -> Self {
         Self::builder().in_memory()
     }
 }
 
-/// Sets up a [`Recorder`]. The last call names where its runs go.
+/// Sets up a [`Recorder`]. The last call names where its runs go. A setter wins over the `OTEL_*` variables.
+///
+/// ```no_run
+/// use tower_replay::{Limits, Recorder, Sampler};
+///
+/// let recorder = Recorder::builder()
+///     .service_name("shop")
+///     .service_version(env!("CARGO_PKG_VERSION"))
+///     .sampler(Sampler::ratio(0.01).parent_based())
+///     .limits(Limits::new().total_bytes(32 << 20))
+///     .from_env()?;
+/// # Ok::<(), tower_replay::SetupError>(())
+/// ```
 #[derive(Debug, Default)]
 #[must_use]
 pub struct RecorderBuilder {
     limits: Limits,
-    redaction: Redaction,
+    sampler: Option<Sampler>,
+    variables: Option<Variables>,
+    export: Settings,
     keep: Keep,
     hooks: Hooks,
     backtraces: bool,
@@ -66,11 +85,19 @@ impl RecorderBuilder {
     }
 
     /// Sets the redaction rules.
-    pub fn redaction(self, redaction: Redaction) -> Self {
-        Self { redaction, ..self }
+    pub fn redaction(mut self, redaction: Redaction) -> Self {
+        self.export.redaction = redaction;
+        self
+    }
+
+    /// Sets the head sampler, in place of `OTEL_TRACES_SAMPLER`.
+    pub fn sampler(self, sampler: Sampler) -> Self {
+        Self { sampler: Some(sampler), ..self }
     }
 
     /// Sets the rule for exporting a run that was not sampled. The default is [`Summary::went_wrong`].
+    ///
+    /// A run that the rule keeps is also never evicted from a full queue. If the rule panics, the default decides.
     pub fn keep(self, rule: impl Fn(&Summary<'_>) -> bool + Send + Sync + 'static) -> Self {
         Self { keep: Keep(Some(Arc::new(rule))), ..self }
     }
@@ -85,46 +112,136 @@ impl RecorderBuilder {
         Self { backtraces, ..self }
     }
 
+    /// Sets `service.name`, in place of `OTEL_SERVICE_NAME`.
+    pub fn service_name(mut self, name: impl Into<String>) -> Self {
+        self.export.resource.push(KeyValue::new(SERVICE_NAME, name.into()));
+        self
+    }
+
+    /// Sets `service.version`, which tells a replay the build that made a recording.
+    pub fn service_version(mut self, version: impl Into<String>) -> Self {
+        self.export.resource.push(KeyValue::new(SERVICE_VERSION, version.into()));
+        self
+    }
+
+    /// Looks the `OTEL_*` variables up with `lookup`, and not in the process's environment.
+    ///
+    /// ```
+    /// use std::collections::HashMap;
+    ///
+    /// let variables = HashMap::from([("OTEL_TRACES_SAMPLER", "always_off".to_owned())]);
+    /// let recorder = tower_replay::Recorder::builder().variables(move |name| variables.get(name).cloned()).in_memory();
+    /// ```
+    pub fn variables(mut self, lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
+        self.variables = Some(Variables::new(lookup));
+        self
+    }
+
+    /// Sets the longest attribute value. A longer value continues in further attributes.
+    ///
+    /// The default of 2,000 bytes suits every common backend.
+    pub fn piece_size(mut self, bytes: usize) -> Self {
+        self.export.piece_size = bytes;
+        self
+    }
+
+    /// Sets how long a batch is retried over OTLP, and how long an [exporter](Self::exporter) may take over one.
+    ///
+    /// The default is 15 minutes. Later runs wait in the queue meanwhile.
+    pub fn retry_for(mut self, time: Duration) -> Self {
+        self.export.retry_for = time;
+        self
+    }
+
+    /// Sets how long a flush, a shutdown, or dropping the last clone may take. The default is 10 seconds.
+    pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
+        self.export.shutdown_timeout = timeout;
+        self
+    }
+
+    /// Sets the size at which a file `runs.jsonl` is renamed to `runs.1.jsonl`, then `runs.2.jsonl` and so on.
+    ///
+    /// The default is 100 MB. A run is never divided between files.
+    pub fn rotate_at(mut self, bytes: u64) -> Self {
+        self.export.rotation.bytes = bytes;
+        self
+    }
+
+    /// Deletes all but the newest `files` of those that rotation has renamed. By default none is deleted.
+    pub fn keep_rotated(mut self, files: usize) -> Self {
+        self.export.rotation.keep = Some(files);
+        self
+    }
+
+    /// Reports the [stats](Recorder::stats) as metrics on `meter`.
+    pub fn meter(mut self, meter: Meter) -> Self {
+        self.export.meter = Some(meter);
+        self
+    }
+
     /// See [`Recorder::from_env`].
     ///
     /// # Errors
     ///
-    /// If a variable has a bad value.
+    /// If a setting or variable has a bad value.
     pub fn from_env(self) -> Result<Recorder, SetupError> {
-        self.start(Destination::otlp_from_env(), None)
+        let exporter = self.variables.clone().unwrap_or_default().get("OTEL_TRACES_EXPORTER")?;
+        let exports = exporter.map_or(Ok(true), |it| it.one_of(&[("otlp", true), ("none", false)]))?;
+        self.start(exports.then(Destination::otlp_from_env), None)
     }
 
     /// See [`Recorder::to_file`].
     ///
     /// # Errors
     ///
-    /// If the file cannot be opened.
+    /// If the file cannot be opened, or a setting or variable has a bad value.
     pub fn to_file(self, path: impl Into<PathBuf>) -> Result<Recorder, SetupError> {
-        self.start(Destination::file(path), None)
+        self.start(Some(Destination::file(path)), None)
     }
 
-    /// Hands batches of spans to `exporter`.
+    /// Hands batches of spans to `exporter`, one at a time. It may block or use tokio. Its errors are not retried.
     ///
     /// # Errors
     ///
-    /// If the worker cannot be started.
+    /// If a setting or variable has a bad value.
     pub fn exporter(self, exporter: impl SpanExporter + 'static) -> Result<Recorder, SetupError> {
-        self.start(Destination::custom(exporter), None)
+        self.start(Some(Destination::custom(exporter)), None)
     }
 
     /// See [`Recorder::in_memory`].
-    pub fn in_memory(self) -> Recorder {
+    ///
+    /// # Panics
+    ///
+    /// If a setting, or one of the [variables](Self::variables) that it was given, has a bad value.
+    #[track_caller]
+    pub fn in_memory(mut self) -> Recorder {
+        self.variables.get_or_insert_with(|| Variables::new(|_| None));
         let (destination, memory) = Destination::memory();
-        self.start(destination, Some(memory)).expect("the recorder's worker could not be started")
+        self.start(Some(destination), Some(memory)).expect("the recorder could not start")
     }
 
-    fn start(self, destination: Destination, memory: Option<Memory>) -> Result<Recorder, SetupError> {
-        let Self { limits, redaction, keep, hooks, backtraces, validator } = self;
-        let validator = validator.map(|validator| validator.with_redaction(redaction.clone()));
-        let queue =
-            Queue::start(Settings { redaction, budget_bytes: limits.total_bytes, ..Settings::new(destination) })?;
-        let (sampler, keep_rate) = (Sampler::DEFAULT, KeepRate::new());
-        let shared = Shared { limits, sampler, keep, keep_rate, backtraces, disabled: false, validator, queue, memory };
+    /// With no destination, the recorder records nothing.
+    fn start(self, destination: Option<Destination>, memory: Option<Memory>) -> Result<Recorder, SetupError> {
+        let Self { limits, sampler, variables, export, keep, hooks, backtraces, validator } = self;
+        let validator = validator.map(|validator| validator.with_redaction(export.redaction.clone()));
+        let variables = variables.unwrap_or_default();
+        let sampler = sampler.map_or_else(|| Sampler::from_variables(&variables), Sampler::checked)?;
+        let switched_off = variables.get("OTEL_SDK_DISABLED")?.map_or(Ok(false), |it| it.boolean())?;
+        let destination = destination.filter(|_| !switched_off);
+        let disabled = destination.is_none();
+        let destination = destination.unwrap_or_else(|| Destination::memory().0);
+        let queue = Queue::start(destination, &variables, limits.total_bytes, export)?;
+        let shared = Shared {
+            limits,
+            sampler,
+            keep,
+            keep_rate: KeepRate::new(),
+            backtraces,
+            disabled,
+            validator,
+            queue,
+            memory,
+        };
         Ok(Recorder { shared: Arc::new(shared), hooks })
     }
 }

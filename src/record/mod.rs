@@ -21,5 +21,6 @@ pub(crate) use self::hooked::hooked;
 pub use self::limits::Limits;
 pub use self::recorder::Recorder;
 pub(crate) use self::recording::{Recorded, Recording, Side, Start, Tap};
+pub use self::sampler::Sampler;
 #[cfg(feature = "validate")]
 pub(crate) use self::validator::{LazyRun, Validator};

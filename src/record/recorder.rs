@@ -9,6 +9,10 @@ use super::shared::Shared;
 use crate::export::{ExportError, Stats};
 
 /// Records runs and exports them as OpenTelemetry spans. Clones share one queue and one worker thread.
+///
+/// Dropping the last clone blocks while the queue is sent, for at most the
+/// [shutdown timeout](super::RecorderBuilder::shutdown_timeout). Call [`shutdown`](Self::shutdown) to wait without
+/// blocking, and to learn of losses.
 #[derive(Clone)]
 pub struct Recorder {
     pub(crate) shared: Arc<Shared>,
@@ -35,16 +39,20 @@ impl Recorder {
     ///
     /// # Errors
     ///
-    /// If a run was lost since the last flush.
+    /// If a run was lost since the last flush, or the [timeout](super::RecorderBuilder::shutdown_timeout) passes. Runs
+    /// that are not out by then stay queued.
     pub async fn flush(&self) -> Result<(), ExportError> {
         self.shared.queue.flush().await
     }
 
-    /// Waits for the runs in flight, exports everything, and stops the worker.
+    /// Waits for the runs in flight, exports everything, and stops the worker. Runs that end later are dropped.
+    ///
+    /// It takes at most the [timeout](super::RecorderBuilder::shutdown_timeout), and waits for runs in flight for
+    /// three quarters of that.
     ///
     /// # Errors
     ///
-    /// If any run was lost.
+    /// If any run was lost in the recorder's life, or is still in flight.
     pub async fn shutdown(&self) -> Result<(), ExportError> {
         self.shared.queue.shutdown().await
     }

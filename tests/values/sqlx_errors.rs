@@ -40,9 +40,9 @@ async fn sqlite_violations_keep_their_kind_and_code() {
 }
 
 #[tokio::test]
-#[ignore = "needs PostgreSQL at DATABASE_URL"]
+#[ignore = "needs PostgreSQL at TOWER_REPLAY_POSTGRES"]
 async fn postgres_violations_keep_their_constraint_and_table() {
-    let mut db = PgConnection::connect(&std::env::var("DATABASE_URL").unwrap()).await.unwrap();
+    let mut db = PgConnection::connect(&std::env::var("TOWER_REPLAY_POSTGRES").unwrap()).await.unwrap();
     sqlx::raw_sql(SCHEMA).execute(&mut db).await.unwrap();
     for (statement, kind) in VIOLATIONS {
         assert_database_error_survives(&sqlx::query(statement).execute(&mut db).await.unwrap_err(), kind);

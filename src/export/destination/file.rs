@@ -47,7 +47,8 @@ impl FileSink {
         status: &Arc<Status>,
     ) -> Result<Self, SetupError> {
         // The process may change its directory later, and rotation must move the file rather than a link to it.
-        let resolve = |file: File| if file.metadata()?.is_file() { path.canonicalize() } else { std::path::absolute(&path) };
+        let resolve =
+            |file: File| if file.metadata()?.is_file() { path.canonicalize() } else { std::path::absolute(&path) };
         let path = open(&path).and_then(resolve).map_err(|error| SetupError::file(path, error))?;
         Ok(Self { path, rotation, resource: resource.into(), status: Arc::clone(status) })
     }

@@ -77,7 +77,7 @@ impl Destination {
             Kind::Otlp => otlp::open(resource, variables, retry_for, status)?,
             Kind::File(path) => Box::new(FileSink::open(path, rotation, resource, status)?),
             Kind::Memory(memory) => Box::new(memory.describe(resource)),
-            Kind::Custom(open) => open(resource, Reactor::start(status)?, retry_for),
+            Kind::Custom(open) => open(resource, Reactor::start(status, None)?, retry_for),
         })
     }
 }

@@ -6,6 +6,7 @@ use futures_util::future::{Either, select};
 use opentelemetry::Context;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
+use tracing::Dispatch;
 
 use super::sink::SendError;
 use crate::export::error::SetupError;
@@ -23,14 +24,18 @@ pub(super) struct Reactor {
 }
 
 impl Reactor {
-    pub(super) fn start(status: &Arc<Status>) -> Result<Self, SetupError> {
+    /// A `subscriber` replaces the global one on the new thread.
+    pub(super) fn start(status: &Arc<Status>, subscriber: Option<Dispatch>) -> Result<Self, SetupError> {
         let (running, stopped) = oneshot::channel();
         let (report, started) = mpsc::channel();
         let serve = move || match Builder::new_current_thread().enable_all().build() {
             Ok(runtime) => {
                 report.send(Ok(runtime.handle().clone())).ok();
                 let _untraced = Context::enter_telemetry_suppressed_scope();
+                let _subscriber = subscriber.as_ref().map(tracing::dispatcher::set_default);
                 runtime.block_on(stopped).ok();
+                // Its tasks are dropped here, while both of those still hold.
+                drop(runtime);
             }
             Err(error) => drop(report.send(Err(error))),
         };

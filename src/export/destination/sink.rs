@@ -21,7 +21,10 @@ pub(crate) trait Sink: Send {
 #[derive(Debug)]
 pub(crate) enum SendError {
     /// The collector refused this many spans, and would again.
-    Rejected { spans: u64, why: String },
+    Rejected {
+        spans: u64,
+        why: String,
+    },
     Undelivered(String),
     /// Shutdown timed out.
     Abandoned,

@@ -42,7 +42,9 @@ impl Config {
             None => Uri::from_static("http://localhost:4317"),
         };
         let mut headers = setting("HEADERS")?.map_or(Ok(HeaderMap::new()), |it| headers(&it))?;
-        headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(concat!("tower-replay/", env!("CARGO_PKG_VERSION"))));
+        headers
+            .entry(USER_AGENT)
+            .or_insert(HeaderValue::from_static(concat!("tower-replay/", env!("CARGO_PKG_VERSION"))));
         Ok(Self {
             protocol,
             endpoint,

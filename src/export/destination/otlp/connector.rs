@@ -45,7 +45,9 @@ mod tls {
 
     pub(in super::super) fn connector(config: &Config, variables: &Variables) -> Result<Connector, SetupError> {
         // The provider is named, because the process-wide default depends on the features of other crates.
-        let tls = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far quicker to build")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(|error| SetupError::setting("TLS", error))?;
         if config.endpoint.scheme_str() != Some("https") {
@@ -55,7 +57,10 @@ mod tls {
         let tls = match setting(variables, "CERTIFICATE")? {
             Some(file) => {
                 let mut roots = RootCertStore::empty();
-                certificates(&file)?.into_iter().try_for_each(|root| roots.add(root)).map_err(|error| file.error(error))?;
+                certificates(&file)?
+                    .into_iter()
+                    .try_for_each(|root| roots.add(root))
+                    .map_err(|error| file.error(error))?;
                 tls.with_root_certificates(roots)
             }
             None => tls.with_native_roots().map_err(|error| {
@@ -74,7 +79,8 @@ mod tls {
             (None, Some(key)) => return Err(key.error("it needs OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE")),
             (None, None) => tls.with_no_client_auth(),
         };
-        tls.alpn_protocols = vec![if config.protocol == Protocol::Http { b"http/1.1".to_vec() } else { b"h2".to_vec() }];
+        tls.alpn_protocols =
+            vec![if config.protocol == Protocol::Http { b"http/1.1".to_vec() } else { b"h2".to_vec() }];
         Ok((tcp(), tls).into())
     }
 

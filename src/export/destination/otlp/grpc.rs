@@ -1,4 +1,5 @@
 use std::error::Error;
+use std::sync::Arc;
 
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
@@ -10,14 +11,19 @@ use opentelemetry_sdk::Resource;
 use parking_lot::Mutex;
 use tonic::codec::CompressionEncoding;
 use tonic::metadata::MetadataMap;
-use tonic::{Code, Extensions, Request, Status};
+use tonic::{Code, Extensions, Request};
 use tonic_types::StatusExt;
+use tracing::Dispatch;
+use tracing::instrument::WithSubscriber;
+use tracing::subscriber::NoSubscriber;
 
 use super::config::Config;
 use super::connector::Connector;
 use super::retry::{Failure, Retry};
 use crate::export::destination::reactor::Reactor;
 use crate::export::destination::sink::{Batches, SendError, Sink};
+use crate::export::error::SetupError;
+use crate::export::status::Status;
 
 type Service = TraceServiceClient<Client<Connector, tonic::body::Body>>;
 
@@ -33,11 +39,21 @@ pub(super) struct GrpcSink {
     resource: ResourceAttributesWithSchema,
     retry: Retry,
     reactor: Reactor,
+    /// Hides connections from `tracing`. Suppressing telemetry is not enough: h2 gives each a root span, which lifts that.
+    untraced: Dispatch,
 }
 
 impl GrpcSink {
-    pub(super) fn new(config: Config, connector: Connector, resource: &Resource, retry: Retry, reactor: Reactor) -> Self {
-        Self { config, connector, proven: Mutex::new(None), resource: resource.into(), retry, reactor }
+    pub(super) fn new(
+        config: Config,
+        connector: Connector,
+        resource: &Resource,
+        retry: Retry,
+        status: &Arc<Status>,
+    ) -> Result<Self, SetupError> {
+        let untraced = Dispatch::new(NoSubscriber::new());
+        let reactor = Reactor::start(status, Some(untraced.clone()))?;
+        Ok(Self { config, connector, proven: Mutex::new(None), resource: resource.into(), retry, reactor, untraced })
     }
 
     fn connect(&self) -> Service {
@@ -50,7 +66,8 @@ impl GrpcSink {
     async fn attempt(&self, message: ExportTraceServiceRequest) -> Result<ExportTraceServiceResponse, Failure> {
         let mut service = self.proven.lock().take().unwrap_or_else(|| self.connect());
         let metadata = MetadataMap::from_headers(self.config.headers.clone());
-        let response = service.export(Request::from_parts(metadata, Extensions::new(), message)).await.map_err(failure)?;
+        let response =
+            service.export(Request::from_parts(metadata, Extensions::new(), message)).await.map_err(failure)?;
         *self.proven.lock() = Some(service);
         Ok(response.into_inner())
     }
@@ -62,7 +79,7 @@ impl Sink for GrpcSink {
             for batch in batches {
                 let resource_spans = group_spans_by_resource_and_scope(batch, &self.resource);
                 let message = ExportTraceServiceRequest { resource_spans };
-                self.retry.send(|| self.attempt(message.clone())).await?;
+                self.retry.send(|| self.attempt(message.clone()).with_subscriber(self.untraced.clone())).await?;
             }
             Ok(())
         })
@@ -70,7 +87,7 @@ impl Sink for GrpcSink {
 }
 
 /// Sorts a status by OTLP's table of retryable codes.
-fn failure(status: Status) -> Failure {
+fn failure(status: tonic::Status) -> Failure {
     // Only a status that was made on this side of the connection has a source.
     if let Some(error) = status.source() {
         return Failure::connection(error);
@@ -79,9 +96,12 @@ fn failure(status: Status) -> Failure {
     let throttle = status.get_details_retry_info().map(|info| info.retry_delay.unwrap_or_default());
     match status.code() {
         Code::ResourceExhausted if throttle.is_some() => Failure::Passing { why, throttle },
-        Code::Cancelled | Code::DeadlineExceeded | Code::Aborted | Code::OutOfRange | Code::Unavailable | Code::DataLoss => {
-            Failure::Passing { why, throttle }
-        }
+        Code::Cancelled
+        | Code::DeadlineExceeded
+        | Code::Aborted
+        | Code::OutOfRange
+        | Code::Unavailable
+        | Code::DataLoss => Failure::Passing { why, throttle },
         _ => Failure::Final(why),
     }
 }

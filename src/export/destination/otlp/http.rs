@@ -82,7 +82,8 @@ struct Transport {
 
 impl Transport {
     async fn attempt(&self, request: Request<Bytes>) -> Result<ExportTraceServiceResponse, Failure> {
-        let response = self.client.request(request.map(Full::new)).await.map_err(|error| Failure::connection(&error))?;
+        let response =
+            self.client.request(request.map(Full::new)).await.map_err(|error| Failure::connection(&error))?;
         let (head, body) = response.into_parts();
         let body = Limited::new(body, ANSWER_BYTES).collect().await.map(|body| body.to_bytes()).unwrap_or_default();
         let why = || format!("answered {}", head.status);

@@ -30,10 +30,11 @@ pub(super) fn open(
     let config = Config::read(variables)?;
     let connector = connector::connector(&config, variables)?;
     let retry = Retry::new(&config, retry_for, status);
-    let reactor = Reactor::start(status)?;
     Ok(match config.protocol {
-        Protocol::Http => Box::new(http::HttpSink::new(config, connector, resource, retry, reactor)?),
+        Protocol::Http => {
+            Box::new(http::HttpSink::new(config, connector, resource, retry, Reactor::start(status, None)?)?)
+        }
         #[cfg(feature = "grpc")]
-        Protocol::Grpc => Box::new(grpc::GrpcSink::new(config, connector, resource, retry, reactor)),
+        Protocol::Grpc => Box::new(grpc::GrpcSink::new(config, connector, resource, retry, status)?),
     })
 }

@@ -17,14 +17,18 @@ const LONGEST_THROTTLE: Duration = Duration::from_secs(60);
 /// Why one attempt failed.
 pub(super) enum Failure {
     /// OTLP allows another, after at least the time that the collector asked for.
-    Passing { why: String, throttle: Option<Duration> },
+    Passing {
+        why: String,
+        throttle: Option<Duration>,
+    },
     Final(String),
 }
 
 impl Failure {
     /// The connection could not be made, or it broke.
     pub(super) fn connection(error: &(dyn Error + 'static)) -> Self {
-        let chain: Vec<_> = std::iter::successors(Some(error), |&error| error.source()).map(|it| it.to_string()).collect();
+        let chain: Vec<_> =
+            std::iter::successors(Some(error), |&error| error.source()).map(|it| it.to_string()).collect();
         Self::Passing { why: format!("cannot be reached: {}", chain.join(": ")), throttle: None }
     }
 }
@@ -53,11 +57,18 @@ impl Retry {
         loop {
             let (why, throttle) = match timeout(self.attempt_timeout, attempt()).await {
                 Ok(Ok(response)) => {
-                    let Some(partial) = response.partial_success.filter(|it| it.rejected_spans > 0) else { return Ok(()) };
+                    let Some(partial) = response.partial_success.filter(|it| it.rejected_spans > 0) else {
+                        return Ok(());
+                    };
                     let why = format!("rejected {} spans: {:?}", partial.rejected_spans, partial.error_message);
-                    return Err(SendError::Rejected { spans: partial.rejected_spans.unsigned_abs(), why: describe(&why) });
+                    return Err(SendError::Rejected {
+                        spans: partial.rejected_spans.unsigned_abs(),
+                        why: describe(&why),
+                    });
                 }
-                Ok(Err(Failure::Final(why))) => return Err(SendError::Rejected { spans: u64::MAX, why: describe(&why) }),
+                Ok(Err(Failure::Final(why))) => {
+                    return Err(SendError::Rejected { spans: u64::MAX, why: describe(&why) });
+                }
                 Ok(Err(Failure::Passing { why, throttle })) => (describe(&why), throttle),
                 Err(_) => (describe(&format!("did not answer within {:?}", self.attempt_timeout)), None),
             };

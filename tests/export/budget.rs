@@ -1,0 +1,114 @@
+use tower_replay::{Limits, Recorder};
+
+use crate::support::{Gate, builder, fail, failures, read, replay_all, settled, succeed, until};
+
+const BUDGET: usize = 1 << 20;
+
+/// A recorder whose worker is stuck on one successful run.
+async fn stalled() -> (Recorder, Gate) {
+    let gate = Gate::default();
+    let recorder = builder(&[]).limits(Limits::new().total_bytes(BUDGET)).exporter(gate.clone()).unwrap();
+    succeed(&recorder, 10).await;
+    until(|| gate.is_holding()).await;
+    (recorder, gate)
+}
+
+#[tokio::test]
+async fn within_the_budget_nothing_is_dropped() {
+    let (recorder, gate) = stalled().await;
+    for _ in 0..25 {
+        succeed(&recorder, 20_000).await;
+    }
+    gate.open();
+    recorder.shutdown().await.unwrap();
+    assert_eq!((gate.runs().len(), settled(&recorder, 26).memory_bytes), (26, 0));
+}
+
+#[tokio::test]
+async fn past_the_budget_successes_make_way_and_every_failure_arrives_whole() {
+    let (recorder, gate) = stalled().await;
+    for number in 1..=400 {
+        if number % 20 == 0 {
+            fail(&recorder, 20_000).await
+        } else {
+            succeed(&recorder, 20_000).await
+        }
+        assert!(recorder.stats().memory_bytes <= BUDGET as u64);
+    }
+    gate.open();
+    let dropped = recorder.shutdown().await.unwrap_err().dropped();
+    assert!(dropped.evicted > 300 && dropped.evicted == dropped.total(), "{dropped}");
+
+    let (runs, stats) = (gate.runs(), settled(&recorder, 401));
+    assert_eq!((failures(&runs), runs.len() as u64, stats.memory_bytes), (20, stats.exported, 0));
+    replay_all(&runs);
+}
+
+#[tokio::test]
+async fn a_large_failure_finds_room_in_a_queue_full_of_small_successes() {
+    let (recorder, gate) = stalled().await;
+    for _ in 0..500 {
+        succeed(&recorder, 10).await;
+    }
+    assert!(recorder.stats().dropped.evicted > 0);
+    recorder.run("read", (7, 100_000, true), read).await.unwrap_err();
+    gate.open();
+    recorder.shutdown().await.unwrap_err();
+    assert_eq!(failures(&gate.runs()), 1);
+    replay_all(&gate.runs());
+}
+
+#[tokio::test]
+async fn a_value_that_cannot_fit_evicts_nothing() {
+    let (recorder, gate) = stalled().await;
+    for _ in 0..10 {
+        succeed(&recorder, 10).await;
+    }
+    fail(&recorder, 1_000_000).await;
+    gate.open();
+    recorder.shutdown().await.unwrap();
+    let omitted: Vec<_> = gate.runs().into_iter().flat_map(|run| run.omitted).collect();
+    assert!(omitted.iter().any(|omission| omission.reason.contains(&BUDGET.to_string())), "{omitted:?}");
+}
+
+#[tokio::test]
+async fn a_queue_full_of_failures_keeps_the_first_and_counts_the_rest() {
+    let (recorder, gate) = stalled().await;
+    for _ in 0..500 {
+        fail(&recorder, 10).await;
+    }
+    let full = recorder.stats();
+    assert!(full.dropped.memory > 0 && full.dropped.memory == full.dropped.total(), "{full:?}");
+    assert!(full.memory_bytes <= BUDGET as u64);
+
+    gate.open();
+    recorder.flush().await.unwrap_err();
+    fail(&recorder, 10).await;
+    recorder.flush().await.unwrap();
+    assert_eq!(failures(&gate.runs()) as u64, 501 - full.dropped.memory);
+    settled(&recorder, 502);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn counts_add_up_when_threads_race_for_the_budget() {
+    let (recorder, gate) = stalled().await;
+    let tasks = (0..4).map(|_| {
+        let (recorder, gate) = (recorder.clone(), gate.clone());
+        tokio::spawn(async move {
+            for number in 0..1000 {
+                if number % 50 == 0 {
+                    fail(&recorder, 10).await
+                } else {
+                    succeed(&recorder, 10).await
+                }
+                if number == 500 {
+                    gate.open();
+                }
+            }
+        })
+    });
+    futures_util::future::try_join_all(tasks).await.unwrap();
+    recorder.shutdown().await.unwrap_err();
+    let (runs, stats) = (gate.runs(), settled(&recorder, 4001));
+    assert_eq!((failures(&runs), runs.len() as u64, stats.memory_bytes), (80, stats.exported, 0));
+}

@@ -1,0 +1,17 @@
+//! Getting runs out: sampling, the memory budget, OTLP, files, shutdown, and real Jaegers and Collectors.
+
+mod budget;
+mod collectors;
+mod exporters;
+mod file;
+mod jaeger;
+mod otlp;
+mod peer;
+mod sampling;
+#[path = "../servers/mod.rs"]
+mod servers;
+mod settings;
+mod shop;
+mod shutdown;
+mod support;
+mod tls;
