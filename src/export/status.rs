@@ -4,8 +4,6 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
-use tracing::Dispatch;
-use tracing::subscriber::NoSubscriber;
 
 /// The least time between two warnings on one topic.
 const WARN_EVERY: Duration = Duration::from_secs(10);
@@ -17,8 +15,6 @@ pub(super) struct Status {
     abandoned: SetOnce<()>,
     last_trouble: Mutex<Option<String>>,
     warned: Mutex<[Option<Instant>; 4]>,
-    /// The subscriber of the thread that built the recorder, if it had one by then.
-    subscriber: Option<Dispatch>,
 }
 
 /// What a warning is about. Each has a rate limit of its own, so that one cannot hide another.
@@ -37,7 +33,6 @@ impl Status {
             abandoned: SetOnce::new(),
             last_trouble: Mutex::new(None),
             warned: Mutex::new([None; 4]),
-            subscriber: Some(tracing::dispatcher::get_default(Dispatch::clone)).filter(|it| !it.is::<NoSubscriber>()),
         }
     }
 
@@ -83,7 +78,6 @@ impl Status {
         }
         // Telemetry is suppressed around an export, which would hide this from an OpenTelemetry log bridge.
         let _unsuppressed = opentelemetry::Context::new().attach();
-        let _subscriber = self.subscriber.as_ref().map(tracing::dispatcher::set_default);
         tracing::warn!(target: "tower_replay::export", "{message}");
         true
     }

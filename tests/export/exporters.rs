@@ -1,4 +1,4 @@
-//! The user's own exporter, and how trouble is reported.
+//! The user's own exporter, redaction function and meter.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -9,11 +9,9 @@ use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
 use opentelemetry_sdk::metrics::data::{AggregatedMetrics, MetricData};
 use opentelemetry_sdk::metrics::{InMemoryMetricExporter, SdkMeterProvider};
 use opentelemetry_sdk::trace::{SpanData, SpanExporter};
-use tempfile::NamedTempFile;
 use tower_replay::{Limits, Redaction, Sampler};
 
-use crate::peer::{Peer, Reply};
-use crate::support::{Gate, HTTP, builder, fail, otlp, settled, succeed};
+use crate::support::{Gate, builder, fail, settled, succeed};
 
 /// Calls a function with the number of each batch.
 #[derive(Debug)]
@@ -67,23 +65,6 @@ async fn a_panic_in_the_users_redaction_does_not_stop_export() {
     succeed(&recorder, 10).await;
     succeed(&recorder, 10).await;
     assert_eq!(recorder.runs().await.unwrap().len(), 2);
-}
-
-#[tokio::test]
-async fn repeated_trouble_is_logged_sparingly() {
-    let log = NamedTempFile::new().unwrap();
-    let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).with_ansi(false).finish();
-    let peer = Peer::start([Reply::Http(503)].into_iter().chain(vec![Reply::Http(400); 20]));
-    let recorder = tracing::subscriber::with_default(subscriber, || otlp(HTTP, peer.address, &[]).from_env().unwrap());
-    for _ in 0..20 {
-        fail(&recorder, 10).await;
-        recorder.flush().await.unwrap_err();
-    }
-    recorder.shutdown().await.unwrap_err();
-    let log = std::fs::read_to_string(log.path()).unwrap();
-    for message in ["runs stay queued", "503 Service Unavailable", "400 Bad Request", "runs were dropped (rejected: "] {
-        assert!((1..10).contains(&log.matches(message).count()), "{message} in {log}");
-    }
 }
 
 #[tokio::test]

@@ -1,11 +1,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use tempfile::TempDir;
 use tower_replay::{Limits, Recorder, Runs};
 
-use crate::support::{builder, fail, read, replay_all, succeed};
+use crate::support::{builder, fail, read, replay_all, rerun, rerun_argument, succeed};
 
 fn scratch() -> (TempDir, PathBuf) {
     let folder = TempDir::new().unwrap();
@@ -99,21 +98,14 @@ async fn a_line_torn_by_a_crash_spoils_no_other() {
     assert_eq!(Runs::load(&path).unwrap().len(), 2);
 }
 
-/// Runs the test `name` in a process of its own, after the shell command `setup`, with the file to write.
-fn child(name: &str, setup: &str, path: &Path) -> std::process::Child {
-    let mut command = Command::new("sh");
-    command.args(["-c", &format!("{setup}\nexec \"$0\" --exact \"$1\"")]).arg(std::env::current_exe().unwrap());
-    command.arg(name).env("CHILD_WRITES_TO", path).stdout(std::process::Stdio::null()).spawn().unwrap()
-}
-
 #[cfg(unix)]
 #[tokio::test]
 async fn two_processes_share_a_file_and_its_rotation() {
-    if let Some(path) = std::env::var_os("CHILD_WRITES_TO") {
+    if let Some(path) = rerun_argument() {
         return append(&builder(&[]).rotate_at(20_000).to_file(path).unwrap(), 200).await;
     }
     let (folder, path) = scratch();
-    for mut child in [(); 2].map(|()| child("file::two_processes_share_a_file_and_its_rotation", "", &path)) {
+    for mut child in [(); 2].map(|()| rerun("", &path).spawn().unwrap()) {
         assert!(child.wait().unwrap().success());
     }
     assert_eq!(names(&folder).iter().map(|name| count(folder.path().join(name))).sum::<usize>(), 400);
@@ -123,7 +115,7 @@ async fn two_processes_share_a_file_and_its_rotation() {
 #[cfg(unix)]
 #[tokio::test]
 async fn a_write_that_runs_out_of_space_is_taken_back() {
-    if let Some(path) = std::env::var_os("CHILD_WRITES_TO") {
+    if let Some(path) = rerun_argument() {
         let recorder = builder(&[]).to_file(path).unwrap();
         append(&recorder, 1).await;
         fail(&recorder, 200_000).await;
@@ -132,7 +124,6 @@ async fn a_write_that_runs_out_of_space_is_taken_back() {
         return append(&recorder, 1).await;
     }
     let (_folder, path) = scratch();
-    let mut child = child("file::a_write_that_runs_out_of_space_is_taken_back", "trap '' XFSZ; ulimit -f 100", &path);
-    assert!(child.wait().unwrap().success());
+    assert!(rerun("trap '' XFSZ; ulimit -f 100", &path).status().unwrap().success());
     assert_eq!((count(&path), fs::read_to_string(&path).unwrap().lines().count()), (2, 2));
 }

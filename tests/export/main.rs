@@ -5,6 +5,8 @@ mod collectors;
 mod exporters;
 mod file;
 mod jaeger;
+#[cfg(unix)]
+mod logging;
 mod otlp;
 mod peer;
 mod sampling;

@@ -1,11 +1,8 @@
 use std::time::Duration;
 
-use opentelemetry::trace::TracerProvider;
-use opentelemetry_sdk::trace::{InMemorySpanExporter, SdkTracerProvider};
 use prost::Message;
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
-use tracing_subscriber::layer::SubscriberExt;
 
 use crate::peer::{Peer, Reply};
 use crate::support::{GRPC, HTTP, builder, fail, otlp, read, replay_all, settled, succeed, until};
@@ -181,28 +178,4 @@ async fn retries_end_and_the_error_names_the_cause() {
         assert!(error.to_string().contains("refused"), "{error}");
         assert_eq!(settled(&recorder, 1).dropped.undelivered, 1);
     }
-}
-
-/// The subscriber must be the global one to reach the exporter's threads. It listens to those threads alone.
-#[tokio::test]
-async fn the_exporters_own_calls_are_not_traced() {
-    let traced = InMemorySpanExporter::default();
-    let provider = SdkTracerProvider::builder().with_simple_exporter(traced.clone()).build();
-    let ours = |span: &tracing::Metadata<'_>| {
-        span.name() == "control" || std::thread::current().name().is_some_and(|name| name.starts_with("replay-"))
-    };
-    let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("test"));
-    let layer = tracing_subscriber::Layer::with_filter(
-        layer,
-        tracing_subscriber::filter::dynamic_filter_fn(move |span, _| ours(span)),
-    );
-    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer)).unwrap();
-
-    let peer = Peer::start([]);
-    let recorder = otlp(GRPC, peer.address, &[]).from_env().unwrap();
-    succeed(&recorder, 10).await;
-    recorder.shutdown().await.unwrap();
-    drop(tracing::info_span!("control"));
-    let names: Vec<_> = traced.get_finished_spans().unwrap().into_iter().map(|span| span.name).collect();
-    assert_eq!(names, ["control"]);
 }

@@ -1,5 +1,7 @@
 use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
 use std::net::SocketAddr;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -76,6 +78,20 @@ pub(crate) async fn eventually<T>(mut probe: impl AsyncFnMut() -> Option<T>) -> 
 
 pub(crate) async fn until(condition: impl Fn() -> bool) {
     eventually(async || condition().then_some(())).await;
+}
+
+/// A command that runs the current test again in a process of its own, after the shell command `setup`.
+pub(crate) fn rerun(setup: &str, argument: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", &format!("{setup}\nexec \"$0\" --nocapture --exact \"$1\"")]);
+    command.arg(std::env::current_exe().unwrap()).arg(std::thread::current().name().unwrap());
+    command.env("RERUN_WITH", argument).stdout(Stdio::null());
+    command
+}
+
+/// The argument of the [`rerun`] that started this process.
+pub(crate) fn rerun_argument() -> Option<OsString> {
+    std::env::var_os("RERUN_WITH")
 }
 
 /// An exporter that takes nothing until it is opened.
