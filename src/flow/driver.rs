@@ -128,7 +128,6 @@ pub trait Repeats: Send + Sync {
 
 /// A command that was made twice. Its values are not redacted.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Repeated {
     /// Its name.
     pub name: Name,

@@ -109,7 +109,8 @@ impl Validation {
         self.findings.count(|counts| *counts)
     }
 
-    fn is_on(&self) -> bool {
+    /// Whether it checks anything, so whether its mode is enabled or quiet.
+    pub fn is_on(&self) -> bool {
         self.findings.mode != Mode::Disabled
     }
 }
@@ -122,6 +123,8 @@ impl Validation {
     }
 
     /// What to give from [`Driver::repeats`](crate::driver::Driver::repeats).
+    ///
+    /// A driver that repeats commands by its own means hands both answers to [`Repeats::compare`] instead.
     pub fn repeats(&self) -> Option<&dyn Repeats> {
         self.is_on().then_some(self)
     }

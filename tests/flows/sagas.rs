@@ -256,15 +256,13 @@ fn a_command_and_its_undo_each_have_their_own_retries() {
 
 #[test]
 fn a_command_function_takes_an_undo_through_undoable() {
-    impl World {
-        #[command]
-        async fn rent(self, car: String) -> Result<String, Fault> {
-            self.0.push(format!("+{car}"));
-            Ok(car)
-        }
+    #[command(skip(world))]
+    async fn rent(world: World, car: String) -> Result<String, Fault> {
+        world.0.push(format!("+{car}"));
+        Ok(car)
     }
     let flow = |world: World| async move {
-        let rented = undoable("rent", world.clone().rent("van".into()), |car| world.cancel(car));
+        let rented = undoable("rent", rent(world.clone(), "van".into()), |car| world.cancel(car));
         told(saga("trip").run(rented.then(|_| refuse())).await)
     };
     check(flow, UNDONE, &["+van", "-van"]);
@@ -596,9 +594,9 @@ fn tasks_that_race_a_failure_leave_nothing_booked_and_replay_in_the_same_order()
         let log = world.log();
         assert_eq!(log.iter().filter(|effect| effect.starts_with('+')).count() * 2, log.len(), "{log:?}");
     };
-    for run in record_many(&Recorder::in_memory(), 200, job.clone()) {
+    for run in record_many(&Recorder::in_memory(), 200, job) {
         assert_eq!(run.outcome, Outcome::Ok, "{run}");
-        replay(&run, job.clone()).unwrap().unwrap();
+        replay(&run, job).unwrap().unwrap();
     }
 }
 
@@ -681,7 +679,7 @@ fn a_cancelled_run_is_still_cancelled_after_a_change() {
         let body = world.book("a").then(|_| world.plain("stop", async { handle.cancel() })).then(|_| world.book("b"));
         told(saga("trip").cancelled_by(&handle).run(body).await)
     };
-    let replayed = Replay::of(&record(job.clone())).after_change().job(move |()| job()).unwrap();
+    let replayed = Replay::of(&record(job)).after_change().job(move |()| job()).unwrap();
     assert_eq!(replayed.output().as_deref(), Ok(CANCELLED));
     assert_eq!(replayed.commands(), ["book", "stop", "cancel"]);
 }
