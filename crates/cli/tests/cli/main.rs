@@ -1,7 +1,9 @@
 //! The real binary, in temporary folders and with no environment.
 
+mod backends;
 mod files;
-mod jaeger;
 mod pull;
 mod reports;
+#[path = "../../../../tests/servers/mod.rs"]
+mod servers;
 mod support;
