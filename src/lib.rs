@@ -53,5 +53,6 @@ pub mod driver {
         Begun, Decision, Driven, Driver, Encoded, Ending, Repeated, Repeats, Request, Role, StepId, current_poll,
         drive, panic_message,
     };
+    pub use crate::record::{current_span, span_id};
     pub use crate::schedule::{Next, Policy, Schedule, Tasks};
 }

@@ -129,6 +129,7 @@ impl Progress {
             Decision::Wait => Phase::Waiting,
             Decision::Halt => Phase::Halted,
             Decision::Live if self.spec.kind == StepKind::Task => Phase::Starting,
+            Decision::Hold => Phase::Starting,
             Decision::Live => Phase::Live { first: true },
             Decision::Promise => Phase::Promised,
             Decision::Answer(answer) => Phase::Answered(answer),
@@ -145,7 +146,7 @@ impl Progress {
             (None, _, Tie::Branch(branch)) => branch.is_stopping(),
             (None, ..) => Frame::current(|frame| frame.branch.as_ref().is_some_and(|branch| branch.is_stopping())),
             (Some(open), Phase::Waiting, _) => open.is_stopping(),
-            (Some(open), Phase::Live { .. } | Phase::Promised, _) => {
+            (Some(open), Phase::Starting | Phase::Live { .. } | Phase::Promised, _) => {
                 self.spec.cancellable && !self.spec.kind.is_scope() && open.is_stopping()
             }
             _ => false,

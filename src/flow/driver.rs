@@ -27,7 +27,7 @@ pub trait Driver: Send + Sync + 'static {
         Poll::Ready(Decision::Live)
     }
 
-    /// A [task](StepKind::Task) is about to be polled for the first time.
+    /// A [task](StepKind::Task), or a step that was [held](Decision::Hold), is about to be polled for the first time.
     fn poll_start(&self, _step: StepId, _cx: &mut Context<'_>) -> Poll<()> {
         Poll::Ready(())
     }
@@ -112,6 +112,11 @@ pub trait Driver: Send + Sync + 'static {
     /// The size in bytes past which an argument or an output is [omitted](Value::omitted).
     fn value_limit(&self) -> usize {
         usize::MAX
+    }
+
+    /// Whether the flow is going over steps that it made before it was interrupted. Hooks do not hear of those again.
+    fn is_catching_up(&self) -> bool {
+        false
     }
 
     /// Whether this is a test's driver, under which nothing is recorded.
@@ -222,6 +227,8 @@ pub struct Begun {
 pub enum Decision {
     /// Run it.
     Live,
+    /// Let it go ahead, but ask [`poll_start`](Driver::poll_start) before running it.
+    Hold,
     /// Not decided yet.
     Wait,
     /// Do not run it: here is its answer.

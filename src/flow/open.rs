@@ -201,7 +201,7 @@ pub(crate) fn call_sync<Out, Fm: Form<Out>>(mut spec: Spec, closure: impl FnOnce
             Some(result)
         }
         Decision::Answer(answer) => open.restore::<Out, Fm>(answer),
-        Decision::Wait | Decision::Promise | Decision::Halt => None,
+        Decision::Hold | Decision::Wait | Decision::Promise | Decision::Halt => None,
     };
     open.settle();
     result.unwrap_or_else(|| halt())

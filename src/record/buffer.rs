@@ -56,6 +56,23 @@ impl Buffer {
     }
 }
 
+/// A run in the export queue.
+#[expect(clippy::large_enum_variant, reason = "nearly all are buffers, and a box would cost each an allocation")]
+pub(crate) enum Finished {
+    Buffer(Buffer),
+    /// One that another driver made.
+    Run(Box<Run>),
+}
+
+impl From<Finished> for Run {
+    fn from(finished: Finished) -> Self {
+        match finished {
+            Finished::Buffer(buffer) => buffer.into(),
+            Finished::Run(run) => *run,
+        }
+    }
+}
+
 impl From<Buffer> for Run {
     fn from(buffer: Buffer) -> Self {
         let input = Input::Value(Value::from_encoded(Vec::new()));
@@ -100,7 +117,7 @@ fn list_omitted_values(run: &mut Run) {
 
 /// The id of the span of step number `step`: the SplitMix64 sequence that starts at the run's random id.
 #[inline]
-pub(super) fn span_id(run: RunId, step: u32) -> u64 {
+pub fn span_id(run: RunId, step: u32) -> u64 {
     let mut id = run.0.wrapping_add((u64::from(step) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     id = (id ^ (id >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     id = (id ^ (id >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);

@@ -14,7 +14,9 @@ use crate::run::{Answer, Path, RunId, StepKind, TraceId, Value, ValueError};
 
 /// `driver`, with its steps shown to `hooks`.
 pub(crate) fn hooked(driver: Arc<dyn Driver>, hooks: &Hooks, run: Arc<RunInfo>) -> Arc<dyn Driver> {
-    hooks.each(|hook| hook.run_started(&run));
+    if !driver.is_catching_up() {
+        hooks.each(|hook| hook.run_started(&run));
+    }
     Arc::new(Hooked { inner: driver, hooks: hooks.clone(), run, open: Mutex::default() })
 }
 
@@ -37,7 +39,8 @@ struct Open {
 
 impl Hooked {
     fn decided(&self, step: StepId, decision: Decision) -> Decision {
-        if matches!(decision, Decision::Wait | Decision::Halt) {
+        let is_repeat = self.inner.is_catching_up();
+        if matches!(decision, Decision::Wait | Decision::Halt) || (is_repeat && !matches!(decision, Decision::Hold)) {
             return decision;
         }
         let start = |open: &mut Open| {
@@ -49,7 +52,7 @@ impl Hooked {
         if let Some(items_in) = items_in {
             self.hooks.each(|hook| hook.stage_started(&info, items_in));
         }
-        let runs = can_veto && matches!(decision, Decision::Live);
+        let runs = can_veto && !is_repeat && matches!(decision, Decision::Live | Decision::Hold);
         if let Some(fault) = runs.then(|| self.hooks.first(|hook| hook.veto(&info))).flatten() {
             _ = self.end(step, Ending::Other(Answer::Veto(fault.clone())), true);
             return Decision::Answer(Answer::Veto(fault));
@@ -191,6 +194,10 @@ impl Driver for Hooked {
 
     fn value_limit(&self) -> usize {
         self.inner.value_limit()
+    }
+
+    fn is_catching_up(&self) -> bool {
+        self.inner.is_catching_up()
     }
 
     fn is_replay(&self) -> bool {

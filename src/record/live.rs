@@ -10,7 +10,7 @@ use opentelemetry::trace::{SpanContext, SpanId};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::buffer::{Buffer, ending_size, span_id};
+use super::buffer::{Buffer, Finished, ending_size, span_id};
 use super::hook::{Hooks, RunInfo, Summary};
 use super::shared::Shared;
 use super::tape::Tape;
@@ -82,7 +82,7 @@ impl Live {
             queue.discard(tape.reserved, Discard::Memory);
         } else if sampled || keep_rate.admits(limits.kept_per_second) {
             let matters = kept || summary.went_wrong();
-            queue.submit(tape.buffer, tape.reserved, matters);
+            queue.submit(Finished::Buffer(tape.buffer), tape.reserved, matters);
         } else {
             queue.discard(tape.reserved, Discard::KeepRate);
         }

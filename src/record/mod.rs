@@ -2,6 +2,7 @@
 
 mod buffer;
 mod builder;
+mod foreign;
 mod hook;
 mod hooked;
 mod job;
@@ -14,12 +15,14 @@ mod shared;
 mod tape;
 mod validator;
 
+pub use self::buffer::span_id;
 pub use self::builder::RecorderBuilder;
 pub use self::hook::{Hook, Hooks, RunInfo, StageReport, StepInfo, StepOutcome, Summary};
 #[cfg(feature = "replay")]
 pub(crate) use self::hooked::hooked;
 pub use self::limits::Limits;
 pub use self::recorder::Recorder;
+pub use self::recording::current_span;
 pub(crate) use self::recording::{Recorded, Recording, Side, Start, Tap};
 pub use self::sampler::Sampler;
 #[cfg(feature = "validate")]

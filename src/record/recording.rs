@@ -184,7 +184,7 @@ fn write_side(live: &Live, side: Side, bytes: usize, write: impl FnOnce(&mut Vec
 }
 
 /// The current OpenTelemetry span, or else the one behind the current `tracing` span.
-fn current_span() -> Option<SpanContext> {
+pub fn current_span() -> Option<SpanContext> {
     let valid =
         |context: &opentelemetry::Context| Some(context.span().span_context()).filter(|span| span.is_valid()).cloned();
     opentelemetry::Context::map_current(valid).or_else(|| {

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::buffer::Buffer;
+use super::buffer::Finished;
 use super::limits::Limits;
 use super::sampler::{Keep, KeepRate, Sampler};
 use super::validator::Validator;
@@ -16,6 +16,6 @@ pub(crate) struct Shared {
     /// Nothing is recorded or exported. Hooks still work.
     pub(super) disabled: bool,
     pub(super) validator: Option<Arc<dyn Validator>>,
-    pub(super) queue: Queue<Buffer>,
+    pub(super) queue: Queue<Finished>,
     pub(super) memory: Option<Memory>,
 }

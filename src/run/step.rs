@@ -1,6 +1,8 @@
 use std::panic::Location;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Fault, Name, Path, Probe, Value};
 
 /// A recorded command or scope.
@@ -73,7 +75,8 @@ impl Step {
 }
 
 /// The sorts of step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum StepKind {
     /// An awaited call to the outside.
     Command,
@@ -147,7 +150,8 @@ impl From<&Location<'_>> for Site {
 }
 
 /// What a command says about its own values.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Marks {
     /// Its arguments and its answer are secret. Not stored.
     pub secret: bool,

@@ -185,8 +185,12 @@ impl Schedule {
         };
         self.advance();
         let (span, was_dropped) = (self.slots[index].span, self.run.steps[index].answer == Answer::Dropped);
-        let (Some(begin), Some(end)) = (span.begin, span.end) else { return };
-        if self.events[end].done || span.optional || (was_dropped && (!is_brief || self.is_cut)) {
+        let Some(begin) = span.begin else { return };
+        // An open step had yet to end, so it may be dropped now.
+        let may_go = span.end.map_or(!is_brief, |end| {
+            self.events[end].done || span.optional || (was_dropped && (!is_brief || self.is_cut))
+        });
+        if may_go {
             return;
         }
         self.saw_race = true;
@@ -196,7 +200,7 @@ impl Schedule {
         }
         // It took a step that was meant for another request, so the step is offered again.
         let slot = &mut self.slots[index];
-        (slot.holder, slot.released, slot.span.optional) = (None, false, was_dropped);
+        (slot.holder, slot.released, slot.span.optional) = (None, false, was_dropped && span.end.is_some());
         (self.waiters[id].holds, self.events[begin].done) = (None, false);
         (self.cursor, self.follow) = (self.cursor.min(begin), None);
         self.advance();
