@@ -6,9 +6,9 @@ use fastrand::Rng;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use tower_replay::pipeline::{Batches, Pipeline, Stage};
-use tower_replay::{Fault, command};
+use tower_replay::{Fault, Recorder, Replay, command};
 
-use crate::support::{Log, call, job, ms, outside_world, record, replay};
+use crate::support::{Log, RUNTIME, call, ms, outside_world};
 
 fn stage(name: &'static str, rng: &mut Rng) -> Stage {
     let stage = Stage::new(name).limit(rng.usize(1..5));
@@ -86,15 +86,24 @@ pub(crate) async fn random_pipeline(
 /// A replay tries again where a run has races, which would hide a pipeline that only matches by luck.
 #[test]
 fn random_pipelines_replay_at_the_first_try() {
-    let flaky = |id| async move { if call("flaky", id).await < 100 { Err(Fault::new("broke")) } else { Ok(()) } };
-    for seed in 0..std::env::var("TOWER_REPLAY_CASES").map_or(150, |cases| cases.parse().unwrap()) {
-        let calls = Log::new();
-        let job = job! {[calls]
-            calls.push(());
-            random_pipeline(seed, (0..seed % 6).map(|id| flaky(id).boxed()).collect()).await?
-        };
-        let run = record(job.clone());
-        _ = replay(&run, job).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{run}"));
-        assert_eq!(calls.entries().len(), 2, "seed {seed}:\n{run}");
+    fn flow(seed: u64) -> impl Future<Output = Result<u64, Fault>> + Send {
+        let flaky = |id| async move { if call("flaky", id).await < 100 { Err(Fault::new("broke")) } else { Ok(()) } };
+        random_pipeline(seed, (0..seed % 6).map(|id| flaky(id).boxed()).collect())
+    }
+    let cases = std::env::var("TOWER_REPLAY_CASES").map_or(300, |cases| cases.parse().unwrap());
+    for first in (0..cases).step_by(500) {
+        let (recorder, seeds) = (Recorder::in_memory(), first..cases.min(first + 500));
+        let runs = RUNTIME.block_on(async {
+            let start = |seed| tokio::spawn(recorder.run("flow", seed, flow));
+            stream::iter(seeds.clone()).map(start).buffer_unordered(32).count().await;
+            recorder.runs().await.unwrap()
+        });
+        assert_eq!(runs.len(), seeds.count());
+        for run in runs {
+            let tries = Log::new();
+            let counted = tries.clone();
+            let replayed = Replay::of(&run).job(move |seed| (counted.push(()), flow(seed)).1);
+            assert!(replayed.is_ok() && tries.entries().len() == 1, "{replayed:?}\n{run}");
+        }
     }
 }

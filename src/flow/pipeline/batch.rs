@@ -47,7 +47,7 @@ where
     }
 
     fn start_if_sealed(&mut self, control: &mut Control<E>) {
-        if !self.is_sealed || !self.pool.has_room() || control.is_stopping {
+        if !self.is_sealed || !self.pool.has_room() || control.has_failed() {
             return;
         }
         let count = self.items.len();

@@ -9,7 +9,7 @@ use crate::flow::frame::Frame;
 /// The state of a running pipeline.
 pub struct Control<E> {
     gate: Gate,
-    /// The branch that the pipeline itself is in.
+    /// The pipeline's share of the branch that it is in.
     outer: Option<Arc<Branch>>,
     /// Whether each item's work is a scope. Outside a run and outside any command, nothing would see one.
     pub(super) has_scopes: bool,
@@ -20,9 +20,7 @@ pub struct Control<E> {
     pub(super) running: usize,
     /// Counts the pipeline's polls, from 1.
     pub(super) round: u64,
-    /// Whether it, or something around it, has failed. No item moves any more.
-    pub(super) is_stopping: bool,
-    /// The error of the stage that failed first.
+    /// The error of the stage that failed first. No item moves after that.
     pub(super) failure: Option<E>,
     /// The source's error, which waits for the items ahead of it.
     pub(super) source_error: Option<E>,
@@ -35,22 +33,26 @@ impl<E> Control<E> {
             Frame::current(|frame| (frame.branch.clone(), frame.driver.is_some() || frame.detail));
         Self {
             gate: Gate::default(),
-            outer,
+            outer: outer.map(|outer| Branch::new(Gate::default(), Some(outer))),
             has_scopes,
             cap,
             in_flight: 0,
             running: 0,
             round: 0,
-            is_stopping: false,
             failure: None,
             source_error: None,
         }
     }
 
     #[inline]
-    pub(super) fn begin_round(&mut self) {
-        self.round += 1;
-        self.is_stopping |= self.outer.as_deref().is_some_and(Branch::is_stopping);
+    pub(super) fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    /// Whether something around the pipeline has failed, and waits for the pipeline's commands in flight.
+    #[inline]
+    pub(super) fn is_awaited(&self) -> bool {
+        self.outer.as_deref().is_some_and(|outer| outer.is_held() && outer.is_stopping())
     }
 
     /// A branch that stops when the pipeline does.
@@ -60,7 +62,6 @@ impl<E> Control<E> {
 
     pub(super) fn fail(&mut self, error: E) {
         self.failure.get_or_insert(error);
-        self.is_stopping = true;
         self.gate.close();
     }
 

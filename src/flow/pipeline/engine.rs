@@ -57,12 +57,16 @@ impl<L, T, E> Unpin for Engine<L, T, E> {}
 impl<L: Link<Item = T, Error = E>, T, E> Engine<L, T, E> {
     #[inline]
     fn poll_step(&mut self, cx: &mut Context<'_>) -> bool {
-        let had_failed = self.control.failure.is_some();
+        let had_failed = self.control.has_failed();
         let has_moved = self.link.poll_step(cx, &mut self.control, true);
-        if !had_failed && self.control.failure.is_some() {
+        if !had_failed && self.control.has_failed() {
             self.link.stop(&mut self.control);
         }
         has_moved
+    }
+
+    fn poll_overdue(&mut self, cx: &mut Context<'_>) -> bool {
+        !self.control.has_failed() && self.link.poll_overdue(cx, &mut self.control)
     }
 }
 
@@ -72,18 +76,19 @@ impl<L: Link<Item = T, Error = E>, T, E> Future for Engine<L, T, E> {
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), E>> {
         let this = self.get_mut();
-        this.control.begin_round();
+        this.control.round += 1;
         // A busy source may use up all of the task's budget in tokio, and no timer fires after that.
-        if mem::take(&mut this.was_idle) && !this.control.is_stopping {
-            this.link.poll_overdue(cx, &mut this.control);
+        if mem::take(&mut this.was_idle) {
+            this.poll_overdue(cx);
         }
         loop {
             let control = &mut this.control;
-            if control.is_stopping {
-                // If it is something around the pipeline that failed, that drops the pipeline.
+            if control.has_failed() {
                 if let Some(error) = control.failure.take_if(|_| control.running == 0) {
                     return Poll::Ready(Err(error));
                 }
+            } else if control.is_awaited() {
+                // Given an item, the caller could stop at its next command and never poll those in flight again.
             } else if let Some(item) = this.link.take(control) {
                 control.in_flight -= 1;
                 this.output = Some(item);
@@ -98,7 +103,7 @@ impl<L: Link<Item = T, Error = E>, T, E> Future for Engine<L, T, E> {
                 cx.waker().wake_by_ref();
                 return Poll::Pending;
             }
-            if !this.poll_step(cx) && (this.control.is_stopping || !this.link.poll_overdue(cx, &mut this.control)) {
+            if !this.poll_step(cx) && !this.poll_overdue(cx) {
                 (this.was_idle, this.steps) = (true, 0);
                 return Poll::Pending;
             }

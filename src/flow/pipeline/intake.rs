@@ -1,5 +1,6 @@
 //! The first link: it reads the source, as far as the cap allows.
 
+use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -9,45 +10,47 @@ use futures_util::Stream;
 
 use super::control::{Control, within};
 use super::link::Link;
-use crate::flow::branch::Branch;
+use crate::flow::branch::{Branch, Gate};
 
 pub(super) struct Intake<S, T, E> {
-    /// `None` once it has ended or was stopped.
+    /// `None` once it is over and has no commands in flight.
     source: Option<Pin<Box<S>>>,
-    item: Option<T>,
+    items: VecDeque<T>,
     /// Whether a read has begun, and so is polled to its end.
     is_reading: bool,
+    /// Closed when the source is over, or a stage has failed.
+    gate: Gate,
     branch: Option<Arc<Branch>>,
     error: PhantomData<fn() -> E>,
 }
 
 impl<S: Stream<Item = Result<T, E>>, T, E> Intake<S, T, E> {
     pub(super) fn new(source: S) -> Self {
-        Self { source: Some(Box::pin(source)), item: None, is_reading: false, branch: None, error: PhantomData }
+        let (source, items) = (Some(Box::pin(source)), VecDeque::new());
+        Self { source, items, is_reading: false, gate: Gate::default(), branch: None, error: PhantomData }
     }
 
     #[inline]
     fn poll_source(&mut self, cx: &mut Context<'_>, control: &Control<E>) -> Poll<Option<Result<T, E>>> {
         let Some(source) = &mut self.source else { return Poll::Pending };
-        self.branch.get_or_insert_with(|| control.branch());
+        self.branch.get_or_insert_with(|| Branch::new(self.gate.clone(), Some(control.branch())));
         within(&mut self.branch, || source.as_mut().poll_next(cx))
     }
 
     fn has_commands_in_flight(&self) -> bool {
-        self.source.is_some() && self.branch.as_deref().is_some_and(Branch::is_held)
+        self.branch.as_deref().is_some_and(Branch::is_held)
     }
 
     /// Lets the source's own commands finish, with no use for what they give.
     #[cold]
     fn poll_stopping(&mut self, cx: &mut Context<'_>, control: &mut Control<E>) -> bool {
-        if !self.has_commands_in_flight() {
+        if self.source.is_none() {
             return false;
         }
         let poll = self.poll_source(cx, control);
-        let has_failed = control.failure.is_some();
-        if matches!(poll, Poll::Ready(None)) || (has_failed && !self.has_commands_in_flight()) {
+        if matches!(poll, Poll::Ready(None)) || !self.has_commands_in_flight() {
             self.source = None;
-            control.running -= usize::from(has_failed);
+            control.running -= 1;
         }
         poll.is_ready() || self.source.is_none()
     }
@@ -59,20 +62,21 @@ impl<S: Stream<Item = Result<T, E>>, T, E> Link for Intake<S, T, E> {
 
     #[inline]
     fn take(&mut self, _: &mut Control<E>) -> Option<T> {
-        self.item.take()
+        self.items.pop_front()
     }
 
     #[inline]
     fn is_done(&self) -> bool {
-        self.source.is_none() && self.item.is_none()
+        self.source.is_none() && self.items.is_empty()
     }
 
     #[inline]
     fn poll_step(&mut self, cx: &mut Context<'_>, control: &mut Control<E>, is_wanted: bool) -> bool {
-        if control.is_stopping {
+        if self.gate.is_closed() {
             return self.poll_stopping(cx, control);
         }
-        if !(self.is_reading || (is_wanted && control.in_flight < control.cap)) {
+        let has_room = is_wanted && control.in_flight < control.cap;
+        if !(has_room || self.is_reading || (control.is_awaited() && self.has_commands_in_flight())) {
             return false;
         }
         let poll = self.poll_source(cx, control);
@@ -80,10 +84,17 @@ impl<S: Stream<Item = Result<T, E>>, T, E> Link for Intake<S, T, E> {
         match poll {
             Poll::Pending => return false,
             Poll::Ready(Some(Ok(item))) => {
-                self.item = Some(item);
+                self.items.push_back(item);
                 control.in_flight += 1;
             }
-            Poll::Ready(end) => (self.source, control.source_error) = (None, end.and_then(Result::err)),
+            Poll::Ready(Some(Err(error))) => {
+                control.source_error = Some(error);
+                self.stop(control);
+            }
+            Poll::Ready(None) => {
+                self.gate.close();
+                self.source = None;
+            }
         }
         true
     }
@@ -93,6 +104,10 @@ impl<S: Stream<Item = Result<T, E>>, T, E> Link for Intake<S, T, E> {
     }
 
     fn stop(&mut self, control: &mut Control<E>) {
+        if self.gate.is_closed() {
+            return;
+        }
+        self.gate.close();
         if self.has_commands_in_flight() {
             control.running += 1;
         } else {

@@ -26,7 +26,7 @@ impl<L: Link, W: Worker<L::Item, L::Error, Out = Out>, Out> Then<L, W, Out> {
 
     #[inline]
     fn feed(&mut self, control: &mut Control<L::Error>) {
-        while !control.is_stopping && self.worker.has_room() {
+        while !control.has_failed() && self.worker.has_room() {
             let Some(item) = self.upstream.take(control) else {
                 if self.upstream.is_done() {
                     self.worker.finish(control);

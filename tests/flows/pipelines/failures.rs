@@ -90,6 +90,16 @@ async fn the_sources_own_commands_in_flight_finish() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_source_that_fails_finishes_its_commands_in_flight() {
+    let job = job! {
+        let ids = stream::iter([Ok(1), Ok(30), Err(Fault::new("cut off"))]);
+        Pipeline::new(ids.map_ok(|id| after("claim", id, id)).try_buffered(2)).run().await?
+    };
+    let (run, result) = live_and_replayed(job).await;
+    assert_eq!((result, commands(&run)), (Err(Fault::new("cut off")), vec![("claim", 1, true), ("claim", 30, true)]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_sources_error_comes_after_the_items_read_before_it() {
     let job = job! {
         let rows = command("rows").source(|| stream::iter([Ok(9), Ok(2), Err(Fault::new("cut off")), Ok(3)]));
@@ -129,4 +139,21 @@ async fn a_panic_in_a_stage_is_passed_on_and_replays() {
     let recorder = Recorder::in_memory();
     assert!(tokio::spawn(recorder.run("job", (), flow)).await.unwrap_err().is_panic());
     assert_eq!(Replay::of(&recorder.runs().await.unwrap()[0]).job(flow).unwrap().outcome(), Outcome::Panic);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_around_a_pipeline_does_not_hang_on_a_busy_caller_or_a_full_stage() {
+    let job = job! {
+        let items = || {
+            let claimed = stream::iter([4, 8, 30, 40]).map(|id| after("claim", id, id)).buffered(4);
+            let items = Pipeline::new(claimed).stage("work", |id| after("work", id, 5)).into_stream();
+            items.try_fold(0, |_, id| after("use", id, 1))
+        };
+        let branch = |fails| async move { if fails { fail_after(6).await } else { items().await } };
+        timeout(ms(1000), parallel([true, false]).run(branch)).await.expect("it hangs")?
+    };
+    let (run, result) = live_and_replayed(job).await;
+    assert_eq!(result, Err(Fault::new("failed after 6")));
+    let claims = [4, 8, 30, 40].map(|id| ("claim", id, true));
+    assert_eq!(commands(&run)[1..], [&claims[..], &[("work", 4, true)]].concat());
 }
