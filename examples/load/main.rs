@@ -1,0 +1,72 @@
+//! Puts a recorder under load, prints what it measured, and fails if a promise is broken. Linux only.
+//!
+//! ```text
+//! cargo run --release --example load -- steady
+//! cargo run --release --example load -- stalled
+//! cargo run --release --example load -- uploads
+//! .ci/with-servers cargo run --release --example load -- outage
+//! ```
+
+mod measure;
+mod scenarios;
+#[path = "../../tests/servers/mod.rs"]
+mod servers;
+mod service;
+
+use clap::{Parser, Subcommand};
+
+/// Puts a recorder under load, and fails if its memory or its counts are not as promised.
+#[derive(Parser)]
+struct Arguments {
+    #[command(subcommand)]
+    scenario: Scenario,
+    /// The recorder's memory budget, in MiB
+    #[arg(long, global = true, default_value_t = 128)]
+    budget: u16,
+}
+
+#[derive(Subcommand)]
+enum Scenario {
+    /// The collector keeps up: memory must stay flat
+    Steady {
+        /// The number of requests
+        #[arg(long, default_value_t = 1_000_000)]
+        runs: u64,
+    },
+    /// The collector never answers: memory must stay within the budget plus 10%
+    Stalled {
+        /// The number of requests, of which one in a thousand fails
+        #[arg(long, default_value_t = 1_000_000)]
+        runs: u64,
+    },
+    /// Large uploads arrive together while the collector never answers: the same bound
+    Uploads {
+        /// The number of uploads, all in flight at once
+        #[arg(long, default_value_t = 200)]
+        uploads: u64,
+        /// The size of each
+        #[arg(long, default_value_t = 100)]
+        megabytes: u64,
+    },
+    /// A real Collector is killed and restarted: every failed run must arrive, and the counts must add up
+    Outage {
+        /// Requests a second, of which one in a hundred fails
+        #[arg(long, default_value_t = 1_000)]
+        rate: u64,
+        /// How long the Collector stays down
+        #[arg(long, default_value_t = 30)]
+        seconds: u64,
+    },
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let Arguments { scenario, budget } = Arguments::parse();
+    let budget = usize::from(budget) << 20;
+    match scenario {
+        Scenario::Steady { runs } => scenarios::steady(budget, runs).await,
+        Scenario::Stalled { runs } => scenarios::stalled(budget, runs).await,
+        Scenario::Uploads { uploads, megabytes } => scenarios::uploads(budget, uploads, megabytes).await,
+        Scenario::Outage { rate, seconds } => scenarios::outage(budget, rate, seconds).await,
+    }
+}
