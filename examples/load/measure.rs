@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, ensure};
 
 fn mebibytes(field: &str) -> Result<f64> {
-    let status = std::fs::read_to_string("/proc/self/status").context("memory is read from /proc, which needs Linux")?;
+    let status =
+        std::fs::read_to_string("/proc/self/status").context("memory is read from /proc, which needs Linux")?;
     let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
     Ok(value.with_context(|| format!("/proc/self/status has no {field}"))?.trim().parse::<f64>()? / 1024.0)
 }

@@ -26,9 +26,9 @@ mod time;
 mod values;
 
 pub use self::command::{Command, Once, command, idempotency_key};
-pub(crate) use self::exchange::{Answerer, Setting, exchange};
 pub use self::context::{context, with_context};
 pub use self::driver::{Begun, Decision, Driver, Encoded, Ending, Repeated, Repeats, Request, Role, StepId};
+pub(crate) use self::exchange::{Answerer, Setting, exchange};
 pub use self::form::{As, AsIs, Store};
 pub use self::frame::current_poll;
 pub use self::inputs::{capture, random, uuid};

@@ -41,12 +41,15 @@ pub(crate) struct Buffer {
 }
 
 impl Buffer {
-    /// The memory that it holds.
+    /// The memory that it costs the process.
     #[inline]
     pub(super) fn footprint(&self) -> usize {
         let Steps { entries, text, boxed_bytes } = &self.steps;
         let steps = entries.capacity() * size_of::<Entry>() + text.capacity() + boxed_bytes;
-        size_of::<Self>() + self.input.capacity() + self.output.capacity() + self.context.bytes + steps
+        // Bodies that grow side by side leave holes, which each thread's heap keeps. Counted once each, a full budget of
+        // uploads takes nearly twice the budget in resident memory.
+        let sides = 4 * (self.input.capacity() + self.output.capacity());
+        size_of::<Self>() + sides + self.context.bytes + steps
     }
 
     /// The bytes of values and bodies in it.

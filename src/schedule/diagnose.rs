@@ -95,7 +95,8 @@ impl Schedule {
 
     fn omitted(&self, waiter: &Waiter) -> Divergence {
         let step = waiter.holds.map(|step| &self.run.steps[step]);
-        let in_args = step.and_then(|step| step.omission_in(step.args.as_ref()?)).map(|reason| ("an argument of", reason));
+        let in_args =
+            step.and_then(|step| step.omission_in(step.args.as_ref()?)).map(|reason| ("an argument of", reason));
         let in_output = || match &step?.answer {
             Answer::Output(output) => Some(("the answer to", output.omission()?)),
             _ => None,
