@@ -69,6 +69,11 @@ impl Copier {
         self.bytes
     }
 
+    /// Whether the last poll found nothing ready.
+    pub(super) fn is_waiting(&self) -> bool {
+        self.is_waiting
+    }
+
     /// Whether the body has finished or failed.
     pub(super) fn has_ended(&self) -> bool {
         self.has_ended

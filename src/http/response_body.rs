@@ -51,10 +51,11 @@ impl Sending {
     }
 
     fn end(mut self, drop_body: impl FnOnce()) {
-        if self.copier.has_ended() || self.length.is_some_and(|length| self.copier.bytes() >= length) {
+        let is_sent = self.copier.has_ended() || self.length.is_some_and(|length| self.copier.bytes() >= length);
+        if is_sent && !self.copier.is_waiting() {
             return self.recording.enter(drop_body);
         }
-        if self.outcome == Outcome::Ok {
+        if !is_sent && self.outcome == Outcome::Ok {
             self.recording.conclude(Outcome::Cancelled, Some(self.status));
         }
         self.recording.cut(drop_body);

@@ -111,7 +111,7 @@ fn list_omitted_values(run: &mut Run) {
             check(args, &|| format!("step {} args", step.path));
         }
         if let Answer::Output(output) = &step.answer
-            && is_omitted(output)
+            && (step.marks.http || is_omitted(output))
         {
             check(output, &|| format!("step {} output", step.path));
         }

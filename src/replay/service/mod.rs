@@ -104,6 +104,7 @@ impl<M: Mode> Replay<M> {
                 poll_fn(|cx| service.poll_ready(cx))
                     .await
                     .map_err(|error| setup("the service is not ready", &error))?;
+                slot.borrow_mut().is_behind = matches!(run.output, Output::Response(_));
                 let flow: Flow = Box::pin(async move {
                     match service.call(request).await {
                         Ok(response) => response::read(response, &run, is_strict, slot).await,

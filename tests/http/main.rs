@@ -1,0 +1,16 @@
+//! The recording layer, the replay of services and the client layer, over real sockets.
+
+mod client;
+mod comparing;
+mod endings;
+mod grpc;
+mod handlers;
+mod limits;
+mod load;
+mod requests;
+mod reqwest_client;
+mod routing;
+mod streams;
+mod support;
+mod traces;
+mod transparency;
