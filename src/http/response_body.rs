@@ -130,7 +130,7 @@ impl<B: Body<Error: Display>> Body for ResponseBody<B> {
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.inner.as_ref().map_or_else(|| self.last.1.clone(), Body::size_hint)
+        self.inner.as_ref().map_or(self.last.1, Body::size_hint)
     }
 }
 

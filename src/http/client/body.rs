@@ -142,7 +142,7 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for ClientBody<B> {
     fn size_hint(&self) -> SizeHint {
         let rest = match &self.rest {
             Rest::Live(rest) => rest.size_hint(),
-            Rest::Over(hint) => hint.clone(),
+            Rest::Over(hint) => *hint,
             Rest::Missing(_) => SizeHint::new(),
         };
         let mut hint = SizeHint::new();
