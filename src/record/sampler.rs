@@ -91,9 +91,11 @@ fn is_share(ratio: &f64) -> bool {
     (0.0..=1.0).contains(ratio)
 }
 
+type Rule = dyn Fn(&Summary<'_>) -> bool + Send + Sync;
+
 /// Decides as a run ends whether it matters.
 #[derive(Clone, Default)]
-pub(crate) struct Keep(pub(crate) Option<Arc<dyn Fn(&Summary<'_>) -> bool + Send + Sync>>);
+pub(crate) struct Keep(pub(crate) Option<Arc<Rule>>);
 
 impl Keep {
     pub(crate) fn keeps(&self, summary: &Summary<'_>) -> bool {

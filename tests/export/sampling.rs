@@ -1,11 +1,15 @@
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
+use axum::Router;
+use axum::body::Body;
 use futures_util::FutureExt;
+use http::{Request, StatusCode};
 use opentelemetry::Context;
 use opentelemetry::context::FutureExt as _;
 use opentelemetry::trace::{SpanContext, SpanKind, TraceContextExt, TraceFlags, TraceState};
 use opentelemetry_sdk::trace::{Sampler as SdkSampler, SamplingDecision, ShouldSample};
+use tower::ServiceExt;
 use tower_replay::{Fault, Limits, Recorder, Sampler, command};
 
 use crate::support::{builder, fail, settled, succeed};
@@ -42,6 +46,19 @@ async fn each_standard_sampler_decides_as_specified() {
             recorder.shutdown().await.unwrap();
             assert_eq!(settled(&recorder, 2).exported, 1 + u64::from(exported), "{sampler} {argument}");
         }
+    }
+}
+
+#[tokio::test]
+async fn a_failing_request_is_kept_under_an_unsampled_or_malformed_traceparent() {
+    let trace = "0af7651916cd43dd8448eb211c80319c";
+    for (traceparent, joins) in [(format!("00-{trace}-b7ad6b7169203331-00"), true), (format!("00-{trace}-zz"), false)] {
+        let recorder = builder(&[]).in_memory();
+        let app = Router::new().fallback(async || StatusCode::BAD_GATEWAY).layer(recorder.layer());
+        let request = Request::get("/").header("traceparent", traceparent).body(Body::empty()).unwrap();
+        drop(app.oneshot(request).await.unwrap());
+        let runs = recorder.runs().await.unwrap();
+        assert_eq!((runs.len(), runs[0].trace_id.to_string() == trace), (1, joins));
     }
 }
 

@@ -20,6 +20,7 @@ impl Memory {
     }
 
     /// A resource attribute such as `service.version`, which `SpanData` does not carry.
+    #[cfg(feature = "import")]
     pub(crate) fn resource(&self, key: &'static str) -> Option<String> {
         Some(self.resource.get()?.get_ref(&key.into())?.to_string())
     }
