@@ -4,6 +4,12 @@ use std::iter;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::task::Waker;
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::roll::Roll;
 
 /// Closed when no more steps may begin in the branches that share it.
 #[derive(Clone, Debug, Default)]
@@ -24,12 +30,13 @@ impl Gate {
 pub(crate) struct Branch {
     gate: Gate,
     in_flight: AtomicUsize,
+    roll: Mutex<Roll>,
     outer: Option<Arc<Branch>>,
 }
 
 impl Branch {
     pub(crate) fn new(gate: Gate, outer: Option<Arc<Self>>) -> Arc<Self> {
-        Arc::new(Self { gate, in_flight: AtomicUsize::new(0), outer })
+        Arc::new(Self { gate, in_flight: AtomicUsize::new(0), roll: Mutex::default(), outer })
     }
 
     fn and_outer(&self) -> impl Iterator<Item = &Self> {
@@ -41,9 +48,16 @@ impl Branch {
         self.and_outer().any(|branch| branch.gate.is_closed())
     }
 
-    /// Whether its own gate is closed and it has nothing left to finish.
+    /// Whether its own gate is closed and it has nothing left that it can finish.
     pub(crate) fn has_stopped(&self) -> bool {
-        self.gate.is_closed() && !self.is_held()
+        self.gate.is_closed() && (!self.is_held() || self.roll.lock().is_deserted())
+    }
+
+    /// A step was held back because the branch [is stopping](Self::is_stopping).
+    #[cold]
+    pub(crate) fn refuse(&self, waker: &Waker) {
+        let stopping = self.and_outer().filter(|branch| branch.gate.is_closed() && branch.is_held());
+        stopping.for_each(|branch| branch.roll.lock().call(waker));
     }
 
     /// Whether it has something left to finish.
@@ -55,15 +69,33 @@ impl Branch {
     /// Keeps the branch, and those around it, from being dropped by their parallels.
     pub(crate) fn hold(self: &Arc<Self>) -> InFlight {
         self.and_outer().for_each(|branch| _ = branch.in_flight.fetch_add(1, Relaxed));
-        InFlight(self.clone())
+        InFlight { branch: self.clone(), entries: SmallVec::new() }
     }
 }
 
 #[derive(Debug)]
-pub(crate) struct InFlight(Arc<Branch>);
+pub(crate) struct InFlight {
+    branch: Arc<Branch>,
+    /// Its entry on the roll of the branch and of each around it, once it has waited.
+    entries: SmallVec<[usize; 2]>,
+}
+
+impl InFlight {
+    /// The step was polled, and is pending.
+    pub(crate) fn wait(&mut self, waker: &Waker) {
+        for (depth, branch) in self.branch.and_outer().enumerate() {
+            let mut roll = branch.roll.lock();
+            match self.entries.get(depth) {
+                Some(&entry) => roll.answer(entry, waker),
+                None => self.entries.push(roll.enter(waker)),
+            }
+        }
+    }
+}
 
 impl Drop for InFlight {
     fn drop(&mut self) {
-        self.0.and_outer().for_each(|branch| _ = branch.in_flight.fetch_sub(1, Relaxed));
+        self.branch.and_outer().for_each(|branch| _ = branch.in_flight.fetch_sub(1, Relaxed));
+        self.branch.and_outer().zip(&self.entries).for_each(|(branch, &entry)| branch.roll.lock().leave(entry));
     }
 }

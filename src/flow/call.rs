@@ -2,10 +2,12 @@
 
 use std::marker::PhantomData;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
+use super::branch::Branch;
 use super::driver::{Decision, Driver, StepId};
 use super::form::Form;
 use super::frame::Frame;
@@ -82,7 +84,7 @@ impl<F, Fut, Out, Fm: Form<Out>> Call<F, Fut, Out, Fm> {
         let progress = &mut self.progress;
         while !matches!(progress.phase, Phase::Starting) {
             match progress.phase {
-                _ if progress.is_stopped() => return Poll::Pending,
+                _ if progress.is_stopped(cx) => return Poll::Pending,
                 Phase::New => progress.begin(Fm::FALLIBLE),
                 Phase::Waiting => match ready!(progress.ask(Decision::Live, |driver, id| driver.poll_begin(id, cx))) {
                     Decision::Wait => return Poll::Pending,
@@ -139,18 +141,22 @@ impl Progress {
         }
     }
 
-    /// Whether a failed parallel wants the step to go no further. The parallel then drops it, so no waker is needed.
+    /// Whether a failed parallel wants the step to go no further. The parallel then drops it.
     #[inline]
-    fn is_stopped(&self) -> bool {
-        match (&self.open, &self.phase, &self.spec.tie) {
-            (None, _, Tie::Branch(branch)) => branch.is_stopping(),
-            (None, ..) => Frame::current(|frame| frame.branch.as_ref().is_some_and(|branch| branch.is_stopping())),
-            (Some(open), Phase::Waiting, _) => open.is_stopping(),
-            (Some(open), Phase::Starting | Phase::Live { .. } | Phase::Promised, _) => {
-                self.spec.cancellable && !self.spec.kind.is_scope() && open.is_stopping()
+    fn is_stopped(&self, cx: &Context<'_>) -> bool {
+        let stopping = |branch: Option<&Arc<Branch>>| branch.filter(|branch| branch.is_stopping()).cloned();
+        let branch = match (&self.open, &self.phase, &self.spec.tie) {
+            (None, _, Tie::Branch(branch)) => stopping(Some(branch)),
+            (None, ..) => Frame::current(|frame| stopping(frame.branch.as_ref())),
+            (Some(open), Phase::Waiting, _) => stopping(open.branch()),
+            (Some(open), Phase::Starting | Phase::Live { .. } | Phase::Promised, _)
+                if self.spec.cancellable && !self.spec.kind.is_scope() =>
+            {
+                stopping(open.branch())
             }
-            _ => false,
-        }
+            _ => None,
+        };
+        branch.inspect(|branch| branch.refuse(cx.waker())).is_some()
     }
 
     fn ask<T>(&self, otherwise: T, ask: impl FnOnce(&dyn Driver, StepId) -> Poll<T>) -> Poll<T> {
@@ -160,7 +166,7 @@ impl Progress {
     /// Gets through the phases in which only the driver is involved.
     #[inline]
     fn poll_driver(&mut self, fallible: bool, cx: &mut Context<'_>) -> Poll<()> {
-        if self.is_stopped() {
+        if self.is_stopped(cx) {
             return Poll::Pending;
         }
         loop {
@@ -198,7 +204,10 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Out> {
         let mut this = self.project();
         loop {
-            ready!(this.progress.poll_driver(Fm::FALLIBLE, cx));
+            if this.progress.poll_driver(Fm::FALLIBLE, cx).is_pending() {
+                this.progress.open.iter_mut().for_each(|open| open.wait(cx.waker()));
+                return Poll::Pending;
+            }
             let Progress { open: Some(open), phase, vetoed, .. } = this.progress else { unreachable!("it has begun") };
             let result = match std::mem::replace(phase, Phase::Over) {
                 Phase::Live { first } => {
@@ -210,6 +219,7 @@ where
                     });
                     let Poll::Ready(result) = poll else {
                         *phase = Phase::Live { first: false };
+                        open.wait(cx.waker());
                         return Poll::Pending;
                     };
                     if open.end::<Out, Fm>(&result, first).is_pending() {

@@ -64,7 +64,7 @@ impl<P, S> Command<P, S> {
         self.arg(name, value)
     }
 
-    /// Makes redaction replace all of the command's arguments and its output.
+    /// Makes redaction replace all of the command's arguments, its output and its error's text.
     pub fn secret(mut self) -> Self {
         self.spec.marks.secret = true;
         self

@@ -17,6 +17,7 @@ mod policy;
 mod repeat;
 mod resource;
 mod retry;
+mod roll;
 mod root;
 mod saga;
 mod scope;

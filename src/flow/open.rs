@@ -4,7 +4,7 @@ use std::any::Any;
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, Waker};
 
 use super::branch::{Branch, InFlight};
 use super::driver::{Decision, Driver, Ending, Request, StepId};
@@ -84,6 +84,19 @@ impl Open {
     #[inline]
     pub(crate) fn is_stopping(&self) -> bool {
         self.branch.as_deref().is_some_and(Branch::is_stopping)
+    }
+
+    /// The branch that it is in.
+    pub(crate) fn branch(&self) -> Option<&Arc<Branch>> {
+        self.branch.as_ref()
+    }
+
+    /// The step was polled, and is pending.
+    #[inline]
+    pub(crate) fn wait(&mut self, waker: &Waker) {
+        if let Some(in_flight) = &mut self.in_flight {
+            in_flight.wait(waker);
+        }
     }
 
     /// Puts a task in a branch for as long as it waits to begin, or takes it out again.

@@ -69,7 +69,8 @@ impl<I: Iterator> Parallel<I> {
     ///
     /// After a failure, no command is started in any branch, except synchronous ones, which cannot be held back.
     /// Commands in flight finish unless they are [`cancellable`](super::Command::cancellable). Each branch is dropped
-    /// once it has none in flight, and the error is returned when all are gone.
+    /// once it awaits none in flight, and the error is returned when all are gone. A command that the branch has put
+    /// aside, as `buffered` does while its consumer is busy, is dropped with it.
     #[must_use = "futures do nothing unless awaited"]
     pub fn run<T, E, F, Fut>(self, branch: F) -> impl Future<Output = Result<Vec<T>, E>>
     where

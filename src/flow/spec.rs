@@ -1,5 +1,6 @@
 //! Everything about a step that is known before it begins.
 
+use std::cell::Cell;
 use std::panic::Location;
 use std::sync::Arc;
 
@@ -103,7 +104,7 @@ impl Args {
         match self.text.last_mut() {
             Some(closing_brace) => *closing_brace = b',',
             None => {
-                self.text.reserve(96);
+                self.text = SPARE.try_with(Cell::take).unwrap_or_default();
                 self.text.push(b'{');
             }
         }
@@ -117,6 +118,21 @@ impl Args {
             br#"{"$omitted":"the command was built outside the run that awaited it"}"#
         } else {
             &self.text
+        }
+    }
+}
+
+thread_local! {
+    /// The room that the last command had for its arguments, so that a sequence of commands allocates it once.
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+impl Drop for Args {
+    #[inline]
+    fn drop(&mut self) {
+        if (1..=4096).contains(&self.text.capacity()) {
+            self.text.clear();
+            _ = SPARE.try_with(|spare| spare.set(std::mem::take(&mut self.text)));
         }
     }
 }

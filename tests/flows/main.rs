@@ -1,5 +1,6 @@
 //! Recording and replaying flows, through jobs.
 
+mod allocations;
 mod commands;
 mod concurrency;
 mod context;

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::time::sleep;
 use tower_replay::run::Answer;
 use tower_replay::{Fault, Recorder, command, parallel};
@@ -96,6 +96,33 @@ async fn dropping_it_drops_its_branches() {
     assert!(tokio::time::timeout(Duration::from_secs(5), one_fails(log.clone())).await.is_err());
     sleep(Duration::from_secs(60)).await;
     assert_eq!(log.entries(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn commands_that_a_stopped_branch_has_put_aside_are_not_waited_for() {
+    async fn flow(cancellable: bool) -> Result<Vec<()>, Fault> {
+        let wait = |name, seconds| {
+            let command = if cancellable && name == "use" { command(name).cancellable() } else { command(name) };
+            command.arg("seconds", &seconds).run(move || sleep(Duration::from_secs(seconds)).map(Ok::<_, Fault>))
+        };
+        let branch = async |index| match index {
+            0 => wait("fail", 5).await.and(Err(Fault::new("first"))),
+            _ => {
+                let fetched = stream::iter([1, 20, 30]).map(|seconds| wait("fetch", seconds)).buffered(3);
+                fetched.try_for_each(|()| async { wait("use", 10).await.and(wait("next", 0).await) }).await
+            }
+        };
+        parallel(0..2).run(branch).await
+    }
+    for cancellable in [false, true] {
+        let recorder = Recorder::in_memory();
+        let ending =
+            tokio::time::timeout(Duration::from_secs(60), recorder.run("job", (), |()| flow(cancellable))).await;
+        assert_eq!(ending, Ok(Err(Fault::new("first"))));
+        let run = recorder.runs().await.unwrap().remove(0);
+        assert_eq!(run.steps.iter().any(|step| step.name == "use" && step.answer != Answer::Dropped), !cancellable);
+        assert_eq!(replay(&run, move || flow(cancellable)).unwrap(), Err(Fault::new("first")));
+    }
 }
 
 #[test]

@@ -124,6 +124,15 @@ impl Generator {
                     let first = Node::Call { id: 1000 + self.calls, arg: 0, kind: CallKind::Sure };
                     *child = Node::Group(Sequence, vec![first, child.clone()]);
                 }
+                // Nothing records when `buffer_unordered` first polls a future, so each must start with a step.
+                for child in children.iter_mut().filter(|_| shape == Unordered) {
+                    let is_scoped = self.rng.bool();
+                    let first = (!is_scoped).then(|| self.call());
+                    *child = Node::Group(
+                        if is_scoped { Scope } else { Sequence },
+                        first.into_iter().chain([child.clone()]).collect(),
+                    );
+                }
                 Node::Group(shape, children)
             }
         }

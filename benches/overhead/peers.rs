@@ -1,0 +1,175 @@
+//! The floor and the other tracers. Each makes the span tree that a recording has, with the same values as JSON.
+//!
+//! They leave out what only a replay needs (paths, order and checksum), and redact nothing.
+
+use std::hint::black_box;
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+use fastrace::future::FutureExt as _;
+use fastrace::local::LocalSpan;
+use http_body_util::{BodyExt, Full};
+use opentelemetry::trace::{FutureExt as _, SpanKind, TraceContextExt, Tracer};
+use opentelemetry::{Context, KeyValue};
+use opentelemetry_sdk::trace::SdkTracer;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use tracing::Instrument;
+use tracing::field::Empty;
+
+use crate::workload::{Calls, Request, Response, Rows, Workload};
+
+/// How a system wraps each request. `handle` gives the response with its JSON.
+pub(crate) trait Peer: Calls {
+    async fn request(input: String, handle: impl Future<Output = (Response, String)>) -> Response;
+}
+
+#[derive(Serialize)]
+struct Message<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<(&'a str, &'a str)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<u16>,
+    headers: Vec<(&'a str, &'a str)>,
+    body: &'a RawValue,
+}
+
+fn message(line: Option<(&str, &str)>, status: Option<u16>, headers: &http::HeaderMap, body: &Bytes) -> String {
+    let headers = headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap())).collect();
+    json(&Message { line, status, headers, body: serde_json::from_slice(body).unwrap() })
+}
+
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap()
+}
+
+fn args(id: u64) -> String {
+    #[derive(Serialize)]
+    struct Args {
+        id: u64,
+    }
+    json(&Args { id })
+}
+
+pub(crate) async fn serve<P: Peer>(workload: &Workload, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let body = body.collect().await.unwrap().to_bytes();
+    let input = message(Some((head.method.as_str(), head.uri.path())), None, &head.headers, &body);
+    let handle = async {
+        let Ok(response) = workload.handle::<P, _>(Request::from_parts(head, Full::new(body))).await;
+        let (head, body) = response.into_parts();
+        let body = body.collect().await.unwrap().to_bytes();
+        let output = message(None, Some(head.status.as_u16()), &head.headers, &body);
+        (Response::from_parts(head, Full::new(body)), output)
+    };
+    P::request(input, handle).await
+}
+
+/// Serializes the values, and drops them.
+pub(crate) struct Floor;
+
+impl Calls for Floor {
+    async fn call<F: Future<Output = Rows>>(id: u64, fetch: impl FnOnce() -> F) -> Rows {
+        black_box(args(id));
+        fetch().await.inspect(|rows| drop(black_box(json(rows))))
+    }
+}
+
+impl Peer for Floor {
+    async fn request(input: String, handle: impl Future<Output = (Response, String)>) -> Response {
+        black_box(input);
+        black_box(handle.await).0
+    }
+}
+
+pub(crate) struct Tracing;
+
+impl Calls for Tracing {
+    async fn call<F: Future<Output = Rows>>(id: u64, fetch: impl FnOnce() -> F) -> Rows {
+        let span = tracing::info_span!("fetch_rows", replay.args = args(id), replay.output = Empty);
+        let rows = fetch().instrument(span.clone()).await;
+        rows.inspect(|rows| _ = span.record("replay.output", json(rows)))
+    }
+}
+
+impl Peer for Tracing {
+    async fn request(input: String, handle: impl Future<Output = (Response, String)>) -> Response {
+        let span = tracing::info_span!(
+            "POST",
+            otel.kind = "server",
+            http.request.method = "POST",
+            url.path = "/checkout",
+            url.scheme = "http",
+            http.response.status_code = Empty,
+            replay.input = input,
+            replay.output = Empty,
+        );
+        let (response, output) = handle.instrument(span.clone()).await;
+        span.record("http.response.status_code", i64::from(response.status().as_u16())).record("replay.output", output);
+        response
+    }
+}
+
+pub(crate) static TRACER: OnceLock<SdkTracer> = OnceLock::new();
+
+pub(crate) struct Sdk;
+
+impl Calls for Sdk {
+    async fn call<F: Future<Output = Rows>>(id: u64, fetch: impl FnOnce() -> F) -> Rows {
+        let tracer = TRACER.get().unwrap();
+        let span =
+            tracer.span_builder("fetch_rows").with_attributes([KeyValue::new("replay.args", args(id))]).start(tracer);
+        let context = Context::current_with_span(span);
+        let rows = fetch().with_context(context.clone()).await;
+        rows.inspect(|rows| context.span().set_attribute(KeyValue::new("replay.output", json(rows))))
+    }
+}
+
+impl Peer for Sdk {
+    async fn request(input: String, handle: impl Future<Output = (Response, String)>) -> Response {
+        let tracer = TRACER.get().unwrap();
+        let attributes = [
+            KeyValue::new("http.request.method", "POST"),
+            KeyValue::new("url.path", "/checkout"),
+            KeyValue::new("url.scheme", "http"),
+            KeyValue::new("replay.input", input),
+        ];
+        let span = tracer.span_builder("POST").with_kind(SpanKind::Server).with_attributes(attributes).start(tracer);
+        let context = Context::current_with_span(span);
+        let (response, output) = handle.with_context(context.clone()).await;
+        let status = KeyValue::new("http.response.status_code", i64::from(response.status().as_u16()));
+        context.span().set_attributes([status, KeyValue::new("replay.output", output)]);
+        response
+    }
+}
+
+pub(crate) struct Fastrace;
+
+impl Calls for Fastrace {
+    async fn call<F: Future<Output = Rows>>(id: u64, fetch: impl FnOnce() -> F) -> Rows {
+        let span = fastrace::Span::enter_with_local_parent("fetch_rows").with_property(|| ("replay.args", args(id)));
+        let fetch = async { fetch().await.inspect(|rows| LocalSpan::add_property(|| ("replay.output", json(rows)))) };
+        fetch.in_span(span).await
+    }
+}
+
+impl Peer for Fastrace {
+    async fn request(input: String, handle: impl Future<Output = (Response, String)>) -> Response {
+        let fixed = [
+            ("span.kind", "server"),
+            ("http.request.method", "POST"),
+            ("url.path", "/checkout"),
+            ("url.scheme", "http"),
+        ];
+        let span = fastrace::Span::root("POST", fastrace::collector::SpanContext::random())
+            .with_properties(|| fixed)
+            .with_property(|| ("replay.input", input));
+        let handle = async {
+            let (response, output) = handle.await;
+            let status = response.status().as_str().to_owned();
+            LocalSpan::add_properties(|| [("http.response.status_code", status), ("replay.output", output)]);
+            response
+        };
+        handle.in_span(span).await
+    }
+}
