@@ -70,7 +70,8 @@ pub(super) fn attempt<T: 'static>(
         };
         use DivergenceKind::{Network, OutsideRun, Setup};
         let is_racy = !matches!(divergence.kind(), Network | OutsideRun | Setup);
-        let may_vary = is_racy && state.script.may_vary() && !matches!(stop, Stop::Spinning | Stop::Stalled);
+        let may_vary =
+            is_racy && state.script.may_vary() && !matches!(stop, Stop::Unbuilt | Stop::Spinning | Stop::Stalled);
         Err(Failure { divergence, progress: state.script.progress(), may_vary })
     })
 }
@@ -120,7 +121,7 @@ fn perform<T: 'static>(
         })
         .unwrap_or_else(|divergence| {
             stage.fail(divergence);
-            Stop::Failed
+            Stop::Unbuilt
         });
     // Blocking work that is nearly done may yet make a stray command. Work that never ends is not waited for.
     runtime.shutdown_timeout(Duration::from_millis(200));
@@ -204,7 +205,7 @@ fn verdict<T>(
     match stop {
         Stop::Stalled => return Some(script.in_context(stalled())),
         Stop::Ended if script.may_end() && !script.has_diverged() => {}
-        Stop::Ended | Stop::Overdue | Stop::Spinning | Stop::Failed => {
+        Stop::Ended | Stop::Overdue | Stop::Spinning | Stop::Failed | Stop::Unbuilt => {
             let divergence = script.divergence(stop == Stop::Ended);
             return Some(match (stop, panic) {
                 (Stop::Spinning, _) => divergence.detail("It is spinning: it wakes itself and never waits."),

@@ -24,6 +24,8 @@ const MAIN: usize = 0;
 /// Why a flow stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stop {
+    /// It could not be built.
+    Unbuilt,
     /// Every task ended.
     Ended,
     /// The stage has a divergence.

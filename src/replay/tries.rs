@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use super::attempt::{Tactics, attempt};
+use super::attempt::{Failure, Tactics, attempt};
+use super::lineup::Amendments;
 use super::options::Options;
 use super::replayed::Replayed;
 use super::subject::Subject;
 use super::watchdog::Pulse;
+use crate::record::Hooks;
 use crate::run::narration::Brief;
-use crate::schedule::{Divergence, DivergenceKind};
+use crate::schedule::{Divergence, DivergenceKind, Policy, Schedule};
 
 const TRIES: u32 = 30;
 
@@ -18,51 +20,53 @@ pub(super) fn replay<T: 'static>(
     subject: &mut Subject<T>,
     pulse: &Arc<Pulse>,
 ) -> Result<Replayed<T>, Divergence> {
-    let mut furthest = None;
-    let mut tries = 0;
-    let failure = loop {
+    let mut furthest: Option<Failure> = None;
+    for number in 0..TRIES {
         pulse.beat();
-        let failure = match attempt(options, subject, Tactics::number(tries), pulse) {
+        let failure = match attempt(options, subject, Tactics::number(number), pulse) {
             Ok(mut replayed) => {
                 replayed.changes.notes.extend(other_build(options));
                 return Ok(replayed);
             }
             Err(failure) => failure,
         };
-        tries += 1;
         let may_vary = failure.may_vary;
-        let best =
-            furthest.take().filter(|best: &super::attempt::Failure| may_vary && best.progress >= failure.progress);
-        let best = best.unwrap_or(failure);
-        if !may_vary || tries == TRIES {
-            break best;
+        furthest = furthest.filter(|furthest| may_vary && furthest.progress >= failure.progress).or(Some(failure));
+        if !may_vary {
+            break;
         }
-        furthest = Some(best);
-    };
-    let mut divergence = failure.divergence;
+    }
+    let Failure { mut divergence, may_vary, .. } = furthest.expect("there was a try");
+    if let Some((name, is_removed)) = &mut divergence.0.passed_over {
+        // Only by going on can a removed command be told from one that has moved.
+        let onward = Options { amendments: Some(Amendments::default()), hooks: Hooks::new(), ..options.clone() };
+        let onward = attempt(&onward, subject, Tactics::default(), pulse).ok();
+        let is_command = options.run.steps.iter().any(|step| step.name == *name && step.kind.is_command());
+        *is_removed = onward.filter(|_| is_command).map(|onward| onward.changes.skipped.contains(name));
+    }
+    divergence.0.causes = causes(options, divergence.kind(), may_vary);
+    Err(divergence)
+}
+
+fn causes(options: &Options, kind: DivergenceKind, tried_all: bool) -> Vec<String> {
     use DivergenceKind::{Arguments, Extra, Missing, Order, Output};
-    let depends_on_values = matches!(divergence.kind(), Arguments | Extra | Missing | Order | Output);
-    let causes = &mut divergence.0.causes;
-    causes.extend(other_build(options));
-    if let Some(first) = options.run.redacted.first().filter(|_| depends_on_values) {
-        let places = match options.run.redacted.len() {
-            1 => first.place.to_string(),
-            count => format!("{} and {} more", first.place, count - 1),
-        };
+    let mut causes = Vec::from_iter(other_build(options));
+    if let ([first, others @ ..], Arguments | Extra | Missing | Order | Output) = (&options.run.redacted[..], kind) {
+        let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
         causes.push(format!(
-            "Redaction replaced secrets ({}). Code that checks, hashes or decodes a secret must be a command.",
-            Brief(&places)
+            "Redaction replaced secrets ({}{more}). Code that checks, hashes or decodes a secret must be a command.",
+            Brief(&first.place)
         ));
     }
-    if tries > 1 && crate::schedule::Schedule::new(options.run.clone(), Default::default()).has_races() {
+    if tried_all && Schedule::new(options.run.clone(), Policy::default()).has_races() {
         causes.extend([
-            format!("The run had races, and none of {tries} tries matched. These races are not recorded:"),
+            format!("The run had races, and none of {TRIES} tries matched. These races are not recorded:"),
             "- tokio's timers against commands: use `tower_replay::sleep` and `tower_replay::timeout`".to_owned(),
             "- `select!` between identical calls, or against something that is no command: add `biased;`".to_owned(),
             "- shared state whose order depends on spawned tasks or on channels".to_owned(),
         ]);
     }
-    Err(divergence)
+    causes
 }
 
 /// The warning, if the recording is not of the build that the test names.

@@ -94,7 +94,9 @@ impl Display for Run {
             writeln!(f, "  context  {}", Signature(&entry.name, Some(&entry.value)))?;
         }
         for step in &self.steps {
-            writeln!(f, "  step     {step}  ({:.1?})", step.duration())?;
+            write!(f, "  step     {step}")?;
+            // An answer that a test gave took no time.
+            if step.duration().is_zero() { writeln!(f) } else { writeln!(f, "  ({:.1?})", step.duration()) }?;
         }
         for omission in &self.omitted {
             writeln!(f, "  omitted  {}: {}", Brief(&omission.place), Brief(&omission.reason))?;

@@ -160,7 +160,7 @@ impl Schedule {
                 Divergence::at(DivergenceKind::Order, asked, headline)
                     .detail(recorded(expected))
                     .detail(format!("+ now       {asked}"))
-                    .detail(format!("`{}` was removed, or the two were swapped.", Brief(&expected.name)))
+                    .passing_over(expected)
             }
             (_, Some(expected), None) => {
                 let scope_ended = expected

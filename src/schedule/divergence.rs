@@ -5,7 +5,7 @@ use std::panic::Location;
 
 use super::asked::Asked;
 use crate::run::narration::Brief;
-use crate::run::{Difference, Run, Step, Value, ValueError, printable};
+use crate::run::{Difference, Name, Run, Step, Value, ValueError, printable};
 
 /// Where a flow left its recording. It displays as the report that a person reads.
 #[derive(Clone)]
@@ -19,6 +19,8 @@ pub(crate) struct Report {
     headline: String,
     location: Option<&'static Location<'static>>,
     details: Vec<String>,
+    /// The step that was due when the code asked for a later one, and whether it was removed, if that is known.
+    pub(crate) passed_over: Option<(Name, Option<bool>)>,
     differences: Vec<Difference>,
     unreached: Lines,
     pub(crate) causes: Vec<String>,
@@ -114,6 +116,7 @@ impl Divergence {
             headline: headline.into(),
             location: None,
             details: Vec::new(),
+            passed_over: None,
             differences: Vec::new(),
             unreached: Lines::default(),
             causes: Vec::new(),
@@ -147,6 +150,11 @@ impl Divergence {
 
     pub(crate) fn detail(mut self, line: impl Into<String>) -> Self {
         self.0.details.push(line.into());
+        self
+    }
+
+    pub(crate) fn passing_over(mut self, step: &Step) -> Self {
+        self.0.passed_over = Some((step.name.clone(), None));
         self
     }
 
@@ -206,6 +214,14 @@ impl Display for Divergence {
             write!(f, "\n  at {location}")?;
         }
         report.details.iter().try_for_each(|line| write!(f, "\n  {line}"))?;
+        if let Some((name, is_removed)) = &report.passed_over {
+            let fate = match is_removed {
+                Some(true) => "was removed: the code never asks for it",
+                Some(false) => "has moved: the code asks for it later",
+                None => "was removed, or has moved",
+            };
+            write!(f, "\n  `{}` {fate}.", Brief(name))?;
+        }
         report.differences.iter().take(SHOWN).try_for_each(|difference| write_difference(f, difference))?;
         if report.differences.len() > SHOWN {
             write!(f, "\n  … and {} more differences", report.differences.len() - SHOWN)?;
