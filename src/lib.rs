@@ -1,4 +1,67 @@
 //! Record requests as OpenTelemetry spans, and replay them in tests with no database and no network.
+//!
+//! Make each call to the outside a named [`command`](command()), and add the [`Recorder`]'s layer. Every request becomes
+//! a span tree that carries each command's result. [`Replay`] runs the same handler down the same path from those spans.
+//!
+//! ```
+//! use axum::{Router, extract::Path, routing::get};
+//! use tower_replay::{Fault, Recorder, Replay, command};
+//! # use {http_body_util::BodyExt, tower::ServiceExt};
+//!
+//! #[command]
+//! async fn fetch_stock(sku: &str) -> Result<u32, Fault> {
+//!     Err(Fault::new("the database is down"))
+//! }
+//!
+//! fn routes() -> Router {
+//!     let stock = async |Path(sku): Path<String>| fetch_stock(&sku).await.map(|count| count.to_string());
+//!     Router::new().route("/stock/{sku}", get(stock))
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! // In production this is `Recorder::from_env()?`, which exports over OTLP.
+//! let recorder = Recorder::in_memory();
+//! let app = routes().layer(recorder.layer());
+//! # app.oneshot(http::Request::get("/stock/tea").body(String::new())?).await?.into_body().collect().await?;
+//!
+//! // In a test this is `Run::load("tests/runs/incident.json")?`.
+//! let run = recorder.runs().await?.remove(0);
+//! let replayed = Replay::of(&run).service(routes)?;
+//! assert_eq!(replayed.status(), 500);
+//! # Ok(()) }
+//! ```
+//!
+//! # Words
+//!
+//! A **flow** is async code that makes commands, and a **run** is one execution of it. A **command** is one named call
+//! to the outside, and a **step** is a recorded command or scope. A **resolver** answers commands in place of running
+//! them. A **divergence** is where a replay and its recording part.
+//!
+//! # Where to look
+//!
+//! | To | Use |
+//! | --- | --- |
+//! | Call the outside | [`command`](command()), [`#[command]`](macro@command), [`resource`], [`Retry`], [`http`] |
+//! | Read the clock or chance | [`now`], [`random`], [`uuid()`], [`capture`], [`sleep`], [`timeout`] |
+//! | Shape a flow | [`scope`], [`parallel`], [`spawn`], [`saga`], [`pipeline`], [`with_context`] |
+//! | Record | [`Recorder`], [`Limits`], [`Redaction`], [`hook`] |
+//! | Load a recording | [`Run::load`], [`Runs`] |
+//! | Test | [`Replay`], [`Answers`], [`Walk`], [`validate`] |
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! | --- | --- |
+//! | `axum` (default) | Route names, the peer's address, and [`Fault`] as a response |
+//! | `macros` (default) | `#[command]` and `#[derive(StoredError)]` |
+//! | `grpc`, `tls` | OTLP over gRPC, and to `https` endpoints |
+//! | `import` | Loading runs |
+//! | `replay` | Replay, and tests without mocks. It turns on tokio's `test-util`, so keep it in `dev-dependencies` |
+//! | `validate` | Checks for development: effects twice, and a replay of each live run |
+//! | `reqwest` | Outgoing calls as commands, through reqwest-middleware |
+//! | `anyhow`, `eyre`, `sqlx`, `tonic` | [`StoredError`](trait@StoredError) for their errors |
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod export;
 mod flow;
@@ -55,4 +118,20 @@ pub mod driver {
     };
     pub use crate::record::{current_span, span_id};
     pub use crate::schedule::{Next, Policy, Schedule, Tasks};
+}
+
+/// Compiles and runs the examples in the manual.
+#[cfg(doctest)]
+mod manual {
+    macro_rules! pages {
+        ($($page:ident)*) => {$(
+            #[doc = include_str!(concat!("../docs/", stringify!($page), ".md"))]
+            mod $page {}
+        )*};
+    }
+
+    pages!(flows testing values redaction format sagas pipelines validation http operating adopting);
+
+    #[doc = include_str!("../README.md")]
+    mod readme {}
 }

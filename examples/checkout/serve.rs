@@ -11,7 +11,10 @@ use crate::shop::{World, routes};
 
 pub(crate) async fn run(port: u16, out: Option<PathBuf>) -> anyhow::Result<()> {
     tracing_subscriber::fmt().with_max_level(LevelFilter::WARN).with_writer(std::io::stderr).init();
-    let recorder = Recorder::builder();
+    let mut recorder = Recorder::builder();
+    if env::var_os("OTEL_SERVICE_NAME").is_none() {
+        recorder = recorder.service_name("checkout");
+    }
     let recorder = match out {
         Some(file) => recorder.to_file(file)?,
         None => {

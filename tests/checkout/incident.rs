@@ -19,6 +19,10 @@ fn the_same_file_proves_the_fix() -> Result<(), ReplayError> {
     let strict = Replay::of(&run).service(|| fixed_routes(Shop::offline())).unwrap_err();
     assert_eq!(strict.divergence().unwrap().kind(), DivergenceKind::Extra);
 
+    let readme = include_str!("../../README.md").replace("\r\n", "\n");
+    let report = strict.to_string().replace('\\', "/").replace("tests/checkout/../../", "");
+    assert!(readme.contains(&report), "the README must show this report:\n{report}");
+
     let replay = Replay::of(&run).after_change().answer("save_order", OrderId(7));
     let replay = ["begin", "save_lines", "commit"].into_iter().fold(replay, |replay, name| replay.answer(name, ()));
     let fixed = replay.service(|| fixed_routes(Shop::offline()))?;
