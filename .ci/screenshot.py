@@ -1,12 +1,11 @@
 """Makes docs/jaeger.png: the checkout example's failure in Jaeger's UI, with the step that broke opened.
 
     pip install playwright
-    python3 .ci/screenshot.py target/debug/examples/checkout
+    cargo build --example checkout
+    .ci/with-servers python3 .ci/screenshot.py target/debug/examples/checkout
 
-It needs `chromium` and `jaeger-all-in-one` 1.31, which conda-forge has, on the PATH. It also needs a running Jaeger 2,
-with its base URLs in TOWER_REPLAY_JAEGER_OTLP_HTTP and TOWER_REPLAY_JAEGER_QUERY. Jaeger 2 as CI builds it has no UI,
-and 1.31 takes no OTLP, so the run goes to the first, the page comes from the second, and the page's queries go to the
-first.
+It needs `chromium` and conda-forge's `jaeger-all-in-one` 1.31 on the PATH. Jaeger 2 as CI builds it has no UI, and 1.31
+takes no OTLP. So Jaeger 2 stores the run and answers the page's queries, and 1.31 serves the page.
 """
 
 import json
