@@ -20,6 +20,7 @@ impl Gate {
         self.0.store(true, Relaxed);
     }
 
+    #[inline]
     pub(crate) fn is_closed(&self) -> bool {
         self.0.load(Relaxed)
     }

@@ -1,8 +1,8 @@
 //! Puts a pipeline together.
 
+use std::convert::Infallible;
+use std::fmt;
 use std::marker::PhantomData;
-use std::task::{Poll, ready};
-use std::{fmt, future};
 
 use futures_util::{Stream, StreamExt, stream};
 
@@ -168,17 +168,19 @@ impl<T, E, L: Link<Item = T, Error = E>> Pipeline<T, E, L> {
     }
 
     /// Runs the pipeline, and folds the items that come out into one value.
-    #[must_use = "futures do nothing unless awaited"]
-    pub fn reduce<A>(self, seed: A, mut fold: impl FnMut(A, T) -> A) -> impl Future<Output = Result<A, E>> {
-        let (mut items, mut so_far) = (self.into_stream(), Some(seed));
-        future::poll_fn(move |cx| {
-            loop {
-                let next = ready!(items.poll_next_unpin(cx)).transpose()?;
-                let value = so_far.take().expect("polled after completion");
-                let Some(item) = next else { return Poll::Ready(Ok(value)) };
-                so_far = Some(fold(value, item));
-            }
-        })
+    ///
+    /// # Errors
+    ///
+    /// The first error of a stage, or else the source's.
+    pub async fn reduce<A>(self, seed: A, mut fold: impl FnMut(A, T) -> A) -> Result<A, E> {
+        let mut so_far = Some(seed);
+        let sift = |item: T| {
+            so_far = so_far.take().map(|value| fold(value, item));
+            None::<Infallible>
+        };
+        let last = Sift { upstream: self.link, sift };
+        outputs::<_, Infallible, E>(self.settings.spec, self.settings.cap, last).next().await.transpose()?;
+        Ok(so_far.expect("each fold gives the value back"))
     }
 
     /// The items that come out, and last of all the error if there is one.

@@ -11,6 +11,7 @@ use futures_util::Stream;
 use super::control::{Control, within};
 use super::link::Link;
 use crate::flow::branch::{Branch, Gate};
+use crate::flow::frame::current_poll;
 
 pub(super) struct Intake<S, T, E> {
     /// `None` once it is over and has no commands in flight.
@@ -21,13 +22,23 @@ pub(super) struct Intake<S, T, E> {
     /// Closed when the source is over, or a stage has failed.
     gate: Gate,
     branch: Option<Arc<Branch>>,
+    /// The poll in which it found that it [must drain](Self::must_drain).
+    awaited_since: Option<u32>,
     error: PhantomData<fn() -> E>,
 }
 
 impl<S: Stream<Item = Result<T, E>>, T, E> Intake<S, T, E> {
     pub(super) fn new(source: S) -> Self {
         let (source, items) = (Some(Box::pin(source)), VecDeque::new());
-        Self { source, items, is_reading: false, gate: Gate::default(), branch: None, error: PhantomData }
+        Self {
+            source,
+            items,
+            is_reading: false,
+            gate: Gate::default(),
+            branch: None,
+            awaited_since: None,
+            error: PhantomData,
+        }
     }
 
     #[inline]
@@ -39,6 +50,23 @@ impl<S: Stream<Item = Result<T, E>>, T, E> Intake<S, T, E> {
 
     fn has_commands_in_flight(&self) -> bool {
         self.branch.as_deref().is_some_and(Branch::is_held)
+    }
+
+    /// Whether to read on with no room, because something around the pipeline waits for the source's commands.
+    ///
+    /// Another thread may cancel a saga in the middle of a poll, which is only recorded at the start of the next. A
+    /// replay cannot act on it sooner, so neither does this.
+    #[inline]
+    fn must_drain(&mut self, cx: &Context<'_>, control: &Control<E>) -> bool {
+        if !(control.is_awaited() && self.has_commands_in_flight()) {
+            return false;
+        }
+        let poll = current_poll();
+        let is_recorded = poll == 0 || *self.awaited_since.get_or_insert(poll) != poll;
+        if !is_recorded {
+            cx.waker().wake_by_ref();
+        }
+        is_recorded
     }
 
     /// Lets the source's own commands finish, with no use for what they give.
@@ -76,7 +104,7 @@ impl<S: Stream<Item = Result<T, E>>, T, E> Link for Intake<S, T, E> {
             return self.poll_stopping(cx, control);
         }
         let has_room = is_wanted && control.in_flight < control.cap;
-        if !(has_room || self.is_reading || (control.is_awaited() && self.has_commands_in_flight())) {
+        if !(has_room || self.is_reading || self.must_drain(cx, control)) {
             return false;
         }
         let poll = self.poll_source(cx, control);

@@ -12,12 +12,12 @@ pub(super) struct Pair<A, B, OutA, OutB> {
     left: A,
     right: B,
     /// The results that wait for the other side's.
-    halves: HashMap<u64, Either<OutA, OutB>>,
+    halves: Shelf<Either<OutA, OutB>>,
 }
 
 impl<A, B, OutA, OutB> Pair<A, B, OutA, OutB> {
     pub(super) fn new(left: A, right: B) -> Self {
-        Self { left, right, halves: HashMap::default() }
+        Self { left, right, halves: Shelf::new() }
     }
 }
 
@@ -55,9 +55,9 @@ where
         control: &mut Control<E>,
         emit: &mut impl FnMut(u64, Self::Out),
     ) -> bool {
-        let mut meet = |number, half| match (self.halves.remove(&number), half) {
+        let mut meet = |number, half| match (self.halves.take(number), half) {
             (Some(Left(left)), Right(right)) | (Some(Right(right)), Left(left)) => emit(number, (left, right)),
-            (_, half) => _ = self.halves.insert(number, half),
+            (_, half) => self.halves.put(number, half),
         };
         self.left.poll_step(cx, control, &mut |number, left| meet(number, Left(left)))
             || self.right.poll_step(cx, control, &mut |number, right| meet(number, Right(right)))
@@ -76,12 +76,12 @@ where
 /// A worker whose results come with their items.
 pub(super) struct WithItem<W, In> {
     worker: W,
-    items: HashMap<u64, In>,
+    items: Shelf<In>,
 }
 
 impl<W, In> WithItem<W, In> {
     pub(super) fn new(worker: W) -> Self {
-        Self { worker, items: HashMap::default() }
+        Self { worker, items: Shelf::new() }
     }
 }
 
@@ -99,7 +99,7 @@ impl<In: Clone, E, W: Worker<In, E>> Worker<In, E> for WithItem<W, In> {
 
     #[inline]
     fn push(&mut self, control: &mut Control<E>, number: u64, item: In) {
-        self.items.insert(number, item.clone());
+        self.items.put(number, item.clone());
         self.worker.push(control, number, item);
     }
 
@@ -115,7 +115,7 @@ impl<In: Clone, E, W: Worker<In, E>> Worker<In, E> for WithItem<W, In> {
         emit: &mut impl FnMut(u64, Self::Out),
     ) -> bool {
         self.worker.poll_step(cx, control, &mut |number, out| {
-            emit(number, (self.items.remove(&number).expect("each item has one result"), out));
+            emit(number, (self.items.take(number).expect("each item has one result"), out));
         })
     }
 
@@ -125,5 +125,33 @@ impl<In: Clone, E, W: Worker<In, E>> Worker<In, E> for WithItem<W, In> {
 
     fn stop(&mut self, control: &mut Control<E>) {
         self.worker.stop(control);
+    }
+}
+
+/// Values by their items' numbers. The latest, which is often the only one, is kept without hashing.
+struct Shelf<T> {
+    latest: Option<(u64, T)>,
+    earlier: HashMap<u64, T>,
+}
+
+impl<T> Shelf<T> {
+    fn new() -> Self {
+        Self { latest: None, earlier: HashMap::default() }
+    }
+
+    #[inline]
+    fn put(&mut self, number: u64, value: T) {
+        if let Some((number, value)) = self.latest.replace((number, value)) {
+            self.earlier.insert(number, value);
+        }
+    }
+
+    #[inline]
+    fn take(&mut self, number: u64) -> Option<T> {
+        match self.latest.take_if(|(latest, _)| *latest == number) {
+            Some((_, value)) => Some(value),
+            None if self.earlier.is_empty() => None,
+            None => self.earlier.remove(&number),
+        }
     }
 }

@@ -17,7 +17,9 @@ use crate::flow::form::TryScope;
 
 pub(super) struct Pool<B, Out, E> {
     pub(super) stage: Stage,
-    jobs: FuturesUnordered<Job<B, Result<Out, E>>>,
+    /// The job that started while no other was running. Its place is used again, so it costs no allocation.
+    lone: Pin<Box<Option<Job<B, Result<Out, E>>>>>,
+    others: FuturesUnordered<Job<B, Result<Out, E>>>,
     running: usize,
     /// How many jobs it has started.
     pub(super) started: u64,
@@ -29,7 +31,8 @@ pub(super) struct Pool<B, Out, E> {
 
 impl<B: Future<Output = Result<Out, E>>, Out, E> Pool<B, Out, E> {
     pub(super) fn new(stage: Stage) -> Self {
-        Self { stage, jobs: FuturesUnordered::new(), running: 0, started: 0, spare: Vec::new(), quiet_round: 0 }
+        let (lone, others) = (Box::pin(None), FuturesUnordered::new());
+        Self { stage, lone, others, running: 0, started: 0, spare: Vec::new(), quiet_round: 0 }
     }
 
     #[inline]
@@ -42,7 +45,12 @@ impl<B: Future<Output = Result<Out, E>>, Out, E> Pool<B, Out, E> {
     pub(super) fn start(&mut self, control: &mut Control<E>, first: u64, items: usize, body: B) {
         let body = if control.has_scopes { Either::Right(self.scoped(items, body)) } else { Either::Left(body) };
         let branch = Some(self.spare.pop().unwrap_or_else(|| control.branch()));
-        self.jobs.push(Job { body: Some(body), branch, first });
+        let job = Job { body: Some(body), branch, first };
+        if self.running == 0 {
+            self.lone.set(Some(job));
+        } else {
+            self.others.push(job);
+        }
         self.quiet_round = 0;
         self.started += 1;
         self.running += 1;
@@ -61,16 +69,27 @@ impl<B: Future<Output = Result<Out, E>>, Out, E> Pool<B, Out, E> {
             return Poll::Pending;
         }
         self.quiet_round = control.round;
-        let (first, result, branch) = ready!(self.jobs.poll_next_unpin(cx)).expect("a job is running");
+        let (first, result, branch) = match self.lone.as_mut().as_pin_mut().map(|job| job.poll(cx)) {
+            Some(Poll::Ready(ending)) => {
+                self.lone.set(None);
+                ending
+            }
+            Some(Poll::Pending) if self.running == 1 => return Poll::Pending,
+            _ => ready!(self.others.poll_next_unpin(cx)).expect("a job is running"),
+        };
         self.quiet_round = 0;
         self.running -= 1;
         control.running -= 1;
-        self.spare.extend(branch.filter(|branch| !branch.is_held()));
+        if let Some(branch) = branch.filter(|branch| !branch.is_held()) {
+            self.spare.push(branch);
+        }
         Poll::Ready(result.and_then(|result| result.map_err(|error| control.fail(error)).ok()).map(|out| (first, out)))
     }
 
     pub(super) fn stop(&mut self, control: &mut Control<E>) {
-        let stopped = Pin::new(&mut self.jobs).iter_pin_mut().filter_map(Job::drop_if_stopped).count();
+        let lone = self.lone.as_mut().as_pin_mut().and_then(Job::drop_if_stopped).inspect(|()| self.lone.set(None));
+        let others = Pin::new(&mut self.others).iter_pin_mut().filter_map(Job::drop_if_stopped);
+        let stopped = others.chain(lone).count();
         self.running -= stopped;
         control.running -= stopped;
     }
