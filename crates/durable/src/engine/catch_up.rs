@@ -1,0 +1,100 @@
+//! Answers a resumed flow from its journal, by the library's schedule.
+
+use std::mem;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tower_replay::driver::{Decision, Next, Request, Schedule, StepId};
+use tower_replay::run::{Answer, StepKind};
+
+use super::state::{Stage, State};
+
+impl State {
+    /// The schedule, while the flow catches up.
+    pub(super) fn schedule(&mut self) -> Option<&mut Schedule> {
+        self.catch_up.as_mut().map(|catch_up| &mut catch_up.schedule)
+    }
+
+    /// Gives `None` if the flow is live.
+    pub(super) fn begin_again(&mut self, request: &Request<'_>, builtin: bool) -> Option<(StepId, Decision)> {
+        // A synchronous step cannot wait for the flow to go quiet.
+        if request.kind == StepKind::Sync && self.schedule()?.is_used_up() && !self.schedule()?.has_diverged() {
+            self.go_live();
+        }
+        let (step, decision) = self.schedule()?.begin(request);
+        let stage = match decision {
+            Decision::Wait => Stage::Unmatched(Box::new(self.question(request, builtin)), request.parent),
+            _ => Stage::Matched,
+        };
+        // Nothing has run, so there has been no detail, and the schedule numbers steps as the slots do.
+        self.add_slot(stage);
+        Some((step, self.reopen(step, decision)))
+    }
+
+    pub(super) fn poll_begin_again(&mut self, step: StepId, cx: &Context<'_>) -> Option<Poll<Decision>> {
+        let Poll::Ready(decision) = self.schedule()?.poll_begin(step, cx) else { return Some(self.pend(step, cx)) };
+        self.slot(step)?.stage = Stage::Matched;
+        Some(Poll::Ready(self.reopen(step, decision)))
+    }
+
+    /// A step that was in flight has no answer to promise, unless it is a timer. It runs again once the flow is live.
+    fn reopen(&self, step: StepId, decision: Decision) -> Decision {
+        let entry = self.entry(step).map(|entry| &self.log.entries[entry]);
+        let was_in_flight = entry.is_some_and(|it| it.is_open() && it.answer.is_none() && it.deadline().is_none());
+        if was_in_flight && matches!(decision, Decision::Promise) { Decision::Hold } else { decision }
+    }
+
+    /// A scope has ended, or any step was dropped.
+    pub(super) fn end_again(&mut self, step: StepId, answer: &Answer, withdrawn: bool) -> Option<Poll<()>> {
+        let poll = if *answer == Answer::Dropped {
+            self.schedule()?.dropped(step, withdrawn);
+            self.slot(step)?.stage = Stage::Over;
+            Poll::Ready(())
+        } else {
+            self.schedule()?.end(step, matches!(answer, Answer::Panic(_)))
+        };
+        if self.entry(step).is_some_and(|entry| self.log.entries[entry].is_open()) {
+            self.catch_up.as_mut()?.ended.push((step, answer.clone()));
+        }
+        Some(poll)
+    }
+
+    /// Moves the schedule on, given that the flow is quiet. Fails with the time of the event that the flow has yet to
+    /// repeat.
+    pub(super) fn advance(&mut self) -> Result<(), Duration> {
+        let Some(schedule) = self.schedule() else { return Ok(()) };
+        match schedule.next() {
+            Next::Poll => {}
+            Next::Answer(_) => schedule.release(),
+            Next::UsedUp => self.go_live(),
+            Next::Blocked(at) | Next::Cut(at) => {
+                schedule.before_timers();
+                return Err(at);
+            }
+        }
+        Ok(())
+    }
+
+    /// The journal is used up. The steps that it has open go on, and those that it does not have begin.
+    fn go_live(&mut self) {
+        let Some(catch_up) = self.catch_up.take() else { return };
+        let steps = || (0..self.slots.len() as u32).map(StepId);
+        let (steps, mut unmatched) = (steps(), Vec::new());
+        for step in steps {
+            let slot = &mut self.slots[step.0 as usize];
+            slot.entry = catch_up.schedule.recorded(step);
+            match (slot.entry, mem::replace(&mut slot.stage, Stage::Over)) {
+                (Some(entry), _) if self.log.entries[entry].is_open() => self.admit(step, entry),
+                (None, Stage::Unmatched(question, parent)) => unmatched.push((step, question, parent)),
+                _ => {}
+            }
+            self.wake(step);
+        }
+        for (step, answer) in catch_up.ended {
+            _ = self.end(step, answer, None, false);
+        }
+        for (step, question, parent) in unmatched {
+            self.open(step, *question, parent);
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! The [`Driver`] of a durable run.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+
+use futures_util::future::BoxFuture;
+use opentelemetry::trace::SpanContext;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tower_replay::driver::{Begun, Decision, Driver, Encoded, Ending, Request, Role, StepId, span_id};
+use tower_replay::run::{Answer, ContextEntry, RunId, StepKind, TraceId, ValueError, printable};
+use tower_replay::{DivergenceKind, Value};
+
+use super::live::AMEND;
+use super::setup::{Code, Setup};
+use super::state::{Stage, State};
+use crate::history::Origin;
+use crate::journal::RunRow;
+
+/// The label by which a command says that it is one of this crate's own.
+pub(crate) const BUILTIN: &str = "tower_replay_durable";
+
+/// The number of a step that came after the flow was frozen.
+const UNHEARD: StepId = StepId(u32::MAX);
+
+pub(super) struct Journalled {
+    pub(super) setup: Arc<Setup>,
+    pub(super) id: RunId,
+    pub(super) owner: RunId,
+    pub(super) origin: Origin,
+    /// The run's own span, if it has a recorder.
+    pub(super) span: Option<SpanContext>,
+    pub(super) polls: AtomicU32,
+    pub(super) state: Mutex<State>,
+    /// Wakes the run's task when a blocking thread has changed the state.
+    pub(super) nudged: Notify,
+}
+
+tokio::task_local! {
+    /// The run whose tasks are being polled.
+    pub(super) static RUN: Arc<Journalled>;
+}
+
+impl Journalled {
+    /// Hands a run that has closed to the recorder.
+    pub(super) fn export(&self, row: &RunRow, code: &Code) {
+        let recording = || {
+            let state = self.state.lock();
+            let mut run = state.log.recording(row, &self.origin);
+            (run.context, run.input_probe) = (state.context.clone(), Some(code.input_probe));
+            run.context.iter_mut().for_each(|entry| entry.missed = state.missed_context.contains(&*entry.name));
+            run
+        };
+        #[cfg(feature = "validate")]
+        if self.setup.validation.repeats().is_some() {
+            self.setup.validation.replay(recording());
+        }
+        if let (Some(recorder), Some(span)) = (&self.setup.recorder, &self.span) {
+            recorder.submit(recording(), span.is_sampled());
+        }
+    }
+
+    fn nudge(&self) {
+        if !RUN.try_with(|polled| polled.id == self.id).unwrap_or(false) {
+            self.nudged.notify_one();
+        }
+    }
+
+    /// Asks about a step that waits. A frozen flow gets no further.
+    fn poll<T>(&self, ask: impl FnOnce(&mut State) -> Poll<T>) -> Poll<T> {
+        let state = &mut *self.state.lock();
+        if state.is_frozen { Poll::Pending } else { ask(state) }
+    }
+
+    fn finish(&self, step: StepId, ending: Ending<'_>, instant: bool, withdrawn: bool) -> Poll<()> {
+        let probe = if let Ending::Output(output) = &ending { output.probe } else { None };
+        let (answer, state) = (ending.into_answer(), &mut *self.state.lock());
+        let poll = match (step, state.is_frozen && state.catch_up.is_some()) {
+            (UNHEARD, _) | (_, true) => Poll::Pending,
+            _ => state.end_again(step, &answer, withdrawn).unwrap_or_else(|| state.end(step, answer, probe, instant)),
+        };
+        self.nudge();
+        if state.is_frozen { Poll::Pending } else { poll }
+    }
+}
+
+/// What makes a request unfit for a durable run, and what to do about it.
+fn objection(request: &Request<'_>) -> Option<(DivergenceKind, String, &'static str)> {
+    if request.detail {
+        None
+    } else if request.role == Role::Acquire {
+        let what = "is a resource, and a crash would roll back writes that the journal calls finished";
+        Some((DivergenceKind::Setup, what.to_owned(), "Make the whole transaction one command, and resume the run."))
+    } else {
+        let what = format!("has an argument that cannot be stored: {}", printable(&request.args_value()?.omission()?));
+        Some((DivergenceKind::Omitted, what, "Fix the argument, and resume the run."))
+    }
+}
+
+/// A synchronous step is halted by unwinding, which would abort the process if it is unwinding already. Reading the
+/// clock or a random value, as a `Drop` may, does no harm.
+fn unheard(request: &Request<'_>) -> Begun {
+    let may_run = request.kind == StepKind::Sync && (request.role != Role::Effect || std::thread::panicking());
+    Begun { step: UNHEARD, decision: if may_run { Decision::Live } else { Decision::Halt }, span: None }
+}
+
+impl Driver for Journalled {
+    fn begin(&self, request: &Request<'_>) -> Begun {
+        let builtin = !request.detail && request.metadata.iter().any(|(key, _)| *key == BUILTIN);
+        #[cfg(feature = "validate")]
+        if !builtin {
+            self.setup.validation.expect_idempotent(request);
+        }
+        let (objection, state) = (objection(request), &mut *self.state.lock());
+        if let Some((kind, what, advice)) = objection {
+            let step = state.question(request, builtin).describe();
+            state.park(kind, format!("{step} {what}\n  at {}", request.location), advice);
+            self.nudge();
+        } else if request.detail && state.is_frozen {
+            // A command in flight is left to finish.
+            return Begun { step: UNHEARD, decision: Decision::Live, span: None };
+        }
+        if state.is_frozen {
+            return unheard(request);
+        }
+        let (step, decision) = state.begin_again(request, builtin).unwrap_or_else(|| {
+            let (question, step) = (state.question(request, builtin), state.add_slot(Stage::Over));
+            state.open(step, question, request.parent);
+            state.starting = (builtin && request.kind == StepKind::Sync).then_some(step);
+            (step, state.decision(step))
+        });
+        if matches!(decision, Decision::Halt) {
+            self.nudge();
+            return Begun { step, ..unheard(request) };
+        }
+        let span = self.span.as_ref().zip(state.entry(step)).map(|(run, entry)| {
+            let id = span_id(self.id, entry as u32).into();
+            SpanContext::new(run.trace_id(), id, run.trace_flags(), false, run.trace_state().clone())
+        });
+        Begun { step, decision, span }
+    }
+
+    fn poll_begin(&self, step: StepId, cx: &mut Context<'_>) -> Poll<Decision> {
+        self.poll(|state| state.poll_begin_again(step, cx).unwrap_or_else(|| Poll::Ready(state.decision(step))))
+    }
+
+    fn poll_start(&self, step: StepId, cx: &mut Context<'_>) -> Poll<()> {
+        if step == UNHEARD {
+            return Poll::Ready(());
+        }
+        self.poll(|state| match state.schedule().map(|schedule| schedule.poll_start(step, cx)) {
+            Some(Poll::Pending) => state.pend(step, cx),
+            Some(Poll::Ready(())) => Poll::Ready(()),
+            None => state.poll_start(step, cx),
+        })
+    }
+
+    fn poll_answer(&self, step: StepId, cx: &mut Context<'_>) -> Poll<Answer> {
+        self.poll(|state| match state.schedule().map(|schedule| schedule.poll_answer(step, cx)) {
+            Some(Poll::Pending) => state.pend(step, cx),
+            Some(answer) => answer,
+            None => {
+                let entry = ready!(state.poll_seen(step, cx));
+                Poll::Ready(state.log.entries[entry].answer.clone().unwrap_or(Answer::Dropped))
+            }
+        })
+    }
+
+    fn end(&self, step: StepId, ending: Ending<'_>, instant: bool) -> Poll<()> {
+        self.finish(step, ending, instant, false)
+    }
+
+    fn poll_end(&self, step: StepId, cx: &mut Context<'_>) -> Poll<()> {
+        let state = &mut *self.state.lock();
+        let is_detail = step == UNHEARD || state.entry(step).is_some_and(|it| state.log.entries[it].question.detail);
+        if is_detail || state.is_frozen {
+            return if is_detail { Poll::Ready(()) } else { Poll::Pending };
+        }
+        match state.schedule().map(|schedule| schedule.poll_end(step, cx)) {
+            Some(Poll::Pending) => state.pend(step, cx),
+            Some(Poll::Ready(())) => Poll::Ready(()),
+            None => state.poll_seen(step, cx).map(drop),
+        }
+    }
+
+    fn dropped(&self, step: StepId) {
+        _ = self.finish(step, Ending::Other(Answer::Dropped), false, false);
+    }
+
+    fn withdrawn(&self, step: StepId) {
+        _ = self.finish(step, Ending::Other(Answer::Dropped), false, true);
+    }
+
+    fn unreadable(&self, step: StepId, error: &ValueError) {
+        let state = &mut *self.state.lock();
+        let step = state.entry(step).map(|entry| state.log.entries[entry].question.describe()).unwrap_or_default();
+        let headline =
+            format!("{step} has an answer that does not read as its type\n  {}", printable(&error.to_string()));
+        state.park(DivergenceKind::Unreadable, headline, AMEND);
+        self.nudge();
+    }
+
+    fn next_poll(&self) -> u32 {
+        self.polls.fetch_add(1, Relaxed).wrapping_add(1).max(1)
+    }
+
+    fn spawn(self: Arc<Self>, task: BoxFuture<'static, ()>) {
+        self.state.lock().spawned.push(task);
+        self.nudge();
+    }
+
+    fn context(&self, name: &'static str, set: Option<Encoded<'_>>) -> Option<Value> {
+        let State { context, missed_context, .. } = &mut *self.state.lock();
+        match (context.iter_mut().find(|entry| entry.name == name), set) {
+            (_, None) if self.origin.context.contains_key(name) => {
+                return Some(Value::from_encoded(self.origin.context[name].as_str()));
+            }
+            (_, None) => _ = missed_context.insert(name),
+            (Some(entry), Some(set)) => entry.varied |= entry.value.as_str().as_bytes() != set.text,
+            (None, Some(Encoded { text, probe })) => {
+                let value = Value::from_encoded(text);
+                context.push(ContextEntry { name: name.into(), value, missed: false, varied: false, probe });
+            }
+        }
+        None
+    }
+
+    fn unreadable_context(&self, name: &'static str, error: &ValueError) {
+        let headline =
+            format!("the context value `{name}` does not read as its type\n  {}", printable(&error.to_string()));
+        self.state.lock().park(DivergenceKind::Unreadable, headline, "Fix the type, and resume the run.");
+        self.nudge();
+    }
+
+    fn key(&self, step: StepId) -> u128 {
+        self.state.lock().entry(step).map_or_else(rand::random, |entry| self.origin.key(entry))
+    }
+
+    fn rank(&self, step: StepId) -> u64 {
+        self.state.lock().entry(step).map_or(u64::MAX, |entry| entry as u64)
+    }
+
+    fn undo_failed(&self) {
+        self.state.lock().undo_failed = true;
+    }
+
+    fn run_id(&self) -> Option<(TraceId, RunId)> {
+        Some((self.origin.trace, self.id))
+    }
+
+    #[cfg(feature = "validate")]
+    fn repeats(&self) -> Option<&dyn tower_replay::driver::Repeats> {
+        self.setup.validation.repeats()
+    }
+
+    fn is_catching_up(&self) -> bool {
+        let state = self.state.lock();
+        state.catch_up.is_some() || state.is_frozen
+    }
+}

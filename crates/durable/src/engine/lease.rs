@@ -1,0 +1,120 @@
+//! A worker's hold on one run, through which all of that run's writes go, one at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::time::Instant;
+use tower_replay::run::RunId;
+
+use super::committer::{Committer, Written};
+use super::setup::Setup;
+use crate::journal::{Effect, JournalError, Message, RunRow, StepRow, Then, Write};
+use crate::patience::insist;
+
+/// What came back from a write.
+pub(super) struct News {
+    pub(super) cancelled: bool,
+    /// The messages that the run did not have.
+    pub(super) messages: Vec<Message>,
+}
+
+/// `None` if the lease is lost.
+pub(super) type Reply = Result<Option<News>, JournalError>;
+
+pub(super) struct Lease {
+    setup: Arc<Setup>,
+    committer: Committer,
+    run: RunId,
+    epoch: u64,
+    writes: u64,
+    renewed: Instant,
+    in_flight: Option<BoxFuture<'static, Reply>>,
+}
+
+impl Lease {
+    pub(super) fn new(setup: Arc<Setup>, committer: Committer, row: &RunRow) -> Self {
+        Self { setup, committer, run: row.id, epoch: row.epoch, writes: 0, renewed: Instant::now(), in_flight: None }
+    }
+
+    /// When to write even if there is nothing to say, to renew the lease and hear the news.
+    pub(super) fn heartbeat(&self) -> Instant {
+        self.renewed + (self.setup.lease / 3).min(Duration::from_secs(1))
+    }
+
+    pub(super) fn is_writing(&self) -> bool {
+        self.in_flight.is_some()
+    }
+
+    /// Begins a write for a run that has `mail` messages, or with `None` wants none.
+    pub(super) fn write(&mut self, steps: Vec<StepRow>, effects: Vec<Effect>, mail: Option<u64>) {
+        let (written, journal, run) = (self.send(steps, effects, Then::Continue), self.setup.journal.clone(), self.run);
+        let reply = async move {
+            let Some(flags) = written.await? else { return Ok(None) };
+            let messages = match mail.filter(|&mail| flags.mail > mail) {
+                Some(mail) => insist(|| journal.messages(run, mail)).await?,
+                None => Vec::new(),
+            };
+            Ok(Some(News { cancelled: flags.cancelled, messages }))
+        };
+        self.in_flight = Some(reply.boxed());
+    }
+
+    /// Waits for the write in flight, or for ever if there is none. It may be dropped and called again.
+    pub(super) async fn reply(&mut self) -> Reply {
+        let Some(write) = &mut self.in_flight else { return std::future::pending().await };
+        let reply = write.await;
+        self.in_flight = None;
+        self.writes -= u64::from(reply.is_err());
+        reply
+    }
+
+    /// Keeps the lease while `work` is done. Gives `None` if it is lost.
+    pub(super) async fn during<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        let mut work = std::pin::pin!(work);
+        loop {
+            let (heartbeat, is_writing) = (self.heartbeat(), self.is_writing());
+            tokio::select! {
+                done = &mut work, if !is_writing => return Some(done),
+                reply = self.reply() => drop(reply.ok()??),
+                () = tokio::time::sleep_until(heartbeat), if !is_writing => self.write(Vec::new(), Vec::new(), None),
+            }
+        }
+    }
+
+    /// Makes the last write, which gives up the lease. Says whether it was still held.
+    pub(super) async fn end(
+        &mut self,
+        steps: Vec<StepRow>,
+        effects: Vec<Effect>,
+        then: Then,
+    ) -> Result<bool, JournalError> {
+        if self.is_writing() && self.reply().await?.is_none() {
+            return Ok(false);
+        }
+        let written = self.send(steps, effects, then).await;
+        self.writes -= u64::from(written.is_err());
+        Ok(written?.is_some())
+    }
+
+    fn send(&mut self, steps: Vec<StepRow>, effects: Vec<Effect>, then: Then) -> impl Future<Output = Written> + use<> {
+        (self.writes, self.renewed) = (self.writes + 1, Instant::now());
+        let touched = |effect: &Effect| match effect {
+            Effect::Post(run, _) => Some(*run),
+            Effect::Start(new) => Some(new.id),
+            Effect::Set { .. } | Effect::Increment { .. } => None,
+        };
+        let touched: Vec<_> = effects.iter().filter_map(touched).collect();
+        let Self { run, epoch, writes: number, .. } = *self;
+        let write = Write { run, epoch, number, lease: self.setup.lease, steps, effects, then };
+        let (committer, bells) = (self.committer.clone(), self.setup.bells.clone());
+        async move {
+            let written = committer.write(write).await;
+            if !touched.is_empty() {
+                bells.ring(touched);
+            }
+            written
+        }
+    }
+}

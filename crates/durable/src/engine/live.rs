@@ -1,0 +1,203 @@
+//! The steps of a flow that has used up its journal.
+
+use std::mem;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tower_replay::DivergenceKind;
+use tower_replay::driver::{Decision, StepId};
+use tower_replay::run::{Answer, Probe, StepKind, printable};
+
+use super::state::{Counts, Stage, State};
+use crate::history::Question;
+
+pub(super) const AMEND: &str =
+    "Fix the type and resume the run, or give the step its output with `Handle::resume_with`.";
+
+impl Question {
+    /// Whether the journal must have it before it starts, and its answer before the flow does.
+    fn is_guarded(&self) -> bool {
+        self.kind == StepKind::Command && !self.detail
+    }
+
+    /// Adds it to the counts that it is in from its beginning to its end, or with -1 takes it out.
+    fn count(&self, counts: &mut Counts, change: isize) {
+        let is_unrepeatable = self.kind == StepKind::Task && (self.detail || self.name == "spawn_blocking");
+        for (count, is_in) in [
+            (&mut counts.busy, self.is_guarded() || is_unrepeatable),
+            (&mut counts.sleeping, self.wait.is_some() && self.name != "timeout"),
+            (&mut counts.synchronous, self.kind == StepKind::Sync && !self.detail),
+        ] {
+            *count = count.wrapping_add_signed(if is_in { change } else { 0 });
+        }
+    }
+
+    /// How a report names it.
+    pub(super) fn describe(&self) -> String {
+        printable(&format!("step {}: `{}`", self.path, self.name)).into_owned()
+    }
+}
+
+impl State {
+    /// Adds a new step to the log.
+    pub(super) fn open(&mut self, step: StepId, mut question: Question, parent: Option<StepId>) {
+        question.parent = parent.and_then(|parent| self.entry(parent));
+        let entry = self.log.begin(question);
+        self.slots[step.0 as usize].entry = Some(entry);
+        self.admit(step, entry);
+    }
+
+    /// Takes charge of a step that the log has open.
+    pub(super) fn admit(&mut self, step: StepId, index: usize) {
+        let entry = &self.log.entries[index];
+        entry.question.count(&mut self.counts, 1);
+        self.slots[step.0 as usize].stage = match (entry.answer.is_some(), entry.deadline()) {
+            (true, _) => Stage::Answered(0),
+            (false, Some(deadline)) => {
+                self.timers.insert((deadline, step));
+                self.log.ticket();
+                Stage::Sleeping
+            }
+            (false, None) if entry.question.is_guarded() => Stage::Held(self.ticket(step)),
+            (false, None) => Stage::Running,
+        };
+    }
+
+    /// What becomes of a step that has been admitted.
+    pub(super) fn decision(&self, step: StepId) -> Decision {
+        match self.slots.get(step.0 as usize).map(|slot| &slot.stage) {
+            Some(Stage::Held(_)) => Decision::Hold,
+            Some(Stage::Running) => Decision::Live,
+            Some(Stage::Sleeping | Stage::Answered(_)) => Decision::Promise,
+            _ => Decision::Halt,
+        }
+    }
+
+    /// Has `step` woken when the journal has everything so far.
+    fn ticket(&mut self, step: StepId) -> u64 {
+        let ticket = self.log.ticket();
+        self.ticketed.push_back((ticket, step));
+        self.confirm(self.durable);
+        ticket
+    }
+
+    /// The journal has the log's takes up to this one.
+    pub(super) fn confirm(&mut self, take: u64) {
+        self.durable = self.durable.max(take);
+        while let Some((_, step)) = self.ticketed.pop_front_if(|(ticket, _)| *ticket <= self.durable) {
+            self.wake(step);
+        }
+    }
+
+    pub(super) fn poll_start(&mut self, step: StepId, cx: &Context<'_>) -> Poll<()> {
+        let Some(index) = self.entry(step) else { return Poll::Pending };
+        let (entry, stage) = (&self.log.entries[index], &mut self.slots[step.0 as usize].stage);
+        match *stage {
+            Stage::Held(ticket) if ticket > self.durable || self.is_draining => return self.pend(step, cx),
+            Stage::Held(_) => {
+                *stage = Stage::Running;
+                self.counts.running += 1;
+                self.starting = entry.question.builtin.then_some(step);
+            }
+            Stage::Running if entry.question.kind == StepKind::Task => self.log.start(index),
+            _ => {}
+        }
+        Poll::Ready(())
+    }
+
+    /// A step has finished, or with [`Answer::Dropped`] was dropped.
+    pub(super) fn end(&mut self, step: StepId, answer: Answer, probe: Option<Probe>, instant: bool) -> Poll<()> {
+        let Some(index) = self.entry(step) else { return Poll::Ready(()) };
+        let (question, stage) = (&self.log.entries[index].question, &mut self.slots[step.0 as usize].stage);
+        let is_guarded = question.is_guarded();
+        match mem::replace(stage, Stage::Over) {
+            Stage::Over => return Poll::Ready(()),
+            Stage::Running if is_guarded => self.counts.running -= 1,
+            _ => {}
+        }
+        if answer == Answer::Dropped {
+            self.settle(step, index, None);
+            return Poll::Ready(());
+        }
+        let omission = if let Answer::Output(output) = &answer { output.omission() } else { None };
+        let headline = omission.filter(|_| !question.detail).map(|reason| {
+            format!("{} gave a result that cannot be stored: {}", question.describe(), printable(&reason))
+        });
+        // A panic and a veto cannot be held back, so they go with the next write.
+        let must_wait = is_guarded && !matches!(answer, Answer::Panic(_) | Answer::Veto(_));
+        if !self.is_frozen || question.kind.is_command() {
+            self.log.answer(index, answer, probe);
+        }
+        if must_wait {
+            self.slots[step.0 as usize].stage = Stage::Answered(self.ticket(step));
+        } else {
+            self.settle(step, index, Some(instant));
+        }
+        if let Some(headline) = headline {
+            self.park(DivergenceKind::Omitted, headline, AMEND);
+        }
+        if must_wait { Poll::Pending } else { Poll::Ready(()) }
+    }
+
+    /// Lets the flow see a step's answer once the journal has it. Gives the step's place in the log.
+    pub(super) fn poll_seen(&mut self, step: StepId, cx: &Context<'_>) -> Poll<usize> {
+        let Some(index) = self.entry(step) else { return Poll::Pending };
+        match self.slots[step.0 as usize].stage {
+            Stage::Answered(ticket) if ticket <= self.durable => {
+                if self.log.entries[index].answer.is_none() {
+                    self.log.answer(index, Answer::Done, None);
+                }
+                self.slots[step.0 as usize].stage = Stage::Over;
+                self.settle(step, index, Some(false));
+                Poll::Ready(index)
+            }
+            Stage::Over => Poll::Ready(index),
+            _ => self.pend(step, cx),
+        }
+    }
+
+    /// The step is over. `instant` is `None` if it was dropped.
+    fn settle(&mut self, step: StepId, index: usize, instant: Option<bool>) {
+        let entry = &self.log.entries[index];
+        entry.question.count(&mut self.counts, -1);
+        if let Some(deadline) = entry.deadline() {
+            self.timers.remove(&(deadline, step));
+        }
+        match (instant, entry.message) {
+            // A synchronous step has no state between its beginning and its end to be resumed in.
+            _ if self.is_frozen && entry.question.kind != StepKind::Sync => {}
+            (Some(instant), _) => self.log.end(index, instant),
+            (None, message) => {
+                self.log.drop_step(index);
+                message.into_iter().for_each(|message| self.inbox.give_back(message));
+            }
+        }
+    }
+
+    /// Ends the timers that are up, and says whether there were any. The flow sees them after the answers that came
+    /// first, so a slow journal does not make a finished command time out.
+    pub(super) fn fire_timers(&mut self) -> bool {
+        let (now, before) = (self.log.now(), self.timers.len());
+        while let Some(&(_, step)) = self.timers.first().filter(|(deadline, _)| *deadline <= now) {
+            self.timers.pop_first();
+            self.slots[step.0 as usize].stage = Stage::Answered(self.ticket(step));
+        }
+        self.timers.len() < before
+    }
+
+    /// How long until the next timer is up.
+    pub(super) fn next_timer(&self) -> Option<Duration> {
+        self.timers.first().map(|(deadline, _)| deadline.saturating_sub(self.log.now()))
+    }
+
+    /// Whether the flow only waits for things that the journal can wake it for.
+    pub(super) fn is_idle(&self) -> bool {
+        let Counts { busy, listening, sleeping, .. } = self.counts;
+        busy == listening && listening + sleeping > 0 && self.ticketed.is_empty()
+    }
+
+    /// Whether dropping the flow now would cut no work short.
+    pub(super) fn is_drained(&self) -> bool {
+        self.counts.running == self.counts.listening && self.counts.synchronous == 0
+    }
+}

@@ -1,0 +1,163 @@
+//! What is known of a run while its flow is in memory.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tower_replay::driver::{Request, Role, Schedule, StepId};
+use tower_replay::run::{Answer, ContextEntry, Path, Site};
+use tower_replay::{Divergence, DivergenceKind};
+
+use super::inbox::Inbox;
+use super::setup::Conclusion;
+use crate::history::{Log, Question};
+
+pub(super) struct State {
+    pub(super) log: Log,
+    /// `None` once the flow is live.
+    pub(super) catch_up: Option<Box<CatchUp>>,
+    /// The steps that the flow has asked for, by their [`StepId`].
+    pub(super) slots: Vec<Slot>,
+    pub(super) inbox: Inbox,
+    /// The timers that are running, by their deadlines.
+    pub(super) timers: BTreeSet<(Duration, StepId)>,
+    /// The number of the log's last take that the journal has, and the steps that wait for later ones.
+    pub(super) durable: u64,
+    pub(super) ticketed: VecDeque<(u64, StepId)>,
+    pub(super) counts: Counts,
+    /// The step of this crate's own whose closure is about to be called.
+    pub(super) starting: Option<StepId>,
+    pub(super) spawned: Vec<BoxFuture<'static, ()>>,
+    pub(super) context: Vec<ContextEntry>,
+    pub(super) missed_context: BTreeSet<&'static str>,
+    pub(super) undo_failed: bool,
+    /// What the flow gave, or the message of its panic.
+    pub(super) conclusion: Option<Result<Conclusion, String>>,
+    /// No more commands may start.
+    pub(super) is_draining: bool,
+    /// The flow may do nothing more, and nothing that it does is noted, except the answers of commands in flight.
+    pub(super) is_frozen: bool,
+    /// Why it is frozen, if it must be parked.
+    pub(super) parking: Option<Divergence>,
+}
+
+pub(super) struct CatchUp {
+    pub(super) schedule: Schedule,
+    /// The steps that ended or were dropped though the journal has them open. They are noted once the flow is live.
+    pub(super) ended: Vec<(StepId, Answer)>,
+}
+
+pub(super) struct Slot {
+    /// Its place in the log. The schedule knows it while the flow catches up.
+    pub(super) entry: Option<usize>,
+    pub(super) stage: Stage,
+    pub(super) waker: Option<Waker>,
+}
+
+/// Numbers are the [tickets](Log::ticket) that a step waits for.
+pub(super) enum Stage {
+    /// The schedule has no step for it yet.
+    Unmatched(Box<Question>, Option<StepId>),
+    /// The schedule is in charge of it.
+    Matched,
+    Held(u64),
+    Running,
+    Sleeping,
+    Answered(u64),
+    Over,
+}
+
+/// How many steps there are of each sort that decides what may be done with the run.
+#[derive(Default)]
+pub(super) struct Counts {
+    /// Steps that need the flow in memory: commands from request to end, and work that no resume would redo as it was.
+    pub(super) busy: usize,
+    /// Of those, the commands whose code is running.
+    pub(super) running: usize,
+    /// Of those, the ones that only wait for a signal or a child.
+    pub(super) listening: usize,
+    /// Timers other than those of timeouts, which say nothing of what the flow waits for.
+    pub(super) sleeping: usize,
+    /// Synchronous steps under way, which between polls means on a blocking thread.
+    pub(super) synchronous: usize,
+}
+
+impl State {
+    pub(super) fn new(log: Log, schedule: Option<Schedule>, inbox: Inbox, context: Vec<ContextEntry>) -> Self {
+        Self {
+            log,
+            catch_up: schedule.map(|schedule| Box::new(CatchUp { schedule, ended: Vec::new() })),
+            slots: Vec::new(),
+            inbox,
+            timers: BTreeSet::new(),
+            durable: 0,
+            ticketed: VecDeque::new(),
+            counts: Counts::default(),
+            starting: None,
+            spawned: Vec::new(),
+            context,
+            missed_context: BTreeSet::new(),
+            undo_failed: false,
+            conclusion: None,
+            is_draining: false,
+            is_frozen: false,
+            parking: None,
+        }
+    }
+
+    pub(super) fn slot(&mut self, step: StepId) -> Option<&mut Slot> {
+        self.slots.get_mut(step.0 as usize)
+    }
+
+    /// The step's place in the log.
+    pub(super) fn entry(&self, step: StepId) -> Option<usize> {
+        let slot = self.slots.get(step.0 as usize)?;
+        self.catch_up.as_ref().map_or(slot.entry, |catch_up| catch_up.schedule.recorded(step))
+    }
+
+    /// What a request asks for, as yet with no parent.
+    pub(super) fn question(&self, request: &Request<'_>, builtin: bool) -> Question {
+        let outer = request.parent.and_then(|parent| match &self.slots.get(parent.0 as usize)?.stage {
+            Stage::Unmatched(question, _) => Some(&question.path),
+            _ => Some(&self.log.entries[self.entry(parent)?].question.path),
+        });
+        let Site { line, column } = request.location.into();
+        Question {
+            kind: request.kind,
+            name: request.name.clone(),
+            path: Path::from(outer.cloned().unwrap_or_default()).join(request.place).as_str().to_owned(),
+            parent: None,
+            args: (!request.args.is_empty()).then(|| String::from_utf8_lossy(request.args).into_owned()),
+            site: (line, column),
+            marks: request.marks,
+            wait: if let (Role::Wait(wait), false) = (request.role, request.detail) { Some(wait) } else { None },
+            detail: request.detail,
+            builtin,
+        }
+    }
+
+    pub(super) fn add_slot(&mut self, stage: Stage) -> StepId {
+        self.slots.push(Slot { entry: None, stage, waker: None });
+        StepId(self.slots.len() as u32 - 1)
+    }
+
+    /// Leaves a step pending, to be woken by [`wake`](Self::wake).
+    pub(super) fn pend<T>(&mut self, step: StepId, cx: &Context<'_>) -> Poll<T> {
+        if let Some(slot) = self.slot(step) {
+            slot.waker = Some(cx.waker().clone());
+        }
+        Poll::Pending
+    }
+
+    pub(super) fn wake(&mut self, step: StepId) {
+        self.slot(step).and_then(|slot| slot.waker.take()).into_iter().for_each(Waker::wake);
+    }
+
+    /// Stops the flow where it is. The run is parked once its commands in flight have finished.
+    pub(super) fn park(&mut self, kind: DivergenceKind, headline: String, advice: &str) {
+        if !std::mem::replace(&mut self.is_frozen, true) {
+            self.parking = Some(Divergence::new(kind, headline).advise(advice));
+        }
+    }
+}

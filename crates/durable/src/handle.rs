@@ -1,0 +1,221 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tower_replay::run::RunId;
+use tower_replay::{Recorder, Run, Value};
+
+use crate::bells::Bells;
+use crate::ending::Ending;
+use crate::error::{Cause, Error, check_name, encode};
+use crate::flow::Flow;
+use crate::history::{Log, Origin, new_run};
+use crate::journal::{Control, Created, Journal, NewRun, RunRow, Status};
+use crate::patience::insist;
+use crate::steps::signal_message;
+
+/// A journal, and what goes with it in this process.
+#[derive(Clone)]
+pub(crate) struct Store {
+    pub(crate) journal: Arc<dyn Journal>,
+    pub(crate) bells: Arc<Bells>,
+    pub(crate) recorder: Option<Recorder>,
+}
+
+impl Store {
+    /// Queues a run, or finds the one that has its key. With `beside`, it is a side flow of that run.
+    pub(crate) fn start<I: Serialize, T>(
+        &self,
+        flow: Flow<I, T>,
+        key: &str,
+        input: &I,
+        beside: Option<RunId>,
+    ) -> impl Future<Output = Result<Handle<T>, Error>> + use<I, T> {
+        let key = check_name("an idempotency key", key).map(str::to_owned);
+        let (input, store) = (encode("the run's input", input), self.clone());
+        async move {
+            let (key, shares_data) = (Some(key?), beside.is_some());
+            let new = NewRun { key, parent: beside, shares_data, ..new_run(flow, input?, None)? };
+            let is_same = |held: &str| Value::from_encoded(held).diff(&Value::from_encoded(&*new.input)).is_empty();
+            match store.journal.create(&new).await? {
+                Created::New => {
+                    store.bells.ring([]);
+                    Ok(Handle::new(store, new.id))
+                }
+                Created::Held(held) if held.parent != beside => Err(Cause::KeyReused(held.id, "parent").into()),
+                Created::Held(held) if !is_same(&held.input) => Err(Cause::KeyReused(held.id, "input").into()),
+                Created::Held(held) => Ok(Handle::new(store, held.id)),
+                Created::NoParent => Err(Handle::<()>::new(store, beside.unwrap_or(new.id)).why_unchanged().await),
+            }
+        }
+    }
+}
+
+/// A run whose flow gives a `T`. It works from any process that has the journal, and dropping it changes nothing.
+///
+/// Every method fails if the journal does, or has no such run.
+pub struct Handle<T> {
+    store: Store,
+    id: RunId,
+    output: PhantomData<fn() -> T>,
+}
+
+impl<T> Handle<T> {
+    pub(crate) fn new(store: Store, id: RunId) -> Self {
+        Self { store, id, output: PhantomData }
+    }
+
+    /// The run's id, which is also that of its span.
+    pub fn id(&self) -> RunId {
+        self.id
+    }
+
+    /// Where the run stands.
+    pub async fn status(&self) -> Result<Status, Error> {
+        Ok(self.row().await?.status)
+    }
+
+    /// The run's [data](crate::data).
+    pub async fn data(&self) -> Result<BTreeMap<String, Value>, Error> {
+        let data = self.store.journal.data(self.row().await?.owner, None).await?;
+        Ok(data.into_iter().map(|(name, value)| (name, Value::from_encoded(value))).collect())
+    }
+
+    /// The run so far, with its real values.
+    pub async fn recording(&self) -> Result<Run, Error> {
+        let (row, origin, log) = self.history().await?;
+        Ok(log.recording(&row, &origin))
+    }
+
+    /// Sends a signal, which is kept until the flow [receives](crate::receive) it. Fails if the run has ended.
+    pub fn signal<P>(&self, name: &str, payload: &P) -> impl Future<Output = Result<(), Error>> + use<'_, T, P>
+    where
+        P: Serialize + ?Sized,
+    {
+        let message = signal_message(name, payload);
+        async { self.control(Control::Post(message?)).await.map(drop) }
+    }
+
+    /// Starts a side flow, which shares this run's [data](crate::data) and is cancelled or terminated with it. Keys work
+    /// as in [`Durable::start`](crate::Durable::start). Fails if this run has ended.
+    pub fn attach<I: Serialize, U>(
+        &self,
+        flow: Flow<I, U>,
+        key: &str,
+        input: &I,
+    ) -> impl Future<Output = Result<Handle<U>, Error>> + use<T, I, U> {
+        self.store.start(flow, key, input, Some(self.id))
+    }
+
+    /// Asks the run and its children to stop: commands in flight finish, and the undos run. Fails if it has ended.
+    pub async fn cancel(&self) -> Result<(), Error> {
+        self.control(Control::Cancel).await.map(drop)
+    }
+
+    /// Ends the run and its children at once, with no undos. Fails if it has ended.
+    pub async fn terminate(&self) -> Result<(), Error> {
+        let terminated = self.control(Control::Terminate).await?;
+        let Some(recorder) = &self.store.recorder else { return Ok(()) };
+        for id in terminated {
+            match Self::new(self.store.clone(), id).history().await {
+                Ok((row, origin, log)) => {
+                    recorder
+                        .submit(log.recording(&row, &origin), recorder.samples(origin.trace, origin.parent_sampled()));
+                }
+                Err(error) => tracing::warn!(run = %id, kind = ?error.kind(), "a terminated run was not exported"),
+            }
+        }
+        Ok(())
+    }
+
+    /// Queues a parked run, to try again after a fix.
+    pub async fn resume(&self) -> Result<(), Error> {
+        self.control(Control::Resume(Vec::new())).await.map(drop)
+    }
+
+    /// Like [`resume`](Self::resume), but first sets the output of the command at `path`, as the report names it. Use it
+    /// where the journal could not store an output, or the flow can no longer read one.
+    pub fn resume_with<O>(&self, path: &str, output: &O) -> impl Future<Output = Result<(), Error>> + use<'_, T, O>
+    where
+        O: Serialize + ?Sized,
+    {
+        let (path, output) = (path.to_owned(), encode("the output", output));
+        async move {
+            let (row, _, log) = self.history().await?;
+            if row.status != Status::Parked {
+                return Err(self.why_unchanged().await);
+            }
+            let amendment = log.amendment(&path, Value::from_encoded(output?))?;
+            self.control(Control::Resume(vec![amendment])).await.map(drop)
+        }
+    }
+
+    async fn row(&self) -> Result<RunRow, Error> {
+        Ok(self.store.journal.run(self.id).await?.ok_or(Cause::NotFound(self.id))?)
+    }
+
+    async fn history(&self) -> Result<(RunRow, Origin, Log), Error> {
+        let row = self.row().await?;
+        let origin = Origin::read(&row.origin)?;
+        let log = Log::read(origin.started, &self.store.journal.steps(self.id).await?)?;
+        Ok((row, origin, log))
+    }
+
+    async fn control(&self, control: Control) -> Result<Vec<RunId>, Error> {
+        let changed = self.store.journal.control(self.id, &control).await?;
+        self.store.bells.ring(changed.iter().copied());
+        if changed.is_empty() { Err(self.why_unchanged().await) } else { Ok(changed) }
+    }
+
+    async fn why_unchanged(&self) -> Error {
+        match self.status().await {
+            Ok(status) if status.has_ended() => Cause::Ended(self.id).into(),
+            Ok(_) => Cause::NotParked(self.id).into(),
+            Err(error) => error,
+        }
+    }
+}
+
+impl<T: DeserializeOwned> Handle<T> {
+    /// Waits for the run to end, and for the journal while that is unavailable. Fails with its report if the run is
+    /// [parked](crate::ErrorKind::Parked).
+    pub async fn ending(&self) -> Result<Ending<T>, Error> {
+        let (mut bell, mut pause) = (self.store.bells.listen(self.id), Duration::from_millis(20));
+        loop {
+            let row = insist(|| self.store.journal.run(self.id)).await?;
+            if let Some(ending) = Self::read(row.ok_or(Cause::NotFound(self.id))?)? {
+                return Ok(ending);
+            }
+            _ = tokio::time::timeout(pause, bell.rung()).await;
+            pause = (pause * 2).min(Duration::from_secs(1));
+        }
+    }
+
+    /// Like [`ending`](Self::ending), but gives `None` rather than wait.
+    pub async fn try_ending(&self) -> Result<Option<Ending<T>>, Error> {
+        Self::read(self.row().await?)
+    }
+
+    fn read(row: RunRow) -> Result<Option<Ending<T>>, Error> {
+        match (row.status, row.result.unwrap_or_default()) {
+            (Status::Parked, report) => Err(Cause::Parked(row.id, report).into()),
+            (status, result) => Ending::read(status, &result),
+        }
+    }
+}
+
+impl<T> Clone for Handle<T> {
+    fn clone(&self) -> Self {
+        Self::new(self.store.clone(), self.id)
+    }
+}
+
+impl<T> fmt::Debug for Handle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Handle").field(&self.id).finish()
+    }
+}

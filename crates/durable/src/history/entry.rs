@@ -1,0 +1,168 @@
+//! One step, and its row.
+//!
+//! Values are nested as JSON strings, because their white space counts.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tower_replay::driver::span_id;
+use tower_replay::run::{Answer, Marks, Moment, Name, Probe, RunId, Site, Step, StepKind};
+use tower_replay::{Fault, Value};
+
+use crate::error::{Cause, Error};
+use crate::journal::StepRow;
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub(crate) question: Question,
+    /// A command has its answer before the flow sees it, and so before it has an [end](Events::end).
+    pub(crate) answer: Option<Answer>,
+    /// The number of the message that it took.
+    pub(crate) message: Option<u64>,
+    pub(crate) probe: Option<Probe>,
+    pub(crate) events: Events,
+}
+
+/// What the flow asked for.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Question {
+    pub(crate) kind: StepKind,
+    pub(crate) name: Name,
+    pub(crate) path: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) parent: Option<usize>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) args: Option<String>,
+    /// Line and column.
+    pub(crate) site: (u32, u32),
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) marks: Marks,
+    /// How long a timer waits from its beginning.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) wait: Option<Duration>,
+    /// It is inside a command.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) detail: bool,
+    /// It is one of this crate's own steps.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) builtin: bool,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Events {
+    pub(crate) begin: At,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) start: Option<At>,
+    /// When the flow saw its answer, or dropped it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) end: Option<At>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) instant: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) dropped: bool,
+}
+
+/// A [`Moment`]: its order, its poll and its microseconds.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct At(pub(crate) u32, pub(crate) u32, pub(crate) u64);
+
+impl From<At> for Moment {
+    fn from(At(order, poll, micros): At) -> Self {
+        Self { order, poll, at: Duration::from_micros(micros) }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum StoredAnswer {
+    Output(String),
+    Fault(String),
+    Veto(String),
+    Panic(String),
+    Done(()),
+    Failed(()),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Reply {
+    #[serde(flatten)]
+    answer: StoredAnswer,
+    #[serde(default, skip_serializing_if = "is_default")]
+    message: Option<u64>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+pub(super) fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("the journal's own types have only text, numbers and flags")
+}
+
+impl Entry {
+    pub(super) fn read(row: &StepRow) -> Result<Self, Error> {
+        let unreadable = |error: &dyn std::error::Error| {
+            Cause::Unreadable("the journal", format!("step number {} is damaged: {error}", row.step))
+        };
+        let fault = |text: String| Fault::from_value(&Value::from_encoded(text)).map_err(|error| unreadable(&error));
+        let question = serde_json::from_str(row.request.as_deref().unwrap_or_default());
+        let (question, events) = question
+            .and_then(|question| Ok((question, serde_json::from_str(&row.events)?)))
+            .map_err(|error| unreadable(&error))?;
+        let mut entry = Self { question, answer: None, message: None, probe: None, events };
+        if let Some(text) = &row.answer {
+            let reply: Reply = serde_json::from_str(text).map_err(|error| unreadable(&error))?;
+            entry.message = reply.message;
+            entry.answer = Some(match reply.answer {
+                StoredAnswer::Output(text) => Answer::Output(Value::from_encoded(text)),
+                StoredAnswer::Fault(text) => Answer::Fault(fault(text)?),
+                StoredAnswer::Veto(text) => Answer::Veto(fault(text)?),
+                StoredAnswer::Panic(message) => Answer::Panic(message),
+                StoredAnswer::Done(()) => Answer::Done,
+                StoredAnswer::Failed(()) => Answer::Failed,
+            });
+        }
+        Ok(entry)
+    }
+
+    pub(super) fn row(&self, step: usize, with_question: bool, with_answer: bool) -> StepRow {
+        let text = |value: &Value| value.as_str().to_owned();
+        let answer = self.answer.as_ref().filter(|_| with_answer).and_then(|answer| match answer {
+            Answer::Output(output) => Some(StoredAnswer::Output(text(output))),
+            Answer::Fault(fault) => Some(StoredAnswer::Fault(text(&fault.to_value()))),
+            Answer::Veto(fault) => Some(StoredAnswer::Veto(text(&fault.to_value()))),
+            Answer::Panic(message) => Some(StoredAnswer::Panic(message.clone())),
+            Answer::Done => Some(StoredAnswer::Done(())),
+            Answer::Failed => Some(StoredAnswer::Failed(())),
+            Answer::Dropped => None,
+        });
+        StepRow {
+            step: step as u32,
+            request: with_question.then(|| to_json(&self.question)),
+            answer: answer.map(|answer| to_json(&Reply { answer, message: self.message })),
+            events: to_json(&self.events),
+        }
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.events.end.is_none()
+    }
+
+    /// When a timer is up, as the time since the run began.
+    pub(crate) fn deadline(&self) -> Option<Duration> {
+        Some(Moment::from(self.events.begin).at.saturating_add(self.question.wait?))
+    }
+
+    /// One that is open ends as it begins.
+    pub(super) fn step(&self, run: RunId, index: usize) -> Step {
+        let Self { question, events, .. } = self;
+        let mut step = Step::new(span_id(run, index as u32), question.kind, question.name.clone(), events.begin.into());
+        (step.parent, step.path, step.marks) = (question.parent, question.path.clone().into(), question.marks);
+        step.args = question.args.as_deref().map(Value::from_encoded);
+        step.site = Site { line: question.site.0, column: question.site.1 };
+        step.answer = self.answer.clone().filter(|_| !events.dropped).unwrap_or(Answer::Dropped);
+        (step.start, step.end) = (events.start.map(Moment::from), events.end.unwrap_or(events.begin).into());
+        (step.instant, step.probe) = (events.instant, self.probe);
+        step
+    }
+}

@@ -1,0 +1,132 @@
+//! A run's steps, and which of their changes the journal has yet to get.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::time::{Duration, SystemTime};
+
+use tower_replay::Value;
+use tower_replay::driver::current_poll;
+use tower_replay::run::{Answer, Probe};
+
+use super::entry::{At, Entry, Events, Question};
+use crate::error::{Cause, Error};
+use crate::journal::{Effect, StepRow};
+
+/// Changes gather here until a write takes them all. So the journal always holds a prefix of the run's events.
+pub(crate) struct Log {
+    pub(crate) entries: Vec<Entry>,
+    started: SystemTime,
+    /// The order of the next event, and the poll and time of the last.
+    pub(super) clock: At,
+    changed: BTreeMap<usize, Changed>,
+    effects: Vec<Effect>,
+    /// How many times changes were taken.
+    taken: u64,
+    is_awaited: bool,
+}
+
+#[derive(Default)]
+struct Changed {
+    question: bool,
+    answer: bool,
+}
+
+impl Log {
+    pub(crate) fn read(started: SystemTime, rows: &[StepRow]) -> Result<Self, Error> {
+        let (mut entries, mut clock) = (Vec::with_capacity(rows.len()), At::default());
+        for (index, row) in rows.iter().enumerate() {
+            let entry = Entry::read(row)?;
+            if row.step as usize != index || entry.question.parent.is_some_and(|parent| parent >= index) {
+                return Err(Cause::Unreadable("the journal", format!("step number {index} is missing")).into());
+            }
+            let Events { begin, start, end, .. } = entry.events;
+            for At(order, poll, micros) in [Some(begin), start, end].into_iter().flatten() {
+                clock = At(clock.0.max(order.saturating_add(1)), clock.1.max(poll), clock.2.max(micros));
+            }
+            entries.push(entry);
+        }
+        Ok(Self { entries, started, clock, changed: BTreeMap::new(), effects: Vec::new(), taken: 0, is_awaited: false })
+    }
+
+    /// The highest number that a poll has had.
+    pub(crate) fn last_poll(&self) -> u32 {
+        self.clock.1
+    }
+
+    /// The time since the run began. It never goes back, though workers' clocks may differ.
+    pub(crate) fn now(&self) -> Duration {
+        self.started.elapsed().unwrap_or_default().max(Duration::from_micros(self.clock.2))
+    }
+
+    /// The moment of an event that is happening.
+    fn tick(&mut self) -> At {
+        let at = At(self.clock.0, current_poll(), self.now().as_micros() as u64);
+        self.clock = At(at.0 + 1, self.clock.1.max(at.1), at.2);
+        at
+    }
+
+    fn change(&mut self, index: usize) -> (&mut Entry, &mut Changed) {
+        (&mut self.entries[index], self.changed.entry(index).or_default())
+    }
+
+    pub(crate) fn begin(&mut self, question: Question) -> usize {
+        let (index, events) = (self.entries.len(), Events { begin: self.tick(), ..Events::default() });
+        self.entries.push(Entry { question, answer: None, message: None, probe: None, events });
+        self.change(index).1.question = true;
+        index
+    }
+
+    pub(crate) fn start(&mut self, index: usize) {
+        let at = self.tick();
+        self.change(index).0.events.start = Some(at);
+    }
+
+    pub(crate) fn answer(&mut self, index: usize, answer: Answer, probe: Option<Probe>) {
+        let (entry, changed) = self.change(index);
+        (entry.answer, entry.probe, changed.answer) = (Some(answer), probe, true);
+    }
+
+    /// The flow sees the step's answer, which was ready at the first poll if `instant`.
+    pub(crate) fn end(&mut self, index: usize, instant: bool) {
+        let at = self.tick();
+        let events = &mut self.change(index).0.events;
+        // The first poll of a step that was held, or resumed, is not the one that began it.
+        (events.end, events.instant) = (Some(at), instant && events.start.unwrap_or(events.begin).1 == at.1);
+    }
+
+    pub(crate) fn drop_step(&mut self, index: usize) {
+        self.end(index, false);
+        self.entries[index].events.dropped = true;
+    }
+
+    pub(crate) fn add_effect(&mut self, effect: Effect) {
+        self.effects.push(effect);
+    }
+
+    /// Asks for every change so far to be written, and gives the number of the [take](Self::take) that covers them.
+    pub(crate) fn ticket(&mut self) -> u64 {
+        self.is_awaited = !(self.changed.is_empty() && self.effects.is_empty());
+        self.taken + u64::from(self.is_awaited)
+    }
+
+    /// Whether something waits for changes that have not been taken.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.is_awaited
+    }
+
+    /// Takes the changes for a write, with the number of this take.
+    pub(crate) fn take(&mut self) -> (Vec<StepRow>, Vec<Effect>, u64) {
+        let row = |(index, changed): (usize, Changed)| self.entries[index].row(index, changed.question, changed.answer);
+        let rows = mem::take(&mut self.changed).into_iter().map(row).collect();
+        (self.taken, self.is_awaited) = (self.taken + 1, false);
+        (rows, mem::take(&mut self.effects), self.taken)
+    }
+
+    /// The row that gives the command at `path` another output.
+    pub(crate) fn amendment(mut self, path: &str, output: Value) -> Result<StepRow, Error> {
+        let is_it = |Entry { question, .. }: &Entry| question.path == path && question.kind.is_command();
+        let index = self.entries.iter().position(is_it).ok_or_else(|| Cause::NoCommand(path.to_owned()))?;
+        self.entries[index].answer = Some(Answer::Output(output));
+        Ok(self.entries[index].row(index, false, true))
+    }
+}

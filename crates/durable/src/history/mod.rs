@@ -1,0 +1,11 @@
+//! A run's steps in memory, and the text that a journal keeps for them: format 1.
+
+mod entry;
+mod log;
+mod origin;
+mod recording;
+
+pub(crate) use self::entry::Question;
+pub(crate) use self::log::Log;
+pub(crate) use self::origin::{Origin, new_run};
+pub(crate) use self::recording::{EMIT, panic_fault};

@@ -1,0 +1,124 @@
+//! What a run begins with, beside its input.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::SystemTime;
+
+use opentelemetry::trace::{SpanContext, TraceFlags};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tower_replay::Value;
+use tower_replay::driver::{Begun, Decision, Driver, Encoded, Ending, Request, StepId, current_span, drive};
+use tower_replay::run::{RunId, TraceId};
+use uuid::Uuid;
+
+use super::entry::to_json;
+use crate::error::{Cause, Error};
+use crate::flow::Flow;
+use crate::journal::NewRun;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub(crate) started: SystemTime,
+    pub(crate) trace: TraceId,
+    pub(crate) parent: Option<ParentSpan>,
+    /// What the keys of its steps come from.
+    seed: Uuid,
+    /// The encoded context values that were set where it was started.
+    pub(crate) context: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ParentSpan {
+    pub(crate) id: RunId,
+    pub(crate) remote: bool,
+    pub(crate) sampled: bool,
+    pub(crate) state: String,
+}
+
+/// A run that begins now, under the current span, with the current context values and then those of `outer`.
+pub(crate) fn new_run<I, T>(flow: Flow<I, T>, input: String, outer: Option<&Origin>) -> Result<NewRun, Error> {
+    let span = current_span();
+    let trace = span.as_ref().map_or_else(rand::random, |span| u128::from_be_bytes(span.trace_id().to_bytes()));
+    let parent = span.map(|span| ParentSpan {
+        id: RunId(u64::from_be_bytes(span.span_id().to_bytes())),
+        remote: span.is_remote(),
+        sampled: span.is_sampled(),
+        state: span.trace_state().header(),
+    });
+    let mut context = outer.map(|outer| outer.context.clone()).unwrap_or_default();
+    context.extend(ContextValues::current());
+    if let Some(reason) = context.values().find_map(|value| Value::from_encoded(value.as_str()).omission()) {
+        return Err(Cause::Unstorable("a context value", reason).into());
+    }
+    let (trace, seed) = (TraceId(trace.max(1)), Uuid::from_u128(rand::random()));
+    Ok(NewRun {
+        id: RunId(rand::random::<u64>().max(1)),
+        flow: flow.name.to_owned(),
+        queue: flow.queue.to_owned(),
+        key: None,
+        input,
+        origin: to_json(&Origin { started: SystemTime::now(), trace, parent, seed, context }),
+        parent: None,
+        shares_data: false,
+    })
+}
+
+impl Origin {
+    pub(crate) fn read(text: &str) -> Result<Self, Error> {
+        serde_json::from_str(text).map_err(|error| Cause::Unreadable("the run's origin", error.to_string()).into())
+    }
+
+    /// The key of the step with this number. It is part of the format: a resumed run must get the same.
+    pub(crate) fn key(&self, step: usize) -> u128 {
+        let digest = Sha256::new().chain_update(self.seed).chain_update((step as u64).to_le_bytes()).finalize();
+        u128::from_le_bytes(std::array::from_fn(|index| digest[index]))
+    }
+
+    /// The run's own span.
+    pub(crate) fn span(&self, run: RunId, sampled: bool) -> SpanContext {
+        let state = self.parent.as_ref().and_then(|parent| parent.state.parse().ok()).unwrap_or_default();
+        SpanContext::new(self.trace.0.into(), run.0.into(), TraceFlags::default().with_sampled(sampled), false, state)
+    }
+
+    pub(crate) fn parent_sampled(&self) -> Option<bool> {
+        self.parent.as_ref().map(|parent| parent.sampled)
+    }
+}
+
+/// The driver of a run with no steps, which only hears of the values that are set around it.
+#[derive(Default)]
+struct ContextValues(Mutex<BTreeMap<String, String>>);
+
+impl ContextValues {
+    fn current() -> BTreeMap<String, String> {
+        let values = Arc::new(Self::default());
+        drop(drive(values.clone(), None, async {}));
+        std::mem::take(&mut values.0.lock())
+    }
+}
+
+impl Driver for ContextValues {
+    fn context(&self, name: &'static str, set: Option<Encoded<'_>>) -> Option<Value> {
+        // The innermost comes first.
+        let text = String::from_utf8_lossy(set?.text);
+        self.0.lock().entry(name.to_owned()).or_insert_with(|| text.into_owned());
+        None
+    }
+
+    fn begin(&self, _: &Request<'_>) -> Begun {
+        Begun { step: StepId(0), decision: Decision::Halt, span: None }
+    }
+
+    fn end(&self, _: StepId, _: Ending<'_>, _: bool) -> Poll<()> {
+        Poll::Ready(())
+    }
+
+    fn dropped(&self, _: StepId) {}
+
+    fn next_poll(&self) -> u32 {
+        1
+    }
+}

@@ -1,0 +1,99 @@
+//! What is made from a run's log: the library's [`Run`], and its events.
+
+use std::time::Duration;
+
+use tower_replay::run::{
+    Answer, ContextEntry, Input, Moment, Omission, Outcome, Output, Parent, Path, Place, RunId, StepKind, Suffix,
+};
+use tower_replay::{Fault, Run, Value};
+
+use super::entry::{At, Entry};
+use super::log::Log;
+use super::origin::Origin;
+use crate::journal::{Event, RunRow, Status};
+
+/// What the name of a step that emits an event starts with.
+pub(crate) const EMIT: &str = "emit ";
+
+const PANIC: &str = "panic";
+
+/// The result of a run whose flow panicked.
+pub(crate) fn panic_fault(message: String) -> Fault {
+    Fault::new(message).with_type_name(PANIC)
+}
+
+impl Log {
+    /// The run so far, with no ending. Steps that are open end as they begin.
+    pub(crate) fn unfinished(&self, row: &RunRow, origin: &Origin) -> Run {
+        let input = Input::Value(Value::from_encoded(row.input.as_str()));
+        let mut run = Run::new(origin.trace, row.id, row.flow.clone(), origin.started, input);
+        run.parent = (origin.parent.clone()).map(|parent| Parent {
+            span_id: parent.id.0,
+            remote: parent.remote,
+            trace_state: parent.state,
+        });
+        let entry = |(name, value): (&String, &String)| {
+            let (name, value) = (name.clone().into(), Value::from_encoded(value.as_str()));
+            ContextEntry { name, value, missed: false, varied: false, probe: None }
+        };
+        run.context = origin.context.iter().map(entry).collect();
+        run.steps = self.entries.iter().enumerate().map(|(index, entry)| entry.step(row.id, index)).collect();
+        run
+    }
+
+    /// The run as it is exported, with the status and the result that `row` has.
+    pub(crate) fn recording(&self, row: &RunRow, origin: &Origin) -> Run {
+        let (mut run, At(mut order, _, micros)) = (self.unfinished(row, origin), self.clock);
+        run.duration = Duration::from_micros(micros);
+        for (step, _) in run.steps.iter_mut().zip(&self.entries).rev().filter(|(_, entry)| entry.is_open()) {
+            step.end = Moment { order, poll: 0, at: run.duration };
+            order += 1;
+        }
+        let result = row.result.as_deref().filter(|_| row.status.has_ended()).map(Value::from_encoded);
+        (run.outcome, run.output) = match result {
+            Some(output) if row.status == Status::Completed => (Outcome::Ok, Output::Value(output)),
+            Some(fault) => match Fault::from_value(&fault).unwrap_or_else(Fault::of) {
+                fault if fault.type_name() == PANIC => (Outcome::Panic, Output::Panic(fault.message().to_owned())),
+                fault => (Outcome::Failure, Output::Fault(fault)),
+            },
+            None => {
+                let reason = format!("the run is {}", row.status);
+                run.omitted.push(Omission { place: Omission::STEPS.to_owned(), reason });
+                (Outcome::Cancelled, Output::None)
+            }
+        };
+        run
+    }
+
+    /// The events that were emitted, except inside a saga that was undone.
+    pub(crate) fn events(&self, run: RunId, origin: &Origin) -> Vec<Event> {
+        let is_undo = |Entry { question, .. }: &Entry| {
+            let undo_of = |saga: usize| {
+                Path::from(self.entries[saga].question.path.clone())
+                    .join(Place { position: None, suffix: Suffix::Undo })
+            };
+            question.kind == StepKind::Task
+                && question.parent.is_some_and(|saga| undo_of(saga).as_str() == question.path)
+        };
+        let mut is_undone = vec![false; self.entries.len()];
+        let sagas = self.entries.iter().filter(|entry| is_undo(entry)).filter_map(|entry| entry.question.parent);
+        sagas.for_each(|saga| is_undone[saga] = true);
+
+        let mut events = Vec::new();
+        for (index, entry @ Entry { question, answer, .. }) in self.entries.iter().enumerate() {
+            // What an undo emits stands, unless a saga further out is undone too.
+            let outer =
+                question.parent.and_then(|up| if is_undo(entry) { self.entries[up].question.parent } else { Some(up) });
+            is_undone[index] |= outer.is_some_and(|outer| is_undone[outer]);
+            if let (Some(name), Some(Answer::Output(_))) = (question.name.strip_prefix(EMIT), answer)
+                && question.builtin
+                && !is_undone[index]
+                && let Some(payload) = question.args.as_deref().and_then(|args| Value::from_encoded(args).get(name))
+            {
+                let id = uuid::Builder::from_random_bytes(origin.key(index).to_le_bytes()).into_uuid().to_string();
+                events.push(Event { id, run, name: name.to_owned(), payload: payload.as_str().to_owned() });
+            }
+        }
+        events
+    }
+}

@@ -1,0 +1,68 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tower_replay::run::RunId;
+
+use super::error::JournalError;
+use super::requests::{Claim, Control, Created, NewRun, Query, Reservation, Reserved, Write};
+use super::rows::{Event, Flags, Message, RunRow, StepRow};
+
+/// A store for durable runs. [`conformance::check`](super::conformance::check) tests one against this contract.
+///
+/// Each call is atomic, and what it wrote is durable when it returns. Text is opaque, and never holds a NUL. Times are
+/// measured by the journal's own clock. Implement it with the `async-trait` crate.
+#[async_trait]
+pub trait Journal: Send + Sync + 'static {
+    /// Queues a run, unless its flow has a run with the same key.
+    async fn create(&self, run: &NewRun) -> Result<Created, JournalError>;
+
+    /// Leases the runs that have been due longest: those that are queued, have waited long enough, or whose lease has
+    /// run out. Each gets a higher [epoch](RunRow::epoch), which fences out its earlier holders.
+    async fn claim(&self, claim: &Claim) -> Result<Vec<RunRow>, JournalError>;
+
+    /// Applies the writes of several runs as one, and gives each run's flags as they are afterwards.
+    ///
+    /// A write whose epoch is not its run's changes nothing and gives `None`. One whose number is that of the run's
+    /// last write is a repeat: it changes nothing and gives the flags.
+    async fn write(&self, writes: &[Write]) -> Result<Vec<Option<Flags>>, JournalError>;
+
+    /// Acts on a run from outside, and gives the runs that this changed. An ended run never changes.
+    async fn control(&self, run: RunId, control: &Control) -> Result<Vec<RunId>, JournalError>;
+
+    /// Reads a run.
+    async fn run(&self, run: RunId) -> Result<Option<RunRow>, JournalError>;
+
+    /// Reads a run's steps, in order.
+    async fn steps(&self, run: RunId) -> Result<Vec<StepRow>, JournalError>;
+
+    /// Reads a run's messages in the order in which they came, leaving out the first `skip`.
+    async fn messages(&self, run: RunId, skip: u64) -> Result<Vec<Message>, JournalError>;
+
+    /// Reads the data of an [owner](RunRow::owner): the entry with this name, or else all of it.
+    async fn data(&self, owner: RunId, name: Option<&str>) -> Result<BTreeMap<String, String>, JournalError>;
+
+    /// Finds runs, oldest first.
+    async fn list(&self, query: &Query) -> Result<Vec<RunRow>, JournalError>;
+
+    /// Deletes up to `limit` runs that ended at least `age` ago, with their steps, messages and data, and says how many.
+    /// A run stays while another shares its data. Events stay in the outbox.
+    async fn expire(&self, age: Duration, limit: usize) -> Result<usize, JournalError>;
+
+    /// Gives up to `limit` events from the outbox, and hides them for `lease`.
+    async fn take_events(&self, limit: usize, lease: Duration) -> Result<Vec<Event>, JournalError>;
+
+    /// Removes the events with these ids from the outbox.
+    async fn remove_events(&self, ids: &[String]) -> Result<(), JournalError>;
+
+    /// Holds a key for `lease`, unless it is held already.
+    async fn reserve(&self, reservation: &Reservation, lease: Duration) -> Result<Reserved, JournalError>;
+
+    /// Sets a key's response, and holds the key for `keep` from now. Does nothing if another token has taken it.
+    async fn settle(
+        &self,
+        reservation: &Reservation,
+        response: Option<&str>,
+        keep: Duration,
+    ) -> Result<(), JournalError>;
+}

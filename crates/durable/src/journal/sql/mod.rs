@@ -1,0 +1,212 @@
+//! The journal on SQLite and on PostgreSQL. The two share their statements.
+
+mod connection;
+mod database;
+mod migrate;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod runs;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod upkeep;
+mod writes;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tower_replay::run::RunId;
+
+use self::database::{Access, Database, Param, Row, Rows, Sql, journal_error, params, sql};
+use self::runs::run_rows;
+use super::contract::Journal;
+use super::error::JournalError;
+use super::requests::{Claim, Control, Created, NewRun, Query, Reservation, Reserved, Write};
+use super::rows::{Event, Flags, Message, RunRow, Status, StepRow};
+
+/// A journal in an SQLite file or a PostgreSQL database. Opening it creates or migrates its tables, whose names start
+/// with `durable_`.
+pub struct SqlJournal(Box<dyn Database>);
+
+impl SqlJournal {
+    /// Opens `sqlite://PATH` or `postgres://USER:PASSWORD@HOST/DATABASE`.
+    ///
+    /// # Errors
+    ///
+    /// If the URL is of another kind or its feature is off, the database cannot be reached, or its format is newer than
+    /// this version's.
+    pub async fn open(url: &str) -> Result<Self, JournalError> {
+        match url.split_once("://") {
+            #[cfg(feature = "sqlite")]
+            Some(("sqlite", path)) if path.is_empty() || path.contains('?') || path == ":memory:" => {
+                Err(JournalError::refusal("a `sqlite://` URL takes the path of a file, and no options"))
+            }
+            #[cfg(feature = "sqlite")]
+            Some(("sqlite", path)) => Self::sqlite(path).await,
+            #[cfg(feature = "postgres")]
+            Some(("postgres" | "postgresql", _)) => {
+                let options = url.parse().map_err(journal_error)?;
+                Self::migrated(postgres::Server::connect(options).await).await
+            }
+            // The URL may hold a password, so it is not quoted.
+            _ => Err(JournalError::refusal(
+                "its URL must start with `sqlite://` or `postgres://`, and the feature of that name must be on",
+            )),
+        }
+    }
+
+    /// Opens an SQLite file. A new one can be read by its owner only.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be opened, or its format is newer than this version's.
+    #[cfg(feature = "sqlite")]
+    pub async fn sqlite(path: impl AsRef<std::path::Path>) -> Result<Self, JournalError> {
+        Self::migrated(sqlite::File::open(path.as_ref()).await).await
+    }
+
+    async fn migrated(database: sqlx::Result<impl Database>) -> Result<Self, JournalError> {
+        let database = database.map_err(journal_error)?;
+        migrate::migrate(&database).await?;
+        Ok(Self(Box::new(database)))
+    }
+
+    async fn read<T>(
+        &self,
+        sql: Sql,
+        params: &[Param<'_>],
+        convert: impl FnOnce(Rows) -> sqlx::Result<T>,
+    ) -> Result<T, JournalError> {
+        let rows = async { self.0.session(Access::Read).await?.query(sql, params).await };
+        rows.await.and_then(convert).map_err(journal_error)
+    }
+}
+
+/// Runs `$work` in a session and commits it. PostgreSQL breaks a deadlock by rolling one side back, which tries again.
+macro_rules! change {
+    ($journal:expr, $access:expr, |$session:ident| $work:expr) => {
+        loop {
+            let attempt = async {
+                let mut session = $journal.0.session($access).await?;
+                let $session = &mut *session;
+                let result = $work.await?;
+                session.commit().await.map(|()| result)
+            };
+            match attempt.await {
+                Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some("40P01") => {}
+                result => break result.map_err(journal_error),
+            }
+        }
+    };
+}
+
+fn each<T, C: FromIterator<T>>(read: impl Fn(&dyn Row) -> sqlx::Result<T>) -> impl FnOnce(Rows) -> sqlx::Result<C> {
+    move |rows| rows.iter().map(|row| read(&**row)).collect()
+}
+
+#[async_trait]
+impl Journal for SqlJournal {
+    async fn create(&self, run: &NewRun) -> Result<Created, JournalError> {
+        let access = if run.parent.is_some() { Access::Transaction } else { Access::Write };
+        change!(self, access, |session| runs::create(session, run))
+    }
+
+    async fn claim(&self, claim: &Claim) -> Result<Vec<RunRow>, JournalError> {
+        change!(self, Access::Write, |session| runs::claim(session, claim))
+    }
+
+    async fn write(&self, writes: &[Write]) -> Result<Vec<Option<Flags>>, JournalError> {
+        change!(self, writes::access(writes), |session| writes::write(session, writes))
+    }
+
+    async fn control(&self, run: RunId, control: &Control) -> Result<Vec<RunId>, JournalError> {
+        change!(self, Access::Transaction, |session| runs::control(session, run, control))
+    }
+
+    async fn run(&self, run: RunId) -> Result<Option<RunRow>, JournalError> {
+        Ok(self.read(sql!("SELECT" RUN "FROM durable_runs WHERE id = $1"), params![run], run_rows).await?.pop())
+    }
+
+    async fn steps(&self, run: RunId) -> Result<Vec<StepRow>, JournalError> {
+        let steps = sql!("SELECT step, request, answer, events FROM durable_steps WHERE run = $1 ORDER BY step");
+        let read = each(|row| {
+            let (request, answer) = (row.optional_text(1)?, row.optional_text(2)?);
+            Ok(StepRow { step: row.number(0)? as u32, request, answer, events: row.text(3)? })
+        });
+        self.read(steps, params![run], read).await
+    }
+
+    async fn messages(&self, run: RunId, skip: u64) -> Result<Vec<Message>, JournalError> {
+        let messages =
+            sql!("SELECT topic, payload FROM durable_messages WHERE run = $1 AND number >= $2 ORDER BY number");
+        self.read(messages, params![run, skip], each(|row| Ok(Message { topic: row.text(0)?, payload: row.text(1)? })))
+            .await
+    }
+
+    async fn data(&self, owner: RunId, name: Option<&str>) -> Result<BTreeMap<String, String>, JournalError> {
+        let entries = match name {
+            Some(_) => sql!("SELECT name, value FROM durable_data WHERE owner = $1 AND name = $2"),
+            None => sql!("SELECT name, value FROM durable_data WHERE owner = $1 AND $2 IS NULL"),
+        };
+        self.read(entries, params![owner, name], each(|row| Ok((row.text(0)?, row.text(1)?)))).await
+    }
+
+    async fn list(&self, query: &Query) -> Result<Vec<RunRow>, JournalError> {
+        let Query { flow, status, data, after, limit } = query;
+        let (flow, status, wanted) = (flow.as_deref(), status.map(Status::as_str), serde_json::json!(data).to_string());
+        let params = params![flow, status, *after, *limit, &wanted, data.len()];
+        if data.is_empty() {
+            let list = sql!(
+                "SELECT" RUN "FROM durable_runs
+                 WHERE ($1 IS NULL OR flow = $1) AND ($2 IS NULL OR status = $2) AND seq > $3 ORDER BY seq LIMIT $4"
+            );
+            return self.read(list, &params[..4], run_rows).await;
+        }
+        let search = sql!(
+            "SELECT" RUN "FROM durable_runs
+             WHERE ($1 IS NULL OR flow = $1) AND ($2 IS NULL OR status = $2) AND seq > $3 AND owner IN (
+                 SELECT d.owner FROM" [ENTRIES "$5"] "wanted CROSS JOIN durable_data d
+                 WHERE d.name = wanted.key AND substr(d.value, 1, 200) = substr(wanted.value, 1, 200)
+                   AND d.value = wanted.value
+                 GROUP BY d.owner HAVING count(*) = $6
+             ) ORDER BY seq LIMIT $4"
+        );
+        self.read(search, params, run_rows).await
+    }
+
+    async fn expire(&self, age: Duration, limit: usize) -> Result<usize, JournalError> {
+        change!(self, Access::Transaction, |session| upkeep::expire(session, age, limit))
+    }
+
+    async fn take_events(&self, limit: usize, lease: Duration) -> Result<Vec<Event>, JournalError> {
+        change!(self, Access::Write, |session| upkeep::take_events(session, limit, lease))
+    }
+
+    async fn remove_events(&self, ids: &[String]) -> Result<(), JournalError> {
+        let (remove, ids) = (sql!("DELETE FROM durable_outbox WHERE id" [IN "$1"]), serde_json::json!(ids).to_string());
+        let params = params![&ids];
+        change!(self, Access::Write, |session| session.query(remove, params)).map(drop)
+    }
+
+    async fn reserve(&self, reservation: &Reservation, lease: Duration) -> Result<Reserved, JournalError> {
+        change!(self, Access::Transaction, |session| upkeep::reserve(session, reservation, lease))
+    }
+
+    async fn settle(
+        &self,
+        reservation: &Reservation,
+        response: Option<&str>,
+        keep: Duration,
+    ) -> Result<(), JournalError> {
+        let settle = sql!("UPDATE durable_keys SET response = $3, due =" NOW "+ $4 WHERE key = $1 AND token = $2");
+        let params = params![&reservation.key, reservation.token, response, keep];
+        change!(self, Access::Write, |session| session.query(settle, params)).map(drop)
+    }
+}
+
+impl fmt::Debug for SqlJournal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SqlJournal").finish_non_exhaustive()
+    }
+}

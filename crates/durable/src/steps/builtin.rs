@@ -1,0 +1,19 @@
+use tower_replay::run::{Name, RunId};
+use tower_replay::{Command, Fault, command};
+
+use crate::engine::{BUILTIN, Current};
+
+#[track_caller]
+pub(super) fn builtin(name: impl Into<Name>) -> Command {
+    command(name).metadata(BUILTIN, "")
+}
+
+/// The id of the current run, for others to [`send`](crate::send) to.
+///
+/// # Errors
+///
+/// Outside a durable run.
+#[track_caller]
+pub fn run_id() -> Result<RunId, Fault> {
+    builtin("run_id").run_sync(|| Current::step().map(|step| step.id()))
+}

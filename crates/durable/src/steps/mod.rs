@@ -1,0 +1,16 @@
+//! What a durable flow can do beyond the library's own steps.
+//!
+//! Each is a command, so a test replays it with no journal. A value is recorded under the name that the flow gives it,
+//! which is what redaction goes by.
+
+mod builtin;
+mod children;
+pub mod data;
+mod events;
+mod signals;
+
+pub use self::builtin::run_id;
+pub use self::children::{Child, child, detach};
+pub use self::events::emit;
+pub(crate) use self::signals::signal_message;
+pub use self::signals::{receive, receive_within, send};

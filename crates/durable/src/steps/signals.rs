@@ -1,0 +1,75 @@
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tower_replay::run::RunId;
+use tower_replay::{Fault, timeout};
+
+use super::builtin::builtin;
+use crate::engine::Current;
+use crate::error::{Cause, Error, check_name, decode, encode};
+use crate::journal::{Effect, Message};
+use crate::patience::insist;
+
+fn topic(name: &str) -> Result<String, Error> {
+    Ok(format!("signal {}", check_name("a signal's name", name)?))
+}
+
+pub(crate) fn signal_message<T: Serialize + ?Sized>(name: &str, payload: &T) -> Result<Message, Error> {
+    Ok(Message { topic: topic(name)?, payload: encode("the signal's payload", payload)? })
+}
+
+/// Waits for the next signal with this name, and gives its payload.
+///
+/// Signals are kept until they are received, in the order in which they came. Dropping the wait loses none.
+///
+/// # Errors
+///
+/// If the payload is no `T`, which uses that signal up. Also if the name is not valid, or outside a durable run.
+#[track_caller]
+#[must_use = "futures do nothing unless awaited"]
+pub fn receive<T>(name: &str) -> impl Future<Output = Result<T, Fault>> + use<T>
+where
+    T: Serialize + DeserializeOwned,
+{
+    let topic = topic(name);
+    builtin(format!("receive {name}"))
+        .cancellable()
+        .run(|| async { Ok(decode("the signal's payload", &Current::step()?.receive(topic?).await)?) })
+}
+
+/// Like [`receive`], but gives `None` if no signal comes within `limit`.
+///
+/// # Errors
+///
+/// Those of [`receive`].
+#[track_caller]
+#[must_use = "futures do nothing unless awaited"]
+pub fn receive_within<T>(name: &str, limit: Duration) -> impl Future<Output = Result<Option<T>, Fault>> + use<T>
+where
+    T: Serialize + DeserializeOwned,
+{
+    timeout(limit, receive(name)).map(|received| received.ok().transpose())
+}
+
+/// Sends another run a signal, exactly once. A run that has ended ignores it.
+///
+/// # Errors
+///
+/// If there is no such run, the name is not valid, or outside a durable run.
+#[track_caller]
+#[must_use = "futures do nothing unless awaited"]
+pub fn send<T>(run: RunId, name: &str, payload: &T) -> impl Future<Output = Result<(), Fault>> + use<T>
+where
+    T: Serialize + ?Sized,
+{
+    let message = signal_message(name, payload);
+    builtin(format!("send {name}")).arg("to_run", &run).arg(name, payload).run(move || async move {
+        let (step, message) = (Current::step()?, message?);
+        let found = insist(|| step.journal().run(run)).await.map_err(Error::from)?;
+        found.ok_or(Error::from(Cause::NotFound(run)))?;
+        step.finish_with(Effect::Post(run, message));
+        Ok(())
+    })
+}

@@ -1,0 +1,194 @@
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{FutureExt, TryFutureExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+use tower::BoxError;
+use tower_replay::StoredError;
+
+use super::Worker;
+use super::chores::Deliver;
+use super::intake::{Intake, work};
+use crate::client::Durable;
+use crate::engine::{Code, Setup};
+use crate::error::is_name;
+use crate::flow::{DEFAULT_QUEUE, Flow};
+use crate::handle::Store;
+use crate::journal::Event;
+
+/// Longer than any process lives, and short enough to add to a clock.
+const FOR_EVER: Duration = Duration::from_secs(1 << 30);
+
+/// Sets up a [`Worker`].
+///
+/// | Setting | Default |
+/// | --- | --- |
+/// | [`queue`](Self::queue) | `default` |
+/// | [`concurrency`](Self::concurrency) | 256 |
+/// | [`lease`](Self::lease) | 10 s |
+/// | [`poll_interval`](Self::poll_interval) | 200 ms |
+/// | [`linger`](Self::linger) | 1 s |
+/// | [`shutdown_timeout`](Self::shutdown_timeout) | 30 s |
+/// | [`retention`](Self::retention) | off |
+#[must_use = "a worker does nothing until `start` is called"]
+pub struct WorkerBuilder {
+    setup: Setup,
+    intake: Intake,
+}
+
+impl Durable {
+    /// Sets up a worker, which takes the runs of the flows that it is given, unfinished ones included.
+    pub fn worker(&self) -> WorkerBuilder {
+        let Store { journal, bells, recorder } = self.store.clone();
+        let setup = Setup {
+            journal,
+            bells,
+            recorder,
+            flows: HashMap::new(),
+            lease: Duration::from_secs(10),
+            linger: Duration::from_secs(1),
+            shutdown_timeout: Duration::from_secs(30),
+            #[cfg(feature = "validate")]
+            validation: Default::default(),
+        };
+        let (queue, poll_interval) = (DEFAULT_QUEUE.to_owned(), Duration::from_millis(200));
+        WorkerBuilder {
+            setup,
+            intake: Intake { queue, concurrency: 256, poll_interval, retention: None, deliver: None },
+        }
+    }
+}
+
+impl WorkerBuilder {
+    /// Gives a flow its code, which runs as the body of a [saga](tower_replay::saga).
+    ///
+    /// The code runs again from the top at each resume, so all that it takes from outside must come through a step.
+    ///
+    /// # Panics
+    ///
+    /// If a flow of that name has been given already.
+    #[track_caller]
+    pub fn flow<I, T, E, F, Fut>(mut self, flow: Flow<I, T>, code: F) -> Self
+    where
+        I: DeserializeOwned + Send + 'static,
+        T: Serialize + Send + 'static,
+        E: StoredError + Send + 'static,
+        F: Fn(I) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<T, E>> + Send + 'static,
+    {
+        let earlier = self.setup.flows.insert(flow.name.to_owned(), Code::new(flow, code));
+        assert!(earlier.is_none(), "the worker has a flow called {:?} already", flow.name);
+        self
+    }
+
+    /// Takes only the runs that were started [on this queue](Flow::on_queue).
+    ///
+    /// # Panics
+    ///
+    /// If `queue` is empty, is over 512 bytes or has a NUL.
+    #[track_caller]
+    pub fn queue(mut self, queue: impl Into<String>) -> Self {
+        self.intake.queue = queue.into();
+        assert!(is_name(&self.intake.queue), "a queue's name must have from 1 to 512 bytes, and no NUL");
+        self
+    }
+
+    /// Holds at most this many runs in memory. Runs that are waiting do not count.
+    ///
+    /// # Panics
+    ///
+    /// If it is 0.
+    #[track_caller]
+    pub fn concurrency(mut self, runs: usize) -> Self {
+        assert!(runs > 0, "a worker's concurrency must be 1 or more");
+        self.intake.concurrency = runs;
+        self
+    }
+
+    /// Sets how long after this worker was last heard from another may take its runs.
+    ///
+    /// # Panics
+    ///
+    /// If it is under 10 ms.
+    #[track_caller]
+    pub fn lease(mut self, lease: Duration) -> Self {
+        assert!(lease >= Duration::from_millis(10), "a lease of {lease:?} is too short to be renewed");
+        self.setup.lease = lease;
+        self
+    }
+
+    /// Sets how often to look for runs and events that this process did not itself make due.
+    ///
+    /// # Panics
+    ///
+    /// If it is zero.
+    #[track_caller]
+    pub fn poll_interval(mut self, interval: Duration) -> Self {
+        assert!(!interval.is_zero(), "a worker's poll interval must not be zero");
+        self.intake.poll_interval = interval;
+        self
+    }
+
+    /// Sets how long a run that only waits is kept in memory, to spare it a resume. A worker that is full keeps only
+    /// those whose timer is up within this time.
+    pub fn linger(mut self, linger: Duration) -> Self {
+        self.setup.linger = linger.min(FOR_EVER);
+        self
+    }
+
+    /// Sets how long a shutdown, or the parking of a run, waits for commands in flight. Those that take longer run again.
+    pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
+        self.setup.shutdown_timeout = timeout.min(FOR_EVER);
+        self
+    }
+
+    /// Deletes the runs of every flow once they have been over for this long, which frees their keys.
+    pub fn retention(mut self, age: Duration) -> Self {
+        self.intake.retention = Some(age);
+        self
+    }
+
+    /// Hands the events in the outbox, of every flow, to `deliver`.
+    ///
+    /// An event comes again after a [lease](Self::lease) unless its call has succeeded by then. It keeps its id, so a
+    /// [`Consumer`](crate::Consumer) can drop the repeats.
+    pub fn deliver<F, Fut, E>(mut self, deliver: F) -> Self
+    where
+        F: Fn(Event) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<(), E>> + Send + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        let deliver: Deliver = Arc::new(move |event| deliver(event).map_err(Into::into).boxed());
+        self.intake.deliver = Some(deliver);
+        self
+    }
+
+    /// Makes each [idempotent](tower_replay::Command::idempotent) command twice, and reports every other command, since
+    /// a crash may repeat any. Runs that end are replayed against the validation's offline code.
+    #[cfg(feature = "validate")]
+    pub fn validate(mut self, validation: &tower_replay::validate::Validation) -> Self {
+        self.setup.validation = validation.clone();
+        self
+    }
+
+    /// Starts the worker.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn start(self) -> Worker {
+        let (running, stopping) = watch::channel(());
+        Worker { running, task: tokio::spawn(work(Arc::new(self.setup), self.intake, stopping)) }
+    }
+}
+
+impl fmt::Debug for WorkerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (flows, queue) = (self.setup.flows.keys(), &self.intake.queue);
+        f.debug_struct("WorkerBuilder").field("flows", &flows).field("queue", queue).finish_non_exhaustive()
+    }
+}

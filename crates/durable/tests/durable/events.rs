@@ -1,0 +1,78 @@
+//! The outbox, and the consumer.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tower_replay::{Fault, saga, undoable};
+use tower_replay_durable::{Consumed, Durable, Event, Flow, emit};
+
+use crate::support::{Backend, DAY, World, brisk, ending, until};
+
+on_each_journal!(an_event_comes_again_until_it_is_taken_and_is_handled_once, an_event_being_handled_is_not_dropped);
+
+const JOB: Flow<bool, ()> = Flow::new("job");
+
+async fn an_event_comes_again_until_it_is_taken_and_is_handled_once(backend: Backend) {
+    let durable = backend.durable().await;
+    let (delivered, handled) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(Vec::new())));
+    let shared = (durable.consumer("mailer"), delivered.clone(), handled.clone());
+    let deliver = move |event: Event| {
+        let (consumer, delivered, handled) = shared.clone();
+        // As a broker's consumer would, it does its work whether or not the sender still waits.
+        let handling = tokio::spawn(async move {
+            consumer
+                .consume(&event.id, || async { event.read::<u32>().map(|cents| handled.lock().push(cents)) })
+                .await?;
+            delivered.lock().push(event.id);
+            if delivered.lock().len() < 3 {
+                Err("the acknowledgement was lost".into())
+            } else {
+                Ok::<_, tower::BoxError>(())
+            }
+        });
+        async { handling.await? }
+    };
+    let _worker = brisk(&durable).flow(JOB, |_| async { emit("paid", &1200) }).deliver(deliver).start();
+    durable.start(JOB, "1", &true).await.unwrap();
+    until(async || delivered.lock().len() >= 3).await;
+    let delivered = delivered.lock().clone();
+    assert!(delivered.iter().all(|id| *id == delivered[0]));
+    assert_eq!(*handled.lock(), [1200]);
+}
+
+#[tokio::test]
+async fn what_was_undone_is_not_delivered() {
+    let (journal, world) = (Backend::Memory.journal().await, World::new());
+    let durable = Durable::shared(journal.clone());
+    let flow = world.with(|world, completes: bool| async move {
+        emit("before", &completes)?;
+        let inner = saga("inner").run(async {
+            undoable("book", world.call("book"), |_| async { emit("in the undo", &true) }).await?;
+            saga("completed").run(async { emit("nested", &true) }).await?;
+            emit("undone", &true)?;
+            Err::<(), _>(Fault::new("refused"))
+        });
+        inner.await.unwrap_err();
+        if completes { emit("after", &true) } else { Err(Fault::new("refused")) }
+    });
+    let _worker = brisk(&durable).flow(JOB, flow).start();
+    for completes in [false, true] {
+        _ = ending(&durable.start(JOB, &completes.to_string(), &completes).await.unwrap()).await;
+    }
+    let events = journal.take_events(9, DAY).await.unwrap();
+    let events: Vec<_> = events.iter().map(|event| (&*event.name, event.read::<bool>().unwrap())).collect();
+    assert_eq!(events, [("before", true), ("in the undo", true), ("after", true)]);
+}
+
+async fn an_event_being_handled_is_not_dropped(backend: Backend) {
+    let durable = backend.durable().await;
+    let (mailer, done) = (durable.consumer("mailer"), || async { Ok::<_, Fault>(()) });
+    let meanwhile = || async {
+        assert!(mailer.consume("1", done).await.unwrap_err().to_string().contains("being handled"));
+        Err::<(), _>(Fault::new("no mail server"))
+    };
+    assert_eq!(mailer.consume("1", meanwhile).await.unwrap_err().to_string(), "no mail server");
+    assert_eq!(mailer.consume("1", done).await.unwrap(), Consumed::Handled(()));
+    assert_eq!(mailer.consume("1", done).await.unwrap(), Consumed::Repeat);
+    assert_eq!(durable.consumer("printer").consume("1", done).await.unwrap(), Consumed::Handled(()));
+}

@@ -1,0 +1,71 @@
+//! The three journals.
+
+use sqlx::{Connection, SqliteConnection};
+use tower_replay_durable::journal::{MemoryJournal, SqlJournal, conformance};
+use tower_replay_durable::{Durable, ErrorKind};
+
+use crate::support::Backend;
+use crate::tampered::{Mode, Tampered};
+
+on_each_journal!(keeps_the_contract);
+
+async fn keeps_the_contract(backend: Backend) {
+    match backend {
+        Backend::Memory => conformance::check(async || MemoryJournal::new()).await,
+        _ => conformance::check(async || SqlJournal::open(&backend.url().await).await.unwrap()).await,
+    }
+}
+
+#[tokio::test]
+#[should_panic(expected = "an earlier holder is fenced out")]
+async fn the_suite_fails_a_journal_with_no_fence() {
+    let unfenced = async || std::sync::Arc::into_inner(Tampered::new(&Backend::Memory.journal().await, Mode::Unfenced));
+    conformance::check(async || unfenced().await.unwrap()).await;
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn every_sqlite_file_is_for_its_owner_only() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let folder = tempfile::tempdir().unwrap();
+    let _journal = SqlJournal::sqlite(folder.path().join("runs.db")).await.unwrap();
+    let files = std::fs::read_dir(folder.path()).unwrap();
+    let modes: Vec<_> = files.map(|file| file.unwrap().metadata().unwrap().permissions().mode() & 0o777).collect();
+    assert_eq!(modes, [0o600; 3]);
+}
+
+#[tokio::test]
+async fn a_newer_format_is_refused() {
+    let backend = Backend::sqlite();
+    let url = backend.url().await;
+    drop(Durable::open(&url).await.unwrap());
+    let mut connection = SqliteConnection::connect(&url).await.unwrap();
+    sqlx::query("INSERT INTO durable_format VALUES (2)").execute(&mut connection).await.unwrap();
+    let error = Durable::open(&url).await.unwrap_err().to_string();
+    assert!(error.contains("format 2") && error.contains("upgrade"), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL at TOWER_REPLAY_POSTGRES"]
+async fn workers_can_migrate_postgres_at_the_same_time() {
+    let url = Backend::Postgres.url().await;
+    futures_util::future::try_join_all((0..4).map(|_| Durable::open(&url))).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_bad_url_is_named_as_the_cause_and_not_quoted() {
+    let folder = tempfile::tempdir().unwrap();
+    let missing = format!("sqlite://{}/no/such/folder.db", folder.path().display());
+    for (url, cause) in [
+        ("mysql://root:hunter2@db/runs", "must start with"),
+        ("runs.db", "must start with"),
+        ("sqlite://", "path of a file"),
+        ("sqlite://runs.db?mode=memory", "no options"),
+        (&missing, "cannot create"),
+    ] {
+        let error = Durable::open(url).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Journal);
+        assert!(error.to_string().contains(cause) && !error.to_string().contains("hunter2"), "{url}: {error}");
+    }
+}

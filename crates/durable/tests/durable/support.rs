@@ -1,0 +1,173 @@
+//! Journals to test on, and a stand-in for the outside world.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use tempfile::TempDir;
+use tokio::sync::Semaphore;
+use tower_replay::{Fault, command, idempotency_key};
+use tower_replay_durable::journal::{Journal, MemoryJournal, SqlJournal};
+use tower_replay_durable::{Durable, Ending, ErrorKind, Handle, Status, WorkerBuilder};
+
+pub(crate) const MILLI: Duration = Duration::from_millis(1);
+pub(crate) const DAY: Duration = Duration::from_secs(24 * 3600);
+
+/// Makes a test on each journal from a function that takes a [`Backend`].
+macro_rules! on_each_journal {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use crate::support::{Backend, soon};
+
+            #[tokio::test]
+            async fn memory() {
+                soon(super::$test(Backend::Memory)).await;
+            }
+
+            #[tokio::test]
+            async fn sqlite() {
+                soon(super::$test(Backend::sqlite())).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs PostgreSQL at TOWER_REPLAY_POSTGRES"]
+            async fn postgres() {
+                soon(super::$test(Backend::Postgres)).await;
+            }
+        }
+    )*};
+}
+
+pub(crate) enum Backend {
+    Memory,
+    Sqlite(TempDir),
+    Postgres,
+}
+
+impl Backend {
+    pub(crate) fn sqlite() -> Self {
+        Self::Sqlite(TempDir::new().unwrap())
+    }
+
+    /// The URL of a journal that is not there yet.
+    pub(crate) async fn url(&self) -> String {
+        let name = format!("journal_{:x}", fastrand::u64(..));
+        if let Self::Sqlite(folder) = self {
+            return format!("sqlite://{}/{name}.db", folder.path().display());
+        }
+        let server = std::env::var("TOWER_REPLAY_POSTGRES").expect("TOWER_REPLAY_POSTGRES names no server");
+        let mut connection = PgConnection::connect(&server).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(format!("CREATE SCHEMA {name}"))).execute(&mut connection).await.unwrap();
+        format!("{server}{}options[search_path]={name}", if server.contains('?') { '&' } else { '?' })
+    }
+
+    pub(crate) async fn journal(&self) -> Arc<dyn Journal> {
+        match self {
+            Self::Memory => Arc::new(MemoryJournal::new()),
+            _ => Arc::new(SqlJournal::open(&self.url().await).await.unwrap()),
+        }
+    }
+
+    pub(crate) async fn durable(&self) -> Durable {
+        Durable::shared(self.journal().await)
+    }
+}
+
+/// A worker that keeps no waiting run in memory, and whose runs are soon taken over.
+pub(crate) fn brisk(durable: &Durable) -> WorkerBuilder {
+    durable.worker().linger(Duration::ZERO).poll_interval(5 * MILLI).lease(150 * MILLI)
+}
+
+/// Turns a hang into a failure.
+pub(crate) async fn soon<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(300), work).await.expect("it never finished")
+}
+
+pub(crate) async fn until(mut holds: impl AsyncFnMut() -> bool) {
+    let wait = async {
+        while !holds().await {
+            tokio::time::sleep(2 * MILLI).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), wait).await.expect("it never came true");
+}
+
+pub(crate) async fn reaches<T>(run: &Handle<T>, status: Status) {
+    until(async || run.status().await.unwrap() == status).await;
+}
+
+pub(crate) async fn ending<T: serde::de::DeserializeOwned>(run: &Handle<T>) -> Ending<T> {
+    let ending = tokio::time::timeout(Duration::from_secs(60), run.ending()).await.expect("the run never ended");
+    ending.unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// Waits for a run to be parked, and gives its report.
+pub(crate) async fn report<T: serde::de::DeserializeOwned + std::fmt::Debug>(run: &Handle<T>) -> String {
+    let error = soon(run.ending()).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Parked);
+    error.to_string()
+}
+
+/// Notes every real call. A call whose name starts with `slow` goes on only once it is [let go](Self::let_go).
+#[derive(Clone)]
+pub(crate) struct World {
+    calls: Arc<Mutex<Vec<(String, String)>>>,
+    gate: Arc<Semaphore>,
+}
+
+impl World {
+    pub(crate) fn new() -> Self {
+        Self { calls: Arc::default(), gate: Arc::new(Semaphore::new(0)) }
+    }
+
+    /// Gives a flow its world.
+    pub(crate) fn with<I, Fut>(&self, flow: fn(Self, I) -> Fut) -> impl Fn(I) -> Fut + Clone + use<I, Fut> {
+        let world = self.clone();
+        move |input| flow(world.clone(), input)
+    }
+
+    /// The body of a command. Its output names the call and its key.
+    pub(crate) async fn effect(self, name: String) -> Result<String, Fault> {
+        let key = idempotency_key().to_string();
+        self.calls.lock().push((name.clone(), key.clone()));
+        if name.starts_with("slow") {
+            _ = self.gate.acquire().await;
+        }
+        if name.starts_with("broken") { Err(Fault::new(name)) } else { Ok(format!("{name} {key}")) }
+    }
+
+    #[track_caller]
+    pub(crate) fn call(&self, name: &str) -> impl Future<Output = Result<String, Fault>> + Send + use<> {
+        let (world, name) = (self.clone(), name.to_owned());
+        command(name.clone()).run(move || world.effect(name))
+    }
+
+    /// A call that a saga undoes by calling `undo`.
+    #[track_caller]
+    pub(crate) fn undoable(
+        &self,
+        name: &str,
+        undo: &'static str,
+    ) -> impl Future<Output = Result<String, Fault>> + Send + use<> {
+        let world = self.clone();
+        tower_replay::undoable(name.to_owned(), self.call(name), move |_| world.call(undo))
+    }
+
+    pub(crate) fn let_go(&self) {
+        self.gate.close();
+    }
+
+    /// The names and keys of the calls so far.
+    pub(crate) fn calls(&self) -> Vec<(String, String)> {
+        self.calls.lock().clone()
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.calls().into_iter().map(|(name, _)| name).collect()
+    }
+
+    pub(crate) async fn has_had(&self, calls: usize) {
+        until(async || self.calls.lock().len() >= calls).await;
+    }
+}

@@ -1,0 +1,182 @@
+//! A real journal behind a fault.
+
+use std::collections::BTreeMap;
+use std::future::pending;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tower_replay::run::RunId;
+use tower_replay_durable::journal::{
+    Claim, Control, Created, Event, Flags, Journal, JournalError, Message, NewRun, Query, Reservation, Reserved,
+    RunRow, StepRow, Then, Write,
+};
+
+type Reply<T> = Result<T, JournalError>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Mode {
+    #[default]
+    Sound,
+    /// Every call fails.
+    Down,
+    /// Every other batch of writes is applied, and then reported as failed.
+    LosingReplies,
+    /// It takes writes from earlier holders.
+    Unfenced,
+    /// The process dies before the write with this number, or after it. Its leases run out at once.
+    Crash { write: usize, after: bool },
+    /// The process dies as a run is about to close.
+    CrashBeforeClosing,
+}
+
+#[derive(Default)]
+pub(crate) struct Seen {
+    pub(crate) mode: Mode,
+    pub(crate) writes: usize,
+    pub(crate) failures: usize,
+    pub(crate) largest_batch: usize,
+    /// The answers that the journal is known to have.
+    pub(crate) answers: String,
+}
+
+pub(crate) struct Tampered {
+    inner: Arc<dyn Journal>,
+    pub(crate) seen: Mutex<Seen>,
+    pub(crate) crashed: Notify,
+    lost_last: AtomicBool,
+    /// Writes take turns, so that none is half done at a crash.
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl Tampered {
+    pub(crate) fn new(inner: &Arc<dyn Journal>, mode: Mode) -> Arc<Self> {
+        let seen = Mutex::new(Seen { mode, ..Seen::default() });
+        Arc::new(Self {
+            inner: inner.clone(),
+            seen,
+            crashed: Notify::new(),
+            lost_last: false.into(),
+            turn: Default::default(),
+        })
+    }
+
+    fn mode(&self) -> Mode {
+        self.seen.lock().mode
+    }
+
+    fn lease(&self, lease: Duration) -> Duration {
+        if matches!(self.mode(), Mode::Crash { .. } | Mode::CrashBeforeClosing) { Duration::ZERO } else { lease }
+    }
+
+    fn fail<T>(&self) -> Reply<T> {
+        self.seen.lock().failures += 1;
+        Err(JournalError::unavailable("the cable is out"))
+    }
+
+    async fn crash_if(&self, mode: Mode) {
+        if self.mode() == mode {
+            self.crashed.notify_one();
+            pending().await
+        }
+    }
+
+    async fn read<T>(&self, call: impl Future<Output = Reply<T>>) -> Reply<T> {
+        if self.mode() == Mode::Down { self.fail() } else { call.await }
+    }
+
+    /// A poll that finds nothing is no write.
+    async fn change<T>(&self, call: impl Future<Output = Reply<T>>, wrote: fn(&T) -> bool) -> Reply<T> {
+        let _turn = self.turn.lock().await;
+        let write = self.seen.lock().writes;
+        self.crash_if(Mode::Crash { write, after: false }).await;
+        let reply = self.read(call).await?;
+        if wrote(&reply) {
+            self.seen.lock().writes += 1;
+            self.crash_if(Mode::Crash { write, after: true }).await;
+        }
+        Ok(reply)
+    }
+}
+
+#[async_trait]
+impl Journal for Tampered {
+    async fn create(&self, run: &NewRun) -> Reply<Created> {
+        self.change(self.inner.create(run), |_| true).await
+    }
+
+    async fn claim(&self, claim: &Claim) -> Reply<Vec<RunRow>> {
+        let claim = Claim { lease: self.lease(claim.lease), ..claim.clone() };
+        self.change(self.inner.claim(&claim), |runs| !runs.is_empty()).await
+    }
+
+    async fn write(&self, writes: &[Write]) -> Reply<Vec<Option<Flags>>> {
+        let mut writes = writes.to_vec();
+        for write in &mut writes {
+            write.lease = self.lease(write.lease);
+            if self.mode() == Mode::Unfenced {
+                write.epoch = self.inner.run(write.run).await?.map_or(0, |run| run.epoch);
+            }
+            if let Then::Close { .. } = write.then {
+                self.crash_if(Mode::CrashBeforeClosing).await;
+            }
+        }
+        let write = async {
+            let flags = self.inner.write(&writes).await?;
+            let seen = &mut *self.seen.lock();
+            seen.largest_batch = seen.largest_batch.max(writes.len());
+            seen.answers.extend(writes.iter().flat_map(|write| &write.steps).filter_map(|step| step.answer.as_deref()));
+            Ok(flags)
+        };
+        let flags = self.change(write, |_| true).await?;
+        let is_lost = self.mode() == Mode::LosingReplies && !self.lost_last.fetch_xor(true, Relaxed);
+        if is_lost { self.fail() } else { Ok(flags) }
+    }
+
+    async fn control(&self, run: RunId, control: &Control) -> Reply<Vec<RunId>> {
+        self.change(self.inner.control(run, control), |_| true).await
+    }
+
+    async fn run(&self, run: RunId) -> Reply<Option<RunRow>> {
+        self.read(self.inner.run(run)).await
+    }
+
+    async fn steps(&self, run: RunId) -> Reply<Vec<StepRow>> {
+        self.read(self.inner.steps(run)).await
+    }
+
+    async fn messages(&self, run: RunId, skip: u64) -> Reply<Vec<Message>> {
+        self.read(self.inner.messages(run, skip)).await
+    }
+
+    async fn data(&self, owner: RunId, name: Option<&str>) -> Reply<BTreeMap<String, String>> {
+        self.read(self.inner.data(owner, name)).await
+    }
+
+    async fn list(&self, query: &Query) -> Reply<Vec<RunRow>> {
+        self.read(self.inner.list(query)).await
+    }
+
+    async fn expire(&self, age: Duration, limit: usize) -> Reply<usize> {
+        self.change(self.inner.expire(age, limit), |&count| count > 0).await
+    }
+
+    async fn take_events(&self, limit: usize, lease: Duration) -> Reply<Vec<Event>> {
+        self.change(self.inner.take_events(limit, self.lease(lease)), |events| !events.is_empty()).await
+    }
+
+    async fn remove_events(&self, ids: &[String]) -> Reply<()> {
+        self.change(self.inner.remove_events(ids), |()| true).await
+    }
+
+    async fn reserve(&self, reservation: &Reservation, lease: Duration) -> Reply<Reserved> {
+        self.change(self.inner.reserve(reservation, self.lease(lease)), |_| true).await
+    }
+
+    async fn settle(&self, reservation: &Reservation, response: Option<&str>, keep: Duration) -> Reply<()> {
+        self.change(self.inner.settle(reservation, response, keep), |()| true).await
+    }
+}

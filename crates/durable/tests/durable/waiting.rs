@@ -1,0 +1,150 @@
+//! Sleeps, retry delays and signals.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tower_replay::{Fault, Retry, command, now, sleep, timeout};
+use tower_replay_durable::{Durable, Ending, ErrorKind, Flow, Status, receive, receive_within, send};
+
+use crate::support::{Backend, DAY, MILLI, World, brisk, ending, reaches, until};
+
+on_each_journal!(signals_are_kept_in_order, a_sleep_outlives_its_worker);
+
+const JOB: Flow<(), String> = Flow::new("job");
+
+async fn signals_are_kept_in_order(backend: Backend) {
+    let durable = backend.durable().await;
+    let run = durable.start(JOB, "1", &()).await.unwrap();
+    for (name, word) in [("word", "a"), ("other", "x"), ("word", "b"), ("word", "B")] {
+        run.signal(name, word).await.unwrap();
+    }
+    let flow = |()| async {
+        let first = receive::<String>("word").await?;
+        let (one, other) = tokio::try_join!(receive::<String>("word"), receive::<String>("word"))?;
+        let second = one.max(other);
+        let none = receive_within::<String>("word", MILLI).await?;
+        Ok::<_, Fault>(format!(
+            "{first} {second} {none:?} {}",
+            receive::<String>("last").await? + &receive::<String>("word").await?
+        ))
+    };
+    let _worker = brisk(&durable).flow(JOB, flow).start();
+    until(async || run.recording().await.unwrap().steps.iter().any(|step| step.name == "receive last")).await;
+    run.signal("word", "d").await.unwrap();
+    run.signal("last", "c").await.unwrap();
+    assert_eq!(ending(&run).await, Ending::Completed("a b None cd".to_owned()));
+    assert_eq!(run.signal("word", "late").await.unwrap_err().kind(), ErrorKind::Ended);
+}
+
+async fn a_sleep_outlives_its_worker(backend: Backend) {
+    let (durable, world) = (backend.durable().await, World::new());
+    let flow = world.with(|world, ()| async move {
+        let before = now();
+        world.call("before").await?;
+        sleep(200 * MILLI).await;
+        Ok::<_, Fault>((now() >= before + 200 * MILLI).to_string())
+    });
+    let run = durable.start(JOB, "1", &()).await.unwrap();
+    let worker = brisk(&durable).flow(JOB, flow.clone()).start();
+    world.has_had(1).await;
+    worker.shutdown().await;
+    let _worker = brisk(&durable).flow(JOB, flow).start();
+    assert_eq!(ending(&run).await, Ending::Completed("true".to_owned()));
+    assert_eq!(world.names(), ["before"]);
+}
+
+#[tokio::test]
+async fn a_long_wait_holds_no_task_and_no_memory() {
+    const WAIT: Flow<u8, ()> = Flow::new("wait");
+    let (durable, world, held) = (Durable::in_memory(), World::new(), Arc::new(()));
+    let weak = Arc::downgrade(&held);
+    let flow = move |way| {
+        let (held, world) = (weak.upgrade(), world.clone());
+        async move {
+            world.undoable("book", "broken undo").await?;
+            match way {
+                0 => sleep(Duration::MAX).await,
+                1 => receive("never").await?,
+                _ => drop(
+                    command("broken")
+                        .retry(Retry::times(1).delay(DAY))
+                        .run(|| world.clone().effect("broken".into()))
+                        .await,
+                ),
+            }
+            drop(held);
+            Ok::<_, Fault>(())
+        }
+    };
+    let _worker = brisk(&durable).concurrency(2).flow(WAIT, flow).start();
+    for number in 0..9 {
+        reaches(&durable.start(WAIT, &number.to_string(), &(number % 3)).await.unwrap(), Status::Waiting).await;
+    }
+    assert_eq!(Arc::strong_count(&held), 1);
+    // The worker and its committer.
+    until(async || tokio::runtime::Handle::current().metrics().num_alive_tasks() == 2).await;
+}
+
+#[tokio::test]
+async fn a_signal_that_came_in_time_wins_though_no_worker_was_up() {
+    let durable = Durable::in_memory();
+    let flow = |()| async { receive_within::<String>("word", 50 * MILLI).await.map(Option::unwrap_or_default) };
+    let run = durable.start(JOB, "1", &()).await.unwrap();
+    let worker = brisk(&durable).flow(JOB, flow).start();
+    while run.status().await.unwrap() != Status::Waiting {
+        tokio::task::yield_now().await;
+    }
+    run.signal("word", "in time").await.unwrap();
+    worker.abort().await;
+    tokio::time::sleep(60 * MILLI).await;
+    let _worker = brisk(&durable).flow(JOB, flow).start();
+    assert_eq!(ending(&run).await, Ending::Completed("in time".to_owned()));
+}
+
+#[tokio::test]
+async fn a_wait_that_is_dropped_after_taking_a_signal_gives_it_back() {
+    let durable = Durable::in_memory();
+    let run = durable.start(JOB, "1", &()).await.unwrap();
+    run.signal("word", "only").await.unwrap();
+    let flow = |()| async {
+        // Both finish in one write, and the first is seen first.
+        tokio::select! {
+            biased;
+            () = command("quick").run_infallible(|| async {}) => {}
+            word = receive::<String>("word") => return Err(Fault::new(format!("{word:?} won"))),
+        }
+        sleep(MILLI).await;
+        receive::<String>("word").await
+    };
+    let _worker = brisk(&durable).flow(JOB, flow).start();
+    assert_eq!(ending(&run).await, Ending::Completed("only".to_owned()));
+}
+
+#[tokio::test]
+async fn a_timeout_around_other_waiting_keeps_the_run_in_memory() {
+    let durable = Durable::in_memory();
+    let flow = |()| async {
+        timeout(DAY, tokio::time::sleep(20 * MILLI)).await.map(|()| "done".to_owned()).map_err(Fault::of)
+    };
+    let _worker = brisk(&durable).flow(JOB, flow).start();
+    assert_eq!(ending(&durable.start(JOB, "1", &()).await.unwrap()).await, Ending::Completed("done".to_owned()));
+}
+
+#[tokio::test]
+async fn bad_signals_are_errors_that_name_the_cause() {
+    let durable = Durable::in_memory();
+    let flow = |()| async {
+        let errors = [
+            receive::<u8>("number").await.unwrap_err(),
+            receive::<u8>("").await.unwrap_err(),
+            send(tower_replay::run::RunId(7), "hello", &()).await.unwrap_err(),
+        ];
+        Ok::<_, Fault>(errors.map(|error| error.code().unwrap_or_default().to_owned()).join(" "))
+    };
+    let _worker = brisk(&durable).flow(JOB, flow).start();
+    let run = durable.start(JOB, "1", &()).await.unwrap();
+    assert_eq!(run.signal("a\0", &()).await.unwrap_err().kind(), ErrorKind::Invalid);
+    run.signal("number", "ten").await.unwrap();
+    assert_eq!(ending(&run).await, Ending::Completed("Invalid Invalid NotFound".to_owned()));
+    assert!(receive::<u8>("number").await.unwrap_err().message().contains("needs a durable run"));
+}
