@@ -17,6 +17,8 @@ use crate::flow::spec::{Spec, Tie};
 use crate::flow::time::timer;
 use crate::run::StoredError;
 
+type BatchBody<F, In, Fut> = Body<F, Vec<In>, Fut, PerItem>;
+
 pub(super) struct Batched<F, In, Fut, Out, E> {
     work: F,
     size: usize,
@@ -27,7 +29,7 @@ pub(super) struct Batched<F, In, Fut, Out, E> {
     /// Whether the next batch takes no more items, and only waits for room in the pool.
     is_sealed: bool,
     timer: Option<Timer>,
-    pool: Pool<Body<F, Vec<In>, Fut, PerItem>, Vec<Out>, E>,
+    pool: Pool<BatchBody<F, In, Fut>, Vec<Out>, E>,
 }
 
 impl<F, In, Fut, Output, Out, E> Batched<F, In, Fut, Out, E>

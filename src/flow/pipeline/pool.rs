@@ -15,10 +15,15 @@ use crate::flow::branch::Branch;
 use crate::flow::call::Scoped;
 use crate::flow::form::TryScope;
 
+/// Boxed, so that a job which has no scope is small.
+type BoxedScope<B, R> = Pin<Box<Scoped<B, R, TryScope>>>;
+
+type Place<F> = Pin<Box<Option<F>>>;
+
 pub(super) struct Pool<B, Out, E> {
     pub(super) stage: Stage,
     /// The job that started while no other was running. Its place is used again, so it costs no allocation.
-    lone: Pin<Box<Option<Job<B, Result<Out, E>>>>>,
+    lone: Place<Job<B, Result<Out, E>>>,
     others: FuturesUnordered<Job<B, Result<Out, E>>>,
     running: usize,
     /// How many jobs it has started.
@@ -58,7 +63,7 @@ impl<B: Future<Output = Result<Out, E>>, Out, E> Pool<B, Out, E> {
     }
 
     #[inline(never)]
-    fn scoped(&self, items: usize, body: B) -> Pin<Box<Scoped<B, Result<Out, E>, TryScope>>> {
+    fn scoped(&self, items: usize, body: B) -> BoxedScope<B, Result<Out, E>> {
         Box::pin(Scoped::scoped(self.stage.scope(self.started, items), body))
     }
 
@@ -97,9 +102,8 @@ impl<B: Future<Output = Result<Out, E>>, Out, E> Pool<B, Out, E> {
 
 pin_project! {
     struct Job<B, R> {
-        // The scope is boxed so that it takes no room where there is none.
         #[pin]
-        body: Option<Either<B, Pin<Box<Scoped<B, R, TryScope>>>>>,
+        body: Option<Either<B, BoxedScope<B, R>>>,
         branch: Option<Arc<Branch>>,
         first: u64,
     }
