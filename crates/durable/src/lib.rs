@@ -62,3 +62,8 @@ pub use crate::idempotency::IdempotencyLayer;
 pub use crate::journal::{Event, Query, Status};
 pub use crate::steps::{Child, child, data, detach, emit, receive, receive_within, run_id, send};
 pub use crate::worker::{Worker, WorkerBuilder};
+
+/// Compiles the examples in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/durable.md")]
+mod manual {}
