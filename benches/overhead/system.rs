@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::convert::Infallible;
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use cpu_time::{ProcessTime, ThreadTime};
 use http_body_util::BodyExt;
@@ -81,9 +82,12 @@ impl SpanExporter for Timed {
     }
 }
 
+/// More spans than a sample has.
+const QUEUE: usize = 32_768;
+
 /// The stock batch processor, with a queue that holds a whole sample so that it drops nothing.
 fn provider() -> SdkTracerProvider {
-    let config = BatchConfigBuilder::default().with_max_queue_size(32_768).build();
+    let config = BatchConfigBuilder::default().with_max_queue_size(QUEUE).build();
     let processor = BatchSpanProcessor::builder(Timed(sink::exporter())).with_batch_config(config).build();
     SdkTracerProvider::builder().with_span_processor(processor).build()
 }
@@ -91,7 +95,7 @@ fn provider() -> SdkTracerProvider {
 pub(crate) async fn run(system: &str, secrets: bool) {
     let workloads = &CASES.map(|case| Workload::new(case, secrets));
     match system {
-        "floor" => peer::<Floor>(workloads, || ()).await,
+        "floor" => peer::<Floor>(workloads, QUEUE, || ()).await,
         "tower-replay" | "tower-replay-unsampled" => {
             let builder = Recorder::builder();
             let builder = if system == "tower-replay" { builder } else { builder.sampler(Sampler::off()) };
@@ -99,7 +103,7 @@ pub(crate) async fn run(system: &str, secrets: bool) {
             let service = |workload| {
                 recorder.layer().layer(service_fn(move |request| Workload::handle::<Commands, _>(workload, request)))
             };
-            sample(workloads, service, async || recorder.flush().await.unwrap()).await;
+            sample(workloads, QUEUE, service, async || recorder.flush().await.unwrap()).await;
         }
         "tower-replay-outside-a-run" => plain::<Commands>(workloads).await,
         "uninstrumented" => plain::<Uninstrumented>(workloads).await,
@@ -112,35 +116,37 @@ pub(crate) async fn run(system: &str, secrets: bool) {
                 layer = layer.with_level(false).with_context_activation(false);
             }
             tracing_subscriber::registry().with(layer).init();
-            peer::<Tracing>(workloads, || provider.force_flush().unwrap()).await;
+            peer::<Tracing>(workloads, QUEUE, || provider.force_flush().unwrap()).await;
         }
         "opentelemetry-sdk" => {
             let provider = provider();
             TRACER.set(provider.tracer("bench")).unwrap();
-            peer::<Sdk>(workloads, || provider.force_flush().unwrap()).await;
+            peer::<Sdk>(workloads, QUEUE, || provider.force_flush().unwrap()).await;
         }
         "fastrace" => {
             let (resource, scope) =
                 (Cow::Owned(Resource::builder().build()), InstrumentationScope::builder("bench").build());
             let reporter = fastrace_opentelemetry::OpenTelemetryReporter::new(Timed(sink::exporter()), resource, scope);
             fastrace::set_reporter(reporter, fastrace::collector::Config::default());
-            peer::<Fastrace>(workloads, fastrace::flush).await;
+            // Its channel holds 10,240 messages, a few for each span, and cannot be made larger.
+            peer::<Fastrace>(workloads, 3000, fastrace::flush).await;
         }
         other => panic!("there is no system {other:?}"),
     }
 }
 
-async fn peer<P: Peer>(workloads: &[Workload], flush: impl Fn()) {
+async fn peer<P: Peer>(workloads: &[Workload], most_spans: usize, flush: impl Fn()) {
     let service = |workload| service_fn(move |request| async move { Ok(peers::serve::<P>(workload, request).await) });
-    sample(workloads, service, async || flush()).await;
+    sample(workloads, most_spans, service, async || flush()).await;
 }
 
 async fn plain<C: Calls>(workloads: &[Workload]) {
-    sample(workloads, |workload| service_fn(move |request| Workload::handle::<C, _>(workload, request)), async || ())
+    sample(workloads, QUEUE, |workload| service_fn(move |request| Workload::handle::<C, _>(workload, request)), async || ())
         .await;
 }
 
-async fn sample<'a, S, B>(workloads: &'a [Workload], service: impl Fn(&'a Workload) -> S, flush: impl AsyncFn())
+/// Flushes at the end of each sample, and before more than `most_spans` are waiting.
+async fn sample<'a, S, B>(workloads: &'a [Workload], most_spans: usize, service: impl Fn(&'a Workload) -> S, flush: impl AsyncFn())
 where
     S: Service<Request, Response = http::Response<B>, Error = Infallible>,
     B: http_body::Body,
@@ -149,14 +155,18 @@ where
         let case: usize = line.unwrap().parse().unwrap();
         let (workload, requests) = (&workloads[case], CASES[case].requests);
         let mut service = service(workload);
-        let (process, thread) = (ProcessTime::now(), ThreadTime::now());
-        for cart in 0..requests {
-            let Ok(service) = service.ready().await;
-            let Ok(response) = service.call(workload.request(cart as u64)).await;
-            black_box(response.into_body().collect().await.ok());
+        let (process, mut on_thread) = (ProcessTime::now(), Duration::ZERO);
+        let burst = (most_spans / (CASES[case].commands + 1)).min(requests);
+        for first in (0..requests).step_by(burst) {
+            let thread = ThreadTime::now();
+            for cart in first..requests.min(first + burst) {
+                let Ok(service) = service.ready().await;
+                let Ok(response) = service.call(workload.request(cart as u64)).await;
+                black_box(response.into_body().collect().await.ok());
+            }
+            on_thread += thread.elapsed();
+            flush().await;
         }
-        let on_thread = thread.elapsed();
-        flush().await;
         let each = |total: f64| total / requests as f64;
         let sample = Sample {
             total_us: each(process.elapsed().as_secs_f64() * 1e6),

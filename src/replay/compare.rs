@@ -31,8 +31,7 @@ impl Leniency for Rules<'_> {
     }
 
     fn unordered(&self, at: &str) -> bool {
-        let at = without_indexes(at);
-        self.state.unordered.iter().any(|marked| *marked == at)
+        self.state.unordered.contains(&without_indexes(at))
     }
 }
 

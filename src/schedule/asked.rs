@@ -21,7 +21,8 @@ pub struct Asked {
     pub location: &'static Location<'static>,
     /// Whether it can take a fault as its answer.
     pub fallible: bool,
-    pub(crate) role: Role,
+    /// What running it would do.
+    pub role: Role,
 }
 
 impl Asked {

@@ -12,10 +12,12 @@ use parking_lot::Mutex;
 
 /// The tasks of one run, polled one at a time in the order in which they were woken.
 pub struct Tasks<F: ?Sized> {
-    tasks: Vec<Option<(Pin<Box<F>>, Arc<Flag>)>>,
+    tasks: Vec<Option<Task<F>>>,
     alive: usize,
     woken: Arc<Woken>,
 }
+
+type Task<F> = (Pin<Box<F>>, Arc<Flag>);
 
 #[derive(Default)]
 struct Woken {

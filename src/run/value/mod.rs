@@ -18,7 +18,9 @@ use serde::de::DeserializeOwned;
 
 use self::decoder::Decoder;
 pub use self::diff::Difference;
-pub(crate) use self::diff::{Exact, Leniency, diff, diff_json};
+pub(crate) use self::diff::{Exact, diff};
+#[cfg(any(test, feature = "replay"))]
+pub(crate) use self::diff::{Leniency, diff_json};
 use self::encoder::Encoder;
 use self::hash::Hashes;
 pub(crate) use self::text::encode_key;
