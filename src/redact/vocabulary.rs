@@ -86,6 +86,8 @@ const ADDRESSES: &str = "peer peer_addr forwarded forwarded_for real_ip client_i
 const USING_VERBS: &str = "verify check validate decode parse authenticate authorize introspect inspect revoke delete \
     remove clear expire invalidate consume redeem count charge refund debit save store insert update set put touch \
     send is has";
+/// After one of these, such a word is a noun: `get_store_api_key`.
+const GETTING_VERBS: &str = "get fetch load read find lookup select query request create issue generate make mint new";
 
 /// The lists of words and of two-word phrases.
 #[derive(Clone, Copy)]
@@ -100,6 +102,7 @@ enum List {
     Reference,
     Address,
     UsingVerb,
+    GettingVerb,
 }
 
 /// The lists that a word is on.
@@ -120,6 +123,7 @@ impl Lists {
                 (List::Reference, REFERENCES),
                 (List::Address, ADDRESSES),
                 (List::UsingVerb, USING_VERBS),
+                (List::GettingVerb, GETTING_VERBS),
             ];
             let mut by_word = HashMap::<_, Lists>::default();
             for (list, words) in lists {
@@ -207,5 +211,15 @@ pub(super) fn by_default(name: &str) -> Class {
 pub(super) fn output_by_default(name: &str) -> Class {
     let clause = ["_by_", "_for_", "_with_", "_from_"].iter().filter_map(|word| name.find(word)).min();
     let subject = &name[..clause.unwrap_or(name.len())];
-    if subject.split('_').any(|word| Lists::of(word).has(List::UsingVerb)) { Class::Plain } else { by_default(subject) }
+    // `pin_of_card` and `hash_of_password` have the secret on either side.
+    let owned = subject.find("_of_").map(|at| subject_by_default(&subject[..at]));
+    owned.filter(|class| !class.is_quiet()).unwrap_or_else(|| subject_by_default(subject))
+}
+
+fn subject_by_default(subject: &str) -> Class {
+    let is_verb = |lists: &Lists| lists.has(List::UsingVerb) || lists.has(List::GettingVerb);
+    match subject.split('_').map(Lists::of).find(is_verb) {
+        Some(verb) if verb.has(List::UsingVerb) => Class::Plain,
+        _ => by_default(subject),
+    }
 }

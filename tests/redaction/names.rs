@@ -68,6 +68,15 @@ fn a_bare_output_takes_the_name_of_its_command() {
 }
 
 #[test]
+fn a_bare_output_is_hidden_whoever_its_command_says_it_belongs_to() {
+    let owned = ["pin_of", "password_of_user", "api_key_of", "secret_of_charge", "hash_of_password"];
+    for name in owned.into_iter().chain(["get_store_api_key", "create_refund_token", "get_or_insert_token"]) {
+        hides(job(()).getting(name, "plainwords"), &["plainwords"]);
+    }
+    keeps(job(()).getting("name_of_user", "ada").getting("verify_token_of", 42).getting("get_store", "north"));
+}
+
+#[test]
 fn a_command_that_only_uses_a_secret_keeps_its_output() {
     let run = job(()).getting("verify_token", 42).getting("find_user_by_token", "ada").getting("charge_card", "ch_1");
     keeps(run.getting("fetch_token", json!({ "user_id": 42, "plan": "pro" })));
