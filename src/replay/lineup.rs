@@ -13,7 +13,7 @@ use super::script::{Changes, Script};
 use super::unused::Unused;
 use crate::flow::{Decision, Request, Role, StepId, detached};
 use crate::run::narration::Brief;
-use crate::run::{Answer, Difference, Fault, Moment, Name, Run, Step, StepKind};
+use crate::run::{Answer, Difference, Fault, Moment, Name, Run, Step, StepKind, ValueError};
 use crate::schedule::{Asked, Divergence, DivergenceKind, Next};
 
 /// What the test adds to the recording.
@@ -24,6 +24,8 @@ pub(super) struct Amendments {
     pub(super) allowed: Vec<Name>,
     /// Set while exploring: the recording answers ahead of the test.
     pub(super) exploring: bool,
+    /// Set if there is no recording for a report to name.
+    pub(super) unrecorded: bool,
     /// What commands break with while exploring.
     pub(super) fault: Option<Fault>,
     /// The recorded step that breaks, on every attempt.
@@ -107,7 +109,7 @@ impl Lineup {
     fn command(&mut self, asked: &Asked) -> Result<Source, Divergence> {
         let Amendments { answers, allowed, exploring, injected, .. } = &mut self.amendments;
         let (same_call, same_name) = (self.unused.same_call(asked), self.unused.same_name(asked));
-        let repeated = self.unused.repeated(asked).filter(|_| *exploring);
+        let repeated = (*exploring && same_call.is_none()).then(|| self.unused.repeated(asked)).flatten();
         if let Some((step, fault)) = injected.as_ref().filter(|(step, _)| same_call.or(repeated) == Some(*step)) {
             return Ok(Source::Other(Answer::Fault(fault.clone()), Some(*step)));
         }
@@ -279,6 +281,17 @@ impl Script for Lineup {
         &self.entries[step.0 as usize].asked
     }
 
+    fn unreadable(&self, step: StepId, error: &ValueError) -> Divergence {
+        let Entry { asked, recorded, answer, .. } = &self.entries[step.0 as usize];
+        let divergence = Divergence::unreadable(asked, error);
+        if recorded.is_some_and(|step| self.run.steps[step].answer == *answer) {
+            return divergence;
+        }
+        divergence.advise(
+            "The answer is the test's own. Give the command's output, with no `Ok` around it, or use `.fail(name, fault)`.",
+        )
+    }
+
     fn next(&mut self) -> Next {
         match (self.due.first(), self.run.cut) {
             (Some(_), _) => Next::Answer(self.now),
@@ -339,7 +352,8 @@ impl Script for Lineup {
     fn in_context(&self, divergence: Divergence) -> Divergence {
         let matched: Vec<_> =
             self.commands().filter(|entry| matches!(entry.state, State::Taken)).map(|entry| self.step(entry)).collect();
-        divergence.within(&self.run, &matched.iter().collect::<Vec<_>>(), &[])
+        let divergence = divergence.within(&self.run, &matched.iter().collect::<Vec<_>>(), &[]);
+        if self.amendments.unrecorded { divergence.untitled() } else { divergence }
     }
 
     fn changes(&mut self) -> Changes {

@@ -4,7 +4,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use crate::flow::{Decision, Request, StepId};
-use crate::run::{Answer, Difference, Name, Step};
+use crate::run::{Answer, Difference, Name, Step, ValueError};
 use crate::schedule::{Asked, Divergence, Next, Schedule};
 
 /// The methods mean what those of [`Schedule`] do.
@@ -20,6 +20,10 @@ pub(super) trait Script: Send {
     /// See [`Driver::rank`](crate::driver::Driver::rank).
     fn rank(&self, step: StepId) -> usize {
         step.0 as usize
+    }
+    /// The report for an answer that does not read as its type.
+    fn unreadable(&self, step: StepId, error: &ValueError) -> Divergence {
+        Divergence::unreadable(self.asked(step), error)
     }
 
     fn next(&mut self) -> Next;

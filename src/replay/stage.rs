@@ -125,7 +125,7 @@ impl Driver for Stage {
     }
 
     fn unreadable(&self, step: StepId, error: &ValueError) {
-        if let Some(divergence) = self.script(|script| Divergence::unreadable(script.asked(step), error)) {
+        if let Some(divergence) = self.script(|script| script.unreadable(step, error)) {
             self.fail(divergence);
         }
     }

@@ -54,7 +54,8 @@ where
     Fut: Future + 'static,
 {
     let run = Run::new(TraceId(0), RunId(0), "a test", SystemTime::now(), Input::Value(Value::from_encoded("null")));
-    let options = Options { amendments: Some(Amendments { answers, ..Amendments::default() }), ..Options::new(run) };
+    let amendments = Amendments { answers, unrecorded: true, ..Amendments::default() };
+    let options = Options { amendments: Some(amendments), ..Options::new(run) };
     let mut flow = Some(flow);
     let build = move |_, slot: Slot<Fut::Output>| {
         let flow = flow.take().expect("with no recording there are no races to try again");

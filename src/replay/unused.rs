@@ -18,7 +18,7 @@ pub(super) struct Unused {
     by_name: HashMap<Named, BTreeSet<usize>>,
     by_args: HashMap<(Named, u64), BTreeSet<usize>>,
     /// The last step given out for each name and arguments.
-    last: HashMap<(Named, u64), usize>,
+    last: HashMap<Named, HashMap<u64, usize>>,
 }
 
 fn key(kind: StepKind, name: &Name, args: Option<&Value>) -> (Named, u64) {
@@ -53,7 +53,7 @@ impl Unused {
         let key = self.key_of(index);
         self.by_name.entry(key.0.clone()).or_default().remove(&index);
         self.by_args.entry(key.clone()).or_default().remove(&index);
-        self.last.insert(key, index);
+        self.last.entry(key.0).or_default().insert(key.1, index);
     }
 
     /// The first with this name and these arguments.
@@ -72,7 +72,12 @@ impl Unused {
 
     /// The last one given out with this name and these arguments.
     pub(super) fn repeated(&self, asked: &Asked) -> Option<usize> {
-        self.last.get(&key(asked.kind, &asked.name, asked.args.as_ref())).copied()
+        let key = key(asked.kind, &asked.name, asked.args.as_ref());
+        let named = self.last.get(&key.0)?;
+        named.get(&key.1).copied().or_else(|| {
+            let steps: BTreeSet<_> = (!self.comparer.is_exact()).then(|| named.values().copied().collect())?;
+            steps.into_iter().rfind(|&index| self.differences(index, asked).is_empty())
+        })
     }
 
     pub(super) fn differences(&self, index: usize, asked: &Asked) -> Vec<Difference> {

@@ -99,7 +99,8 @@ impl DivergenceKind {
                  If it is background work that has nothing to do with the run, replay with `.allow_outside(name)`."
             }
             Self::Stuck => {
-                "Look for a loop that never ends, or a wait on a channel, lock or task that a command would feed live."
+                "Look for a loop that never ends, or a wait on a channel, lock or task that a command would feed live.\n\
+                 A call that is no command, such as a SQLite query or a pool's `begin`, can also leave the flow waiting: wrap it."
             }
             Self::Setup => "",
         }
@@ -180,6 +181,11 @@ impl Divergence {
         let lines = |steps: &[&Step]| steps.iter().map(ToString::to_string).collect();
         self.0.matched = Lines(lines(&matched[matched.len().saturating_sub(SHOWN)..]), matched.len());
         self.0.unreached = Lines(lines(&unreached[..unreached.len().min(SHOWN)]), unreached.len());
+        self
+    }
+
+    pub(crate) fn untitled(mut self) -> Self {
+        self.0.title = None;
         self
     }
 

@@ -166,3 +166,33 @@ fn exploration_repeats_the_earlier_answers_of_a_retried_block() {
     let commands: Vec<_> = cases.iter().map(|case| case.replayed.commands().join(" ")).collect();
     assert_eq!(commands, ["read read", "read write read write"]);
 }
+
+#[test]
+fn exploration_retries_a_command_whose_arguments_hold_a_configured_secret() {
+    let job = |api_key: &'static str| {
+        move || command("quote").arg("api_key", api_key).retries(2).run(|| async { Ok::<u64, Fault>(7) })
+    };
+    let run = record(job("9f8e7d6c5b4a"));
+    let cases = Replay::of(&run).explore().job(move |()| job("dummy")()).unwrap();
+    assert_eq!(cases.len(), 1);
+    assert_eq!(cases[0].replayed.commands(), ["quote"; 3]);
+    assert_eq!(cases[0].replayed.output(), &Err(Fault::new("injected failure")));
+}
+
+#[test]
+fn an_answer_of_the_wrong_type_is_blamed_on_the_test_only_if_the_test_gave_it() {
+    let run = recording();
+    let wrapped = Replay::of(&run).after_change().answer("save", Ok::<u64, ()>(5)).job(|()| order());
+    let report = wrapped.unwrap_err().to_string();
+    assert!(report.contains("The answer is the test's own") && !report.contains("serde(default)"), "{report}");
+
+    let as_text = |()| command("charge").arg("cents", &300).run(|| async { Ok::<_, Fault>(String::new()) });
+    let report = Replay::of(&run).after_change().job(as_text).unwrap_err().to_string();
+    assert!(report.contains("serde(default)"), "{report}");
+}
+
+#[test]
+fn a_report_names_no_recording_if_there_is_none() {
+    let report = Answers::new().run(|| step("price", 1, Ok(0))).unwrap_err().to_string();
+    assert!(report.starts_with("step 0: nothing answers `price"), "{report}");
+}
