@@ -141,13 +141,22 @@ async fn peer<P: Peer>(workloads: &[Workload], most_spans: usize, flush: impl Fn
 }
 
 async fn plain<C: Calls>(workloads: &[Workload]) {
-    sample(workloads, QUEUE, |workload| service_fn(move |request| Workload::handle::<C, _>(workload, request)), async || ())
-        .await;
+    sample(
+        workloads,
+        QUEUE,
+        |workload| service_fn(move |request| Workload::handle::<C, _>(workload, request)),
+        async || (),
+    )
+    .await;
 }
 
 /// Flushes at the end of each sample, and before more than `most_spans` are waiting.
-async fn sample<'a, S, B>(workloads: &'a [Workload], most_spans: usize, service: impl Fn(&'a Workload) -> S, flush: impl AsyncFn())
-where
+async fn sample<'a, S, B>(
+    workloads: &'a [Workload],
+    most_spans: usize,
+    service: impl Fn(&'a Workload) -> S,
+    flush: impl AsyncFn(),
+) where
     S: Service<Request, Response = http::Response<B>, Error = Infallible>,
     B: http_body::Body,
 {

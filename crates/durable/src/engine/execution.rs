@@ -236,7 +236,10 @@ impl Execution {
         let (status, result) = match conclusion {
             Ok(Ok(ending)) => ending,
             Ok(Err(error)) => {
-                return self.leave(Some(player), Then::Park(printable(&error.to_string()).into_owned())).await.map(drop);
+                return self
+                    .leave(Some(player), Then::Park(printable(&error.to_string()).into_owned()))
+                    .await
+                    .map(drop);
             }
             Err(message) => {
                 let status = if undo_failed { Status::Failed } else { Status::Compensated };

@@ -69,7 +69,10 @@ async fn a_journal_of_format_1_resumes_with_the_same_keys() {
         output,
         "d1303ea0-ea76-4bbe-b4fc-47571b82b828 broken fragile 4 slow ship c0e6480b-0717-471c-b3c9-4aada73f9d8b"
     );
-    assert_eq!(events, ["packed 2 edc7723c-f746-4aec-a9ae-ec68319a3713", "ordered 3 fe78bae6-2a57-4668-83b4-7eb6eb5111f8"]);
+    assert_eq!(
+        events,
+        ["packed 2 edc7723c-f746-4aec-a9ae-ec68319a3713", "ordered 3 fe78bae6-2a57-4668-83b4-7eb6eb5111f8"]
+    );
 }
 
 /// To make the fixture of a new format, run this with `KEEP_JOURNAL` set to the path of a new file.
