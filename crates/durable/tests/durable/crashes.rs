@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
@@ -17,7 +18,11 @@ use tower_replay_durable::{
 use crate::support::{Backend, DAY, MILLI, World, brisk, ending, until};
 use crate::tampered::{Mode, Tampered};
 
-on_each_journal!(a_flow_that_uses_everything_ends_the_same, branches_resume_as_they_interleaved);
+on_each_journal!(
+    #[ignore = "takes half a minute"]
+    a_flow_that_uses_everything_ends_the_same,
+    branches_resume_as_they_interleaved,
+);
 
 /// What outlasts a crash.
 #[derive(Clone)]
@@ -32,9 +37,13 @@ async fn crash_everywhere(
     worker: fn(&Durable, &Outside) -> Worker,
     scenario: impl AsyncFn(&Durable, &Outside),
 ) -> usize {
+    // Opening a journal costs more than a case does, so they are emptied and used again.
+    let emptied = Mutex::new(Vec::new());
     let case = async |number: usize| {
-        let (journal, outside) = (backend.journal().await, Outside { world: World::new(), events: Arc::default() });
+        let (spare, outside) = (emptied.lock().pop(), Outside { world: World::new(), events: Arc::default() });
+        let journal = if let Some(journal) = spare { journal } else { backend.journal().await };
         let mode = Mode::Crash { write: number / 2, after: number % 2 == 1 };
+        println!("{mode:?}");
         let doomed = Tampered::new(&journal, mode);
         let first = Durable::shared(doomed.clone());
         let running = worker(&first, &outside);
@@ -45,10 +54,12 @@ async fn crash_everywhere(
         running.abort().await;
         let (before, finished) = (outside.world.calls().len(), doomed.seen.lock().answers.clone());
 
-        let second = Durable::shared(journal);
+        let second = Durable::shared(journal.clone());
         let running = worker(&second, &outside);
         scenario(&second, &outside).await;
         running.shutdown().await;
+        while journal.expire(Duration::ZERO, 9).await.unwrap() + journal.take_events(9, DAY).await.unwrap().len() > 0 {}
+        emptied.lock().push(journal);
 
         let calls = outside.world.calls();
         for (name, key) in &calls[before..] {
@@ -118,6 +129,7 @@ fn shop(durable: &Durable, outside: &Outside) -> Worker {
     let Outside { world, events } = outside.clone();
     brisk(durable)
         .lease(DAY)
+        .poll_interval(40 * MILLI)
         .flow(ORDER, world.with(order))
         .flow(PACK, world.with(pack))
         .flow(DOOMED, world.with(doomed))

@@ -141,3 +141,13 @@ async fn an_error_or_a_panic_is_passed_on_and_frees_the_key() {
     assert!(send().await.unwrap_err().is_panic());
     assert_eq!(send().await.unwrap().unwrap().status(), 200);
 }
+
+#[tokio::test]
+async fn a_request_that_reached_its_handler_replays() {
+    let recorder = tower_replay::Recorder::in_memory();
+    let app = || Shop::new(&Durable::in_memory()).app.layer(axum::Extension("ada"));
+    let request = Request::post("/charges").header("idempotency-key", "k").body(Body::from("pay")).unwrap();
+    app().layer(recorder.layer()).oneshot(request).await.unwrap().into_body().collect().await.unwrap();
+    let run = recorder.runs().await.unwrap().remove(0);
+    assert_eq!(tower_replay::Replay::of(&run).service(app).unwrap().status(), 201);
+}

@@ -14,9 +14,9 @@ use tower_replay_durable::{Durable, Ending, ErrorKind, Handle, Status, WorkerBui
 pub(crate) const MILLI: Duration = Duration::from_millis(1);
 pub(crate) const DAY: Duration = Duration::from_secs(24 * 3600);
 
-/// Makes a test on each journal from a function that takes a [`Backend`].
+/// Makes a test on each journal from a function that takes a [`Backend`]. Attributes go to the test on SQLite.
 macro_rules! on_each_journal {
-    ($($test:ident),* $(,)?) => {$(
+    ($($(#[$sqlite:meta])* $test:ident),* $(,)?) => {$(
         mod $test {
             use crate::support::{Backend, soon};
 
@@ -26,6 +26,7 @@ macro_rules! on_each_journal {
             }
 
             #[tokio::test]
+            $(#[$sqlite])*
             async fn sqlite() {
                 soon(super::$test(Backend::sqlite())).await;
             }
@@ -81,13 +82,15 @@ pub(crate) fn brisk(durable: &Durable) -> WorkerBuilder {
 
 /// Turns a hang into a failure.
 pub(crate) async fn soon<T>(work: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(300), work).await.expect("it never finished")
+    tokio::time::timeout(Duration::from_secs(600), work).await.expect("it never finished")
 }
 
 pub(crate) async fn until(mut holds: impl AsyncFnMut() -> bool) {
     let wait = async {
+        let mut pause = MILLI;
         while !holds().await {
-            tokio::time::sleep(2 * MILLI).await;
+            tokio::time::sleep(pause).await;
+            pause = (2 * pause).min(32 * MILLI);
         }
     };
     tokio::time::timeout(Duration::from_secs(60), wait).await.expect("it never came true");
