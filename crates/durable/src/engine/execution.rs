@@ -15,7 +15,7 @@ use super::player::{Player, Turn};
 use super::setup::{Code, Setup};
 use crate::bells::Listener;
 use crate::error::Error;
-use crate::history::panic_fault;
+use crate::history::{Take, panic_fault};
 use crate::journal::{Flags, RunRow, Status, Then};
 use crate::patience::insist;
 
@@ -121,7 +121,8 @@ impl Execution {
                 reply = self.lease.reply() => {
                     let Some(news) = reply? else { return Ok(Stop::Fenced) };
                     player.hear(news);
-                    player.state().confirm(watch.take);
+                    let state = &mut *player.state();
+                    state.confirm(state.log.taken());
                 }
                 () = self.bell.rung() => watch.wants_news = true,
                 _ = self.stopping.changed(), if watch.draining_since.is_none() => {
@@ -197,11 +198,9 @@ impl Execution {
         let may_take = (turn != Turn::Busy || watch.busy_turns >= BUSY_TURNS) && state.counts.synchronous == 0;
         let wants_news = mem::take(&mut watch.wants_news) || self.lease.heartbeat() <= Instant::now();
         if may_take && (wants_news || state.log.is_awaited()) {
-            let (steps, effects, take) = state.log.take();
-            watch.take = take;
-            self.lease.write(steps, effects, Some(state.inbox.len()));
+            self.lease.write(state.log.take(), Some(state.inbox.len()));
         } else if wants_news {
-            self.lease.write(Vec::new(), Vec::new(), Some(state.inbox.len()));
+            self.lease.write(Take::default(), Some(state.inbox.len()));
         }
     }
 
@@ -212,10 +211,10 @@ impl Execution {
             state.is_frozen = true;
             state.log.take()
         };
-        let (steps, effects, _) = player.map(take).unwrap_or_default();
+        let changes = player.map(take).unwrap_or_default();
         let is_parked = matches!(then, Then::Park(_));
         let has_events = matches!(&then, Then::Close { events, .. } if !events.is_empty());
-        let was_held = self.lease.end(steps, effects, then).await?;
+        let was_held = self.lease.end(changes, then).await?;
         if was_held && is_parked {
             // The report stays out of the log, which nothing redacts.
             tracing::error!(run = %self.row.id, flow = self.row.flow, "a run was parked; its handle has the report");
@@ -260,8 +259,6 @@ impl Execution {
 struct Watch {
     is_first_try: bool,
     busy_turns: u32,
-    /// The number of the log's last take.
-    take: u64,
     wants_news: bool,
     /// The schedule's progress, and since when it has been that.
     blocked: Option<(u64, Instant)>,

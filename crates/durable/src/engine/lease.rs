@@ -10,7 +10,8 @@ use tower_replay::run::RunId;
 
 use super::committer::{Committer, Written};
 use super::setup::Setup;
-use crate::journal::{Effect, JournalError, Message, RunRow, StepRow, Then, Write};
+use crate::history::Take;
+use crate::journal::{Effect, JournalError, Message, RunRow, Then, Write};
 use crate::patience::insist;
 
 /// What came back from a write.
@@ -48,8 +49,8 @@ impl Lease {
     }
 
     /// Begins a write for a run that has `mail` messages, or with `None` wants none.
-    pub(super) fn write(&mut self, steps: Vec<StepRow>, effects: Vec<Effect>, mail: Option<u64>) {
-        let (written, journal, run) = (self.send(steps, effects, Then::Continue), self.setup.journal.clone(), self.run);
+    pub(super) fn write(&mut self, take: Take, mail: Option<u64>) {
+        let (written, journal, run) = (self.send(take, Then::Continue), self.setup.journal.clone(), self.run);
         let reply = async move {
             let Some(flags) = written.await? else { return Ok(None) };
             let messages = match mail.filter(|&mail| flags.mail > mail) {
@@ -66,7 +67,6 @@ impl Lease {
         let Some(write) = &mut self.in_flight else { return std::future::pending().await };
         let reply = write.await;
         self.in_flight = None;
-        self.writes -= u64::from(reply.is_err());
         reply
     }
 
@@ -78,28 +78,22 @@ impl Lease {
             tokio::select! {
                 done = &mut work, if !is_writing => return Some(done),
                 reply = self.reply() => drop(reply.ok()??),
-                () = tokio::time::sleep_until(heartbeat), if !is_writing => self.write(Vec::new(), Vec::new(), None),
+                () = tokio::time::sleep_until(heartbeat), if !is_writing => self.write(Take::default(), None),
             }
         }
     }
 
     /// Makes the last write, which gives up the lease. Says whether it was still held.
-    pub(super) async fn end(
-        &mut self,
-        steps: Vec<StepRow>,
-        effects: Vec<Effect>,
-        then: Then,
-    ) -> Result<bool, JournalError> {
+    pub(super) async fn end(&mut self, take: Take, then: Then) -> Result<bool, JournalError> {
         if self.is_writing() && self.reply().await?.is_none() {
             return Ok(false);
         }
-        let written = self.send(steps, effects, then).await;
-        self.writes -= u64::from(written.is_err());
-        Ok(written?.is_some())
+        Ok(self.send(Take { provisional: false, ..take }, then).await?.is_some())
     }
 
-    fn send(&mut self, steps: Vec<StepRow>, effects: Vec<Effect>, then: Then) -> impl Future<Output = Written> + use<> {
+    fn send(&mut self, take: Take, then: Then) -> impl Future<Output = Written> + use<> {
         (self.writes, self.renewed) = (self.writes + 1, Instant::now());
+        let Take { steps, effects, provisional } = take;
         let touched = |effect: &Effect| match effect {
             Effect::Post(run, _) => Some(*run),
             Effect::Start(new) => Some(new.id),
@@ -107,7 +101,7 @@ impl Lease {
         };
         let touched: Vec<_> = effects.iter().filter_map(touched).collect();
         let Self { run, epoch, writes: number, .. } = *self;
-        let write = Write { run, epoch, number, lease: self.setup.lease, steps, effects, then };
+        let write = Write { run, epoch, number, provisional, lease: self.setup.lease, steps, effects, then };
         let (committer, bells) = (self.committer.clone(), self.setup.bells.clone());
         async move {
             let written = committer.write(write).await;

@@ -58,7 +58,10 @@ impl State {
                 self.log.ticket();
                 Stage::Sleeping
             }
-            (false, None) if entry.question.is_guarded() => Stage::Held(self.ticket(step)),
+            (false, None) if entry.question.is_guarded() => {
+                self.log.flush();
+                Stage::Held(self.ticket(step))
+            }
             (false, None) => Stage::Running,
         };
     }

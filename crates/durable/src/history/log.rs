@@ -23,6 +23,16 @@ pub(crate) struct Log {
     /// How many times changes were taken.
     taken: u64,
     is_awaited: bool,
+    /// The next take may not be provisional.
+    must_flush: bool,
+}
+
+/// Changes for one write.
+#[derive(Default)]
+pub(crate) struct Take {
+    pub(crate) steps: Vec<StepRow>,
+    pub(crate) effects: Vec<Effect>,
+    pub(crate) provisional: bool,
 }
 
 #[derive(Default)]
@@ -45,7 +55,16 @@ impl Log {
             }
             entries.push(entry);
         }
-        Ok(Self { entries, started, clock, changed: BTreeMap::new(), effects: Vec::new(), taken: 0, is_awaited: false })
+        Ok(Self {
+            entries,
+            started,
+            clock,
+            changed: BTreeMap::new(),
+            effects: Vec::new(),
+            taken: 0,
+            is_awaited: false,
+            must_flush: false,
+        })
     }
 
     /// The highest number that a poll has had.
@@ -114,12 +133,31 @@ impl Log {
         self.is_awaited
     }
 
-    /// Takes the changes for a write, with the number of this take.
-    pub(crate) fn take(&mut self) -> (Vec<StepRow>, Vec<Effect>, u64) {
-        let row = |(index, changed): (usize, Changed)| self.entries[index].row(index, changed.question, changed.answer);
-        let rows = mem::take(&mut self.changed).into_iter().map(row).collect();
-        (self.taken, self.is_awaited) = (self.taken + 1, false);
-        (rows, mem::take(&mut self.effects), self.taken)
+    /// The changes so far must be on disk, not just written, when their ticket is confirmed.
+    pub(crate) fn flush(&mut self) {
+        self.must_flush = true;
+    }
+
+    /// How many takes there have been.
+    pub(crate) fn taken(&self) -> u64 {
+        self.taken
+    }
+
+    /// Takes the changes for a write.
+    ///
+    /// Answers that only the flow waits for are taken provisionally, and again by the next take, which follows as soon
+    /// as the flow has acted on them. So an answer and the next request share one wait for the disk.
+    pub(crate) fn take(&mut self) -> Take {
+        let has_answers = self.changed.values().any(|changed| changed.answer);
+        let provisional = self.is_awaited && has_answers && !self.must_flush && self.effects.is_empty();
+        let row =
+            |(&index, changed): (&usize, &Changed)| self.entries[index].row(index, changed.question, changed.answer);
+        let steps = self.changed.iter().map(row).collect();
+        if !provisional {
+            self.changed.clear();
+        }
+        (self.taken, self.is_awaited, self.must_flush) = (self.taken + 1, provisional, provisional);
+        Take { steps, effects: mem::take(&mut self.effects), provisional }
     }
 
     /// The row that gives the command at `path` another output.

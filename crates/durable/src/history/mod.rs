@@ -6,6 +6,6 @@ mod origin;
 mod recording;
 
 pub(crate) use self::entry::Question;
-pub(crate) use self::log::Log;
+pub(crate) use self::log::{Log, Take};
 pub(crate) use self::origin::{Origin, new_run};
 pub(crate) use self::recording::{EMIT, panic_fault};

@@ -10,8 +10,11 @@ use super::rows::{Event, Flags, Message, RunRow, StepRow};
 
 /// A store for durable runs. [`conformance::check`](super::conformance::check) tests one against this contract.
 ///
-/// Each call is atomic, and what it wrote is durable when it returns. Text is opaque, and never holds a NUL. Times are
-/// measured by the journal's own clock. Implement it with the `async-trait` crate.
+/// Each call is atomic, and what it wrote is durable when it returns, unless that is
+/// [provisional](Write::provisional).
+///
+/// Text is opaque, and never holds a NUL. Times are measured by the journal's own clock. Implement it with the
+/// `async-trait` crate.
 #[async_trait]
 pub trait Journal: Send + Sync + 'static {
     /// Queues a run, unless its flow has a run with the same key.
@@ -24,7 +27,7 @@ pub trait Journal: Send + Sync + 'static {
     /// Applies the writes of several runs as one, and gives each run's flags as they are afterwards.
     ///
     /// A write whose epoch is not its run's changes nothing and gives `None`. One whose number is that of the run's
-    /// last write is a repeat: it changes nothing and gives the flags.
+    /// last write is a repeat: it changes nothing and gives the flags. Numbers may be skipped.
     async fn write(&self, writes: &[Write]) -> Result<Vec<Option<Flags>>, JournalError>;
 
     /// Acts on a run from outside, and gives the runs that this changed. An ended run never changes.

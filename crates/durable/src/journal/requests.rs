@@ -64,6 +64,9 @@ pub struct Write {
     pub epoch: u64,
     /// Counts the writes of this epoch, from 1.
     pub number: u64,
+    /// It has only steps, which the next write repeats before anything comes of them. So it must outlast the worker,
+    /// but need not outlast a crash of the journal's own server.
+    pub provisional: bool,
     /// The lease is renewed for this long.
     pub lease: Duration,
     /// The steps that are new or have changed, each at most once.

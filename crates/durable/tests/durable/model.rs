@@ -150,7 +150,8 @@ impl State {
         let then = next.map_or(Then::Close { status: ending, result: String::new(), events }, |_| Then::Continue);
         let (epoch, number) = (holder.epoch, holder.writes + 1);
         let steps = next.map(row).into_iter().collect();
-        let mut write = Write { run: RUN, epoch, number, lease: LEASE, steps, effects: Vec::new(), then };
+        let mut write =
+            Write { run: RUN, epoch, number, provisional: false, lease: LEASE, steps, effects: Vec::new(), then };
         if !is_fenced {
             // The journal is told whatever makes it take the write.
             let current = self.row().epoch;

@@ -25,6 +25,8 @@ pub(crate) enum Mode {
     Down,
     /// Every other batch of writes is applied, and then reported as failed.
     LosingReplies,
+    /// It loses the steps of provisional writes, as a server that crashes may.
+    Forgetful,
     /// It takes writes from earlier holders.
     Unfenced,
     /// The process dies before the write with this number, or after it. Its leases run out at once.
@@ -117,6 +119,10 @@ impl Journal for Tampered {
         let mut writes = writes.to_vec();
         for write in &mut writes {
             write.lease = self.lease(write.lease);
+            if self.mode() == Mode::Forgetful && write.provisional {
+                write.steps.clear();
+                self.seen.lock().failures += 1;
+            }
             if self.mode() == Mode::Unfenced {
                 write.epoch = self.inner.run(write.run).await?.map_or(0, |run| run.epoch);
             }

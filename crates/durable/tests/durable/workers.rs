@@ -139,3 +139,23 @@ async fn runs_commit_together() {
     }
     assert!(cable.seen.lock().largest_batch >= 25);
 }
+
+#[tokio::test]
+async fn no_command_starts_on_what_the_journals_server_may_lose() {
+    let (journal, world) = (Backend::Memory.journal().await, World::new());
+    let (cable, durable) = (Tampered::new(&journal, Mode::Forgetful), Durable::shared(journal));
+    let flow = world.with(|world, _: u32| async move {
+        world.call("first").await?;
+        tokio::try_join!(world.call("left"), world.call("right"))?;
+        world.call(&format!("slow {}", tower_replay::uuid())).await
+    });
+    let run = durable.start(JOB, "1", &0).await.unwrap();
+    let worker = brisk(&Durable::shared(cable.clone())).flow(JOB, flow.clone()).start();
+    world.has_had(4).await;
+    worker.abort().await;
+    assert_eq!(cable.seen.lock().failures, 2, "the answers were provisional");
+    world.let_go();
+    let _worker = brisk(&durable).flow(JOB, flow).start();
+    assert_eq!(ending(&run).await.status(), Status::Completed);
+    assert_eq!(world.calls()[4..], world.calls()[3..4]);
+}

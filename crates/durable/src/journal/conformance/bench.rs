@@ -45,7 +45,16 @@ pub(super) fn claim(lease: Duration) -> Claim {
 }
 
 pub(super) fn write(run: &RunRow, number: u64) -> Write {
-    Write { run: run.id, epoch: run.epoch, number, lease: HOUR, steps: vec![], effects: vec![], then: Then::Continue }
+    Write {
+        run: run.id,
+        epoch: run.epoch,
+        number,
+        provisional: false,
+        lease: HOUR,
+        steps: vec![],
+        effects: vec![],
+        then: Then::Continue,
+    }
 }
 
 pub(super) fn step(step: u32, request: Option<&str>, answer: Option<&str>, events: &str) -> StepRow {

@@ -19,8 +19,12 @@ pub(super) async fn a_step_has_one_row(bench: Bench<'_>) -> Checked {
         .0
         .write(&[Write { steps: begun, ..write(&one, 1) }, Write { steps: other.clone(), ..write(&two, 1) }])
         .await?;
-    bench.write(Write { steps: vec![step(0, None, Some(AWKWARD), "begun")], ..write(&one, 2) }).await?;
-    bench.write(Write { steps: vec![step(0, None, None, "ended")], ..write(&one, 3) }).await?;
+    bench
+        .write(Write { steps: vec![step(0, None, Some(AWKWARD), "begun")], provisional: true, ..write(&one, 2) })
+        .await?;
+    bench.write(Write { steps: vec![step(0, None, None, "ended")], ..write(&one, 4) }).await?;
+    let late = Write { steps: vec![step(0, None, None, "late")], ..write(&one, 3) };
+    assert_eq!(bench.write(late).await?, None, "a write that comes after a later one is refused");
     let merged = [step(0, Some(AWKWARD), Some(AWKWARD), "ended"), step(1, Some("retry"), None, "begun")];
     assert_eq!(bench.0.steps(one.id).await?, merged, "writing a step again changes only the parts that are given");
     assert_eq!(bench.0.steps(two.id).await?, other, "each run has its own steps");

@@ -81,7 +81,7 @@ impl Tables {
 
     fn is_next(&self, write: &Write) -> bool {
         self.runs.get(&write.run).is_some_and(|run| {
-            run.row.status == Status::Running && run.row.epoch == write.epoch && run.writes + 1 == write.number
+            run.row.status == Status::Running && run.row.epoch == write.epoch && run.writes < write.number
         })
     }
 

@@ -50,12 +50,12 @@ impl Database for Server {
 
 type Connection = super::connection::Connection<Postgres>;
 
-/// Any number of runs and steps in one round trip.
+/// Any number of runs and steps in one round trip. If all are provisional, it does not wait for the disk.
 const APPEND: Sql = sql!(
     "WITH held AS (
          UPDATE durable_runs r SET writes = w.number, due =" NOW "+ w.lease
          FROM unnest($1, $2, $3, $4) WITH ORDINALITY AS w (run, epoch, number, lease, write)
-         WHERE r.id = ANY ($1) AND r.id = w.run AND r.epoch = w.epoch AND r.writes = w.number - 1
+         WHERE r.id = ANY ($1) AND r.id = w.run AND r.epoch = w.epoch AND r.writes < w.number
            AND r.status = 'running'
          RETURNING r.id, r.epoch, r.writes, r.cancelled, r.mail, r.owner, w.write
      ), stored AS (
@@ -63,7 +63,7 @@ const APPEND: Sql = sql!(
          SELECT held.id, s.step, s.request, s.answer, s.events
          FROM unnest($5, $6, $7, $8, $9) AS s (write, step, request, answer, events) JOIN held USING (write)"
          MERGE_STEP
-    ") SELECT * FROM held"
+    ") SELECT *, CASE WHEN $10 THEN set_config('synchronous_commit', 'off', true) END FROM held"
 );
 
 #[async_trait]
@@ -89,7 +89,8 @@ impl Session for Connection {
             .bind(steps().map(|row| i64::from(row.step)).collect::<Vec<_>>())
             .bind(steps().map(|row| row.request.as_deref()).collect::<Vec<_>>())
             .bind(steps().map(|row| row.answer.as_deref()).collect::<Vec<_>>())
-            .bind(steps().map(|row| row.events.as_str()).collect::<Vec<_>>());
+            .bind(steps().map(|row| row.events.as_str()).collect::<Vec<_>>())
+            .bind(writes.iter().all(|write| write.provisional));
         query.fetch_all(self.get()).await.map(boxed)
     }
 

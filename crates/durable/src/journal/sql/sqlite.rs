@@ -77,7 +77,7 @@ impl Session for Connection {
     async fn append(&mut self, writes: &[Write]) -> sqlx::Result<Rows> {
         let renew = sql!(
             "UPDATE durable_runs SET writes = $3, due =" NOW "+ $4
-             WHERE id = $1 AND epoch = $2 AND writes = $3 - 1 AND status = 'running'
+             WHERE id = $1 AND epoch = $2 AND writes < $3 AND status = 'running'
              RETURNING id, epoch, writes, cancelled, mail, owner"
         );
         let mut held = Vec::with_capacity(writes.len());
