@@ -6,7 +6,7 @@ use std::{iter, mem};
 use opentelemetry_sdk::trace::SpanData;
 
 use super::backlog::{Backlog, Entry, Phase, State};
-use super::batch;
+use super::batch::{self, Pace};
 use super::destination::{Batches, SendError, Sink};
 use super::stats::Dropped;
 use super::status::Topic;
@@ -16,6 +16,9 @@ use crate::spans::Writer;
 
 /// How long a run waits for others to share its batch.
 const LINGER: Duration = Duration::from_millis(100);
+
+/// How many bytes of runs end that wait early. More would have left the processor's cache when the worker gets to them.
+const WORTH_WAKING: usize = 1 << 20;
 
 /// The most runs that are taken under one lock.
 const HANDFUL: usize = 32;
@@ -33,6 +36,7 @@ pub(super) struct Worker<T> {
     /// The spans of the runs in `parcel`.
     spans: Vec<SpanData>,
     parcel: Parcel,
+    pace: Pace,
     /// The losses that have been logged.
     logged: Dropped,
 }
@@ -49,7 +53,8 @@ struct Parcel {
 impl<T: Into<Run>> Worker<T> {
     pub(super) fn new(backlog: Arc<Backlog<T>>, redaction: Redaction, piece_size: usize, sink: Box<dyn Sink>) -> Self {
         let (writer, parcel, logged) = (Writer::new(piece_size), Parcel::default(), Dropped::default());
-        Self { backlog, redaction, piece_size, writer, sink, spans: Vec::new(), parcel, logged }
+        let pace = Pace::new(backlog.batch_bytes);
+        Self { backlog, redaction, piece_size, writer, sink, spans: Vec::new(), parcel, pace, logged }
     }
 
     pub(super) fn run(mut self) {
@@ -81,8 +86,9 @@ impl<T: Into<Run>> Worker<T> {
             backlog.work.wait(&mut state);
         }
         let deadline = Instant::now() + LINGER;
-        while state.bytes() < backlog.batch_bytes && !urgent(&state) {
-            state.wake_at = backlog.batch_bytes;
+        let enough = self.pace.weight().max(WORTH_WAKING).min(backlog.batch_bytes);
+        while state.bytes() < enough && !urgent(&state) {
+            state.wake_at = enough;
             if backlog.work.wait_until(&mut state, deadline).timed_out() {
                 break;
             }
@@ -137,7 +143,7 @@ impl<T: Into<Run>> Worker<T> {
         self.parcel.runs += 1;
         self.parcel.weight += weight;
         self.parcel.bytes += bytes;
-        if self.parcel.weight >= self.backlog.batch_bytes {
+        if self.parcel.weight >= self.pace.weight() {
             self.send(self.spans.len());
         }
     }
@@ -149,21 +155,22 @@ impl<T: Into<Run>> Worker<T> {
             return;
         }
         let limit = self.backlog.batch_bytes;
-        let mut later = Vec::with_capacity(count.min(limit / SPAN_BYTES));
+        let mut later = Vec::with_capacity(count.min(2 * self.pace.weight() / SPAN_BYTES));
         later.extend(self.spans.drain(count..));
         let spans = mem::replace(&mut self.spans, later);
         let batches: Batches<'_> =
             if parcel.weight <= limit { &mut iter::once(spans) } else { &mut batch::split(spans, limit) };
 
-        let runs = parcel.runs;
-        let (trouble, lost, reason): (_, _, fn(&mut Dropped) -> &mut u64) =
-            match catch_unwind(AssertUnwindSafe(|| self.sink.send(batches))) {
-                Ok(Ok(())) => return self.settle(parcel, 0, |dropped| &mut dropped.undelivered),
-                Ok(Err(SendError::Rejected { spans, why })) => (why, spans.min(runs), |dropped| &mut dropped.rejected),
-                Ok(Err(SendError::Undelivered(why))) => (why, runs, |dropped| &mut dropped.undelivered),
-                Ok(Err(SendError::Abandoned)) => return self.backlog.release(parcel.bytes),
-                Err(_) => ("the exporter panicked".to_owned(), runs, |dropped| &mut dropped.panic),
-            };
+        let (runs, began) = (parcel.runs, Instant::now());
+        let sent = catch_unwind(AssertUnwindSafe(|| self.sink.send(batches)));
+        self.pace.observe(parcel.weight, began.elapsed());
+        let (trouble, lost, reason): (_, _, fn(&mut Dropped) -> &mut u64) = match sent {
+            Ok(Ok(())) => return self.settle(parcel, 0, |dropped| &mut dropped.undelivered),
+            Ok(Err(SendError::Rejected { spans, why })) => (why, spans.min(runs), |dropped| &mut dropped.rejected),
+            Ok(Err(SendError::Undelivered(why))) => (why, runs, |dropped| &mut dropped.undelivered),
+            Ok(Err(SendError::Abandoned)) => return self.backlog.release(parcel.bytes),
+            Err(_) => ("the exporter panicked".to_owned(), runs, |dropped| &mut dropped.panic),
+        };
         self.backlog.status.trouble(Topic::Failed, "runs were lost", &trouble);
         self.settle(parcel, lost, reason);
     }

@@ -154,16 +154,16 @@ pub(super) fn flow_name(method: &Method, route: Option<&str>) -> Name {
 }
 
 /// Makes a run's request and response of their transcripts.
-pub(super) fn describe(input: Vec<u8>, output: Vec<u8>, run: &mut Run) {
+pub(super) fn describe(input: &[u8], output: &[u8], run: &mut Run) {
     let mut omit = |place: &str, reason: &Option<String>| {
         run.omitted.extend(reason.clone().map(|reason| Omission { place: place.to_owned(), reason }));
     };
-    let Parsed { mut request, omitted, .. } = Parsed::of(&input);
+    let Parsed { mut request, omitted, .. } = Parsed::of(input);
     request.body.frames = 0;
     omit(REQUEST_HEAD, &omitted);
     omit("request body", &request.body.omitted);
     if !output.is_empty() && run.outcome != Outcome::Panic {
-        let Parsed { request: Request { headers, mut body, .. }, status, omitted, .. } = Parsed::of(&output);
+        let Parsed { request: Request { headers, mut body, .. }, status, omitted, .. } = Parsed::of(output);
         body.breaks.clear();
         omit(RESPONSE_HEAD, &omitted);
         omit("response body", &body.omitted);

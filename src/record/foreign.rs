@@ -8,7 +8,6 @@ use super::buffer::Finished;
 use super::hook::{RunInfo, Summary};
 use super::hooked::hooked;
 use super::recorder::Recorder;
-use super::shared::Shared;
 use crate::export::Discard;
 use crate::flow::Driver;
 use crate::run::{Answer, Input, Output, Run, Step, TraceId, Value};
@@ -31,22 +30,15 @@ impl Recorder {
     /// Of the [limits](super::Limits), only those on the whole recorder apply. A run is dropped whole, and counted, if
     /// the queue has no room for it.
     pub fn submit(&self, run: Run, sampled: bool) {
-        let Shared { queue, keep, keep_rate, limits, disabled, .. } = &*self.shared;
         let (flow, outcome, duration) = (&*run.flow, run.outcome, run.duration);
         let step_failed = has_lasting_failure(&run.steps);
         let summary = Summary { flow, outcome, status: None, duration, step_failed, interrupted: run.cut.is_some() };
         self.hooks.each(|hook| hook.run_ended(&info(&run), &summary));
-        let kept = keep.keeps(&summary);
-        let (matters, bytes) = (kept || summary.went_wrong(), footprint(&run));
+        let (queue, bytes) = (&self.shared.queue, footprint(&run));
         queue.open();
-        if *disabled || !(sampled || kept) {
-            queue.discard(0, Discard::Unsampled);
-        } else if !(sampled || keep_rate.admits(limits.kept_per_second)) {
-            queue.discard(0, Discard::KeepRate);
-        } else if queue.reserve(bytes) {
-            queue.submit(Finished::Run(Box::new(run)), bytes, matters);
-        } else {
-            queue.discard(0, Discard::Memory);
+        match self.shared.choose(&summary, sampled) {
+            Ok(matters) if queue.reserve(bytes) => queue.submit(Finished::Run(Box::new(run)), bytes, matters),
+            choice => queue.discard(0, choice.err().unwrap_or(Discard::Memory)),
         }
     }
 }

@@ -130,7 +130,7 @@ fn store<T: Serialize>(recording: &Recording, side: Side, value: &T) {
     });
 }
 
-fn describe(input: Vec<u8>, output: Vec<u8>, run: &mut Run) {
+fn describe(input: &[u8], output: &[u8], run: &mut Run) {
     run.input = Input::Value(Value::from_encoded(input));
     if !output.is_empty() {
         run.output = Output::Value(Value::from_encoded(output));

@@ -10,9 +10,10 @@ use opentelemetry::trace::{SpanContext, SpanId};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::buffer::{Buffer, Finished, ending_size, span_id};
+use super::buffer::{Buffer, Finished};
 use super::hook::{Hooks, RunInfo, Summary};
 use super::shared::Shared;
+use super::steps::{ending_size, span_id};
 use super::tape::Tape;
 use super::validator::LazyRun;
 use crate::export::Discard;
@@ -55,7 +56,6 @@ impl Live {
             return;
         }
         let Some(mut tape) = self.tape.lock().take() else { return };
-        let Shared { queue, keep, keep_rate, limits, disabled, .. } = &*self.shared;
         tape.close();
         let summary = Summary {
             flow: &tape.buffer.flow,
@@ -75,16 +75,16 @@ impl Live {
             };
             validator.run_ended(tape.buffer.footprint(), Box::new(copy));
         }
-        let (sampled, kept) = (self.span.is_sampled(), keep.keeps(&summary));
-        if *disabled || !(sampled || kept) {
-            queue.discard(tape.reserved, Discard::Unsampled);
-        } else if !tape.has_memory() {
-            queue.discard(tape.reserved, Discard::Memory);
-        } else if sampled || keep_rate.admits(limits.kept_per_second) {
-            let matters = kept || summary.went_wrong();
-            queue.submit(Finished::Buffer(tape.buffer), tape.reserved, matters);
-        } else {
-            queue.discard(tape.reserved, Discard::KeepRate);
+        match self.shared.choose(&summary, self.span.is_sampled()) {
+            Ok(matters) if tape.has_memory() => {
+                tape.buffer.pages.pack();
+                tape.trim(&self.shared);
+                self.shared.queue.submit(Finished::Buffer(tape.buffer), tape.reserved, matters);
+            }
+            choice => {
+                self.shared.queue.discard(tape.reserved, choice.err().unwrap_or(Discard::Memory));
+                tape.buffer.pages.recycle();
+            }
         }
     }
 
@@ -101,7 +101,7 @@ impl Live {
                 ending
             };
             if let Some(moment) = tape.event(shared, if too_large { 0 } else { size }) {
-                tape.buffer.steps.end(step.0 as usize, ending, instant, moment);
+                tape.buffer.pages.steps.end(step.0 as usize, ending, instant, moment);
             }
         });
     }
@@ -120,7 +120,9 @@ impl Driver for Live {
     }
 
     fn poll_start(&self, step: StepId, _: &mut Context<'_>) -> Poll<()> {
-        self.write(|tape, shared| tape.event(shared, 0).map(|moment| tape.buffer.steps.start(step.0 as usize, moment)));
+        self.write(|tape, shared| {
+            tape.event(shared, 0).map(|moment| tape.buffer.pages.steps.start(step.0 as usize, moment))
+        });
         Poll::Ready(())
     }
 

@@ -12,10 +12,10 @@ mod recorder;
 mod recording;
 mod sampler;
 mod shared;
+mod steps;
 mod tape;
 mod validator;
 
-pub use self::buffer::span_id;
 pub use self::builder::RecorderBuilder;
 pub use self::hook::{Hook, Hooks, RunInfo, StageReport, StepInfo, StepOutcome, Summary};
 #[cfg(feature = "replay")]
@@ -25,5 +25,6 @@ pub use self::recorder::Recorder;
 pub use self::recording::current_span;
 pub(crate) use self::recording::{Recorded, Recording, Side, Start, Tap};
 pub use self::sampler::Sampler;
+pub use self::steps::span_id;
 #[cfg(feature = "validate")]
 pub(crate) use self::validator::{LazyRun, Validator};

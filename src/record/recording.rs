@@ -10,7 +10,7 @@ use opentelemetry::trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, Tra
 use pin_project_lite::pin_project;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use super::buffer::{Buffer, Describe};
+use super::buffer::{Buffer, Describe, Pages};
 use super::hook::{Hooks, RunInfo};
 use super::hooked::hooked;
 use super::limits::Limits;
@@ -79,14 +79,12 @@ impl Recording {
             duration: Duration::ZERO,
             outcome: Outcome::Cancelled,
             describe: start.describe,
-            input: Vec::new(),
             input_probe: start.input_probe,
-            output: Vec::new(),
             failure: None,
             cut: None,
             omitted: Vec::new(),
             context: Default::default(),
-            steps: Default::default(),
+            pages: Pages::take(),
         };
         let watchers = info.clone().map(|info| (hooks.clone(), info));
         let hold = Hold(Arc::new(Live::open(shared.clone(), span.clone(), buffer, watchers)));
@@ -179,7 +177,7 @@ impl Tap {
 fn write_side(live: &Live, side: Side, bytes: usize, write: impl FnOnce(&mut Vec<u8>, Result<(), String>)) {
     live.write(|tape, shared| {
         let room = tape.make_room(shared, bytes);
-        write(if side == Side::Input { &mut tape.buffer.input } else { &mut tape.buffer.output }, room);
+        write(if side == Side::Input { &mut tape.buffer.pages.input } else { &mut tape.buffer.pages.output }, room);
     });
 }
 

@@ -27,8 +27,14 @@ pub(super) struct Tape {
 }
 
 impl Tape {
-    pub(super) fn new(buffer: Buffer, started: Instant, shared: &Shared) -> Self {
-        let reserved = if !shared.disabled && shared.queue.reserve(CHUNK) { CHUNK } else { 0 };
+    pub(super) fn new(mut buffer: Buffer, started: Instant, shared: &Shared) -> Self {
+        let reserve = |bytes| (!shared.disabled && shared.queue.reserve(bytes)).then_some(bytes);
+        // Pages that an earlier run made larger must not cost this one its place in a budget that is nearly spent.
+        let reserved = reserve(CHUNK.max(buffer.footprint() + CHUNK / 4)).or_else(|| {
+            buffer.pages = Default::default();
+            reserve(CHUNK)
+        });
+        let reserved = reserved.unwrap_or(0);
         Self {
             buffer,
             reserved,
@@ -70,8 +76,10 @@ impl Tape {
     /// Gives the budget back what the run has freed.
     pub(super) fn trim(&mut self, shared: &Shared) {
         let spare = self.reserved.saturating_sub(self.buffer.footprint().max(CHUNK));
-        shared.queue.release(spare);
-        self.reserved -= spare;
+        if spare > 0 {
+            shared.queue.release(spare);
+            self.reserved -= spare;
+        }
     }
 
     /// Whether steps are still recorded, with room for `bytes` more.
@@ -110,16 +118,16 @@ impl Tape {
     pub(super) fn begin(&mut self, request: &Request<'_>, shared: &Shared) -> (StepId, bool) {
         let step = StepId(self.steps);
         self.steps = self.steps.wrapping_add(1);
-        if !self.stopped && self.buffer.steps.len() >= shared.limits.run_steps {
+        if !self.stopped && self.buffer.pages.steps.len() >= shared.limits.run_steps {
             self.stop(format!("the run is over the limit of {} steps", shared.limits.run_steps));
         }
         let moment = self.event(shared, request.args.len());
-        (step, moment.map(|moment| self.buffer.steps.begin(request, moment)).is_some())
+        (step, moment.map(|moment| self.buffer.pages.steps.begin(request, moment)).is_some())
     }
 
     /// The caller is dropping the flow.
     pub(super) fn cut(&mut self) {
-        self.interrupted = self.stopped || self.buffer.steps.has_command_in_flight();
+        self.interrupted = self.stopped || self.buffer.pages.steps.has_command_in_flight();
         self.buffer.cut = Some(self.moment());
     }
 
@@ -132,7 +140,7 @@ impl Tape {
 
     fn end_steps(&mut self, omitted: Option<&str>) {
         let (events, at) = (&mut self.events, self.started.elapsed());
-        self.buffer.steps.end_all(omitted, || {
+        self.buffer.pages.steps.end_all(omitted, || {
             *events += 1;
             Moment { order: *events - 1, poll: 0, at }
         });
@@ -145,6 +153,6 @@ impl Tape {
 
     /// Where the failure was not stored, nothing tells whether it was retried, so it counts.
     pub(super) fn has_lasting_failure(&self) -> bool {
-        self.saw_failure && (self.stopped || self.failure_not_stored || self.buffer.steps.has_lasting_failure())
+        self.saw_failure && (self.stopped || self.failure_not_stored || self.buffer.pages.steps.has_lasting_failure())
     }
 }

@@ -1,5 +1,6 @@
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::LazyLock;
 
 /// A step's address, for people. Replay does not match by it.
 ///
@@ -20,9 +21,10 @@ pub struct Path(pub(crate) Cow<'static, str>);
 impl Path {
     /// The path of the step at `place` under this one. The run itself has the default, empty path.
     pub fn join(&self, place: Place) -> Self {
-        const DIGITS: &str = "0123456789";
-        if let (true, Some(position @ 0..10), Suffix::None) = (self.0.is_empty(), place.position, place.suffix) {
-            return Self(Cow::Borrowed(&DIGITS[position as usize..][..1]));
+        // Most steps are among the first hundred at the top of their run.
+        static NUMBERS: LazyLock<[String; 100]> = LazyLock::new(|| std::array::from_fn(|number| number.to_string()));
+        if let (true, Some(position @ 0..100), Suffix::None) = (self.0.is_empty(), place.position, place.suffix) {
+            return Self(Cow::Borrowed(&NUMBERS[position as usize]));
         }
         let mut path = String::with_capacity(self.0.len() + 8);
         path.push_str(&self.0);

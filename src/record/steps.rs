@@ -1,0 +1,221 @@
+//! A run's steps as the request's thread writes them: flat entries, and one text that holds their values.
+
+use std::mem;
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use crate::flow::{Ending, Request};
+use crate::run::{Answer, Marks, Moment, Name, Path, Place, Probe, RunId, Site, Step, StepKind, Suffix, Value};
+
+/// Outputs from this size up get an allocation of their own, so that growing the buffer does not copy them.
+const LARGE: usize = 4096;
+
+/// The id of the span of step number `step`: the SplitMix64 sequence that starts at the run's random id.
+#[inline]
+pub fn span_id(run: RunId, step: u32) -> u64 {
+    let mut id = run.0.wrapping_add((u64::from(step) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    id = (id ^ (id >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    id = (id ^ (id >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    (id ^ (id >> 31)).max(1)
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Steps {
+    entries: Vec<Entry>,
+    text: Vec<u8>,
+    /// The bytes of names and answers that are not in `text`.
+    boxed_bytes: usize,
+}
+
+#[derive(Clone)]
+struct Entry {
+    name: Name,
+    kind: StepKind,
+    parent: Option<u32>,
+    place: Place,
+    site: Site,
+    marks: Marks,
+    args: Range<usize>,
+    answer: Stored,
+    probe: Option<Probe>,
+    instant: bool,
+    begin: Moment,
+    start: Option<Box<Moment>>,
+    end: Moment,
+}
+
+#[derive(Clone)]
+enum Stored {
+    InFlight,
+    Text(Range<usize>),
+    Large(Box<[u8]>),
+    Done,
+    Other(Box<Answer>),
+}
+
+impl Steps {
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// The bytes of their values.
+    #[inline]
+    pub(super) fn size(&self) -> usize {
+        self.text.len() + self.boxed_bytes
+    }
+
+    /// The memory that stays when they are cleared.
+    #[inline]
+    pub(super) fn capacity(&self) -> usize {
+        self.entries.capacity() * size_of::<Entry>() + self.text.capacity()
+    }
+
+    #[inline]
+    pub(super) fn footprint(&self) -> usize {
+        self.capacity() + self.boxed_bytes
+    }
+
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        self.entries.clear();
+        self.text.clear();
+        self.boxed_bytes = 0;
+    }
+
+    /// Moves the steps to memory of just their size, with `tail` behind their text.
+    #[inline]
+    pub(super) fn pack(&mut self, tail: [&[u8]; 2]) -> Self {
+        let mut entries = Vec::with_capacity(self.entries.len());
+        entries.append(&mut self.entries);
+        Self { entries, text: [&self.text, tail[0], tail[1]].concat(), boxed_bytes: self.boxed_bytes }
+    }
+
+    pub(super) fn tail(&self, length: usize) -> &[u8] {
+        &self.text[self.text.len() - length..]
+    }
+
+    #[inline]
+    fn append(&mut self, text: &[u8]) -> Range<usize> {
+        let start = self.text.len();
+        self.text.extend_from_slice(text);
+        start..self.text.len()
+    }
+
+    #[inline]
+    pub(super) fn begin(&mut self, request: &Request<'_>, begin: Moment) {
+        if let Name::Owned(name) = request.name {
+            self.boxed_bytes += name.len();
+        }
+        let args = self.append(request.args);
+        self.entries.push(Entry {
+            name: request.name.clone(),
+            kind: request.kind,
+            parent: request.parent.map(|parent| parent.0),
+            place: request.place,
+            site: request.location.into(),
+            marks: request.marks,
+            args,
+            answer: Stored::InFlight,
+            probe: None,
+            instant: false,
+            begin,
+            start: None,
+            end: begin,
+        });
+    }
+
+    pub(super) fn start(&mut self, step: usize, start: Moment) {
+        self.entries[step].start = Some(Box::new(start));
+    }
+
+    #[inline]
+    pub(super) fn end(&mut self, step: usize, ending: Ending<'_>, instant: bool, end: Moment) {
+        let size = ending_size(&ending);
+        let (answer, probe) = match ending {
+            Ending::Output(output) if size < LARGE => (Stored::Text(self.append(output.text)), output.probe),
+            Ending::Output(output) => (Stored::Large(output.text.into()), output.probe),
+            Ending::Other(Answer::Done) => (Stored::Done, None),
+            Ending::Other(answer) => (Stored::Other(Box::new(answer)), None),
+        };
+        if !matches!(answer, Stored::Text(_)) {
+            self.boxed_bytes += size;
+        }
+        let entry = &mut self.entries[step];
+        (entry.answer, entry.probe, entry.instant, entry.end) = (answer, probe, instant, end);
+    }
+
+    /// Ends the steps still in flight, innermost first: commands with `omitted` if it is given, all else as dropped.
+    pub(super) fn end_all(&mut self, omitted: Option<&str>, mut next: impl FnMut() -> Moment) {
+        for entry in self.entries.iter_mut().rev().filter(|entry| matches!(entry.answer, Stored::InFlight)) {
+            let omitted = omitted.filter(|_| entry.kind.is_command()).map(Value::omitted);
+            (entry.answer, entry.end) =
+                (Stored::Other(Box::new(omitted.map_or(Answer::Dropped, Answer::Output))), next());
+        }
+    }
+
+    pub(super) fn has_command_in_flight(&self) -> bool {
+        self.entries.iter().any(|entry| entry.kind.is_command() && matches!(entry.answer, Stored::InFlight))
+    }
+
+    /// Whether a step panicked, or a command broke and neither it nor a block around it was tried again.
+    pub(super) fn has_lasting_failure(&self) -> bool {
+        let mut last_attempts = HashMap::default();
+        for entry in &self.entries {
+            if let Suffix::Attempt(number) = entry.place.suffix {
+                last_attempts.insert((entry.parent, entry.place.position), number);
+            }
+        }
+        let mut retried = Vec::with_capacity(self.entries.len());
+        self.entries.iter().any(|entry| {
+            let last = last_attempts.get(&(entry.parent, entry.place.position));
+            let itself = matches!(entry.place.suffix, Suffix::Attempt(number) if Some(&number) != last);
+            let is_retried = itself || entry.parent.is_some_and(|parent| retried[parent as usize]);
+            retried.push(is_retried);
+            let Stored::Other(answer) = &entry.answer else { return false };
+            matches!((&**answer, is_retried), (Answer::Panic(_), _) | (Answer::Fault(_), false))
+        })
+    }
+
+    pub(super) fn into_steps(mut self, run: RunId) -> Vec<Step> {
+        let (mut steps, top) = (Vec::<Step>::with_capacity(self.entries.len()), Path::default());
+        for (index, entry) in mem::take(&mut self.entries).into_iter().enumerate() {
+            let value = |range: Range<usize>| Value::from_encoded(&self.text[range]);
+            let parent = entry.parent.map(|parent| parent as usize);
+            steps.push(Step {
+                span_id: span_id(run, index as u32),
+                parent,
+                path: parent.map_or(&top, |parent| &steps[parent].path).join(entry.place),
+                kind: entry.kind,
+                name: entry.name,
+                args: (!entry.args.is_empty()).then(|| value(entry.args)),
+                answer: match entry.answer {
+                    Stored::Text(range) => Answer::Output(value(range)),
+                    Stored::Large(text) => Answer::Output(Value::from_encoded(text)),
+                    Stored::Done => Answer::Done,
+                    Stored::Other(answer) => *answer,
+                    Stored::InFlight => Answer::Dropped,
+                },
+                begin: entry.begin,
+                start: entry.start.map(|start| *start),
+                end: entry.end,
+                instant: entry.instant,
+                site: entry.site,
+                marks: entry.marks,
+                probe: entry.probe,
+            });
+        }
+        steps
+    }
+}
+
+/// The bytes that storing `ending` takes.
+#[inline]
+pub(super) fn ending_size(ending: &Ending<'_>) -> usize {
+    match ending {
+        Ending::Output(output) => output.text.len(),
+        Ending::Other(Answer::Fault(fault) | Answer::Veto(fault)) => fault.to_value().as_str().len(),
+        Ending::Other(Answer::Panic(message)) => message.len(),
+        Ending::Other(_) => 0,
+    }
+}
