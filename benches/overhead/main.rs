@@ -111,13 +111,13 @@ fn print_json(case: &str, medians: &[Sample]) {
 
 fn print_table(case: &str, medians: &[Sample]) {
     let (floor, ours) = (medians[0], medians[1]);
-    println!("{case:27} CPU µs a request                    overhead ÷ ours");
+    println!("{case:29} CPU µs a request                    overhead ÷ ours");
     println!(
-        "{:27} {:>8} {:>8} {:>9} {:>7}  {:>8} {:>6}",
+        "{:29} {:>8} {:>8} {:>9} {:>7}  {:>8} {:>6}",
         "", "thread", "process", "exporter", "bytes", "thread", "process"
     );
     for ((system, exports), sample) in SYSTEMS.iter().zip(medians) {
-        print!("{system:27} {:8.2} {:8.2}", sample.request_us, sample.total_us);
+        print!("{system:29} {:8.2} {:8.2}", sample.request_us, sample.total_us);
         if *exports {
             let times = |field: fn(&Sample) -> f64| match field(&ours) - field(&floor) {
                 ours if ours > 0.0 => format!("{:.2}", (field(sample) - field(&floor)) / ours),

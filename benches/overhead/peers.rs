@@ -1,6 +1,7 @@
 //! The floor and the other tracers. Each makes the span tree that a recording has, with the same values as JSON.
 //!
-//! They leave out what only a replay needs (paths, order and checksum), and redact nothing.
+//! The attributes that tie a run together are constants of the real size, which the peers carry and need not work out.
+//! They redact nothing.
 
 use std::hint::black_box;
 use std::sync::OnceLock;
@@ -18,6 +19,18 @@ use tracing::Instrument;
 use tracing::field::Empty;
 
 use crate::workload::{Calls, Request, Response, Rows, Workload};
+
+const RUN: &str = "eba271c46c9b9755";
+const PATH: &str = "3";
+const STEP_ORDER: &str = "command output 46:9 6/4/3 7/5/4";
+const RUN_ORDER: &str = "request response 8";
+
+const STEP_TEXTS: [(&str, &str); 3] = [("replay.run", RUN), ("replay.order", STEP_ORDER), ("replay.path", PATH)];
+const HTTP_TEXTS: [(&str, &str); 3] =
+    [("http.request.method", "POST"), ("url.path", "/checkout"), ("url.scheme", "http")];
+const RUN_TEXTS: [(&str, &str); 4] =
+    [("replay.checksum", RUN), ("replay.flow", "POST"), ("replay.outcome", "ok"), ("replay.order", RUN_ORDER)];
+const RUN_NUMBERS: [(&str, i64); 2] = [("replay.format", 1), ("replay.steps", 5)];
 
 /// How a system wraps each request. `handle` gives the response with its JSON.
 pub(crate) trait Peer: Calls {
@@ -86,7 +99,14 @@ pub(crate) struct Tracing;
 
 impl Calls for Tracing {
     async fn call<F: Future<Output = Rows>>(id: u64, fetch: impl FnOnce() -> F) -> Rows {
-        let span = tracing::info_span!("fetch_rows", replay.args = args(id), replay.output = Empty);
+        let span = tracing::info_span!(
+            "fetch_rows",
+            replay.run = RUN,
+            replay.order = STEP_ORDER,
+            replay.path = PATH,
+            replay.args = args(id),
+            replay.output = Empty
+        );
         let rows = fetch().instrument(span.clone()).await;
         rows.inspect(|rows| _ = span.record("replay.output", json(rows)))
     }
@@ -101,6 +121,12 @@ impl Peer for Tracing {
             url.path = "/checkout",
             url.scheme = "http",
             http.response.status_code = Empty,
+            replay.format = 1,
+            replay.steps = 5,
+            replay.checksum = RUN,
+            replay.flow = "POST",
+            replay.outcome = "ok",
+            replay.order = RUN_ORDER,
             replay.input = input,
             replay.output = Empty,
         );
@@ -112,28 +138,31 @@ impl Peer for Tracing {
 
 pub(crate) static TRACER: OnceLock<SdkTracer> = OnceLock::new();
 
-pub(crate) struct Sdk;
+/// Without `WHOLE`, it carries only the values and the HTTP attributes.
+pub(crate) struct Sdk<const WHOLE: bool>;
 
-impl Calls for Sdk {
+fn attribute<V: Into<opentelemetry::Value>>((key, value): (&'static str, V)) -> KeyValue {
+    KeyValue::new(key, value)
+}
+
+impl<const WHOLE: bool> Calls for Sdk<WHOLE> {
     async fn call<F: Future<Output = Rows>>(id: u64, fetch: impl FnOnce() -> F) -> Rows {
         let tracer = TRACER.get().unwrap();
-        let span =
-            tracer.span_builder("fetch_rows").with_attributes([KeyValue::new("replay.args", args(id))]).start(tracer);
+        let ties = STEP_TEXTS.into_iter().take(if WHOLE { 3 } else { 0 }).map(attribute);
+        let attributes = ties.chain([KeyValue::new("replay.args", args(id))]);
+        let span = tracer.span_builder("fetch_rows").with_attributes(attributes).start(tracer);
         let context = Context::current_with_span(span);
         let rows = fetch().with_context(context.clone()).await;
         rows.inspect(|rows| context.span().set_attribute(KeyValue::new("replay.output", json(rows))))
     }
 }
 
-impl Peer for Sdk {
+impl<const WHOLE: bool> Peer for Sdk<WHOLE> {
     async fn request(input: String, handle: impl Future<Output = (Response, String)>) -> Response {
         let tracer = TRACER.get().unwrap();
-        let attributes = [
-            KeyValue::new("http.request.method", "POST"),
-            KeyValue::new("url.path", "/checkout"),
-            KeyValue::new("url.scheme", "http"),
-            KeyValue::new("replay.input", input),
-        ];
+        let ties = RUN_TEXTS.into_iter().map(attribute).chain(RUN_NUMBERS.into_iter().map(attribute));
+        let attributes = HTTP_TEXTS.into_iter().map(attribute).chain(ties.take(if WHOLE { 6 } else { 0 }));
+        let attributes = attributes.chain([KeyValue::new("replay.input", input)]);
         let span = tracer.span_builder("POST").with_kind(SpanKind::Server).with_attributes(attributes).start(tracer);
         let context = Context::current_with_span(span);
         let (response, output) = handle.with_context(context.clone()).await;
@@ -147,7 +176,9 @@ pub(crate) struct Fastrace;
 
 impl Calls for Fastrace {
     async fn call<F: Future<Output = Rows>>(id: u64, fetch: impl FnOnce() -> F) -> Rows {
-        let span = fastrace::Span::enter_with_local_parent("fetch_rows").with_property(|| ("replay.args", args(id)));
+        let span = fastrace::Span::enter_with_local_parent("fetch_rows")
+            .with_properties(|| STEP_TEXTS)
+            .with_property(|| ("replay.args", args(id)));
         let fetch = async { fetch().await.inspect(|rows| LocalSpan::add_property(|| ("replay.output", json(rows)))) };
         fetch.in_span(span).await
     }
@@ -155,14 +186,9 @@ impl Calls for Fastrace {
 
 impl Peer for Fastrace {
     async fn request(input: String, handle: impl Future<Output = (Response, String)>) -> Response {
-        let fixed = [
-            ("span.kind", "server"),
-            ("http.request.method", "POST"),
-            ("url.path", "/checkout"),
-            ("url.scheme", "http"),
-        ];
+        let others = [("span.kind", "server"), ("replay.format", "1"), ("replay.steps", "5")];
         let span = fastrace::Span::root("POST", fastrace::collector::SpanContext::random())
-            .with_properties(|| fixed)
+            .with_properties(|| HTTP_TEXTS.into_iter().chain(RUN_TEXTS).chain(others))
             .with_property(|| ("replay.input", input));
         let handle = async {
             let (response, output) = handle.await;

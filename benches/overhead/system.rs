@@ -12,7 +12,7 @@ use opentelemetry::InstrumentationScope;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
-use opentelemetry_sdk::trace::{BatchConfigBuilder, BatchSpanProcessor, SdkTracerProvider, SpanData, SpanExporter};
+use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
 use serde::{Deserialize, Serialize};
 use tower::{Layer, Service, ServiceExt, service_fn};
 use tower_replay::{Recorder, Sampler, command};
@@ -24,12 +24,13 @@ use crate::sink;
 use crate::workload::{CASES, Calls, Request, Rows, Workload};
 
 /// Each system's name, and whether it exports.
-pub(crate) const SYSTEMS: [(&str, bool); 9] = [
+pub(crate) const SYSTEMS: [(&str, bool); 10] = [
     ("floor", false),
     ("tower-replay", true),
     ("tracing-opentelemetry", true),
     ("tracing-opentelemetry-lean", true),
     ("opentelemetry-sdk", true),
+    ("opentelemetry-sdk-values-only", true),
     ("fastrace", true),
     ("tower-replay-unsampled", false),
     ("tower-replay-outside-a-run", false),
@@ -82,20 +83,18 @@ impl SpanExporter for Timed {
     }
 }
 
-/// More spans than a sample has.
-const QUEUE: usize = 32_768;
+/// Every system is flushed after this many spans. Requests come faster than any of them exports, and the peers' stock
+/// queues would overflow.
+const BURST: usize = 2000;
 
-/// The stock batch processor, with a queue that holds a whole sample so that it drops nothing.
 fn provider() -> SdkTracerProvider {
-    let config = BatchConfigBuilder::default().with_max_queue_size(QUEUE).build();
-    let processor = BatchSpanProcessor::builder(Timed(sink::exporter())).with_batch_config(config).build();
-    SdkTracerProvider::builder().with_span_processor(processor).build()
+    SdkTracerProvider::builder().with_batch_exporter(Timed(sink::exporter())).build()
 }
 
 pub(crate) async fn run(system: &str, secrets: bool) {
     let workloads = &CASES.map(|case| Workload::new(case, secrets));
     match system {
-        "floor" => peer::<Floor>(workloads, QUEUE, || ()).await,
+        "floor" => peer::<Floor>(workloads, || ()).await,
         "tower-replay" | "tower-replay-unsampled" => {
             let builder = Recorder::builder();
             let builder = if system == "tower-replay" { builder } else { builder.sampler(Sampler::off()) };
@@ -103,7 +102,7 @@ pub(crate) async fn run(system: &str, secrets: bool) {
             let service = |workload| {
                 recorder.layer().layer(service_fn(move |request| Workload::handle::<Commands, _>(workload, request)))
             };
-            sample(workloads, QUEUE, service, async || recorder.flush().await.unwrap()).await;
+            sample(workloads, service, async || recorder.flush().await.unwrap()).await;
         }
         "tower-replay-outside-a-run" => plain::<Commands>(workloads).await,
         "uninstrumented" => plain::<Uninstrumented>(workloads).await,
@@ -116,47 +115,41 @@ pub(crate) async fn run(system: &str, secrets: bool) {
                 layer = layer.with_level(false).with_context_activation(false);
             }
             tracing_subscriber::registry().with(layer).init();
-            peer::<Tracing>(workloads, QUEUE, || provider.force_flush().unwrap()).await;
+            peer::<Tracing>(workloads, || provider.force_flush().unwrap()).await;
         }
-        "opentelemetry-sdk" => {
+        "opentelemetry-sdk" | "opentelemetry-sdk-values-only" => {
             let provider = provider();
             TRACER.set(provider.tracer("bench")).unwrap();
-            peer::<Sdk>(workloads, QUEUE, || provider.force_flush().unwrap()).await;
+            let flush = || provider.force_flush().unwrap();
+            if system == "opentelemetry-sdk" {
+                peer::<Sdk<true>>(workloads, flush).await
+            } else {
+                peer::<Sdk<false>>(workloads, flush).await
+            }
         }
         "fastrace" => {
             let (resource, scope) =
                 (Cow::Owned(Resource::builder().build()), InstrumentationScope::builder("bench").build());
             let reporter = fastrace_opentelemetry::OpenTelemetryReporter::new(Timed(sink::exporter()), resource, scope);
             fastrace::set_reporter(reporter, fastrace::collector::Config::default());
-            // Its channel holds 10,240 messages, a few for each span, and cannot be made larger.
-            peer::<Fastrace>(workloads, 3000, fastrace::flush).await;
+            peer::<Fastrace>(workloads, fastrace::flush).await;
         }
         other => panic!("there is no system {other:?}"),
     }
 }
 
-async fn peer<P: Peer>(workloads: &[Workload], most_spans: usize, flush: impl Fn()) {
+async fn peer<P: Peer>(workloads: &[Workload], flush: impl Fn()) {
     let service = |workload| service_fn(move |request| async move { Ok(peers::serve::<P>(workload, request).await) });
-    sample(workloads, most_spans, service, async || flush()).await;
+    sample(workloads, service, async || flush()).await;
 }
 
 async fn plain<C: Calls>(workloads: &[Workload]) {
-    sample(
-        workloads,
-        QUEUE,
-        |workload| service_fn(move |request| Workload::handle::<C, _>(workload, request)),
-        async || (),
-    )
-    .await;
+    sample(workloads, |workload| service_fn(move |request| Workload::handle::<C, _>(workload, request)), async || ())
+        .await;
 }
 
-/// Flushes at the end of each sample, and before more than `most_spans` are waiting.
-async fn sample<'a, S, B>(
-    workloads: &'a [Workload],
-    most_spans: usize,
-    service: impl Fn(&'a Workload) -> S,
-    flush: impl AsyncFn(),
-) where
+async fn sample<'a, S, B>(workloads: &'a [Workload], service: impl Fn(&'a Workload) -> S, flush: impl AsyncFn())
+where
     S: Service<Request, Response = http::Response<B>, Error = Infallible>,
     B: http_body::Body,
 {
@@ -165,7 +158,7 @@ async fn sample<'a, S, B>(
         let (workload, requests) = (&workloads[case], CASES[case].requests);
         let mut service = service(workload);
         let (process, mut on_thread) = (ProcessTime::now(), Duration::ZERO);
-        let burst = (most_spans / (CASES[case].commands + 1)).min(requests);
+        let burst = (BURST / (CASES[case].commands + 1)).min(requests);
         for first in (0..requests).step_by(burst) {
             let thread = ThreadTime::now();
             for cart in first..requests.min(first + burst) {
