@@ -63,7 +63,8 @@ impl<E: StoredError> Retry<E> {
     /// Runs a block of flow code again, from its start, when a command in it breaks.
     ///
     /// The block's error counts as a broken call only if it is, wraps or quotes the error of a command that broke in
-    /// that attempt, which is what `?` and `#[from]` give. Any other error is the flow's decision and is returned at
+    /// that attempt, or of a [`timeout`](crate::timeout), which is what `?` and `#[from]` give.
+    /// Any other error is the flow's decision and is returned at
     /// once.
     ///
     /// ```

@@ -19,7 +19,7 @@ use super::frame::{Ambient, Frame, as_poll};
 use super::open::panic_message;
 use super::root::poll_and_release;
 use super::spec::{Spec, Tie};
-use crate::run::{Place, StepKind, Suffix};
+use crate::run::{Fault, Place, StepKind, Suffix};
 
 /// Like `tokio::spawn`, but the task is part of the current run, which stays open until the task is done.
 ///
@@ -229,3 +229,9 @@ impl fmt::Debug for JoinError {
 }
 
 impl std::error::Error for JoinError {}
+
+impl From<JoinError> for Fault {
+    fn from(error: JoinError) -> Self {
+        Self::of(error)
+    }
+}

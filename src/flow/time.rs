@@ -1,6 +1,7 @@
 //! The clock and timers, recorded.
 
 use std::future::poll_fn;
+use std::io;
 use std::pin::pin;
 use std::task::Poll;
 use std::time::{Duration, SystemTime};
@@ -10,9 +11,10 @@ use futures_util::future::maybe_done;
 use super::call::Call;
 use super::driver::Role;
 use super::form::{AsIs, Infallible, Unit};
+use super::frame::Frame;
 use super::open::call_sync;
 use super::spec::Spec;
-use crate::run::StepKind;
+use crate::run::{Fault, StepKind};
 
 /// The time of day. A replay gets the time that was recorded.
 #[track_caller]
@@ -51,7 +53,7 @@ pub fn timeout<F: Future>(duration: Duration, future: F) -> impl Future<Output =
             }
             match future.as_mut().poll(cx) {
                 Poll::Ready(output) => Poll::Ready(Ok(output)),
-                Poll::Pending => timer.as_mut().poll(cx).map(|()| Err(Elapsed(()))),
+                Poll::Pending => timer.as_mut().poll(cx).map(|()| Err(Elapsed::new())),
             }
         })
         .await
@@ -62,6 +64,28 @@ pub fn timeout<F: Future>(duration: Duration, future: F) -> impl Future<Output =
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the deadline has passed")]
 pub struct Elapsed(());
+
+impl Elapsed {
+    /// To a retried block, a call that timed out has broken.
+    fn new() -> Self {
+        if let Some(ledger) = Frame::current(|frame| frame.ledger.clone()) {
+            ledger.note_broken(&Self(()).into());
+        }
+        Self(())
+    }
+}
+
+impl From<Elapsed> for Fault {
+    fn from(elapsed: Elapsed) -> Self {
+        Self::of(elapsed)
+    }
+}
+
+impl From<Elapsed> for io::Error {
+    fn from(elapsed: Elapsed) -> Self {
+        Self::new(io::ErrorKind::TimedOut, elapsed)
+    }
+}
 
 /// A timer whose duration is its argument.
 async fn named_timer(mut spec: Spec, duration: Duration) {

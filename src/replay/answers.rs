@@ -16,7 +16,7 @@ use crate::schedule::Asked;
 /// use tower_replay::{Answers, Fault, ReplayError, command};
 ///
 /// async fn in_stock(sku: &str) -> Result<bool, Fault> {
-///     let count: u32 = command("count_stock").arg("sku", sku).retries(1).run(|| async { unreachable!() }).await?;
+///     let count: u32 = command("count_stock").arg("sku", sku).retries(1).run(|| async { Ok::<_, Fault>(0) }).await?;
 ///     Ok(count > 0)
 /// }
 ///

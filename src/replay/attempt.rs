@@ -23,20 +23,26 @@ use super::watchdog::{Pulse, stalled};
 use crate::flow::{Driver, drive, panic_message};
 use crate::record::{RunInfo, Summary, hooked};
 use crate::run::narration::Brief;
-use crate::run::{Omission, Outcome, Output};
+use crate::run::{Omission, Outcome, Output, Run};
 use crate::schedule::{Divergence, DivergenceKind, Policy, Schedule, Tasks};
 
 /// How a try settles what the recording leaves open.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Tactics {
     policy: Policy,
     margin: Option<Duration>,
+    /// Only the first try prints panics, and waits for other threads.
+    is_first: bool,
 }
 
 impl Tactics {
     /// The first is the plainest, and the rest rotate through the others.
     pub(super) fn number(number: u32) -> Self {
-        Self { policy: Policy::number(number), margin: (number % 6 == 4).then_some(Duration::from_millis(3)) }
+        Self {
+            policy: Policy::number(number),
+            margin: (number % 6 == 4).then_some(Duration::from_millis(3)),
+            is_first: number == 0,
+        }
     }
 }
 
@@ -68,8 +74,9 @@ pub(super) fn attempt<T: 'static>(
             changes.notes.extend(state.notes.drain(..).chain(comparer.notes()));
             return Ok(Replayed::new(options.run.clone(), ending, changes, differences));
         };
-        use DivergenceKind::{Network, OutsideRun, Setup};
-        let is_racy = !matches!(divergence.kind(), Network | OutsideRun | Setup);
+        use DivergenceKind::{Network, Omitted, OutsideRun, Setup};
+        let is_racy = !matches!(divergence.kind(), Network | OutsideRun | Setup)
+            && !(divergence.kind() == Omitted && cut_short(&options.run).is_some());
         let may_vary =
             is_racy && state.script.may_vary() && !matches!(stop, Stop::Unbuilt | Stop::Spinning | Stop::Stalled);
         Err(Failure { divergence, progress: state.script.progress(), may_vary })
@@ -96,7 +103,8 @@ fn perform<T: 'static>(
     stage: &Arc<Stage>,
     slot: &Slot<T>,
 ) -> Stop {
-    let outside = Arc::new(Outside { stage: stage.clone(), allowed: options.outside.clone() });
+    let outside =
+        Arc::new(Outside { stage: stage.clone(), allowed: options.outside.clone(), prints_panics: tactics.is_first });
     let watcher = outside.clone();
     let mut builder = Builder::new_current_thread();
     builder
@@ -168,7 +176,8 @@ fn play<T: 'static>(
     });
     let is_behind = &|| slot.borrow().is_behind;
     let (duration, margin) = (run.duration, tactics.margin);
-    let mut player = Player { runtime, stage, tasks: Tasks::new(), started, duration, margin, is_behind };
+    let grace = if tactics.is_first { options.patience / 10 } else { Duration::ZERO };
+    let mut player = Player { runtime, stage, tasks: Tasks::new(), started, duration, margin, is_behind, grace };
     let stop = player.play(flow.boxed_local());
     if stop == Stop::Ended {
         // Lets tasks that were started with `tokio::spawn` and forgotten show what they would do.
@@ -190,6 +199,11 @@ fn play<T: 'static>(
     stop
 }
 
+/// The limit that ended the recording of steps, if one did. No try can get past it.
+fn cut_short(run: &Run) -> Option<&Omission> {
+    run.omitted.iter().find(|omission| omission.place == Omission::STEPS)
+}
+
 fn verdict<T>(
     options: &Options,
     state: &mut State,
@@ -209,13 +223,14 @@ fn verdict<T>(
             let divergence = script.divergence(stop == Stop::Ended);
             return Some(match (stop, panic) {
                 (Stop::Spinning, _) => divergence.detail("It is spinning: it wakes itself and never waits."),
-                (Stop::Ended | Stop::Overdue, Some(panic)) => divergence.detail(format!("It panicked: {panic}")),
+                (Stop::Ended | Stop::Overdue, Some(panic)) => divergence
+                    .detail(format!("It panicked: {panic}"))
+                    .advise("Fix the panic. Where it happened is printed above."),
                 _ => divergence,
             });
         }
     }
-    let cut_short = options.run.omitted.iter().find(|omission| omission.place == Omission::STEPS);
-    let divergence = match (&options.amendments, panic, cut_short) {
+    let divergence = match (&options.amendments, panic, cut_short(&options.run)) {
         (Some(_), panic, _) => {
             Divergence::new(DivergenceKind::Output, format!("the flow panicked: {}", panic?)).advise("")
         }

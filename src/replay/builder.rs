@@ -4,7 +4,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::answers::Answers;
-use super::lineup::Amendments;
+use super::chooser::Amendments;
 use super::mode::{AfterChange, Amendable, Explore, Strict};
 use super::options::Options;
 use super::resolver::Resolver;
@@ -118,15 +118,22 @@ impl<M> Replay<M> {
     }
 }
 
-impl<M: Amendable> Replay<M> {
+/// For [`after_change`](Replay::after_change) and [`explore`](Replay::explore).
+impl<M> Replay<M> {
     /// Answers a command, as [`Answers::answer`] does. After a change this overrides the recording, and while
     /// exploring it fills in for it.
-    pub fn answer(self, name: impl Into<Name>, output: impl Serialize) -> Self {
+    pub fn answer(self, name: impl Into<Name>, output: impl Serialize) -> Self
+    where
+        M: Amendable,
+    {
         self.with_answers(|answers| answers.answer(name, output))
     }
 
     /// Makes a command break, as [`Answers::fail`] does.
-    pub fn fail(self, name: impl Into<Name>, error: impl StoredError) -> Self {
+    pub fn fail(self, name: impl Into<Name>, error: impl StoredError) -> Self
+    where
+        M: Amendable,
+    {
         self.with_answers(|answers| answers.fail(name, error))
     }
 
@@ -135,17 +142,26 @@ impl<M: Amendable> Replay<M> {
         self,
         name: impl Into<Name>,
         make: impl Fn(&Asked) -> Result<T, E> + Send + Sync + 'static,
-    ) -> Self {
+    ) -> Self
+    where
+        M: Amendable,
+    {
         self.with_answers(|answers| answers.answer_with(name, make))
     }
 
     /// Asks `resolver`, which may be another run, about the commands that the recording does not answer.
-    pub fn resolver(self, resolver: impl Resolver + Clone) -> Self {
+    pub fn resolver(self, resolver: impl Resolver + Clone) -> Self
+    where
+        M: Amendable,
+    {
         self.with_answers(|answers| answers.resolver(resolver))
     }
 
     /// Gives this command its recorded answer even if its arguments have changed.
-    pub fn allow_args(mut self, name: impl Into<Name>) -> Self {
+    pub fn allow_args(mut self, name: impl Into<Name>) -> Self
+    where
+        M: Amendable,
+    {
         self.options.amendments.get_or_insert_default().allowed.push(name.into());
         self
     }

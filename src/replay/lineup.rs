@@ -7,46 +7,24 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::answers::{Answers, output_of};
+use super::chooser::{Amendments, Chooser, unanswered};
 use super::compare::Comparer;
 use super::script::{Changes, Script};
-use super::unused::Unused;
-use crate::flow::{Decision, Request, Role, StepId, detached};
-use crate::run::narration::Brief;
-use crate::run::{Answer, Difference, Fault, Moment, Name, Run, Step, StepKind, ValueError};
+use crate::flow::{Decision, Request, Role, StepId};
+use crate::run::{Answer, Moment, Run, Step, StepKind, ValueError};
 use crate::schedule::{Asked, Divergence, DivergenceKind, Next};
-
-/// What the test adds to the recording.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Amendments {
-    pub(super) answers: Answers,
-    /// The commands whose arguments may differ.
-    pub(super) allowed: Vec<Name>,
-    /// Set while exploring: the recording answers ahead of the test.
-    pub(super) exploring: bool,
-    /// Set if there is no recording for a report to name.
-    pub(super) unrecorded: bool,
-    /// What commands break with while exploring.
-    pub(super) fault: Option<Fault>,
-    /// The recorded step that breaks, on every attempt.
-    pub(super) injected: Option<(usize, Fault)>,
-}
 
 pub(super) struct Lineup {
     run: Arc<Run>,
-    unused: Unused,
-    amendments: Amendments,
+    chooser: Chooser,
     entries: Vec<Entry>,
     /// The entries whose answers are held back, by the recorded order of those answers.
     due: BTreeSet<(u32, usize)>,
-    changed_args: Vec<(Name, Vec<Difference>)>,
     /// The entries of the sagas' recorded cancellations, each with its task.
     cancellations: Vec<(usize, Option<StepId>)>,
     /// The paused clock at the first step.
     started: Option<Instant>,
     now: Duration,
-    /// When the last of the timers that really run is up.
-    last_timer: Duration,
     progress: u64,
     is_cut: bool,
     divergence: Option<Divergence>,
@@ -68,107 +46,19 @@ enum State {
     Dropped,
 }
 
-enum Source {
-    /// The recorded step's own answer.
-    Recorded(usize),
-    /// Another answer, perhaps in place of a recorded step's.
-    Other(Answer, Option<usize>),
-    Live,
-}
-
 impl Lineup {
     pub(super) fn new(run: Arc<Run>, comparer: Comparer, amendments: Amendments) -> Self {
         Self {
-            unused: Unused::new(run.clone(), comparer),
+            chooser: Chooser::new(run.clone(), comparer, amendments),
             run,
-            amendments,
             entries: Vec::new(),
             due: BTreeSet::new(),
-            changed_args: Vec::new(),
             cancellations: Vec::new(),
             started: None,
             now: Duration::ZERO,
-            last_timer: Duration::ZERO,
             progress: 0,
             is_cut: false,
             divergence: None,
-        }
-    }
-
-    fn timer(&mut self, asked: &Asked, wait: Duration) -> Source {
-        let recorded = self.unused.same_call(asked).inspect(|&step| self.unused.take(step));
-        recorded.filter(|&step| self.run.steps[step].answer == Answer::Done).map(Source::Recorded).unwrap_or_else(
-            || {
-                // It runs on the paused clock, so it fires only when no answer is left to give.
-                self.last_timer = self.last_timer.max(self.now + wait.min(Duration::from_secs(1 << 30)));
-                Source::Live
-            },
-        )
-    }
-
-    fn command(&mut self, asked: &Asked) -> Result<Source, Divergence> {
-        let Amendments { answers, allowed, exploring, injected, .. } = &mut self.amendments;
-        let (same_call, same_name) = (self.unused.same_call(asked), self.unused.same_name(asked));
-        let repeated = (*exploring && same_call.is_none()).then(|| self.unused.repeated(asked)).flatten();
-        if let Some((step, fault)) = injected.as_ref().filter(|(step, _)| same_call.or(repeated) == Some(*step)) {
-            return Ok(Source::Other(Answer::Fault(fault.clone()), Some(*step)));
-        }
-        if let Some(answer) = (!*exploring).then(|| detached(|| answers.by_name(asked))).flatten() {
-            return Ok(Source::Other(answer, same_call.or(same_name)));
-        }
-        if let Some(step) = same_call.filter(|&step| !*exploring || self.run.steps[step].answer != Answer::Dropped) {
-            return Ok(Source::Recorded(step));
-        }
-        let from_test =
-            detached(|| exploring.then(|| answers.by_name(asked)).flatten().or_else(|| answers.by_fallback(asked)));
-        match (from_test, same_call.or(repeated), same_name, asked.role) {
-            (Some(answer), ..) => Ok(Source::Other(answer, same_call)),
-            (None, Some(step), ..) => Ok(Source::Recorded(step)),
-            (None, None, Some(step), _) => {
-                let differences = self.unused.differences(step, asked);
-                if !allowed.contains(&asked.name) {
-                    let advice = format!(
-                        "If the change is meant, add `.allow_args({0:?})`. If this is a new call, add `.answer({0:?}, value)`.",
-                        asked.name
-                    );
-                    return Err(Divergence::arguments(asked, differences).advise(advice));
-                }
-                self.changed_args.push((asked.name.clone(), differences));
-                Ok(Source::Recorded(step))
-            }
-            (None, None, None, Role::Clock) => Ok(Source::Other(output_of(&(self.run.started + self.now)), None)),
-            (None, None, None, Role::Harmless) => Ok(Source::Live),
-            (None, None, None, _) => Err(unanswered(asked)),
-        }
-    }
-
-    fn enter(&mut self, asked: &Asked) -> Result<(Option<usize>, Decision), Divergence> {
-        let source = match asked.role {
-            Role::Wait(wait) => self.timer(asked, wait),
-            Role::Cancellation => self.timer(asked, Duration::ZERO),
-            _ if asked.kind.is_command() => self.command(asked)?,
-            _ => Source::Live,
-        };
-        let (answer, recorded, is_held) = match source {
-            Source::Live => return Ok((None, Decision::Live)),
-            Source::Other(answer, recorded) => (answer, recorded, false),
-            Source::Recorded(index) => {
-                (self.run.steps[index].answer.clone(), Some(index), !self.run.steps[index].instant)
-            }
-        };
-        recorded.inspect(|&step| self.unused.take(step));
-        if let Answer::Output(output) = &answer
-            && let Some(reason) =
-                recorded.map_or_else(|| output.omission(), |step| self.run.steps[step].omission_in(output))
-        {
-            return Err(Divergence::omitted(format_args!("the answer to `{}`", Brief(&asked.name)), &reason)
-                .located(asked.location));
-        }
-        match (asked.kind, answer) {
-            (StepKind::Sync, Answer::Dropped) => Err(unanswered(asked)),
-            (_, Answer::Dropped) => Ok((recorded, Decision::Promise)),
-            (kind, _) if is_held && kind != StepKind::Sync => Ok((recorded, Decision::Promise)),
-            (_, answer) => Ok((recorded, Decision::Answer(answer))),
         }
     }
 
@@ -181,7 +71,11 @@ impl Lineup {
                 let saga = wait.path.as_str().strip_suffix("w0").unwrap_or_default();
                 let cancelled = recorded.map_or(0, |step| self.run.steps[step].end.order);
                 asked.path.as_str().strip_prefix(saga).is_some_and(|rest| rest.starts_with('/'))
-                    && self.unused.first_command().is_none_or(|step| self.run.steps[step].begin.order > cancelled)
+                    && self
+                        .chooser
+                        .unused
+                        .first_command()
+                        .is_none_or(|step| self.run.steps[step].begin.order > cancelled)
             })
     }
 
@@ -204,17 +98,13 @@ impl Lineup {
     }
 }
 
-fn unanswered(asked: &Asked) -> Divergence {
-    Divergence::at(DivergenceKind::Unanswered, asked, format_args!("nothing answers `{asked}`"))
-}
-
 impl Script for Lineup {
     fn begin(&mut self, request: &Request<'_>) -> (StepId, Decision) {
         let id = self.entries.len();
         self.now = self.now.max(self.started.get_or_insert_with(Instant::now).elapsed());
         let asked = Asked::new(request, request.parent.map(|parent| &self.entries[parent.0 as usize].asked));
         let is_stopped = self.divergence.is_some() || self.is_cancelled(&asked, request.task);
-        let entered = if is_stopped { Ok((None, Decision::Halt)) } else { self.enter(&asked) };
+        let entered = if is_stopped { Ok((None, Decision::Halt)) } else { self.chooser.choose(&asked, self.now) };
         self.cancellations.extend((asked.role == Role::Cancellation).then_some((id, request.task)));
         let (recorded, decision) = entered.unwrap_or_else(|divergence| {
             self.divergence = Some(divergence);
@@ -273,7 +163,7 @@ impl Script for Lineup {
         // A `select!` loser may have taken the answer of a later request.
         if let Some(index) = entry.recorded.take_if(|_| entry.answer != Answer::Dropped) {
             self.due.remove(&(self.run.steps[index].end.order, step.0 as usize));
-            self.unused.give_back(index);
+            self.chooser.unused.give_back(index);
         }
     }
 
@@ -296,7 +186,7 @@ impl Script for Lineup {
         match (self.due.first(), self.run.cut) {
             (Some(_), _) => Next::Answer(self.now),
             (None, Some(_)) if !self.is_cut && self.waiting().is_some() => Next::Cut(self.now),
-            (None, _) => Next::Blocked(self.run.duration.max(self.last_timer)),
+            (None, _) => Next::Blocked(self.run.duration.max(self.chooser.last_timer)),
         }
     }
 
@@ -353,18 +243,18 @@ impl Script for Lineup {
         let matched: Vec<_> =
             self.commands().filter(|entry| matches!(entry.state, State::Taken)).map(|entry| self.step(entry)).collect();
         let divergence = divergence.within(&self.run, &matched.iter().collect::<Vec<_>>(), &[]);
-        if self.amendments.unrecorded { divergence.untitled() } else { divergence }
+        if self.chooser.amendments.unrecorded { divergence.untitled() } else { divergence }
     }
 
     fn changes(&mut self) -> Changes {
-        let skipped = self.unused.commands().into_iter().map(|step| &self.run.steps[step]);
+        let skipped = self.chooser.unused.commands().into_iter().map(|step| &self.run.steps[step]);
         let taken = || self.commands().filter(|entry| matches!(entry.state, State::Taken));
         Changes {
             steps: Some(self.commands().map(|entry| self.step(entry)).collect()),
             skipped: skipped.filter(|step| step.answer != Answer::Dropped).map(|step| step.name.clone()).collect(),
             added: taken().filter(|entry| entry.recorded.is_none()).map(|entry| entry.asked.name.clone()).collect(),
             fallible: taken().filter(|entry| entry.asked.fallible).filter_map(|entry| entry.recorded).collect(),
-            args: std::mem::take(&mut self.changed_args),
+            args: std::mem::take(&mut self.chooser.changed_args),
             notes: Vec::new(),
         }
     }

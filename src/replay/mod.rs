@@ -5,6 +5,7 @@
 mod answers;
 mod attempt;
 mod builder;
+mod chooser;
 mod compare;
 mod error;
 mod folder;

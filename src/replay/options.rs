@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::lineup::Amendments;
+use super::chooser::Amendments;
 use super::service::Edits;
 use super::watchdog::PATIENCE;
 use crate::record::Hooks;

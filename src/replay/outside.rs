@@ -10,13 +10,14 @@ use crate::flow::{Begun, Decision, Driver, Ending, Request, Role, StepId, adopt_
 use crate::run::Name;
 use crate::schedule::{Asked, Divergence, DivergenceKind};
 
-thread_local!(static WATCHED: RefCell<Option<Arc<Stage>>> = const { RefCell::new(None) });
+thread_local!(static WATCHED: RefCell<Option<Arc<Outside>>> = const { RefCell::new(None) });
 
 /// The driver of whatever runs on a replay's threads and is not part of the run.
 pub(super) struct Outside {
     pub(super) stage: Arc<Stage>,
     /// The commands that are left unanswered without failing the replay.
     pub(super) allowed: Vec<Name>,
+    pub(super) prints_panics: bool,
 }
 
 impl Outside {
@@ -27,14 +28,15 @@ impl Outside {
             // A panic in a plain tokio task would otherwise go unseen. Other threads are left to the earlier hook.
             let earlier = panic::take_hook();
             panic::set_hook(Box::new(move |info| {
-                let stage = WATCHED.try_with(|stage| stage.borrow().clone()).ok().flatten();
-                match stage.zip(network_use(&panic_message(info.payload()))) {
-                    Some((stage, divergence)) => stage.fail(divergence),
-                    None => earlier(info),
+                let outside = WATCHED.try_with(|outside| outside.borrow().clone()).ok().flatten();
+                match (outside, network_use(&panic_message(info.payload()))) {
+                    (Some(outside), Some(divergence)) => outside.stage.fail(divergence),
+                    (Some(outside), None) if !outside.prints_panics => {}
+                    _ => earlier(info),
                 }
             }));
         });
-        WATCHED.set(Some(self.stage.clone()));
+        WATCHED.set(Some(self.clone()));
         adopt_thread(Some(self.clone()));
     }
 }
@@ -46,8 +48,8 @@ pub(super) fn release_thread() {
 
 /// Ends the replay that this thread belongs to.
 pub(super) fn diverge(divergence: Divergence) {
-    if let Some(stage) = WATCHED.with_borrow(Clone::clone) {
-        stage.fail(divergence);
+    if let Some(outside) = WATCHED.with_borrow(Clone::clone) {
+        outside.stage.fail(divergence);
     }
 }
 

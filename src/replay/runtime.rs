@@ -2,7 +2,9 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::task::Poll;
+use std::sync::Arc;
+use std::sync::mpsc::{self, SyncSender};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -11,7 +13,7 @@ use tokio::runtime::Runtime;
 use tokio::time::{self, Instant};
 
 use super::stage::Stage;
-use crate::schedule::{Next, Tasks};
+use crate::schedule::{DivergenceKind, Next, Tasks};
 
 /// After this many polls with no progress, a flow that is never quiet is treated as if it were.
 const BUSY_POLLS: u32 = 1000;
@@ -47,6 +49,8 @@ pub(super) struct Player<'a> {
     pub(super) duration: Duration,
     /// Lets timers that were up this long before an answer fire ahead of it.
     pub(super) margin: Option<Duration>,
+    /// How long a flow that seems stuck may really be waiting for a thread of the user's, in real time.
+    pub(super) grace: Duration,
     /// Whether a cut should wait for the flow to catch up.
     pub(super) is_behind: &'a dyn Fn() -> bool,
 }
@@ -56,7 +60,7 @@ impl Player<'_> {
     /// defers its wake, and the flow would seem quiet.
     pub(super) fn play(&mut self, flow: LocalBoxFuture<'static, ()>) -> Stop {
         self.tasks.push(flow);
-        let mut spinning_since = None;
+        let (mut spinning_since, mut lag, mut is_ticking) = (None, Duration::ZERO, false);
         loop {
             let is_busy = match self.poll_until_quiet() {
                 Ok(is_busy) => is_busy,
@@ -87,8 +91,8 @@ impl Player<'_> {
                     continue;
                 }
                 Next::Blocked(_) | Next::UsedUp if self.tasks.is_empty() => return Stop::Ended,
-                Next::Blocked(at) => at,
-                Next::UsedUp => self.duration,
+                Next::Blocked(at) => at + lag,
+                Next::UsedUp => self.duration + lag,
             };
             let now = self.started.elapsed();
             if is_busy {
@@ -101,10 +105,13 @@ impl Player<'_> {
                 self.stage.script(|script| script.before_timers());
                 self.runtime.block_on(time::advance(MILLISECOND));
             } else if now >= due + slack {
-                return Stop::Overdue;
+                if is_ticking || !self.wait_for_threads() {
+                    return Stop::Overdue;
+                }
+                lag += now - due;
             } else {
                 self.stage.script(|script| script.before_timers());
-                self.run_timers_until(due + slack);
+                is_ticking = self.run_timers_until(due + slack);
             }
         }
     }
@@ -132,6 +139,22 @@ impl Player<'_> {
             polls += 1;
         }
         Ok(true)
+    }
+
+    /// The paused clock knows nothing of work on other threads, such as rayon's. Gives `true` if that wakes the flow.
+    fn wait_for_threads(&self) -> bool {
+        struct Ring(SyncSender<()>);
+        impl Wake for Ring {
+            fn wake(self: Arc<Self>) {
+                _ = self.0.try_send(());
+            }
+        }
+        let is_stuck = || self.stage.script(|script| script.divergence(false).kind()) == Some(DivergenceKind::Stuck);
+        let (ring, rung) = mpsc::sync_channel(1);
+        let waker = Waker::from(Arc::new(Ring(ring)));
+        !self.grace.is_zero()
+            && is_stuck()
+            && (self.tasks.poll_woken(&Context::from_waker(&waker)).is_ready() || rung.recv_timeout(self.grace).is_ok())
     }
 
     /// Lets tokio run its timers, earliest first, and its own tasks. Gives `true` as soon as that moves the flow.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::attempt::{Failure, Tactics, attempt};
-use super::lineup::Amendments;
+use super::chooser::Amendments;
 use super::options::Options;
 use super::replayed::Replayed;
 use super::subject::Subject;
@@ -20,7 +20,7 @@ pub(super) fn replay<T: 'static>(
     subject: &mut Subject<T>,
     pulse: &Arc<Pulse>,
 ) -> Result<Replayed<T>, Divergence> {
-    let mut furthest: Option<Failure> = None;
+    let (mut furthest, mut is_steady): (Option<Failure>, _) = (None, true);
     for number in 0..TRIES {
         pulse.beat();
         let failure = match attempt(options, subject, Tactics::number(number), pulse) {
@@ -31,6 +31,8 @@ pub(super) fn replay<T: 'static>(
             Err(failure) => failure,
         };
         let may_vary = failure.may_vary;
+        is_steady &=
+            furthest.as_ref().is_none_or(|other| other.divergence.to_string() == failure.divergence.to_string());
         furthest = furthest.filter(|furthest| may_vary && furthest.progress >= failure.progress).or(Some(failure));
         if !may_vary {
             break;
@@ -40,15 +42,16 @@ pub(super) fn replay<T: 'static>(
     if let Some((name, is_removed)) = &mut divergence.0.passed_over {
         // Only by going on can a removed command be told from one that has moved.
         let onward = Options { amendments: Some(Amendments::default()), hooks: Hooks::new(), ..options.clone() };
-        let onward = attempt(&onward, subject, Tactics::default(), pulse).ok();
+        let onward = attempt(&onward, subject, Tactics::number(1), pulse).ok();
         let is_command = options.run.steps.iter().any(|step| step.name == *name && step.kind.is_command());
         *is_removed = onward.filter(|_| is_command).map(|onward| onward.changes.skipped.contains(name));
     }
-    divergence.0.causes = causes(options, divergence.kind(), may_vary);
+    divergence.0.causes = causes(options, divergence.kind(), may_vary.then_some(is_steady));
     Err(divergence)
 }
 
-fn causes(options: &Options, kind: DivergenceKind, tried_all: bool) -> Vec<String> {
+/// `is_steady` says whether all tries ended alike, if they were all made.
+fn causes(options: &Options, kind: DivergenceKind, is_steady: Option<bool>) -> Vec<String> {
     use DivergenceKind::{Arguments, Extra, Missing, Order, Output};
     let mut causes = Vec::from_iter(other_build(options));
     if let ([first, others @ ..], Arguments | Extra | Missing | Order | Output) = (&options.run.redacted[..], kind) {
@@ -58,7 +61,12 @@ fn causes(options: &Options, kind: DivergenceKind, tried_all: bool) -> Vec<Strin
             Brief(&first.place)
         ));
     }
-    if tried_all && Schedule::new(options.run.clone(), Policy::default()).has_races() {
+    let is_steady = is_steady.filter(|_| Schedule::new(options.run.clone(), Policy::default()).has_races());
+    if is_steady == Some(true) {
+        causes.push(format!(
+            "All {TRIES} tries ended here. If the code is unchanged, look for a race on tokio's timers, tasks or channels."
+        ));
+    } else if is_steady == Some(false) {
         causes.extend([
             format!("The run had races, and none of {TRIES} tries matched. These races are not recorded:"),
             "- tokio's timers against commands: use `tower_replay::sleep` and `tower_replay::timeout`".to_owned(),

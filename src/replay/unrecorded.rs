@@ -8,8 +8,8 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 
 use super::answers::Answers;
+use super::chooser::Amendments;
 use super::error::ReplayError;
-use super::lineup::Amendments;
 use super::mode::{Mode, Strict};
 use super::options::Options;
 use super::replayed::Replayed;

@@ -25,7 +25,7 @@ use crate::schedule::{Asked, Divergence, DivergenceKind};
 /// use tower_replay::{Fault, ReplayError, Walk, command};
 ///
 /// async fn double(id: u64) -> Result<u64, Fault> {
-///     let count: u64 = command("count").arg("id", &id).retries(1).run(|| async { unreachable!() }).await?;
+///     let count: u64 = command("count").arg("id", &id).retries(1).run(|| async { Ok::<_, Fault>(0) }).await?;
 ///     Ok(2 * count)
 /// }
 ///

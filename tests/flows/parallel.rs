@@ -42,7 +42,8 @@ fn a_limit_of_7_over_200_branches_never_has_an_eighth_in_flight() {
     let (_, output) = round_trip(job! { [now, most]
         let branch = async |id| {
             most.fetch_max(now.fetch_add(1, SeqCst) + 1, SeqCst);
-            (step("a", id, Ok(0)).await?, call("b", id).await);
+            step("a", id, Ok(0)).await?;
+            call("b", id).await;
             Ok::<_, Fault>(now.fetch_sub(1, SeqCst))
         };
         parallel(0..200).limit(7).run(branch).await?.len()

@@ -109,6 +109,15 @@ fn a_block_runs_again_from_its_start() {
 }
 
 #[test]
+fn a_block_that_timed_out_runs_again() {
+    let (run, output) = round_trip(job! {
+        let endless = || command("endless").run_infallible(std::future::pending::<()>);
+        quick(1).run(|| async { Ok(tower_replay::timeout(ms(1), endless()).await?) }).await.unwrap_err().to_string()
+    });
+    assert_eq!((run.steps.len(), output.unwrap().as_str()), (6, "the deadline has passed"));
+}
+
+#[test]
 fn a_failure_that_the_flow_decided_is_never_retried() {
     let (run, _) = round_trip(job! {
         let block = || async {

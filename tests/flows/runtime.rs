@@ -72,6 +72,24 @@ fn honest_work_that_is_no_command_replays() {
 }
 
 #[test]
+fn work_on_a_thread_of_the_users_is_waited_for() {
+    let job = job! {
+        let (send, sum) = tokio::sync::oneshot::channel();
+        std::thread::spawn(move || {
+            std::thread::sleep(ms(30));
+            send.send(42)
+        });
+        let sum = sum.await.unwrap();
+        tokio::time::sleep(ms(1)).await;
+        step("a", sum, Ok(1)).await?
+    };
+    assert_eq!(
+        Replay::of(&record(job)).patience(Duration::from_secs(600)).job(move |()| job()).unwrap().into_output(),
+        Ok(1)
+    );
+}
+
+#[test]
 fn a_command_in_a_plain_tokio_task_never_runs_and_fails_the_replay() {
     let (run, ran) = (recording(), Log::new());
     let stray = |ran: Log<()>| async move { command("stray").run_infallible(|| async { ran.push(()) }).await };
@@ -94,7 +112,7 @@ fn a_command_in_a_plain_tokio_task_never_runs_and_fails_the_replay() {
 #[test]
 fn a_background_task_may_sleep_and_read_the_clock() {
     let job = job! {
-        tokio::spawn(async { loop { (now(), tower_replay::sleep(Duration::from_secs(1)).await); } });
+        tokio::spawn(async { loop { now(); tower_replay::sleep(Duration::from_secs(1)).await; } });
         step("a", 0, Ok(1)).await?
     };
     assert_eq!(replay(&recording(), job).unwrap(), Ok(1));
