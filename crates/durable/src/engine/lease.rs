@@ -71,16 +71,22 @@ impl Lease {
     }
 
     /// Keeps the lease while `work` is done. Gives `None` if it is lost.
+    ///
+    /// `work` goes on during a renewal, since it may hold the connection that the renewal waits for.
     pub(super) async fn during<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         let mut work = std::pin::pin!(work);
-        loop {
+        let done = loop {
             let (heartbeat, is_writing) = (self.heartbeat(), self.is_writing());
             tokio::select! {
-                done = &mut work, if !is_writing => return Some(done),
+                done = &mut work => break done,
                 reply = self.reply() => drop(reply.ok()??),
                 () = tokio::time::sleep_until(heartbeat), if !is_writing => self.write(Take::default(), None),
             }
+        };
+        if self.is_writing() {
+            self.reply().await.ok()??;
         }
+        Some(done)
     }
 
     /// Makes the last write, which gives up the lease. Says whether it was still held.

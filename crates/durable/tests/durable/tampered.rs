@@ -25,6 +25,8 @@ pub(crate) enum Mode {
     Down,
     /// Every other batch of writes is applied, and then reported as failed.
     LosingReplies,
+    /// It has one connection, which reading a run's steps holds for a second.
+    Slow,
     /// It loses the steps of provisional writes, as a server that crashes may.
     Forgetful,
     /// It takes writes from earlier holders.
@@ -151,6 +153,10 @@ impl Journal for Tampered {
     }
 
     async fn steps(&self, run: RunId) -> Reply<Vec<StepRow>> {
+        if self.mode() == Mode::Slow {
+            let _turn = self.turn.lock().await;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
         self.read(self.inner.steps(run)).await
     }
 

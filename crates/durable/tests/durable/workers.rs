@@ -159,3 +159,13 @@ async fn no_command_starts_on_what_the_journals_server_may_lose() {
     assert_eq!(ending(&run).await.status(), Status::Completed);
     assert_eq!(world.calls()[4..], world.calls()[3..4]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lease_is_renewed_during_a_slow_load_with_no_connection_to_spare() {
+    let durable = Durable::shared(Tampered::new(&Backend::Memory.journal().await, Mode::Slow));
+    let _worker = brisk(&durable).flow(JOB, |_| tower_replay_durable::receive("word")).start();
+    let run = durable.start(JOB, "1", &0).await.unwrap();
+    reaches(&run, Status::Waiting).await;
+    run.signal("word", "done").await.unwrap();
+    assert_eq!(ending(&run).await, Ending::Completed("done".to_owned()));
+}

@@ -27,7 +27,8 @@ macro_rules! sql {
     };
 }
 
-/// SQLite has one writer at a time, so it needs no row locks. Lists and maps are passed as JSON.
+/// SQLite has one writer at a time, so it needs no row locks. Lists and maps are passed as JSON. PostgreSQL
+/// evaluates an `ARRAY(..)` once, whatever the plan, where it may rerun an `IN (..)` for each row.
 macro_rules! part {
     (sqlite NOW) => {
         "CAST(unixepoch('subsec') * 1000 AS INTEGER)"
@@ -57,7 +58,11 @@ macro_rules! part {
         concat!("IN (SELECT value FROM json_each(", $list, "))")
     };
     (postgres [IN_IDS $list:literal]) => {
-        concat!("= ANY (translate(", $list, ", '[]', '{}')::bigint[])")
+        concat!("= ANY (ARRAY(SELECT json_array_elements_text(", $list, "::json)::bigint))")
+    };
+    (sqlite [IN_QUERY $($part:tt)*]) => { concat!("IN (", $($crate::journal::sql::database::part!(sqlite $part), " "),*, ")") };
+    (postgres [IN_QUERY $($part:tt)*]) => {
+        concat!("= ANY (ARRAY(", $($crate::journal::sql::database::part!(postgres $part), " "),*, "))")
     };
     (sqlite [ENTRIES $map:literal]) => {
         concat!("json_each(", $map, ")")

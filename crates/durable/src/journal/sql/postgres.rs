@@ -9,9 +9,10 @@ use sqlx::{Connection as _, PgConnection, PgPool, Postgres};
 use super::database::{Access, Database, Param, Rows, Session, Sql, boxed, fetch, millis, sql};
 use crate::journal::requests::Write;
 
-/// A stalled worker must not keep rows locked. And a plan that was made while a table was small must not scan it once
-/// it is large.
+/// A stalled worker must not keep rows locked. And a plan that was made while a table was small must not be used
+/// once it is large.
 const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '10s'; SET enable_seqscan = off; SET jit = off;
+                        SET plan_cache_mode = force_custom_plan;
                         SET default_transaction_isolation = 'read committed'; SET client_min_messages = warning";
 
 pub(super) struct Server(PgPool);

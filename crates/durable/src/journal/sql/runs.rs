@@ -70,7 +70,7 @@ pub(super) async fn claim(session: &mut dyn Session, claim: &Claim) -> sqlx::Res
              WHERE queue = $1 AND due <=" NOW "AND flow" [IN "$2"] "AND NOT (id" [IN_IDS "$3"] ")
              ORDER BY due, seq LIMIT $4" SKIP_LOCKED "
          ) UPDATE durable_runs SET status = 'running', epoch = epoch + 1, writes = 0, due =" NOW "+ $5
-         WHERE id IN (SELECT run FROM taken) RETURNING" RUN
+         WHERE id" [IN_QUERY "SELECT run FROM taken"] "RETURNING" RUN
     );
     let (flows, except) = (serde_json::json!(claim.flows).to_string(), id_list(claim.except.iter().copied()));
     let mut rows =

@@ -29,8 +29,8 @@ pub(super) async fn take_events(session: &mut dyn Session, limit: usize, lease: 
     let take = sql!(
         "WITH taken AS MATERIALIZED (
              SELECT seq AS event FROM durable_outbox WHERE due <=" NOW "ORDER BY due, seq LIMIT $1" SKIP_LOCKED "
-         ) UPDATE durable_outbox SET due =" NOW "+ $2 WHERE seq IN (SELECT event FROM taken)
-         RETURNING id, run, name, payload, seq"
+         ) UPDATE durable_outbox SET due =" NOW "+ $2 WHERE seq" [IN_QUERY "SELECT event FROM taken"]
+        "RETURNING id, run, name, payload, seq"
     );
     let mut rows = session.query(take, params![limit, lease]).await?;
     rows.sort_by_cached_key(|row| row.number(4).ok());

@@ -60,11 +60,11 @@ impl Heads {
 /// its data.
 async fn lock(session: &mut dyn Session, writes: &[Write]) -> sqlx::Result<()> {
     let lock = sql!(
-        "SELECT id FROM durable_runs WHERE id IN (
-             SELECT id FROM durable_runs WHERE id" [IN_IDS "$1"] "
+        "SELECT id FROM durable_runs WHERE id" [IN_QUERY
+            "SELECT id FROM durable_runs WHERE id" [IN_IDS "$1"] "
              UNION SELECT parent FROM durable_runs WHERE id" [IN_IDS "$2"] "
-             UNION SELECT owner FROM durable_runs WHERE id" [IN_IDS "$2"] "
-         ) ORDER BY id" LOCK
+             UNION SELECT owner FROM durable_runs WHERE id" [IN_IDS "$2"]
+        ] "ORDER BY id" LOCK
     );
     let recipient = |effect: &Effect| if let Effect::Post(to, _) = effect { Some(*to) } else { None };
     let runs = id_list(
