@@ -75,8 +75,11 @@ pub(super) fn attempt<T: 'static>(
             return Ok(Replayed::new(options.run.clone(), ending, changes, differences));
         };
         use DivergenceKind::{Network, Omitted, OutsideRun, Setup};
-        let is_racy = !matches!(divergence.kind(), Network | OutsideRun | Setup)
-            && !(divergence.kind() == Omitted && cut_short(&options.run).is_some());
+        let is_racy = match divergence.kind() {
+            Network | OutsideRun | Setup => false,
+            Omitted => cut_short(&options.run).is_none(),
+            _ => true,
+        };
         let may_vary =
             is_racy && state.script.may_vary() && !matches!(stop, Stop::Unbuilt | Stop::Spinning | Stop::Stalled);
         Err(Failure { divergence, progress: state.script.progress(), may_vary })

@@ -184,6 +184,7 @@ impl Divergence {
         self
     }
 
+    #[cfg(feature = "replay")]
     pub(crate) fn untitled(mut self) -> Self {
         self.0.title = None;
         self

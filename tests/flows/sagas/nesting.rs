@@ -133,7 +133,10 @@ async fn an_undo_that_no_saga_would_run_is_refused_before_the_call() {
     let in_a_command = saga("trip").run(command("outer").run(|| world.book("b"))).map(|_| Ok(String::new()));
     for misuse in [world.book("a").boxed(), in_a_command.boxed()] {
         let message = tower_replay::driver::panic_message(&*AssertUnwindSafe(misuse).catch_unwind().await.unwrap_err());
-        assert!(message.starts_with("`book` at tests/flows/sagas/nesting.rs:") && message.contains("`saga(..)`"), "{message}");
+        assert!(
+            message.starts_with("`book` at tests/flows/sagas/nesting.rs:") && message.contains("`saga(..)`"),
+            "{message}"
+        );
     }
     assert!(world.log().is_empty());
 }
