@@ -13,6 +13,9 @@ use super::rows::{Event, Flags, Message, RunRow, StepRow};
 /// Each call is atomic, and what it wrote is durable when it returns, unless that is
 /// [provisional](Write::provisional).
 ///
+/// A caller may stop polling one call while it awaits another, so a call that holds a connection or a lock should be a
+/// task of its own.
+///
 /// Text is opaque, and never holds a NUL. Times are measured by the journal's own clock. Implement it with the
 /// `async-trait` crate.
 #[async_trait]

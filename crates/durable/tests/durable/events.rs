@@ -2,13 +2,18 @@
 
 use std::sync::Arc;
 
+use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use tower_replay::{Fault, saga, undoable};
 use tower_replay_durable::{Consumed, Durable, Event, Flow, emit};
 
 use crate::support::{Backend, DAY, World, brisk, ending, until};
 
-on_each_journal!(an_event_comes_again_until_it_is_taken_and_is_handled_once, an_event_being_handled_is_not_dropped);
+on_each_journal!(
+    an_event_comes_again_until_it_is_taken_and_is_handled_once,
+    an_event_being_handled_is_not_dropped,
+    calls_that_are_put_aside_hold_up_no_others,
+);
 
 const JOB: Flow<bool, ()> = Flow::new("job");
 
@@ -75,4 +80,15 @@ async fn an_event_being_handled_is_not_dropped(backend: Backend) {
     assert_eq!(mailer.consume("1", done).await.unwrap(), Consumed::Handled(()));
     assert_eq!(mailer.consume("1", done).await.unwrap(), Consumed::Repeat);
     assert_eq!(durable.consumer("printer").consume("1", done).await.unwrap(), Consumed::Handled(()));
+}
+
+async fn calls_that_are_put_aside_hold_up_no_others(backend: Backend) {
+    let durable = backend.durable().await;
+    let (mailer, done) = (durable.consumer("mailer"), || async { Ok::<_, Fault>(()) });
+    let mut started = stream::iter(0..30).map(|key| durable.start(JOB, &key.to_string(), &true)).buffered(20);
+    while let Some(run) = started.next().await {
+        let run = run.unwrap();
+        run.signal("go", &()).await.unwrap();
+        assert_eq!(mailer.consume(&run.id().to_string(), done).await.unwrap(), Consumed::Handled(()));
+    }
 }

@@ -13,9 +13,11 @@ mod writes;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::task::JoinSet;
 use tower_replay::run::RunId;
 
 use self::database::{Access, Database, Param, Row, Rows, Sql, journal_error, params, sql};
@@ -27,7 +29,7 @@ use super::rows::{Event, Flags, Message, RunRow, Status, StepRow};
 
 /// A journal in an SQLite file or a PostgreSQL database. Opening it creates or migrates its tables, whose names start
 /// with `durable_`.
-pub struct SqlJournal(Box<dyn Database>);
+pub struct SqlJournal(Arc<dyn Database>);
 
 impl SqlJournal {
     /// Opens `sqlite://PATH` or `postgres://USER:PASSWORD@HOST/DATABASE`.
@@ -69,7 +71,47 @@ impl SqlJournal {
     async fn migrated(database: sqlx::Result<impl Database>) -> Result<Self, JournalError> {
         let database = database.map_err(journal_error)?;
         migrate::migrate(&database).await?;
-        Ok(Self(Box::new(database)))
+        Ok(Self(Arc::new(database)))
+    }
+
+    /// Makes a call in a task of its own, which is aborted if this future is dropped.
+    ///
+    /// A caller may put a future aside while it awaits another, as `buffered` does. If the first held a connection or a
+    /// lock, the second would wait for ever. Only the calls that a worker makes one at a time do without this.
+    async fn apart<T, Fut>(&self, call: impl FnOnce(Self) -> Fut) -> Result<T, JournalError>
+    where
+        T: Send + 'static,
+        Fut: Future<Output = Result<T, JournalError>> + Send + 'static,
+    {
+        let mut task = JoinSet::new();
+        task.spawn(call(Self(self.0.clone())));
+        task.join_next().await.expect("it has a task").unwrap_or_else(|error| match error.try_into_panic() {
+            Ok(payload) => std::panic::resume_unwind(payload),
+            Err(error) => Err(JournalError::unavailable(error)),
+        })
+    }
+
+    async fn search(&self, query: &Query) -> Result<Vec<RunRow>, JournalError> {
+        let Query { flow, status, data, after, limit } = query;
+        let (flow, status, wanted) = (flow.as_deref(), status.map(Status::as_str), serde_json::json!(data).to_string());
+        let params = params![flow, status, *after, *limit, &wanted, data.len()];
+        if data.is_empty() {
+            let list = sql!(
+                "SELECT" RUN "FROM durable_runs
+                 WHERE ($1 IS NULL OR flow = $1) AND ($2 IS NULL OR status = $2) AND seq > $3 ORDER BY seq LIMIT $4"
+            );
+            return self.read(list, &params[..4], run_rows).await;
+        }
+        let search = sql!(
+            "SELECT" RUN "FROM durable_runs
+             WHERE ($1 IS NULL OR flow = $1) AND ($2 IS NULL OR status = $2) AND seq > $3 AND owner IN (
+                 SELECT d.owner FROM" [ENTRIES "$5"] "wanted CROSS JOIN durable_data d
+                 WHERE d.name = wanted.key AND substr(d.value, 1, 200) = substr(wanted.value, 1, 200)
+                   AND d.value = wanted.value
+                 GROUP BY d.owner HAVING count(*) = $6
+             ) ORDER BY seq LIMIT $4"
+        );
+        self.read(search, params, run_rows).await
     }
 
     async fn read<T>(
@@ -109,7 +151,8 @@ fn each<T, C: FromIterator<T>>(read: impl Fn(&dyn Row) -> sqlx::Result<T>) -> im
 impl Journal for SqlJournal {
     async fn create(&self, run: &NewRun) -> Result<Created, JournalError> {
         let access = if run.parent.is_some() { Access::Transaction } else { Access::Write };
-        change!(self, access, |session| runs::create(session, run))
+        let run = run.clone();
+        self.apart(|this| async move { change!(this, access, |session| runs::create(session, &run)) }).await
     }
 
     async fn claim(&self, claim: &Claim) -> Result<Vec<RunRow>, JournalError> {
@@ -121,11 +164,13 @@ impl Journal for SqlJournal {
     }
 
     async fn control(&self, run: RunId, control: &Control) -> Result<Vec<RunId>, JournalError> {
-        change!(self, Access::Transaction, |session| runs::control(session, run, control))
+        let control = control.clone();
+        self.apart(|this| async move { change!(this, Access::Transaction, |session| runs::control(session, run, &control)) }).await
     }
 
     async fn run(&self, run: RunId) -> Result<Option<RunRow>, JournalError> {
-        Ok(self.read(sql!("SELECT" RUN "FROM durable_runs WHERE id = $1"), params![run], run_rows).await?.pop())
+        let find = sql!("SELECT" RUN "FROM durable_runs WHERE id = $1");
+        self.apart(|this| async move { Ok(this.read(find, params![run], run_rows).await?.pop()) }).await
     }
 
     async fn steps(&self, run: RunId) -> Result<Vec<StepRow>, JournalError> {
@@ -134,14 +179,14 @@ impl Journal for SqlJournal {
             let (request, answer) = (row.optional_text(1)?, row.optional_text(2)?);
             Ok(StepRow { step: row.number(0)? as u32, request, answer, events: row.text(3)? })
         });
-        self.read(steps, params![run], read).await
+        self.apart(|this| async move { this.read(steps, params![run], read).await }).await
     }
 
     async fn messages(&self, run: RunId, skip: u64) -> Result<Vec<Message>, JournalError> {
         let messages =
             sql!("SELECT topic, payload FROM durable_messages WHERE run = $1 AND number >= $2 ORDER BY number");
-        self.read(messages, params![run, skip], each(|row| Ok(Message { topic: row.text(0)?, payload: row.text(1)? })))
-            .await
+        let read = each(|row| Ok(Message { topic: row.text(0)?, payload: row.text(1)? }));
+        self.apart(|this| async move { this.read(messages, params![run, skip], read).await }).await
     }
 
     async fn data(&self, owner: RunId, name: Option<&str>) -> Result<BTreeMap<String, String>, JournalError> {
@@ -149,30 +194,13 @@ impl Journal for SqlJournal {
             Some(_) => sql!("SELECT name, value FROM durable_data WHERE owner = $1 AND name = $2"),
             None => sql!("SELECT name, value FROM durable_data WHERE owner = $1 AND $2 IS NULL"),
         };
-        self.read(entries, params![owner, name], each(|row| Ok((row.text(0)?, row.text(1)?)))).await
+        let (name, read) = (name.map(str::to_owned), each(|row| Ok((row.text(0)?, row.text(1)?))));
+        self.apart(|this| async move { this.read(entries, params![owner, name.as_deref()], read).await }).await
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<RunRow>, JournalError> {
-        let Query { flow, status, data, after, limit } = query;
-        let (flow, status, wanted) = (flow.as_deref(), status.map(Status::as_str), serde_json::json!(data).to_string());
-        let params = params![flow, status, *after, *limit, &wanted, data.len()];
-        if data.is_empty() {
-            let list = sql!(
-                "SELECT" RUN "FROM durable_runs
-                 WHERE ($1 IS NULL OR flow = $1) AND ($2 IS NULL OR status = $2) AND seq > $3 ORDER BY seq LIMIT $4"
-            );
-            return self.read(list, &params[..4], run_rows).await;
-        }
-        let search = sql!(
-            "SELECT" RUN "FROM durable_runs
-             WHERE ($1 IS NULL OR flow = $1) AND ($2 IS NULL OR status = $2) AND seq > $3 AND owner IN (
-                 SELECT d.owner FROM" [ENTRIES "$5"] "wanted CROSS JOIN durable_data d
-                 WHERE d.name = wanted.key AND substr(d.value, 1, 200) = substr(wanted.value, 1, 200)
-                   AND d.value = wanted.value
-                 GROUP BY d.owner HAVING count(*) = $6
-             ) ORDER BY seq LIMIT $4"
-        );
-        self.read(search, params, run_rows).await
+        let query = query.clone();
+        self.apart(|this| async move { this.search(&query).await }).await
     }
 
     async fn expire(&self, age: Duration, limit: usize) -> Result<usize, JournalError> {
@@ -190,7 +218,8 @@ impl Journal for SqlJournal {
     }
 
     async fn reserve(&self, reservation: &Reservation, lease: Duration) -> Result<Reserved, JournalError> {
-        change!(self, Access::Transaction, |session| upkeep::reserve(session, reservation, lease))
+        let bid = reservation.clone();
+        self.apart(|this| async move { change!(this, Access::Transaction, |session| upkeep::reserve(session, &bid, lease)) }).await
     }
 
     async fn settle(
@@ -200,8 +229,12 @@ impl Journal for SqlJournal {
         keep: Duration,
     ) -> Result<(), JournalError> {
         let settle = sql!("UPDATE durable_keys SET response = $3, due =" NOW "+ $4 WHERE key = $1 AND token = $2");
-        let params = params![&reservation.key, reservation.token, response, keep];
-        change!(self, Access::Write, |session| session.query(settle, params)).map(drop)
+        let (bid, response) = (reservation.clone(), response.map(str::to_owned));
+        self.apart(|this| async move {
+            let params = params![&bid.key, bid.token, response.as_deref(), keep];
+            change!(this, Access::Write, |session| session.query(settle, params)).map(drop)
+        })
+        .await
     }
 }
 
