@@ -50,7 +50,8 @@ impl Consumer {
 
     /// Calls `handle`, unless that has succeeded for this [event id](crate::Event::id).
     ///
-    /// If this process dies or drops the future before success is noted, a delivery 30 seconds later calls it again.
+    /// If `handle` fails, panics or is dropped, the next delivery calls it again. If this process dies before success is
+    /// noted, one 30 seconds later does.
     ///
     /// # Errors
     ///

@@ -45,7 +45,7 @@ impl Keys {
     pub(crate) async fn bid(&self, key: String, fingerprint: String) -> Result<Found, JournalError> {
         let bid = Reservation { key, fingerprint, token: rand::random() };
         Ok(match once(self.journal.reserve(&bid, self.lease)).await? {
-            Reserved::Granted => Found::Free(Taken { keys: self.clone(), bid }),
+            Reserved::Granted => Found::Free(Taken { keys: self.clone(), bid, is_done: false }),
             Reserved::Held { fingerprint, .. } if fingerprint != bid.fingerprint => Found::Other,
             Reserved::Held { response, .. } => response.map_or(Found::InProgress, Found::Done),
         })
@@ -55,11 +55,12 @@ impl Keys {
 pub(crate) struct Taken {
     keys: Keys,
     bid: Reservation,
+    is_done: bool,
 }
 
 impl Taken {
     /// Keeps the key while `work` is done, then stores the response that it gives, or with `None` frees the key.
-    pub(crate) async fn during<T>(self, work: impl Future<Output = (T, Option<String>)>) -> T {
+    pub(crate) async fn during<T>(mut self, work: impl Future<Output = (T, Option<String>)>) -> T {
         let (Keys { journal, lease, retention }, (done, mut is_done)) = (&self.keys, tokio::sync::oneshot::channel());
         let work = async {
             let result = work.await;
@@ -73,12 +74,24 @@ impl Taken {
             }
         };
         let ((result, response), ()) = tokio::join!(work, renew);
+        self.is_done = response.is_some();
         let keep = if response.is_some() { *retention } else { Duration::ZERO };
         let settled =
             tokio::time::timeout(*lease, insist(|| journal.settle(&self.bid, response.as_deref(), keep))).await;
         if !matches!(settled, Ok(Ok(()))) {
             tracing::error!("work was done and could not be noted in the journal, so a repeat will do it again");
         }
+        self.is_done = true;
         result
+    }
+}
+
+/// Work that is dropped or panics frees its key, so that the next try need not wait out the lease.
+impl Drop for Taken {
+    fn drop(&mut self) {
+        if let (false, Ok(runtime)) = (self.is_done, tokio::runtime::Handle::try_current()) {
+            let (journal, bid) = (self.keys.journal.clone(), self.bid.clone());
+            runtime.spawn(async move { once(journal.settle(&bid, None, Duration::ZERO)).await });
+        }
     }
 }

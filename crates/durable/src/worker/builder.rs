@@ -11,7 +11,7 @@ use tower::BoxError;
 use tower_replay::StoredError;
 
 use super::Worker;
-use super::chores::Deliver;
+use super::delivery::Deliver;
 use super::intake::{Intake, work};
 use crate::client::Durable;
 use crate::engine::{Code, Setup};
@@ -34,6 +34,7 @@ const FOR_EVER: Duration = Duration::from_secs(1 << 30);
 /// | [`linger`](Self::linger) | 1 s |
 /// | [`shutdown_timeout`](Self::shutdown_timeout) | 30 s |
 /// | [`retention`](Self::retention) | off |
+/// | [`delivery_timeout`](Self::delivery_timeout) | 10 min |
 #[must_use = "a worker does nothing until `start` is called"]
 pub struct WorkerBuilder {
     setup: Setup,
@@ -56,9 +57,10 @@ impl Durable {
             validation: Default::default(),
         };
         let (queue, poll_interval) = (DEFAULT_QUEUE.to_owned(), Duration::from_millis(200));
+        let delivery_timeout = Duration::from_secs(600);
         WorkerBuilder {
             setup,
-            intake: Intake { queue, concurrency: 256, poll_interval, retention: None, deliver: None },
+            intake: Intake { queue, concurrency: 256, poll_interval, retention: None, deliver: None, delivery_timeout },
         }
     }
 }
@@ -154,8 +156,9 @@ impl WorkerBuilder {
 
     /// Hands the events in the outbox, of every flow, to `deliver`.
     ///
-    /// An event comes again after a [lease](Self::lease) unless its call has succeeded by then. It keeps its id, so a
-    /// [`Consumer`](crate::Consumer) can drop the repeats.
+    /// Up to 100 calls run at once. If one fails, panics or [times out](Self::delivery_timeout), its event comes again
+    /// within a [lease](Self::lease). Another worker may also get an event whose call outlasts a lease. An event keeps
+    /// its id, so a [`Consumer`](crate::Consumer) can drop the repeats.
     pub fn deliver<F, Fut, E>(mut self, deliver: F) -> Self
     where
         F: Fn(Event) -> Fut + Send + Sync + 'static,
@@ -164,6 +167,12 @@ impl WorkerBuilder {
     {
         let deliver: Deliver = Arc::new(move |event| deliver(event).map_err(Into::into).boxed());
         self.intake.deliver = Some(deliver);
+        self
+    }
+
+    /// Sets how long a [delivery](Self::deliver) may take before it is dropped, to be tried again.
+    pub fn delivery_timeout(mut self, timeout: Duration) -> Self {
+        self.intake.delivery_timeout = timeout;
         self
     }
 

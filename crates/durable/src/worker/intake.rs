@@ -9,7 +9,8 @@ use tokio::task::{Id, JoinError, JoinSet};
 use tokio::time::{sleep, timeout};
 use tower_replay::run::RunId;
 
-use super::chores::{Deliver, deliver_events, expire_runs};
+use super::delivery::{Deliver, Deliveries};
+use super::retention::expire_runs;
 use crate::engine::{Committer, Setup, execute};
 use crate::journal::Claim;
 use crate::patience::once;
@@ -20,15 +21,17 @@ pub(super) struct Intake {
     pub(super) poll_interval: Duration,
     pub(super) retention: Option<Duration>,
     pub(super) deliver: Option<Deliver>,
+    pub(super) delivery_timeout: Duration,
 }
 
 /// Dropping this future aborts every task that it started.
 pub(super) async fn work(setup: Arc<Setup>, intake: Intake, mut stopping: Receiver<()>) {
-    let Intake { queue, concurrency, poll_interval, retention, deliver } = intake;
+    let Intake { queue, concurrency, poll_interval, retention, deliver, delivery_timeout } = intake;
     let (mut chores, (committer, commit)) = (JoinSet::new(), Committer::new(setup.journal.clone()));
     chores.spawn(commit);
+    let mut deliveries = JoinSet::new();
     if let Some(deliver) = deliver {
-        chores.spawn(deliver_events(setup.clone(), deliver, poll_interval));
+        deliveries.spawn(Deliveries::new(setup.clone(), deliver, delivery_timeout).run(poll_interval, stopping.clone()));
     }
     if let Some(age) = retention {
         chores.spawn(expire_runs(setup.journal.clone(), age, poll_interval));
@@ -66,6 +69,7 @@ pub(super) async fn work(setup: Arc<Setup>, intake: Intake, mut stopping: Receiv
         while let Some(ended) = runs.tasks.join_next_with_id().await {
             runs.forget(ended);
         }
+        deliveries.join_next().await;
     };
     tokio::select! {
         () = intake => {}

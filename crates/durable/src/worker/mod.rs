@@ -1,8 +1,9 @@
 //! Takes runs from a journal and runs them.
 
 mod builder;
-mod chores;
+mod delivery;
 mod intake;
+mod retention;
 
 use tokio::sync::watch::Sender;
 use tokio::task::JoinHandle;
@@ -18,8 +19,8 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Starts no more commands, lets those in flight finish, and hands its runs back to the journal. No undo runs
-    /// because of this. Dropping the worker does the same without waiting.
+    /// Starts no more commands or deliveries, lets those in flight finish, and hands its runs back to the journal. No
+    /// undo runs because of this. Dropping the worker does the same without waiting.
     ///
     /// It takes little more than the [shutdown timeout](WorkerBuilder::shutdown_timeout).
     pub async fn shutdown(self) {

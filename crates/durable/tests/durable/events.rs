@@ -1,18 +1,21 @@
 //! The outbox, and the consumer.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
+use tokio::time::sleep;
 use tower_replay::{Fault, saga, undoable};
 use tower_replay_durable::{Consumed, Durable, Event, Flow, emit};
 
-use crate::support::{Backend, DAY, World, brisk, ending, until};
+use crate::support::{Backend, DAY, MILLI, World, brisk, ending, until};
 
 on_each_journal!(
     an_event_comes_again_until_it_is_taken_and_is_handled_once,
     an_event_being_handled_is_not_dropped,
     calls_that_are_put_aside_hold_up_no_others,
+    many_events_at_once_are_each_consumed,
 );
 
 const JOB: Flow<bool, ()> = Flow::new("job");
@@ -91,4 +94,71 @@ async fn calls_that_are_put_aside_hold_up_no_others(backend: Backend) {
         run.signal("go", &()).await.unwrap();
         assert_eq!(mailer.consume(&run.id().to_string(), done).await.unwrap(), Consumed::Handled(()));
     }
+}
+
+async fn many_events_at_once_are_each_consumed(backend: Backend) {
+    let (durable, handled) = (backend.durable().await, Arc::new(Mutex::new(Vec::new())));
+    let shared = (durable.consumer("mailer"), handled.clone());
+    let deliver = move |event: Event| {
+        let (mailer, handled) = shared.clone();
+        async move {
+            let handle = || async { event.read::<u32>().map(|number| handled.lock().push(number)) };
+            mailer.consume(&event.id, handle).await.map(drop)
+        }
+    };
+    let flow = |_| async { (0..120).try_for_each(|number| emit("paid", &number)) };
+    let _worker = brisk(&durable).lease(DAY).flow(JOB, flow).deliver(deliver).start();
+    durable.start(JOB, "1", &true).await.unwrap();
+    until(async || handled.lock().len() >= 120).await;
+    handled.lock().sort_unstable();
+    assert_eq!(*handled.lock(), Vec::from_iter(0..120));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_delivery_finishes_and_holds_up_no_other() {
+    let (journal, calls) = (Backend::Memory.journal().await, Arc::new(Mutex::new(Vec::new())));
+    let (durable, noted) = (Durable::shared(journal.clone()), calls.clone());
+    let deliver = move |event: Event| {
+        let (calls, is_slow) = (noted.clone(), event.read::<bool>().unwrap());
+        async move {
+            calls.lock().push(if is_slow { "slow begins" } else { "quick" });
+            if is_slow {
+                sleep(Duration::from_secs(20)).await;
+                calls.lock().push("slow ends");
+            }
+            Ok::<_, Fault>(())
+        }
+    };
+    let worker = brisk(&durable).flow(JOB, |is_slow| async move { emit("paid", &is_slow) }).deliver(deliver).start();
+    for is_slow in [true, false] {
+        durable.start(JOB, &is_slow.to_string(), &is_slow).await.unwrap();
+        sleep(Duration::from_secs(1)).await;
+    }
+    worker.shutdown().await;
+    assert_eq!(*calls.lock(), ["slow begins", "quick", "slow ends"]);
+    assert_eq!(journal.take_events(9, DAY).await.unwrap(), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delivery_that_times_out_or_panics_frees_its_key() {
+    let (durable, calls) = (Durable::in_memory(), Arc::new(Mutex::new(Vec::new())));
+    let shared = (durable.consumer("mailer"), calls.clone());
+    let deliver = move |event: Event| {
+        let (mailer, calls) = shared.clone();
+        let handle = move || async move {
+            calls.lock().push(());
+            let call = calls.lock().len();
+            match call {
+                1 => std::future::pending().await,
+                2 => std::panic::resume_unwind(Box::new("a bug")),
+                _ => Ok::<_, Fault>(()),
+            }
+        };
+        async move { mailer.consume(&event.id, handle).await.map(drop) }
+    };
+    let worker = brisk(&durable).delivery_timeout(500 * MILLI).deliver(deliver);
+    let _worker = worker.flow(JOB, |_| async { emit("paid", &1) }).start();
+    durable.start(JOB, "1", &true).await.unwrap();
+    sleep(Duration::from_secs(5)).await;
+    assert_eq!(calls.lock().len(), 3);
 }

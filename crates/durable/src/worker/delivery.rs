@@ -1,0 +1,101 @@
+//! Hands the outbox's events to the user's function.
+
+use std::collections::HashSet;
+use std::iter;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::sync::watch::Receiver;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tower::BoxError;
+
+use crate::engine::Setup;
+use crate::journal::Event;
+use crate::patience::{insist, once};
+
+/// How many deliveries may be under way.
+const AT_ONCE: usize = 100;
+
+pub(super) type Deliver = Arc<dyn Fn(Event) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>;
+
+/// Each call is a task, so it goes on while the journal is awaited, and a slow one holds up no other.
+pub(super) struct Deliveries {
+    setup: Arc<Setup>,
+    deliver: Deliver,
+    limit: Duration,
+    /// Each gives its event's id, and whether that was delivered.
+    calls: JoinSet<(String, bool)>,
+    under_way: HashSet<String>,
+}
+
+impl Deliveries {
+    pub(super) fn new(setup: Arc<Setup>, deliver: Deliver, limit: Duration) -> Self {
+        Self { setup, deliver, limit, calls: JoinSet::new(), under_way: HashSet::new() }
+    }
+
+    /// Delivers until the worker shuts down, and then lets the calls under way finish.
+    pub(super) async fn run(mut self, poll_interval: Duration, mut stopping: Receiver<()>) {
+        let setup = self.setup.clone();
+        let mut bell = setup.bells.events.subscribe();
+        while stopping.has_changed().is_ok() {
+            bell.mark_unchanged();
+            let room = AT_ONCE - self.under_way.len();
+            if room > 0 {
+                match once(setup.journal.take_events(room, setup.lease)).await {
+                    Ok(events) => events.into_iter().for_each(|event| self.begin(event)),
+                    Err(error) => tracing::warn!(%error, "cannot look for events"),
+                }
+            }
+            tokio::select! {
+                Some(Ok(ended)) = self.calls.join_next() => self.note(ended).await,
+                _ = bell.changed() => {}
+                _ = stopping.changed() => {}
+                () = sleep(poll_interval) => {}
+            }
+        }
+        let finish = async {
+            while let Some(Ok(ended)) = self.calls.join_next().await {
+                self.note(ended).await;
+            }
+        };
+        _ = timeout(setup.shutdown_timeout, finish).await;
+    }
+
+    /// An event whose call outlasts its lease is taken again, which only hides it for another lease.
+    fn begin(&mut self, event: Event) {
+        if !self.under_way.insert(event.id.clone()) {
+            return;
+        }
+        let (deliver, limit) = (self.deliver.clone(), self.limit);
+        self.calls.spawn(async move {
+            let (id, name) = (event.id.clone(), event.name.clone());
+            let call = AssertUnwindSafe(async move { timeout(limit, deliver(event)).await }).catch_unwind();
+            // The error stays out of the log, which nothing redacts.
+            let fate = match call.await {
+                Ok(Ok(Ok(()))) => return (id, true),
+                Ok(Ok(Err(_))) => "failed",
+                Ok(Err(_)) => "timed out",
+                Err(_) => "panicked",
+            };
+            tracing::warn!(id, name, "the delivery of an event {fate}, and will be tried again");
+            (id, false)
+        });
+    }
+
+    /// Notes a call that has ended, and any others that have.
+    async fn note(&mut self, first: (String, bool)) {
+        let others = iter::from_fn(|| self.calls.try_join_next()).flatten();
+        let mut delivered = Vec::new();
+        for (id, is_delivered) in iter::once(first).chain(others) {
+            self.under_way.remove(&id);
+            delivered.extend(is_delivered.then_some(id));
+        }
+        if !delivered.is_empty() {
+            _ = insist(|| self.setup.journal.remove_events(&delivered)).await;
+        }
+    }
+}
