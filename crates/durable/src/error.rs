@@ -4,7 +4,7 @@ use tower_replay::run::{RunId, ValueError};
 use crate::journal::JournalError;
 
 /// The longest name or key, in bytes. PostgreSQL cannot index much more.
-const MAX_NAME: usize = 512;
+pub(crate) const MAX_NAME: usize = 512;
 
 /// Something could not be done to a run. How a run itself ended is an [`Ending`](crate::Ending).
 #[derive(Debug, thiserror::Error)]

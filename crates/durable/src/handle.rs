@@ -11,7 +11,7 @@ use tower_replay::{Recorder, Run, Value};
 
 use crate::bells::Bells;
 use crate::ending::Ending;
-use crate::error::{Cause, Error, check_name, encode};
+use crate::error::{Cause, Error, check_name, encode, is_name};
 use crate::flow::Flow;
 use crate::history::{Log, Origin, new_run};
 use crate::journal::{Control, Created, Journal, NewRun, RunRow, Status};
@@ -82,7 +82,9 @@ impl<T> Handle<T> {
     /// The run's [data](crate::data).
     pub async fn data(&self) -> Result<BTreeMap<String, Value>, Error> {
         let data = self.store.journal.data(self.row().await?.owner, None).await?;
-        Ok(data.into_iter().map(|(name, value)| (name, Value::from_encoded(value))).collect())
+        // An entry with any other name lists the secrets in a value.
+        let entries = data.into_iter().filter(|(name, _)| is_name(name));
+        Ok(entries.map(|(name, value)| (name, Value::from_encoded(value))).collect())
     }
 
     /// The run so far, with its real values.
@@ -161,7 +163,8 @@ impl<T> Handle<T> {
     async fn history(&self) -> Result<(RunRow, Origin, Log), Error> {
         let row = self.row().await?;
         let origin = Origin::read(&row.origin)?;
-        let log = Log::read(origin.started, &self.store.journal.steps(self.id).await?)?;
+        let mut log = Log::read(origin.started, &self.store.journal.steps(self.id).await?)?;
+        self.store.journal.messages(self.id, 0).await?.iter().for_each(|message| log.secrets.hear(message));
         Ok((row, origin, log))
     }
 

@@ -9,7 +9,7 @@ use tower_replay::driver::StepId;
 use tower_replay::run::RunId;
 
 use super::driver::{Journalled, RUN};
-use crate::history::Origin;
+use crate::history::{Origin, Secrets};
 use crate::journal::{Effect, Journal};
 
 /// A [builtin](super::BUILTIN) step that is running.
@@ -47,9 +47,20 @@ impl Current {
         &*self.run.setup.journal
     }
 
-    /// The step must end without waiting again, so that its effect and its answer are in one write.
-    pub(crate) fn finish_with(self, effect: Effect) {
-        self.run.state.lock().log.add_effect(effect);
+    /// Lists the [secrets](Secrets) in an encoded value, if it has any.
+    pub(crate) fn secrets_in(&self, value: &str) -> Option<String> {
+        self.run.state.lock().log.secrets_in(value)
+    }
+
+    /// The effect that tells a run of the secrets in a value that it gets.
+    pub(crate) fn secrets_for(&self, run: RunId, value: &str) -> Option<Effect> {
+        self.secrets_in(value).map(|list| Effect::Post(run, Secrets::message(list)))
+    }
+
+    /// The step must end without waiting again, so that its effects and its answer are in one write.
+    pub(crate) fn finish_with(self, effects: impl IntoIterator<Item = Effect>) {
+        let state = &mut *self.run.state.lock();
+        effects.into_iter().for_each(|effect| state.log.add_effect(effect));
     }
 
     /// Writes an effect that sends a message on `topic`, unless the message is there from before a crash. Gives its

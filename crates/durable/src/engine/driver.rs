@@ -50,6 +50,7 @@ impl Journalled {
             let mut run = state.log.recording(row, &self.origin);
             (run.context, run.input_probe) = (state.context.clone(), Some(code.input_probe));
             run.context.iter_mut().for_each(|entry| entry.missed = state.missed_context.contains(&*entry.name));
+            run.context.extend(state.log.foreign_secrets());
             run
         };
         #[cfg(feature = "validate")]

@@ -15,8 +15,8 @@ use super::player::{Player, Turn};
 use super::setup::{Code, Setup};
 use crate::bells::Listener;
 use crate::error::Error;
-use crate::history::{Take, panic_fault};
-use crate::journal::{Flags, RunRow, Status, Then};
+use crate::history::{Secrets, Take, panic_fault};
+use crate::journal::{Effect, Flags, RunRow, Status, Then};
 use crate::patience::insist;
 
 /// How often a flow may start again to find the way that its races went. Nothing runs meanwhile.
@@ -246,6 +246,13 @@ impl Execution {
             }
         };
         let events = if status == Status::Completed { player.state().log.events(run.id, &run.origin) } else { vec![] };
+        // The run that a side flow is attached to never sees its result.
+        if let Some(parent) = self.row.parent.filter(|_| self.row.owner == self.row.id) {
+            let log = &mut player.state().log;
+            if let Some(list) = log.secrets_in(&result) {
+                log.add_effect(Effect::Post(parent, Secrets::message(list)));
+            }
+        }
         (self.row.status, self.row.result) = (status, Some(result.clone()));
         if self.leave(Some(player), Then::Close { status, result, events }).await? {
             run.export(&self.row, code);

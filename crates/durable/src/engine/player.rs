@@ -55,7 +55,8 @@ impl Player {
         number: u32,
     ) -> Result<Self, Error> {
         let origin = Origin::read(&row.origin)?;
-        let log = Log::read(origin.started, steps)?;
+        let mut log = Log::read(origin.started, steps)?;
+        messages.iter().for_each(|message| log.secrets.hear(message));
         let so_far = Arc::new(log.unfinished(row, &origin));
         let is_open = |step: usize| log.entries[step].is_open();
         let schedule = (!steps.is_empty()).then(|| Schedule::resuming(so_far.clone(), Policy::number(number), is_open));
@@ -98,7 +99,11 @@ impl Player {
 
     /// A saga ignores its handle until the flow is live, so a resumed flow is cancelled where it was before.
     pub(super) fn hear(&mut self, news: News) {
-        news.messages.into_iter().for_each(|message| self.state().inbox.add(message));
+        for message in news.messages {
+            let state = &mut *self.state();
+            state.log.secrets.hear(&message);
+            state.inbox.add(message);
+        }
         if news.cancelled && !mem::replace(&mut self.is_cancelled, true) {
             self.cancel.cancel();
         }

@@ -6,15 +6,17 @@ use std::time::{Duration, SystemTime};
 
 use tower_replay::Value;
 use tower_replay::driver::current_poll;
-use tower_replay::run::{Answer, Probe};
+use tower_replay::run::{Answer, ContextEntry, Probe};
 
 use super::entry::{At, Entry, Events, Question};
+use super::secrets::Secrets;
 use crate::error::{Cause, Error};
 use crate::journal::{Effect, StepRow};
 
 /// Changes gather here until a write takes them all. So the journal always holds a prefix of the run's events.
 pub(crate) struct Log {
     pub(crate) entries: Vec<Entry>,
+    pub(crate) secrets: Secrets,
     started: SystemTime,
     /// The order of the next event, and the poll and time of the last.
     pub(super) clock: At,
@@ -44,6 +46,7 @@ struct Changed {
 impl Log {
     pub(crate) fn read(started: SystemTime, rows: &[StepRow]) -> Result<Self, Error> {
         let (mut entries, mut clock) = (Vec::with_capacity(rows.len()), At::default());
+        let mut secrets = Secrets::default();
         for (index, row) in rows.iter().enumerate() {
             let entry = Entry::read(row)?;
             if row.step as usize != index || entry.question.parent.is_some_and(|parent| parent >= index) {
@@ -53,10 +56,12 @@ impl Log {
             for At(order, poll, micros) in [Some(begin), start, end].into_iter().flatten() {
                 clock = At(clock.0.max(order.saturating_add(1)), clock.1.max(poll), clock.2.max(micros));
             }
+            secrets.note(index, &entry);
             entries.push(entry);
         }
         Ok(Self {
             entries,
+            secrets,
             started,
             clock,
             changed: BTreeMap::new(),
@@ -92,6 +97,7 @@ impl Log {
         let (index, events) = (self.entries.len(), Events { begin: self.tick(), ..Events::default() });
         self.entries.push(Entry { question, answer: None, message: None, probe: None, events });
         self.change(index).1.question = true;
+        self.secrets.note(index, &self.entries[index]);
         index
     }
 
@@ -103,6 +109,7 @@ impl Log {
     pub(crate) fn answer(&mut self, index: usize, answer: Answer, probe: Option<Probe>) {
         let (entry, changed) = self.change(index);
         (entry.answer, entry.probe, changed.answer) = (Some(answer), probe, true);
+        self.secrets.note(index, &self.entries[index]);
     }
 
     /// The flow sees the step's answer, which was ready at the first poll if `instant`.
@@ -116,6 +123,16 @@ impl Log {
     pub(crate) fn drop_step(&mut self, index: usize) {
         self.end(index, false);
         self.entries[index].events.dropped = true;
+    }
+
+    /// Lists the [secrets](Secrets) in an encoded value that is about to leave the run, if it has any.
+    pub(crate) fn secrets_in(&mut self, value: &str) -> Option<String> {
+        self.secrets.within(&self.entries, value)
+    }
+
+    /// What a recording's context needs for the secrets of other runs to be redacted.
+    pub(crate) fn foreign_secrets(&self) -> Option<ContextEntry> {
+        self.secrets.context(&self.entries)
     }
 
     pub(crate) fn add_effect(&mut self, effect: Effect) {

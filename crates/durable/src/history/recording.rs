@@ -45,6 +45,7 @@ impl Log {
     pub(crate) fn recording(&self, row: &RunRow, origin: &Origin) -> Run {
         let (mut run, At(mut order, _, micros)) = (self.unfinished(row, origin), self.clock);
         run.duration = Duration::from_micros(micros);
+        run.context.extend(self.foreign_secrets());
         for (step, _) in run.steps.iter_mut().zip(&self.entries).rev().filter(|(_, entry)| entry.is_open()) {
             step.end = Moment { order, poll: 0, at: run.duration };
             order += 1;

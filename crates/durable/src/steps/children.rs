@@ -12,7 +12,7 @@ use crate::ending::Ending;
 use crate::engine::Current;
 use crate::error::encode;
 use crate::flow::Flow;
-use crate::history::new_run;
+use crate::history::{Origin, new_run};
 use crate::journal::{Effect, Message, NewRun};
 
 /// Starts another run, exactly once, which is cancelled or terminated along with this one.
@@ -60,8 +60,10 @@ fn start<I: Serialize, T>(
     builtin(format!("{verb} {}", flow.name)).arg("input", input).run(move || async move {
         let step = Current::step()?;
         let run = NewRun { parent: is_child.then(|| step.id()), ..new_run(flow, text?, Some(step.origin()))? };
-        let id = run.id;
-        step.finish_with(Effect::Start(run));
+        let (id, context) = (run.id, Origin::read(&run.origin)?.context);
+        let handed = context.values().chain([&run.input]);
+        let secrets: Vec<_> = handed.filter_map(|value| step.secrets_for(id, value)).collect();
+        step.finish_with([Effect::Start(run)].into_iter().chain(secrets));
         Ok(id)
     })
 }

@@ -20,12 +20,24 @@ use tower_replay::Fault;
 
 use super::builtin::builtin;
 use crate::engine::Current;
-use crate::error::{Error, check_name, decode, encode};
+use crate::error::{Error, MAX_NAME, check_name, decode, encode};
+use crate::history::Secrets;
 use crate::journal::Effect;
+use crate::once::digest;
 use crate::patience::insist;
 
 fn checked(name: &str) -> Result<String, Error> {
     check_name("the name of a run's data", name).map(str::to_owned)
+}
+
+/// The entry that lists the [secrets](Secrets) in a value. Its name is too long to be a flow's, and goes by the value
+/// so that it is still there for a reader that another run has overtaken.
+fn secrets_entry(value: &str) -> String {
+    format!("{:>1$}", digest(&[value.as_bytes()]), MAX_NAME + 1)
+}
+
+async fn read(step: &Current, name: &str) -> Result<Option<String>, Error> {
+    Ok(insist(|| step.journal().data(step.owner(), Some(name))).await?.remove(name))
 }
 
 /// Reads an entry.
@@ -39,8 +51,11 @@ pub fn get<T: Serialize + DeserializeOwned>(name: &str) -> impl Future<Output = 
     let (command, name) = (builtin(format!("get {name}")), checked(name));
     command.run(|| async {
         let (step, name) = (Current::step()?, name?);
-        let data = insist(|| step.journal().data(step.owner(), Some(&name))).await.map_err(Error::from)?;
-        Ok(data.get(&name).map(|value| decode("the run's data", value)).transpose()?)
+        let Some(value) = read(&step, &name).await? else { return Ok(None) };
+        let secrets = read(&step, &secrets_entry(&value)).await?;
+        let secrets = secrets.map(|list| Effect::Post(step.id(), Secrets::message(list)));
+        step.finish_with(secrets);
+        Ok(Some(decode("the run's data", &value)?))
     })
 }
 
@@ -55,7 +70,9 @@ pub fn set<T: Serialize + ?Sized>(name: &str, value: &T) -> impl Future<Output =
     let (command, name) = (builtin(format!("set {name}")).arg(name, value), checked(name));
     let value = encode("the run's data", value);
     command.run(|| async {
-        Current::step()?.finish_with(Effect::Set { name: name?, value: Some(value?) });
+        let (step, name, value) = (Current::step()?, name?, value?);
+        let secrets = step.secrets_in(&value).map(|list| Effect::Set { name: secrets_entry(&value), value: Some(list) });
+        step.finish_with(secrets.into_iter().chain([Effect::Set { name, value: Some(value) }]));
         Ok(())
     })
 }
@@ -70,7 +87,7 @@ pub fn set<T: Serialize + ?Sized>(name: &str, value: &T) -> impl Future<Output =
 pub fn delete(name: &str) -> impl Future<Output = Result<(), Fault>> + use<> {
     let (command, name) = (builtin(format!("delete {name}")), checked(name));
     command.run(|| async {
-        Current::step()?.finish_with(Effect::Set { name: name?, value: None });
+        Current::step()?.finish_with([Effect::Set { name: name?, value: None }]);
         Ok(())
     })
 }

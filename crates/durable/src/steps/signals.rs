@@ -69,7 +69,8 @@ where
         let (step, message) = (Current::step()?, message?);
         let found = insist(|| step.journal().run(run)).await.map_err(Error::from)?;
         found.ok_or(Error::from(Cause::NotFound(run)))?;
-        step.finish_with(Effect::Post(run, message));
+        let secrets = step.secrets_for(run, &message.payload);
+        step.finish_with(secrets.into_iter().chain([Effect::Post(run, message)]));
         Ok(())
     })
 }

@@ -15,6 +15,7 @@ mod model;
 mod parking;
 mod recording;
 mod resuming;
+mod secrets;
 mod tampered;
 mod waiting;
 mod workers;
