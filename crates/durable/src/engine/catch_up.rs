@@ -22,6 +22,9 @@ impl State {
             self.go_live();
         }
         let (step, decision) = self.schedule()?.begin(request);
+        if request.kind.is_command() {
+            self.catch_up.as_mut()?.last_command = Some((request.name.clone(), request.location));
+        }
         let stage = match decision {
             Decision::Wait => Stage::Unmatched(Box::new(self.question(request, builtin)), request.parent),
             _ => Stage::Matched,

@@ -166,10 +166,15 @@ impl Execution {
                 }
                 _ => false,
             };
-            return match is_overdue || schedule.has_diverged() {
-                true => Some(Stop::Diverged(schedule.divergence(has_ended), progress)),
-                false => watch.draining_since.map(|_| Stop::Leave(Then::Release)),
-            };
+            if !is_overdue && !schedule.has_diverged() {
+                return watch.draining_since.map(|_| Stop::Leave(Then::Release));
+            }
+            let divergence = schedule.divergence(has_ended);
+            return Some(match state.new_failure() {
+                Some((failure, true)) => Stop::Leave(Then::Park(failure.advise(ADVICE).to_string())),
+                Some((failure, false)) => Stop::Diverged(failure, progress),
+                None => Stop::Diverged(divergence, progress),
+            });
         }
         let is_settled = turn == Turn::Quiet && !self.lease.is_writing();
         if has_ended {

@@ -13,6 +13,7 @@ mod committer;
 mod current;
 mod driver;
 mod execution;
+mod failure;
 mod inbox;
 mod lease;
 mod live;

@@ -82,8 +82,10 @@ impl Player {
         let driver = recorder.map_or(driver.clone(), |recorder| recorder.watch(driver, &so_far));
 
         let (cancel, mut tasks, watched) = (CancelHandle::new(), Tasks::new(), run.clone());
-        let flow =
-            AssertUnwindSafe(drive(driver, span, (code.start)(row.input.clone(), cancel.clone()))).catch_unwind();
+        let failing = run.clone();
+        let on_failure = Box::new(move |failure| failing.state.lock().note_failure(failure));
+        let flow = (code.start)(row.input.clone(), cancel.clone(), on_failure);
+        let flow = AssertUnwindSafe(drive(driver, span, flow)).catch_unwind();
         let conclude = move |result: std::thread::Result<_>| {
             watched.state.lock().conclusion = Some(result.map_err(|payload| panic_message(&*payload)));
         };

@@ -1,12 +1,13 @@
 //! What is known of a run while its flow is in memory.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::panic::Location;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tower_replay::driver::{Request, Role, Schedule, StepId};
-use tower_replay::run::{Answer, ContextEntry, Path, Site};
+use tower_replay::run::{Answer, ContextEntry, Name, Path, Site};
 use tower_replay::{Divergence, DivergenceKind};
 
 use super::inbox::Inbox;
@@ -46,6 +47,16 @@ pub(super) struct CatchUp {
     pub(super) schedule: Schedule,
     /// The steps that ended or were dropped though the journal has them open. They are noted once the flow is live.
     pub(super) ended: Vec<(StepId, Answer)>,
+    /// The command that the flow asked for last.
+    pub(super) last_command: Option<(Name, &'static Location<'static>)>,
+    pub(super) failed: Option<Failed>,
+}
+
+/// How a flow failed while it caught up.
+pub(super) struct Failed {
+    pub(super) headline: String,
+    /// It panicked, and each further try would only print that panic again.
+    pub(super) is_final: bool,
 }
 
 pub(super) struct Slot {
@@ -87,7 +98,7 @@ impl State {
     pub(super) fn new(log: Log, schedule: Option<Schedule>, inbox: Inbox, context: Vec<ContextEntry>) -> Self {
         Self {
             log,
-            catch_up: schedule.map(|schedule| Box::new(CatchUp { schedule, ended: Vec::new() })),
+            catch_up: schedule.map(|schedule| Box::new(CatchUp { schedule, ended: Vec::new(), last_command: None, failed: None })),
             slots: Vec::new(),
             inbox,
             timers: BTreeSet::new(),

@@ -1,6 +1,7 @@
 //! Runs that leave their journal.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -105,6 +106,32 @@ async fn changed_code_parks_the_run_with_the_difference() {
     );
     assert!(["cents", "100", "250", "parking.rs"].iter().all(|part| arguments.contains(part)), "{arguments}");
     assert!(extra.contains("`audit`") && clock.contains("`now`") && panic.contains("charge"), "{extra}{clock}{panic}");
+}
+
+#[tokio::test]
+async fn code_that_now_fails_parks_the_run_with_its_message() {
+    static PANICS: AtomicUsize = AtomicUsize::new(0);
+    let before = |world, ()| charge(world, 100);
+    let (error, panic, at_once) = tokio::join!(
+        after_a_deploy(before, |world, ()| async move {
+            world.undoable("book", "unbook").await?;
+            Err(Fault::new("a new check"))
+        }),
+        after_a_deploy(before, |world, ()| async move {
+            world.undoable("book", "unbook").await?;
+            PANICS.fetch_add(1, Relaxed);
+            std::panic::resume_unwind(Box::new("a new bug"))
+        }),
+        after_a_deploy(before, |_, ()| async { Err(Fault::new("a new check")) }),
+    );
+    for (report, parts) in [
+        (error, ["now fails here", "a new check", "after `book`", "parking.rs"]),
+        (panic, ["now panics here", "a new bug", "after `book`", "parking.rs"]),
+        (at_once, ["now fails here", "a new check", "before its first command", "charge"]),
+    ] {
+        assert!(parts.iter().all(|part| report.contains(part)) && !report.contains("`undo`"), "{report}");
+    }
+    assert_eq!(PANICS.load(Relaxed), 1);
 }
 
 #[tokio::test]
