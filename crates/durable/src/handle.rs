@@ -35,7 +35,7 @@ impl Store {
         input: &I,
         beside: Option<RunId>,
     ) -> impl Future<Output = Result<Handle<T>, Error>> + use<I, T> {
-        let key = check_name("an idempotency key", key).map(str::to_owned);
+        let key = check_name("a run's key", key).map(str::to_owned);
         let (input, store) = (encode("the run's input", input), self.clone());
         async move {
             let (key, shares_data) = (Some(key?), beside.is_some());

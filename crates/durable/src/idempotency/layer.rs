@@ -27,7 +27,7 @@ impl IdempotencyLayer {
     /// Keeps responses in the journal of `durable`.
     ///
     /// `owner` says whose key a request has, such as the id of the user that it was authenticated as. Each owner has
-    /// keys of their own, and so never gets another's response.
+    /// keys of their own, and so never gets another's response. An empty owner counts as none.
     pub fn new(durable: &Durable, owner: impl Fn(&Parts) -> Option<String> + Send + Sync + 'static) -> Self {
         let keys = Keys::new(durable.store.journal.clone(), Duration::from_secs(24 * 3600));
         Self { keys, owner: Arc::new(owner), body_limit: 2 << 20 }

@@ -8,7 +8,7 @@
 //! | The same while the first is in progress | 409 |
 //! | The same key with another method, URI or body | 422 |
 //! | The same again, if the response was too large to store or its body broke | 410 |
-//! | An empty key, one over 512 bytes, several keys, or a key with no owner | 400 |
+//! | An empty key, one over 512 bytes or badly quoted, several keys, or a key with no owner | 400 |
 //! | A body over the limit | 413 |
 //! | Any key, while the journal is unavailable | 503 |
 //!

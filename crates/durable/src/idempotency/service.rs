@@ -100,11 +100,13 @@ where
     let (head, body) = request.into_parts();
     let bad = |message| (StatusCode::BAD_REQUEST, message);
     let key = match head.headers.get_all(KEY).iter().collect::<Vec<_>>()[..] {
-        [key] if (1..=MAX_KEY).contains(&key.len()) => key,
-        _ => return Err(bad("a request may have one Idempotency-Key, of 1 to 512 bytes")),
+        [key] => unquoted(key.as_bytes()).filter(|key| (1..=MAX_KEY).contains(&key.len())),
+        _ => None,
     };
-    let owner = (settings.owner)(&head).ok_or(bad("an Idempotency-Key needs a caller who is known"))?;
-    let key = digest(&[b"request", owner.as_bytes(), key.as_bytes()]);
+    let key = key.ok_or(bad("a request may have one Idempotency-Key, of 1 to 512 bytes, bare or in quotes"))?;
+    let owner = (settings.owner)(&head).filter(|owner| !owner.is_empty());
+    let owner = owner.ok_or(bad("an Idempotency-Key needs a caller who is known"))?;
+    let key = digest(&[b"request", owner.as_bytes(), &key]);
     let body = match Limited::new(body, settings.body_limit).collect().await {
         Ok(body) => body.to_bytes(),
         Err(error) if error.is::<LengthLimitError>() => {
@@ -114,6 +116,19 @@ where
     };
     let fingerprint = digest(&[head.method.as_str().as_bytes(), head.uri.to_string().as_bytes(), &body]);
     Ok((Request::from_parts(head, body.into()), key, fingerprint))
+}
+
+/// A key is bare, or in quotes with a backslash before each quote and backslash in it.
+fn unquoted(key: &[u8]) -> Option<Vec<u8>> {
+    let Some(quoted) = key.strip_prefix(b"\"") else { return Some(key.to_vec()) };
+    let (mut bytes, mut key) = (quoted.iter().copied(), Vec::new());
+    loop {
+        match bytes.next()? {
+            b'"' => return bytes.next().is_none().then_some(key),
+            b'\\' => key.push(bytes.next().filter(|byte| matches!(byte, b'"' | b'\\'))?),
+            byte => key.push(byte),
+        }
+    }
 }
 
 /// The response is stored before the client gets any of it.

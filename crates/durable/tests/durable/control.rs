@@ -165,3 +165,9 @@ async fn finished_runs_expire(backend: Backend) {
     until(async || run.status().await.is_err_and(|error| error.kind() == ErrorKind::NotFound)).await;
     assert_eq!(queued.status().await.unwrap(), Status::Queued);
 }
+
+#[tokio::test]
+async fn an_empty_key_is_refused_as_a_runs_key() {
+    let error = Durable::in_memory().start(Flow::<(), ()>::new("job"), "", &()).await.unwrap_err();
+    assert!(error.to_string().starts_with("a run's key must"), "{error}");
+}

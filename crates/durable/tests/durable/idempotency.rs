@@ -73,7 +73,10 @@ async fn a_repeat_gets_its_own_callers_stored_response(backend: Backend) {
     assert_eq!(shop.send(from("ad", "ak"), "pay").await.body(), "pay 2");
     assert_eq!(shop.status(from("ada", "k"), "pay more").await, 422);
     assert_eq!(shop.status(from("ada", "k").uri("/refunds"), "pay").await, 422);
-    assert_eq!(shop.calls.load(Relaxed), 3);
+    assert_eq!(shop.send(from("ada", r#""k""#), "pay").await.body(), "pay 0");
+    assert_eq!(shop.send(from("ada", r#"a"\b"#), "pay").await.body(), "pay 3");
+    assert_eq!(shop.send(from("ada", r#""a\"\\b""#), "pay").await.body(), "pay 3");
+    assert_eq!(shop.calls.load(Relaxed), 4);
 }
 
 async fn a_request_outlasts_its_client_and_conflicts_meanwhile(backend: Backend) {
@@ -94,7 +97,8 @@ async fn what_cannot_be_done_once_is_refused() {
     let shop = Shop::new(&Durable::shared(cable.clone()));
     let nobody = Request::post("/charges").header("idempotency-key", "k");
     let twice = from("ada", "k").header("idempotency-key", "l");
-    for request in [nobody, twice, from("ada", ""), from("ada", &"k".repeat(513))] {
+    let malformed = ["", &"k".repeat(513), "\"\"", r#""k"#, r#""k"l"#, r#""\k""#].map(|key| from("ada", key));
+    for request in [nobody, twice, from("", "k")].into_iter().chain(malformed) {
         assert_eq!(shop.status(request, "pay").await, 400);
     }
     assert_eq!(shop.status(from("ada", "k"), &"x".repeat(65)).await, 413);
