@@ -237,7 +237,7 @@ fn verdict<T>(
         (Some(_), panic, _) => {
             Divergence::new(DivergenceKind::Output, format!("the flow panicked: {}", panic?)).advise("")
         }
-        (None, _, Some(omission)) => Divergence::omitted("the steps from here on", &omission.reason),
+        (None, _, Some(omission)) => Divergence::steps_omitted(&options.run, &omission.reason),
         (None, ..) if differences.is_empty() => return None,
         (None, ..) => {
             let what = if matches!(options.run.output, Output::Response(_)) { "response" } else { "ending" };

@@ -117,7 +117,7 @@ impl Schedule {
         if let Some(omission) =
             self.run.omitted.iter().find(|omission| omission.place == Omission::STEPS && later.is_empty())
         {
-            return Divergence::omitted("the steps from here on", &omission.reason);
+            return Divergence::steps_omitted(&self.run, &omission.reason);
         }
         let scope = |waiter: &Waiter| waiter.parent.and_then(|parent| self.waiters[parent].holds);
         let same_call = |waiter: &Waiter| later.get(&waiter.key.exact(scope(waiter), None)).copied();

@@ -5,7 +5,7 @@ use std::panic::Location;
 
 use super::asked::Asked;
 use crate::run::narration::Brief;
-use crate::run::{Difference, Name, Run, Step, Value, ValueError, printable};
+use crate::run::{Difference, Name, Outcome, Run, Step, Value, ValueError, printable};
 
 /// Where a flow left its recording. It displays as the report that a person reads.
 #[derive(Clone)]
@@ -142,6 +142,16 @@ impl Divergence {
 
     pub(crate) fn omitted(what: impl Display, reason: &str) -> Self {
         Self::new(DivergenceKind::Omitted, format!("the recording leaves out {what}")).detail(printable(reason))
+    }
+
+    /// A run with no ending that no caller dropped was stopped by its driver, and not by a limit.
+    pub(crate) fn steps_omitted(run: &Run, reason: &str) -> Self {
+        let divergence = Self::omitted("the steps from here on", reason);
+        if run.outcome == Outcome::Cancelled && run.cut.is_none() {
+            divergence.advise("The run got no further. To go on, replay with `.after_change()` and supply the answers.")
+        } else {
+            divergence
+        }
     }
 
     pub(crate) fn located(mut self, location: &'static Location<'static>) -> Self {

@@ -70,7 +70,7 @@ async fn a_cancelled_run_replays_and_a_terminated_one_says_that_it_is_not_whole(
     let replay = |id| Replay::of(runs.iter().find(|run| run.id == id).unwrap()).job(|n| JOB.saga(job(World::new(), n)));
     replay(cancelled.id()).unwrap();
     let error = replay(terminated.id()).unwrap_err().to_string();
-    assert!(error.contains("the run is terminated"), "{error}");
+    assert!(error.contains("the run is terminated") && !error.contains("limit"), "{error}");
 }
 
 #[derive(Default)]
