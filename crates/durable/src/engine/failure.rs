@@ -6,6 +6,7 @@ use tower_replay::{Divergence, DivergenceKind};
 
 use super::setup::Failure;
 use super::state::{Failed, State};
+use crate::history::Question;
 
 impl State {
     /// The flow's body has given an error or panicked.
@@ -21,7 +22,8 @@ impl State {
             Some((name, location)) => format!("after `{}`, which is at {location}", printable(name)),
             None => "before its first command".to_owned(),
         };
-        let headline = format!("the flow now {verb} here, where its journal goes on: {}\n  {place}", printable(&message));
+        let headline =
+            format!("the flow now {verb} here, where its journal goes on: {}\n  {place}", printable(&message));
         catch_up.failed = Some(Failed { headline, is_final });
     }
 
@@ -48,15 +50,20 @@ impl State {
     fn is_in_sequence(&self) -> bool {
         let reached = self.matches().flatten().max().map_or(0, |last| last + 1);
         let (before, after) = self.log.entries.split_at(reached);
-        let is_watch = |kind, name: &str| kind == StepKind::Timer && name == "cancellation";
-        let [before, after] = [before, after].map(|entries| {
-            entries.iter().filter(|entry| {
-                let question = &entry.question;
-                !question.detail && question.kind != StepKind::Scope && !is_watch(question.kind, &question.name)
-            })
-        });
+        let [before, after] = [before, after].map(|entries| entries.iter().filter(|entry| may_race(&entry.question)));
         let events: Vec<_> = before.chain(after.take(1)).map(|entry| entry.events).collect();
         self.matches().all(|entry| entry.is_some())
             && events.windows(2).all(|pair| pair[0].end.is_some_and(|end| end.0 < pair[1].begin.0))
+    }
+}
+
+/// The steps that only hold or await others overlap with them in any flow.
+fn may_race(question: &Question) -> bool {
+    match question.kind {
+        _ if question.detail => false,
+        StepKind::Command | StepKind::Sync => true,
+        StepKind::Timer => question.name != "cancellation",
+        StepKind::Task => !question.name.ends_with("(undoable)"),
+        StepKind::Scope | StepKind::Join => false,
     }
 }

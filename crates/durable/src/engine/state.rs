@@ -98,7 +98,8 @@ impl State {
     pub(super) fn new(log: Log, schedule: Option<Schedule>, inbox: Inbox, context: Vec<ContextEntry>) -> Self {
         Self {
             log,
-            catch_up: schedule.map(|schedule| Box::new(CatchUp { schedule, ended: Vec::new(), last_command: None, failed: None })),
+            catch_up: schedule
+                .map(|schedule| Box::new(CatchUp { schedule, ended: Vec::new(), last_command: None, failed: None })),
             slots: Vec::new(),
             inbox,
             timers: BTreeSet::new(),

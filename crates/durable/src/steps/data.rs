@@ -71,7 +71,8 @@ pub fn set<T: Serialize + ?Sized>(name: &str, value: &T) -> impl Future<Output =
     let value = encode("the run's data", value);
     command.run(|| async {
         let (step, name, value) = (Current::step()?, name?, value?);
-        let secrets = step.secrets_in(&value).map(|list| Effect::Set { name: secrets_entry(&value), value: Some(list) });
+        let secrets =
+            step.secrets_in(&value).map(|list| Effect::Set { name: secrets_entry(&value), value: Some(list) });
         step.finish_with(secrets.into_iter().chain([Effect::Set { name, value: Some(value) }]));
         Ok(())
     })

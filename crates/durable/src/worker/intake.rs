@@ -31,7 +31,8 @@ pub(super) async fn work(setup: Arc<Setup>, intake: Intake, mut stopping: Receiv
     chores.spawn(commit);
     let mut deliveries = JoinSet::new();
     if let Some(deliver) = deliver {
-        deliveries.spawn(Deliveries::new(setup.clone(), deliver, delivery_timeout).run(poll_interval, stopping.clone()));
+        deliveries
+            .spawn(Deliveries::new(setup.clone(), deliver, delivery_timeout).run(poll_interval, stopping.clone()));
     }
     if let Some(age) = retention {
         chores.spawn(expire_runs(setup.journal.clone(), age, poll_interval));

@@ -165,7 +165,10 @@ impl Journal for SqlJournal {
 
     async fn control(&self, run: RunId, control: &Control) -> Result<Vec<RunId>, JournalError> {
         let control = control.clone();
-        self.apart(|this| async move { change!(this, Access::Transaction, |session| runs::control(session, run, &control)) }).await
+        self.apart(
+            |this| async move { change!(this, Access::Transaction, |session| runs::control(session, run, &control)) },
+        )
+        .await
     }
 
     async fn run(&self, run: RunId) -> Result<Option<RunRow>, JournalError> {
@@ -219,7 +222,10 @@ impl Journal for SqlJournal {
 
     async fn reserve(&self, reservation: &Reservation, lease: Duration) -> Result<Reserved, JournalError> {
         let bid = reservation.clone();
-        self.apart(|this| async move { change!(this, Access::Transaction, |session| upkeep::reserve(session, &bid, lease)) }).await
+        self.apart(
+            |this| async move { change!(this, Access::Transaction, |session| upkeep::reserve(session, &bid, lease)) },
+        )
+        .await
     }
 
     async fn settle(
