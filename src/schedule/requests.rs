@@ -188,7 +188,9 @@ impl Schedule {
         let Some(begin) = span.begin else { return };
         // An open step had yet to end, so it may be dropped now.
         let may_go = span.end.map_or(!is_brief, |end| {
-            self.events[end].done || span.optional || (was_dropped && (!is_brief || self.is_cut))
+            // The drops of one poll may come in any order.
+            let is_on_time = !is_brief || self.is_cut || self.events[end].poll == self.last_poll;
+            self.events[end].done || span.optional || (was_dropped && is_on_time)
         });
         if may_go {
             return;

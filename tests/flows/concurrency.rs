@@ -193,6 +193,20 @@ fn a_task_that_panics_or_is_aborted_gives_the_same_error_on_replay() {
 }
 
 #[test]
+fn the_drops_of_one_poll_may_come_in_another_order() {
+    let runs = Log::new();
+    let (run, _) = round_trip(job! { [runs]
+        let endless = || tower_replay::command("endless").run(std::future::pending::<Result<(), tower_replay::Fault>>);
+        let mut both = vec![endless().map(drop).boxed(), tower_replay::saga("trip").run(endless()).map(drop).boxed()];
+        assert!(join_all(&mut both).now_or_never().is_none());
+        if runs.push(()) > 1 {
+            both.reverse();
+        }
+    });
+    assert!(outline(&run).contains(&"1u undo".to_owned()), "{run}");
+}
+
+#[test]
 fn a_job_that_its_caller_dropped_stops_at_the_same_place() {
     let reached = Log::new();
     let job = job! { [reached]

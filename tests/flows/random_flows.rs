@@ -285,9 +285,9 @@ fn random_flows_replay_to_the_same_result() {
     });
     assert!(
         failures.is_empty(),
-        "{} false divergences, the shortest:\n{}",
+        "{} false divergences, such as:\n{}",
         failures.len(),
-        failures.iter().min_by_key(|text| text.len()).unwrap()
+        failures[..failures.len().min(5)].join("\n")
     );
 }
 
