@@ -216,6 +216,15 @@ impl Schedule {
         }
     }
 
+    /// Whether the event ends the wait for a task whose own end has yet to be repeated.
+    fn joins_early(&self, event: usize) -> bool {
+        let Event { kind, step, .. } = self.events[event];
+        let Some(join) = self.run.steps.get(step).filter(|step| step.kind == StepKind::Join) else { return false };
+        let task_end = join.parent.and_then(|task| self.slots[task].span.end);
+        (kind == Kind::Finish || (kind == Kind::Begin && join.instant))
+            && task_end.is_some_and(|end| !self.events[end].done)
+    }
+
     /// Marks an event as repeated. Only one that was due moves the clock.
     pub(super) fn pass(&mut self, index: usize) {
         let was_due = self.due() == Some(index);
@@ -239,6 +248,7 @@ impl Schedule {
         while let Some(follow) = self.follow.filter(|&follow| self.events[follow].done) {
             self.follow = self.events[follow].then;
         }
+        self.follow = self.follow.filter(|&follow| !self.joins_early(follow));
         while self.events.get(self.cursor).is_some_and(|event| event.done) {
             self.cursor += 1;
         }
