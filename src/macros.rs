@@ -99,9 +99,10 @@ pub mod __private {
 
     use serde::Serialize;
 
-    use crate::flow::{Command, Idempotent, Once, Store};
-    use crate::run::StoredError;
-    pub use crate::run::stored_error::derive::{Field, VariantReader, VariantWriter};
+    use crate::driver::Store;
+    use crate::fault::StoredError;
+    pub use crate::fault::derive::{Field, VariantReader, VariantWriter};
+    use crate::flow::{Command, Idempotent, Once};
 
     /// A parameter that is recorded.
     #[diagnostic::on_unimplemented(

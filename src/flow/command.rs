@@ -4,13 +4,14 @@ use std::marker::PhantomData;
 
 use serde::Serialize;
 
-use super::call::Call;
-use super::driver::Role;
-use super::form::{As, AsIs, Fallible, Infallible, Store};
-use super::frame::Frame;
-use super::open::call_sync;
-use super::spec::Spec;
-use crate::run::{Name, StepKind, StoredError};
+use crate::driver::call::Call;
+use crate::driver::codec::{As, AsIs, Fallible, Infallible, Store};
+use crate::driver::frame::Frame;
+use crate::driver::open_step::call_sync;
+use crate::driver::seam::Role;
+use crate::driver::spec::Spec;
+use crate::fault::StoredError;
+use crate::run::{Name, StepKind};
 
 /// Names a call to the outside world. Options come first, and the closure that makes the call comes last.
 ///

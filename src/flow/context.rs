@@ -4,11 +4,11 @@ use std::future::poll_fn;
 use std::mem;
 use std::pin::pin;
 
-use super::driver::Driver;
-use super::frame::Frame;
-use super::open::halt;
-use super::values::{ContextValue, Values, announce};
-use crate::run::Value;
+use crate::driver::context_values::{ContextValue, Values, announce};
+use crate::driver::frame::Frame;
+use crate::driver::open_step::halt;
+use crate::driver::seam::Driver;
+use crate::value::Value;
 
 /// Runs `flow` with `value` set, so that [`context`] finds it anywhere inside, spawned tasks included.
 ///

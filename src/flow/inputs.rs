@@ -6,10 +6,10 @@ use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
 use super::command::command;
-use super::driver::Role;
-use super::form::{AsIs, Infallible};
-use super::open::call_sync;
-use super::spec::Spec;
+use crate::driver::codec::{AsIs, Infallible};
+use crate::driver::open_step::call_sync;
+use crate::driver::seam::Role;
+use crate::driver::spec::Spec;
 use crate::run::{Name, StepKind};
 
 /// A random number, `bool` or array of them. A replay gets the one that was recorded.

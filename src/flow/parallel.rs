@@ -11,12 +11,12 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use pin_project_lite::pin_project;
 
-use super::branch::{Branch, Gate};
-use super::call::Scoped;
-use super::driver::Role;
-use super::form::TryScope;
-use super::frame::Frame;
-use super::spec::{Spec, Tie};
+use crate::driver::branch::{Branch, Gate};
+use crate::driver::call::Scoped;
+use crate::driver::codec::TryScope;
+use crate::driver::frame::Frame;
+use crate::driver::seam::Role;
+use crate::driver::spec::{Relation, Spec};
 use crate::run::{Name, Place, StepKind, Suffix};
 
 /// Runs a branch of flow code for each item, side by side on the current task.
@@ -148,7 +148,7 @@ impl<Fut, T, E> BranchFuture<Fut, Result<T, E>> {
         let mut spec = Spec::at(location, StepKind::Scope, "branch", Role::Harmless);
         spec.args.push("index", &index);
         spec.place = Some(Place { position: None, suffix: Suffix::Branch(index as u32) });
-        spec.tie = Tie::Branch(branch.clone());
+        spec.relation = Relation::Branch(branch.clone());
         Self { call: Some(Scoped::scoped(spec, future)), branch, index }
     }
 

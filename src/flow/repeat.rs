@@ -9,13 +9,15 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 
 use super::command::{Command, Once};
-use super::driver::{Driver, Repeated};
-use super::form::{Fallible, Form, Infallible, Store};
-use super::frame::Frame;
-use super::open::panic_message;
 use super::policy::Retry;
-use super::spec::Spec;
-use crate::run::{Answer, StoredError, Value};
+use crate::driver::codec::{Fallible, Infallible, ResultCodec, Store};
+use crate::driver::frame::Frame;
+use crate::driver::open_step::panic_message;
+use crate::driver::seam::{Driver, Repeated};
+use crate::driver::spec::Spec;
+use crate::fault::StoredError;
+use crate::run::Answer;
+use crate::value::Value;
 
 /// Marks a [`Command`] that is [idempotent](Command::idempotent), and not retried.
 #[derive(Debug)]
@@ -123,8 +125,9 @@ impl Repeat {
         Frame::current(|own| Frame { detail: true, key: Some(own.key()), values: own.values.clone(), ..Frame::EMPTY })
     }
 
-    fn report<Out, Fm: Form<Out>>(&self, first: Answer, second: std::thread::Result<Out>) {
-        let second = second.map_or_else(|payload| Answer::Panic(panic_message(&*payload)), |out| answer::<_, Fm>(&out));
+    fn report<Out, Codec: ResultCodec<Out>>(&self, first: Answer, second: std::thread::Result<Out>) {
+        let second =
+            second.map_or_else(|payload| Answer::Panic(panic_message(&*payload)), |out| answer::<_, Codec>(&out));
         let Spec { name, location, marks, args, .. } = &self.spec;
         let args = Some(args.text()).filter(|text| !text.is_empty()).map(Value::from_encoded);
         if let Some(repeats) = self.driver.repeats() {
@@ -133,32 +136,32 @@ impl Repeat {
     }
 }
 
-fn answer<Out, Fm: Form<Out>>(result: &Out) -> Answer {
-    Fm::ending(result, &mut Vec::new(), usize::MAX).into_answer()
+fn answer<Out, Codec: ResultCodec<Out>>(result: &Out) -> Answer {
+    Codec::ending(result, &mut Vec::new(), usize::MAX).into_answer()
 }
 
 /// Makes the call, and if it succeeds and `repeat` is set, makes it again. Gives the first result.
-pub(super) async fn checked<Fm, F, Fut>(repeat: Option<Arc<Repeat>>, call: F) -> Fut::Output
+pub(super) async fn checked<Codec, F, Fut>(repeat: Option<Arc<Repeat>>, call: F) -> Fut::Output
 where
-    Fm: Form<Fut::Output>,
+    Codec: ResultCodec<Fut::Output>,
     F: FnOnce() -> Fut + Clone,
     Fut: Future,
 {
     let Some(repeat) = repeat else { return call().await };
     let result = call.clone()().await;
-    if let first @ Answer::Output(_) = answer::<_, Fm>(&result) {
+    if let first @ Answer::Output(_) = answer::<_, Codec>(&result) {
         let (mut frame, mut again) = (Repeat::frame(), pin!(AssertUnwindSafe(async { call().await }).catch_unwind()));
         let second = poll_fn(move |cx| frame.install(|| again.as_mut().poll(cx))).await;
-        repeat.report::<_, Fm>(first, second);
+        repeat.report::<_, Codec>(first, second);
     }
     result
 }
 
-fn checked_sync<Fm: Form<Out>, Out>(repeat: Option<Arc<Repeat>>, call: impl FnOnce() -> Out + Clone) -> Out {
+fn checked_sync<Codec: ResultCodec<Out>, Out>(repeat: Option<Arc<Repeat>>, call: impl FnOnce() -> Out + Clone) -> Out {
     let Some(repeat) = repeat else { return call() };
     let result = call.clone()();
-    if let first @ Answer::Output(_) = answer::<_, Fm>(&result) {
-        repeat.report::<_, Fm>(first, panic::catch_unwind(AssertUnwindSafe(|| Repeat::frame().install(call))));
+    if let first @ Answer::Output(_) = answer::<_, Codec>(&result) {
+        repeat.report::<_, Codec>(first, panic::catch_unwind(AssertUnwindSafe(|| Repeat::frame().install(call))));
     }
     result
 }

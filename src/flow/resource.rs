@@ -2,12 +2,14 @@
 
 use std::fmt;
 
-use super::call::Call;
 use super::command::{Command, Once};
-use super::driver::Role;
-use super::form::{Fallible, Store};
-use super::spec::Spec;
-use crate::run::{Name, Probe, StepKind, StoredError, Value, ValueError};
+use crate::driver::call::Call;
+use crate::driver::codec::{Fallible, Store};
+use crate::driver::seam::Role;
+use crate::driver::spec::Spec;
+use crate::fault::StoredError;
+use crate::run::{Name, StepKind};
+use crate::value::{Probe, Value, ValueError};
 
 /// Acquires something that cannot be stored, as a step that can fail like any other.
 ///

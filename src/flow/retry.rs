@@ -4,17 +4,18 @@ use std::future::Ready;
 use std::marker::PhantomData;
 use std::pin::pin;
 
-use super::call::Call;
 use super::command::{Command, Once};
-use super::driver::Role;
-use super::form::{Fallible, Form, Store, TryScope};
-use super::frame::Frame;
-use super::ledger::Ledger;
 use super::policy::Retry;
 use super::repeat::{Repeat, checked};
-use super::spec::{Spec, Tie};
 use super::time::timer;
-use crate::run::{Place, StepKind, StoredError, Suffix};
+use crate::driver::call::Call;
+use crate::driver::codec::{Fallible, ResultCodec, Store, TryScope};
+use crate::driver::frame::Frame;
+use crate::driver::retry_state::RetryState;
+use crate::driver::seam::Role;
+use crate::driver::spec::{Relation, Spec};
+use crate::fault::StoredError;
+use crate::run::{Place, StepKind, Suffix};
 
 impl<S> Command<Once, S> {
     /// Makes the call again if it breaks, up to `retries` times, with the defaults of [`Retry`].
@@ -115,14 +116,14 @@ fn no_fallback<T, E>() -> NoFallback<T, E> {
     None
 }
 
-async fn attempts<Fm, T, E, F, Fut, G, GFut>(
+async fn attempts<Codec, T, E, F, Fut, G, GFut>(
     policy: Retry<E>,
     mut spec: Spec,
     body: F,
     fallback: Option<G>,
 ) -> Result<T, E>
 where
-    Fm: Form<Result<T, E>>,
+    Codec: ResultCodec<Result<T, E>>,
     E: StoredError,
     F: FnOnce() -> Fut + Clone,
     Fut: Future<Output = Result<T, E>>,
@@ -130,25 +131,28 @@ where
     GFut: Future<Output = Result<T, E>>,
 {
     let position = Frame::current(|frame| {
-        spec.tie =
-            if spec.kind.is_scope() { Tie::Block(Ledger::new(frame.ledger.clone())) } else { Tie::Attempt(None) };
+        spec.relation = if spec.kind.is_scope() {
+            Relation::Block(RetryState::new(frame.retry_state.clone()))
+        } else {
+            Relation::Attempt(None)
+        };
         frame.take_position()
     });
     let place = |suffix| Some(Place { position: Some(position), suffix });
     let beside = |kind, name, role, suffix| Spec { place: place(suffix), ..Spec::at(spec.location, kind, name, role) };
-    let mut tie = spec.tie.clone();
+    let mut relation = spec.relation.clone();
     let mut number = 0;
     let error = loop {
-        let attempt = Spec { place: place(Suffix::Attempt(number)), tie: tie.clone(), ..spec.clone() };
-        let mut call = pin!(Call::<F, Fut, _, Fm>::new(attempt, body.clone()));
+        let attempt = Spec { place: place(Suffix::Attempt(number)), relation: relation.clone(), ..spec.clone() };
+        let mut call = pin!(Call::<F, Fut, _, Codec>::new(attempt, body.clone()));
         let error = match call.as_mut().await {
             Ok(output) => return Ok(output),
             Err(error) => error,
         };
-        let broke = match &mut tie {
-            Tie::Block(ledger) => ledger.explains(&error.to_fault()),
-            tie => {
-                *tie = Tie::Attempt(call.progress().open.as_ref().and_then(|open| open.ambient.frame.key));
+        let broke = match &mut relation {
+            Relation::Block(retry_state) => retry_state.explains(&error.to_fault()),
+            relation => {
+                *relation = Relation::Attempt(call.progress().open.as_ref().and_then(|open| open.ambient.frame.key));
                 !call.progress().vetoed
             }
         };

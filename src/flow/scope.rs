@@ -1,7 +1,7 @@
-use super::call::Scoped;
-use super::driver::Role;
-use super::form::Scope;
-use super::spec::Spec;
+use crate::driver::call::Scoped;
+use crate::driver::codec::Scope;
+use crate::driver::seam::Role;
+use crate::driver::spec::Spec;
 use crate::run::{Name, StepKind};
 
 /// Gives the steps of `flow` a named subtree of their own.

@@ -12,14 +12,15 @@ use futures_util::future::{AbortHandle, Abortable, Map};
 use pin_project_lite::pin_project;
 use tokio::sync::oneshot::{self, Receiver, error::RecvError};
 
-use super::call::Scoped;
-use super::driver::{Driver, Role, StepId};
-use super::form::{Form, Scope, Unit};
-use super::frame::{Ambient, Frame, as_poll};
-use super::open::panic_message;
-use super::root::poll_and_release;
-use super::spec::{Spec, Tie};
-use crate::run::{Fault, Place, StepKind, Suffix};
+use crate::driver::call::Scoped;
+use crate::driver::codec::{ResultCodec, Scope, Unit};
+use crate::driver::frame::{Ambient, Frame, as_poll};
+use crate::driver::open_step::panic_message;
+use crate::driver::root::poll_and_release;
+use crate::driver::seam::{Driver, Role, StepId};
+use crate::driver::spec::{Relation, Spec};
+use crate::fault::Fault;
+use crate::run::{Place, StepKind, Suffix};
 
 /// Like `tokio::spawn`, but the task is part of the current run, which stays open until the task is done.
 ///
@@ -77,13 +78,13 @@ where
 }
 
 /// Spawns a task whose step has begun.
-pub(crate) fn launch<F, Fm>(
-    call: Scoped<F, F::Output, Fm>,
+pub(crate) fn launch<F, Codec>(
+    call: Scoped<F, F::Output, Codec>,
     location: &'static Location<'static>,
 ) -> JoinHandle<F::Output>
 where
     F: Future<Output: Send> + Send + 'static,
-    Fm: Form<F::Output> + 'static,
+    Codec: ResultCodec<F::Output> + 'static,
 {
     let frame = call.progress().open.as_ref().map(|open| &open.ambient.frame);
     let driven = frame.and_then(|frame| frame.driver.clone().zip(frame.step));
@@ -166,8 +167,9 @@ impl Unjoined {
 
 /// The step that waits for a task. Outside any run, the task has no number.
 pub(crate) fn join_spec(location: &'static Location<'static>, task: Option<StepId>) -> Spec {
-    let (place, tie) = (Some(Place { position: None, suffix: Suffix::Join }), task.map_or(Tie::None, Tie::Join));
-    Spec { place, tie, ..Spec::at(location, StepKind::Join, "join", Role::Harmless) }
+    let (place, relation) =
+        (Some(Place { position: None, suffix: Suffix::Join }), task.map_or(Relation::None, Relation::Join));
+    Spec { place, relation, ..Spec::at(location, StepKind::Join, "join", Role::Harmless) }
 }
 
 impl<T> JoinHandle<T> {

@@ -8,13 +8,14 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::future::maybe_done;
 
-use super::call::Call;
-use super::driver::Role;
-use super::form::{AsIs, Infallible, Unit};
-use super::frame::Frame;
-use super::open::call_sync;
-use super::spec::Spec;
-use crate::run::{Fault, StepKind};
+use crate::driver::call::Call;
+use crate::driver::codec::{AsIs, Infallible, Unit};
+use crate::driver::frame::Frame;
+use crate::driver::open_step::call_sync;
+use crate::driver::seam::Role;
+use crate::driver::spec::Spec;
+use crate::fault::Fault;
+use crate::run::StepKind;
 
 /// The time of day. A replay gets the time that was recorded.
 #[track_caller]
@@ -68,8 +69,8 @@ pub struct Elapsed(());
 impl Elapsed {
     /// To a retried block, a call that timed out has broken.
     fn new() -> Self {
-        if let Some(ledger) = Frame::current(|frame| frame.ledger.clone()) {
-            ledger.note_broken(&Self(()).into());
+        if let Some(retry_state) = Frame::current(|frame| frame.retry_state.clone()) {
+            retry_state.note_broken(&Self(()).into());
         }
         Self(())
     }

@@ -10,7 +10,7 @@ use http::HeaderMap;
 use http::header::CONTENT_LENGTH;
 use http_body::{Body, Frame};
 
-use super::transcript::{Head, OVERHEAD, Tag, headers_size, put, put_headers};
+use super::message_buffer::{Head, OVERHEAD, Tag, headers_size, put, put_headers};
 use crate::record::{Recording, Side, Tap};
 
 /// The most that is set aside for a body before any of it has come.
@@ -23,7 +23,7 @@ pub(super) struct Copier {
     tap: Tap,
     side: Side,
     limit: usize,
-    /// Where the body begins in the transcript.
+    /// Where the body begins in the buffer.
     start: usize,
     /// The least that the body will come to, by its own account.
     announced: u64,

@@ -1,7 +1,7 @@
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 
-use crate::run::Fault;
+use crate::fault::Fault;
 
 /// A bare 500. The message stays on the server, since it may quote anything.
 impl IntoResponse for Fault {

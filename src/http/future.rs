@@ -8,7 +8,7 @@ use http::{HeaderValue, Method, Response};
 use http_body::Body;
 use pin_project_lite::pin_project;
 
-use super::layer::Options;
+use super::options::Options;
 use super::outcome::fault_of;
 use super::response_body::ResponseBody;
 use crate::record::{Recorded, Recording};

@@ -1,20 +1,17 @@
-use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use http::HeaderName;
 use http::request::Parts;
 use tower::Layer;
 
+use super::options::Options;
 use super::service::Record;
 use crate::record::Recorder;
 
 impl Recorder {
     /// The layer that records each request to a service as a run.
     pub fn layer(&self) -> RecordLayer {
-        let options =
-            Options { recorder: self.clone(), skips: Vec::new(), trace_id_header: None, has_warned: Arc::default() };
-        RecordLayer(Arc::new(options))
+        RecordLayer(Arc::new(Options::new(self.clone())))
     }
 }
 
@@ -39,16 +36,6 @@ impl Recorder {
 #[must_use]
 pub struct RecordLayer(Arc<Options>);
 
-type Predicate = Arc<dyn Fn(&Parts) -> bool + Send + Sync>;
-
-#[derive(Clone)]
-pub(super) struct Options {
-    pub(super) recorder: Recorder,
-    skips: Vec<Predicate>,
-    pub(super) trace_id_header: Option<HeaderName>,
-    has_warned: Arc<AtomicBool>,
-}
-
 impl RecordLayer {
     /// Leaves out the requests for which `predicate` is true, such as health checks. Their commands simply run, and
     /// no hook sees them. Each call adds to the earlier ones.
@@ -71,32 +58,5 @@ impl<S> Layer<S> for RecordLayer {
 
     fn layer(&self, inner: S) -> Record<S> {
         Record::new(inner, self.0.clone())
-    }
-}
-
-impl Options {
-    #[inline]
-    pub(super) fn skips(&self, request: &Parts) -> bool {
-        self.skips.iter().any(|skips| skips(request))
-    }
-
-    #[cold]
-    pub(super) fn warn_of_compression(&self) {
-        if !self.has_warned.swap(true, Relaxed) {
-            tracing::warn!(
-                target: "tower_replay::http",
-                "a compressed response passed the recording layer, and cannot be inspected or compared; put the \
-                 recording layer inside the compression layer, by adding it to the router first"
-            );
-        }
-    }
-}
-
-impl fmt::Debug for Options {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Options")
-            .field("recorder", &self.recorder)
-            .field("trace_id_header", &self.trace_id_header)
-            .finish_non_exhaustive()
     }
 }

@@ -19,19 +19,20 @@ mod copier;
 mod fault;
 mod future;
 mod layer;
+mod message_buffer;
+mod options;
 mod outcome;
 mod request_body;
 mod response_body;
 mod service;
-mod transcript;
 
 pub use self::client::{Client, ClientBody, ClientLayer};
 pub use self::future::ResponseFuture;
 pub use self::layer::RecordLayer;
 #[cfg(feature = "replay")]
+pub(crate) use self::message_buffer::{REQUEST_HEAD, RESPONSE_HEAD};
+#[cfg(feature = "replay")]
 pub(crate) use self::outcome::{fault_of, is_grpc_failure, is_server_error};
 pub use self::request_body::RequestBody;
 pub use self::response_body::ResponseBody;
 pub use self::service::Record;
-#[cfg(feature = "replay")]
-pub(crate) use self::transcript::{REQUEST_HEAD, RESPONSE_HEAD};

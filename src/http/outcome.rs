@@ -6,7 +6,7 @@ use std::fmt::Display;
 use http::{HeaderMap, HeaderName, StatusCode};
 use tower::BoxError;
 
-use crate::run::{Fault, StoredError};
+use crate::fault::{Fault, StoredError};
 
 static GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 

@@ -14,11 +14,12 @@ use tower::Service;
 
 use super::copier::Copier;
 use super::future::ResponseFuture;
-use super::layer::Options;
+use super::message_buffer::{RequestHead, describe, flow_name};
+use super::options::Options;
 use super::request_body::RequestBody;
 use super::response_body::ResponseBody;
-use super::transcript::{RequestHead, describe, flow_name};
-use crate::record::{Hooks, Recording, Side, Start};
+use crate::hook::Hooks;
+use crate::record::{Recording, Side, Start};
 
 static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Contents, LoadError, LoadErrorKind};
 use crate::run::{Run, RunId, TraceId};
-use crate::spans::{Gathered, Span, Stored};
+use crate::spans::{Gathered, Span, StoredSpan};
 
 /// How to read.
 #[derive(Clone, Copy, Debug)]
@@ -63,7 +63,7 @@ impl<'a> Collector<'a> {
             self.spans.insert((span.trace_id.to_be_bytes(), span.id));
             self.traces.insert(span.trace_id);
         }
-        let Some(span) = Stored::new(span) else { return Ok(()) };
+        let Some(span) = StoredSpan::new(span) else { return Ok(()) };
         let key = (span.trace_id.0.to_be_bytes(), span.run.0);
         if self.settings.only.is_some_and(|only| only != span.run) || self.closed.contains(&key) {
             return Ok(());

@@ -4,12 +4,12 @@ use std::time::SystemTime;
 
 use opentelemetry_sdk::trace::SpanData;
 
-use crate::spans::{Slot, Span};
+use crate::spans::{FieldKey, Span};
 
 pub(super) fn span(data: &SpanData) -> Span {
     let attributes = data.attributes.iter();
     let attributes =
-        attributes.filter_map(|pair| Some((Slot::of(pair.key.as_str())?, pair.value.as_str().into_owned())));
+        attributes.filter_map(|pair| Some((FieldKey::of(pair.key.as_str())?, pair.value.as_str().into_owned())));
     let start = data.start_time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     Span {
         trace_id: u128::from_be_bytes(data.span_context.trace_id().to_bytes()),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::LoadError;
 use super::collect::Collector;
-use crate::spans::{Origin, Slot, Span};
+use crate::spans::{FieldKey, Origin, Span};
 
 pub(super) fn read(message: &[u8], collector: &mut Collector<'_>) -> Result<(), LoadError> {
     if !message.starts_with(&[0x0a]) {
@@ -56,7 +56,7 @@ fn read_span(message: &[u8], origin: &Arc<Origin>) -> Result<Option<Span>, LoadE
             (6 | 8, _) => kind_or_end = true,
             (7, bytes) => span.start_micros = bytes.try_into().map_or(0, u64::from_le_bytes) / 1000,
             (9, attribute) => {
-                if let Some(slot) = key(attribute).ok().and_then(|key| Slot::of(&key)) {
+                if let Some(slot) = key(attribute).ok().and_then(|key| FieldKey::of(&key)) {
                     span.attributes.push((slot, value(attribute)?));
                 }
             }

@@ -5,10 +5,9 @@ use std::mem;
 use std::time::{Duration, SystemTime};
 
 use super::steps::Steps;
-use crate::flow::Encoded;
-use crate::run::{
-    Answer, ContextEntry, Input, Moment, Name, Omission, Outcome, Output, Parent, Probe, Run, RunId, TraceId, Value,
-};
+use crate::driver::Encoded;
+use crate::run::{Answer, ContextEntry, Input, Moment, Name, Omission, Outcome, Output, Parent, Run, RunId, TraceId};
+use crate::value::{Probe, Value};
 
 /// Turns the bytes that were written as a run's input and output into those fields of the run.
 pub(crate) type Describe = fn(&[u8], &[u8], &mut Run);

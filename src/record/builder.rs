@@ -7,13 +7,13 @@ use opentelemetry::metrics::Meter;
 use opentelemetry_sdk::trace::SpanExporter;
 use opentelemetry_semantic_conventions::resource::{SERVICE_NAME, SERVICE_VERSION};
 
-use super::hook::{Hook, Hooks, Summary};
 use super::limits::Limits;
 use super::recorder::Recorder;
 use super::sampler::{Keep, KeepRate, Sampler};
 use super::shared::Shared;
 use super::validator::Validator;
 use crate::export::{Destination, Memory, Queue, Settings, SetupError, Variables};
+use crate::hook::{Hook, Hooks, Summary};
 use crate::redact::Redaction;
 
 impl Recorder {

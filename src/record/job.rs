@@ -5,9 +5,11 @@ use serde::de::DeserializeOwned;
 
 use super::recorder::Recorder;
 use super::recording::{Recorded, Recording, Side, Start};
-use crate::flow::{command, current_run, with_scratch};
-use crate::run::value::encode_or_omit;
-use crate::run::{Input, Name, Outcome, Output, Probe, Run, RunId, StoredError, TraceId, Value};
+use crate::driver::{current_run, with_scratch};
+use crate::fault::StoredError;
+use crate::flow::command;
+use crate::run::{Input, Name, Outcome, Output, Run, RunId, TraceId};
+use crate::value::{Probe, Value, encode_or_omit};
 
 impl Recorder {
     /// Runs `flow` on `input` as a recorded run, and gives its result untouched. An `Err` makes the run a failure.

@@ -11,21 +11,22 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::buffer::{Buffer, Finished};
-use super::hook::{Hooks, RunInfo, Summary};
+use super::buffer_writer::BufferWriter;
 use super::shared::Shared;
 use super::steps::{ending_size, span_id};
-use super::tape::Tape;
 use super::validator::LazyRun;
+use crate::driver::{Begun, Decision, Driver, Encoded, Repeats, StepEnd, StepId, StepRequest};
 use crate::export::Discard;
-use crate::flow::{Begun, Decision, Driver, Encoded, Ending, Repeats, Request, StepId};
-use crate::run::{Answer, RunId, TraceId, Value};
+use crate::hook::{Hooks, RunInfo, Summary};
+use crate::run::{Answer, RunId, TraceId};
+use crate::value::Value;
 
 pub(super) struct Live {
     pub(super) shared: Arc<Shared>,
     /// The run's own span. Its sampled flag is the head sampler's decision.
     pub(super) span: SpanContext,
     /// `None` once the run is over.
-    tape: Mutex<Option<Tape>>,
+    writer: Mutex<Option<BufferWriter>>,
     /// The flow and each spawned task hold the run open.
     holds: AtomicU32,
     polls: AtomicU32,
@@ -41,75 +42,75 @@ impl Live {
         hooks: Option<(Hooks, Arc<RunInfo>)>,
     ) -> Self {
         shared.queue.open();
-        let tape = Mutex::new(Some(Tape::new(buffer, Instant::now(), &shared)));
-        Self { shared, span, tape, holds: AtomicU32::new(1), polls: AtomicU32::new(0), hooks }
+        let writer = Mutex::new(Some(BufferWriter::new(buffer, Instant::now(), &shared)));
+        Self { shared, span, writer, holds: AtomicU32::new(1), polls: AtomicU32::new(0), hooks }
     }
 
     /// Writes to the run, unless it is over.
     #[inline]
-    pub(super) fn write<R>(&self, write: impl FnOnce(&mut Tape, &Shared) -> R) -> Option<R> {
-        self.tape.lock().as_mut().map(|tape| write(tape, &self.shared))
+    pub(super) fn write<R>(&self, write: impl FnOnce(&mut BufferWriter, &Shared) -> R) -> Option<R> {
+        self.writer.lock().as_mut().map(|writer| write(writer, &self.shared))
     }
 
     pub(super) fn release(&self) {
         if self.holds.fetch_sub(1, Relaxed) != 1 {
             return;
         }
-        let Some(mut tape) = self.tape.lock().take() else { return };
-        tape.close();
+        let Some(mut writer) = self.writer.lock().take() else { return };
+        writer.close();
         let summary = Summary {
-            flow: &tape.buffer.flow,
-            outcome: tape.buffer.outcome,
-            status: tape.status,
-            duration: tape.buffer.duration,
-            step_failed: tape.undo_failed || tape.has_lasting_failure(),
-            interrupted: tape.interrupted,
+            flow: &writer.buffer.flow,
+            outcome: writer.buffer.outcome,
+            status: writer.status,
+            duration: writer.buffer.duration,
+            step_failed: writer.undo_failed || writer.has_lasting_failure(),
+            interrupted: writer.interrupted,
         };
         if let Some((hooks, run)) = &self.hooks {
             hooks.each(|hook| hook.run_ended(run, &summary));
         }
-        if let Some(validator) = self.shared.validator.as_ref().filter(|_| tape.has_memory()) {
+        if let Some(validator) = self.shared.validator.as_ref().filter(|_| writer.has_memory()) {
             let copy = || -> LazyRun {
-                let buffer = tape.buffer.clone();
+                let buffer = writer.buffer.clone();
                 Box::new(|| buffer.into())
             };
-            validator.run_ended(tape.buffer.footprint(), Box::new(copy));
+            validator.run_ended(writer.buffer.footprint(), Box::new(copy));
         }
         match self.shared.choose(&summary, self.span.is_sampled()) {
-            Ok(matters) if tape.has_memory() => {
-                tape.buffer.pages.pack();
-                tape.trim(&self.shared);
-                self.shared.queue.submit(Finished::Buffer(tape.buffer), tape.reserved, matters);
+            Ok(matters) if writer.has_memory() => {
+                writer.buffer.pages.pack();
+                writer.trim(&self.shared);
+                self.shared.queue.submit(Finished::Buffer(writer.buffer), writer.reserved, matters);
             }
             choice => {
-                self.shared.queue.discard(tape.reserved, choice.err().unwrap_or(Discard::Memory));
-                tape.buffer.pages.recycle();
+                self.shared.queue.discard(writer.reserved, choice.err().unwrap_or(Discard::Memory));
+                writer.buffer.pages.recycle();
             }
         }
     }
 
-    fn finish(&self, step: StepId, ending: Ending<'_>, instant: bool) {
+    fn finish(&self, step: StepId, ending: StepEnd<'_>, instant: bool) {
         let size = ending_size(&ending);
-        let too_large = matches!(ending, Ending::Other(_)) && size > self.shared.limits.value_bytes;
-        self.write(|tape, shared| {
-            tape.saw_failure |= matches!(ending, Ending::Other(Answer::Fault(_) | Answer::Panic(_)));
+        let too_large = matches!(ending, StepEnd::Other(_)) && size > self.shared.limits.value_bytes;
+        self.write(|writer, shared| {
+            writer.saw_failure |= matches!(ending, StepEnd::Other(Answer::Fault(_) | Answer::Panic(_)));
             let ending = if too_large {
                 let reason = format!("its error is over the limit of {} bytes a value", shared.limits.value_bytes);
-                tape.failure_not_stored = true;
-                Ending::Other(Answer::Output(Value::omitted(&reason)))
+                writer.failure_not_stored = true;
+                StepEnd::Other(Answer::Output(Value::omitted(&reason)))
             } else {
                 ending
             };
-            if let Some(moment) = tape.event(shared, if too_large { 0 } else { size }) {
-                tape.buffer.pages.steps.end(step.0 as usize, ending, instant, moment);
+            if let Some(moment) = writer.event(shared, if too_large { 0 } else { size }) {
+                writer.buffer.pages.steps.end(step.0 as usize, ending, instant, moment);
             }
         });
     }
 }
 
 impl Driver for Live {
-    fn begin(&self, request: &Request<'_>) -> Begun {
-        let step = self.write(|tape, shared| tape.begin(request, shared));
+    fn begin(&self, request: &StepRequest<'_>) -> Begun {
+        let step = self.write(|writer, shared| writer.begin(request, shared));
         // A step with no span leaves the current one in place, so that the user's spans still have a parent.
         let span = step.filter(|(_, recorded)| *recorded).map(|(step, _)| {
             let run = RunId(u64::from_be_bytes(self.span.span_id().to_bytes()));
@@ -120,14 +121,14 @@ impl Driver for Live {
     }
 
     fn poll_start(&self, step: StepId, _: &mut Context<'_>) -> Poll<()> {
-        self.write(|tape, shared| {
-            tape.event(shared, 0).map(|moment| tape.buffer.pages.steps.start(step.0 as usize, moment))
+        self.write(|writer, shared| {
+            writer.event(shared, 0).map(|moment| writer.buffer.pages.steps.start(step.0 as usize, moment))
         });
         Poll::Ready(())
     }
 
-    fn end(&self, step: StepId, mut ending: Ending<'_>, instant: bool) -> Poll<()> {
-        if let (Ending::Other(Answer::Fault(fault)), true) = (&mut ending, self.shared.backtraces) {
+    fn end(&self, step: StepId, mut ending: StepEnd<'_>, instant: bool) -> Poll<()> {
+        if let (StepEnd::Other(Answer::Fault(fault)), true) = (&mut ending, self.shared.backtraces) {
             fault.0.backtrace = Some(Backtrace::force_capture().to_string());
         }
         self.finish(step, ending, instant);
@@ -135,7 +136,7 @@ impl Driver for Live {
     }
 
     fn dropped(&self, step: StepId) {
-        self.finish(step, Ending::Other(Answer::Dropped), false);
+        self.finish(step, StepEnd::Other(Answer::Dropped), false);
     }
 
     fn next_poll(&self) -> u32 {
@@ -148,16 +149,16 @@ impl Driver for Live {
     }
 
     fn context(&self, name: &'static str, set: Option<Encoded<'_>>) -> Option<Value> {
-        self.write(|tape, shared| {
-            if tape.admit(shared, set.map_or(0, |set| set.text.len())) {
-                tape.buffer.context.note(name, set);
+        self.write(|writer, shared| {
+            if writer.admit(shared, set.map_or(0, |set| set.text.len())) {
+                writer.buffer.context.note(name, set);
             }
         });
         None
     }
 
     fn undo_failed(&self) {
-        self.write(|tape, _| tape.undo_failed = true);
+        self.write(|writer, _| writer.undo_failed = true);
     }
 
     fn run_id(&self) -> Option<(TraceId, RunId)> {

@@ -1,10 +1,9 @@
-//! The live driver: the [`Recorder`], each run's buffer, its limits, and hooks.
+//! The live driver: the [`Recorder`], each run's buffer and its limits.
 
 mod buffer;
+mod buffer_writer;
 mod builder;
-mod foreign;
-mod hook;
-mod hooked;
+mod external_runs;
 mod job;
 mod limits;
 mod live;
@@ -13,13 +12,9 @@ mod recording;
 mod sampler;
 mod shared;
 mod steps;
-mod tape;
 mod validator;
 
 pub use self::builder::RecorderBuilder;
-pub use self::hook::{Hook, Hooks, RunInfo, StageReport, StepInfo, StepOutcome, Summary};
-#[cfg(feature = "replay")]
-pub(crate) use self::hooked::hooked;
 pub use self::limits::Limits;
 pub use self::recorder::Recorder;
 pub use self::recording::current_span;

@@ -3,10 +3,10 @@ use std::sync::Arc;
 
 use opentelemetry_sdk::trace::SpanData;
 
-use super::hook::{Hook, Hooks};
 use super::recording::{Recording, Start};
 use super::shared::Shared;
 use crate::export::{ExportError, Stats};
+use crate::hook::{Hook, Hooks};
 
 /// Records runs and exports them as OpenTelemetry spans. Clones share one queue and one worker thread.
 ///

@@ -11,13 +11,13 @@ use pin_project_lite::pin_project;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use super::buffer::{Buffer, Describe, Pages};
-use super::hook::{Hooks, RunInfo};
-use super::hooked::hooked;
 use super::limits::Limits;
 use super::live::{Hold, Live};
 use super::shared::Shared;
-use crate::flow::{Driver, Root, is_driven, panic_message, poll_and_release};
-use crate::run::{Name, Omission, Outcome, Output, Parent, Probe, RunId, TraceId};
+use crate::driver::{Driver, Root, is_driven, panic_message, poll_and_release};
+use crate::hook::{Hooks, RunInfo, hooked};
+use crate::run::{Name, Omission, Outcome, Output, Parent, RunId, TraceId};
+use crate::value::Probe;
 
 /// What the owner of a run knows as it begins.
 pub(crate) struct Start<'a> {
@@ -108,14 +108,14 @@ impl Recording {
     pub(crate) fn cut(&mut self, drop_flow: impl FnOnce()) {
         let live = &self.hold.0;
         self.root.enter(|| {
-            live.write(|tape, _| (tape.buffer.outcome != Outcome::Panic).then(|| tape.cut()));
+            live.write(|writer, _| (writer.buffer.outcome != Outcome::Panic).then(|| writer.cut()));
             drop_flow();
         });
     }
 
     /// Sets the outcome, and the status if there is a response.
     pub(crate) fn conclude(&self, outcome: Outcome, status: Option<u16>) {
-        self.hold.0.write(|tape, _| (tape.buffer.outcome, tape.status) = (outcome, status));
+        self.hold.0.write(|writer, _| (writer.buffer.outcome, writer.status) = (outcome, status));
     }
 
     /// Sets the outcome, and the fault or panic that [`Describe`] will find as the run's output.
@@ -125,13 +125,13 @@ impl Recording {
             Output::Panic(message) => message.len(),
             _ => 0,
         };
-        self.hold.0.write(|tape, shared| {
-            tape.buffer.outcome = outcome;
+        self.hold.0.write(|writer, shared| {
+            writer.buffer.outcome = outcome;
             let limit = shared.limits.value_bytes;
             let over = || Err(format!("its error is over the limit of {limit} bytes a value"));
-            match if size > limit { over() } else { tape.make_room(shared, size) } {
-                Ok(()) => tape.buffer.failure = Some(failure),
-                Err(reason) => tape.buffer.omitted.push(Omission { place: "output".to_owned(), reason }),
+            match if size > limit { over() } else { writer.make_room(shared, size) } {
+                Ok(()) => writer.buffer.failure = Some(failure),
+                Err(reason) => writer.buffer.omitted.push(Omission { place: "output".to_owned(), reason }),
             }
         });
     }
@@ -169,15 +169,15 @@ impl Tap {
 
     /// Gives the memory budget back what a write has freed.
     pub(crate) fn trim(&self) {
-        self.0.write(|tape, shared| tape.trim(shared));
+        self.0.write(|writer, shared| writer.trim(shared));
     }
 }
 
 #[inline]
 fn write_side(live: &Live, side: Side, bytes: usize, write: impl FnOnce(&mut Vec<u8>, Result<(), String>)) {
-    live.write(|tape, shared| {
-        let room = tape.make_room(shared, bytes);
-        write(if side == Side::Input { &mut tape.buffer.pages.input } else { &mut tape.buffer.pages.output }, room);
+    live.write(|writer, shared| {
+        let room = writer.make_room(shared, bytes);
+        write(if side == Side::Input { &mut writer.buffer.pages.input } else { &mut writer.buffer.pages.output }, room);
     });
 }
 

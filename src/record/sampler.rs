@@ -7,8 +7,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::hook::{Summary, guarded};
 use crate::export::{SetupError, Variables};
+use crate::hook::{Summary, guarded};
 
 /// Decides, as a run begins, whether it is exported however it ends.
 ///

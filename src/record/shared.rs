@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
 use super::buffer::Finished;
-use super::hook::Summary;
 use super::limits::Limits;
 use super::sampler::{Keep, KeepRate, Sampler};
 use super::validator::Validator;
 use crate::export::{Discard, Memory, Queue};
+use crate::hook::Summary;
 
 /// What all of a recorder's runs have in common.
 pub(crate) struct Shared {

@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use crate::flow::{Ending, Request};
-use crate::run::{Answer, Marks, Moment, Name, Path, Place, Probe, RunId, Site, Step, StepKind, Suffix, Value};
+use crate::driver::{StepEnd, StepRequest};
+use crate::run::{Answer, Marks, Moment, Name, Path, Place, RunId, Site, Step, StepKind, Suffix};
+use crate::value::{Probe, Value};
 
 /// Outputs from this size up get an allocation of their own, so that growing the buffer does not copy them.
 const LARGE: usize = 4096;
@@ -37,7 +38,7 @@ struct Entry {
     site: Site,
     marks: Marks,
     args: Range<usize>,
-    answer: Stored,
+    answer: BufferedAnswer,
     probe: Option<Probe>,
     instant: bool,
     begin: Moment,
@@ -46,7 +47,7 @@ struct Entry {
 }
 
 #[derive(Clone)]
-enum Stored {
+enum BufferedAnswer {
     InFlight,
     Text(Range<usize>),
     Large(Box<[u8]>),
@@ -103,7 +104,7 @@ impl Steps {
     }
 
     #[inline]
-    pub(super) fn begin(&mut self, request: &Request<'_>, begin: Moment) {
+    pub(super) fn begin(&mut self, request: &StepRequest<'_>, begin: Moment) {
         if let Name::Owned(name) = request.name {
             self.boxed_bytes += name.len();
         }
@@ -116,7 +117,7 @@ impl Steps {
             site: request.location.into(),
             marks: request.marks,
             args,
-            answer: Stored::InFlight,
+            answer: BufferedAnswer::InFlight,
             probe: None,
             instant: false,
             begin,
@@ -130,15 +131,15 @@ impl Steps {
     }
 
     #[inline]
-    pub(super) fn end(&mut self, step: usize, ending: Ending<'_>, instant: bool, end: Moment) {
+    pub(super) fn end(&mut self, step: usize, ending: StepEnd<'_>, instant: bool, end: Moment) {
         let size = ending_size(&ending);
         let (answer, probe) = match ending {
-            Ending::Output(output) if size < LARGE => (Stored::Text(self.append(output.text)), output.probe),
-            Ending::Output(output) => (Stored::Large(output.text.into()), output.probe),
-            Ending::Other(Answer::Done) => (Stored::Done, None),
-            Ending::Other(answer) => (Stored::Other(Box::new(answer)), None),
+            StepEnd::Output(output) if size < LARGE => (BufferedAnswer::Text(self.append(output.text)), output.probe),
+            StepEnd::Output(output) => (BufferedAnswer::Large(output.text.into()), output.probe),
+            StepEnd::Other(Answer::Done) => (BufferedAnswer::Done, None),
+            StepEnd::Other(answer) => (BufferedAnswer::Other(Box::new(answer)), None),
         };
-        if !matches!(answer, Stored::Text(_)) {
+        if !matches!(answer, BufferedAnswer::Text(_)) {
             self.boxed_bytes += size;
         }
         let entry = &mut self.entries[step];
@@ -147,15 +148,15 @@ impl Steps {
 
     /// Ends the steps still in flight, innermost first: commands with `omitted` if it is given, all else as dropped.
     pub(super) fn end_all(&mut self, omitted: Option<&str>, mut next: impl FnMut() -> Moment) {
-        for entry in self.entries.iter_mut().rev().filter(|entry| matches!(entry.answer, Stored::InFlight)) {
+        for entry in self.entries.iter_mut().rev().filter(|entry| matches!(entry.answer, BufferedAnswer::InFlight)) {
             let omitted = omitted.filter(|_| entry.kind.is_command()).map(Value::omitted);
             (entry.answer, entry.end) =
-                (Stored::Other(Box::new(omitted.map_or(Answer::Dropped, Answer::Output))), next());
+                (BufferedAnswer::Other(Box::new(omitted.map_or(Answer::Dropped, Answer::Output))), next());
         }
     }
 
     pub(super) fn has_command_in_flight(&self) -> bool {
-        self.entries.iter().any(|entry| entry.kind.is_command() && matches!(entry.answer, Stored::InFlight))
+        self.entries.iter().any(|entry| entry.kind.is_command() && matches!(entry.answer, BufferedAnswer::InFlight))
     }
 
     /// Whether a step panicked, or a command broke and neither it nor a block around it was tried again.
@@ -172,7 +173,7 @@ impl Steps {
             let itself = matches!(entry.place.suffix, Suffix::Attempt(number) if Some(&number) != last);
             let is_retried = itself || entry.parent.is_some_and(|parent| retried[parent as usize]);
             retried.push(is_retried);
-            let Stored::Other(answer) = &entry.answer else { return false };
+            let BufferedAnswer::Other(answer) = &entry.answer else { return false };
             matches!((&**answer, is_retried), (Answer::Panic(_), _) | (Answer::Fault(_), false))
         })
     }
@@ -190,11 +191,11 @@ impl Steps {
                 name: entry.name,
                 args: (!entry.args.is_empty()).then(|| value(entry.args)),
                 answer: match entry.answer {
-                    Stored::Text(range) => Answer::Output(value(range)),
-                    Stored::Large(text) => Answer::Output(Value::from_encoded(text)),
-                    Stored::Done => Answer::Done,
-                    Stored::Other(answer) => *answer,
-                    Stored::InFlight => Answer::Dropped,
+                    BufferedAnswer::Text(range) => Answer::Output(value(range)),
+                    BufferedAnswer::Large(text) => Answer::Output(Value::from_encoded(text)),
+                    BufferedAnswer::Done => Answer::Done,
+                    BufferedAnswer::Other(answer) => *answer,
+                    BufferedAnswer::InFlight => Answer::Dropped,
                 },
                 begin: entry.begin,
                 start: entry.start.map(|start| *start),
@@ -211,11 +212,11 @@ impl Steps {
 
 /// The bytes that storing `ending` takes.
 #[inline]
-pub(super) fn ending_size(ending: &Ending<'_>) -> usize {
+pub(super) fn ending_size(ending: &StepEnd<'_>) -> usize {
     match ending {
-        Ending::Output(output) => output.text.len(),
-        Ending::Other(Answer::Fault(fault) | Answer::Veto(fault)) => fault.to_value().as_str().len(),
-        Ending::Other(Answer::Panic(message)) => message.len(),
-        Ending::Other(_) => 0,
+        StepEnd::Output(output) => output.text.len(),
+        StepEnd::Other(Answer::Fault(fault) | Answer::Veto(fault)) => fault.to_value().as_str().len(),
+        StepEnd::Other(Answer::Panic(message)) => message.len(),
+        StepEnd::Other(_) => 0,
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use crate::flow::Repeats;
+use crate::driver::Repeats;
 use crate::redact::Redaction;
 use crate::run::Run;
 

@@ -3,36 +3,26 @@
 //! A recorder does this to every run before any exporter sees it. [`Redaction`] holds the rules, and
 //! `docs/redaction.md` lists what they catch and what they cannot.
 
-mod cards;
-mod compose;
-mod dictionary;
-mod draw;
-mod field;
+mod config;
+mod detect;
 mod json;
-mod names;
-mod pairs;
-mod pass;
-mod rule;
 mod rules;
-mod screen;
-mod scrub;
-mod shapes;
+mod stand_in;
 #[cfg(feature = "replay")]
 mod stand_ins;
 mod text;
-mod vault;
-mod vocabulary;
+mod walk;
 
 use std::sync::Arc;
 
 use regex::bytes::RegexBuilder;
 
-use self::field::Judge;
-pub use self::field::{Field, Verdict};
-use self::rules::Rules;
+use self::config::Rules;
+use self::rules::field::Judge;
+pub use self::rules::field::{Field, Verdict};
+use self::rules::vocabulary::words;
 #[cfg(feature = "replay")]
 pub(crate) use self::stand_ins::StandIns;
-use self::vocabulary::words;
 use crate::run::Run;
 
 /// The rules that decide what is secret.
@@ -133,7 +123,7 @@ impl Redaction {
     /// A run that is redacted already gets new stand-ins, and stays replayable.
     pub fn apply(&self, run: &mut Run) {
         if !self.0.off {
-            pass::redact(run, &self.0);
+            walk::pass::redact(run, &self.0);
         }
     }
 

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use memchr::memmem;
 
-use super::dictionary::{Dictionary, fold};
-use super::rule::Reach;
+use super::rules::treatment::Reach;
+use super::stand_in::dictionary::{Dictionary, fold};
 use super::text::{Escapes, words};
 use crate::run::Run;
 

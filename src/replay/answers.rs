@@ -5,8 +5,10 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::resolver::Resolver;
-use crate::run::{Answer, Name, StoredError, Value};
+use crate::fault::StoredError;
+use crate::run::{Answer, Name};
 use crate::schedule::Asked;
+use crate::value::Value;
 
 /// Answers by name, to test a flow with no recording and no mocks.
 ///

@@ -10,26 +10,26 @@ use futures_util::FutureExt;
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::Instant;
 
+use super::by_name::matcher::NameMatcher;
 use super::compare::Comparer;
-use super::lineup::Lineup;
+use super::matcher::Matcher;
 use super::options::Options;
-use super::outside::{Outside, network_use, release_thread};
 use super::replayed::Replayed;
-use super::runtime::{Player, Stop};
-use super::script::Script;
-use super::stage::{Stage, State};
-use super::subject::{Ending, Flow, Slot, Subject};
-use super::watchdog::{Pulse, stalled};
-use crate::flow::{Driver, drive, panic_message};
-use crate::record::{RunInfo, Summary, hooked};
+use super::runtime::driver::{ReplayDriver, State};
+use super::runtime::outside::{Outside, network_use, release_thread};
+use super::runtime::player::{Player, Stop};
+use super::runtime::watchdog::{Heartbeat, stalled};
+use super::subject::{EndSlot, Flow, FlowEnd, Subject};
+use crate::driver::{Driver, drive, panic_message};
+use crate::hook::{RunInfo, Summary, hooked};
 use crate::run::narration::Brief;
 use crate::run::{Omission, Outcome, Output, Run};
-use crate::schedule::{Divergence, DivergenceKind, Policy, Schedule, Tasks};
+use crate::schedule::{Divergence, DivergenceKind, Schedule, Tasks, TieBreak};
 
 /// How a try settles what the recording leaves open.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Tactics {
-    policy: Policy,
+    policy: TieBreak,
     margin: Option<Duration>,
     /// Only the first try prints panics, and waits for other threads.
     is_first: bool,
@@ -39,7 +39,7 @@ impl Tactics {
     /// The first is the plainest, and the rest rotate through the others.
     pub(super) fn number(number: u32) -> Self {
         Self {
-            policy: Policy::number(number),
+            policy: TieBreak::number(number),
             margin: (number % 6 == 4).then_some(Duration::from_millis(3)),
             is_first: number == 0,
         }
@@ -58,19 +58,19 @@ pub(super) fn attempt<T: 'static>(
     options: &Options,
     subject: &mut Subject<T>,
     tactics: Tactics,
-    pulse: &Arc<Pulse>,
+    heartbeat: &Arc<Heartbeat>,
 ) -> Result<Replayed<T>, Failure> {
     let comparer = Comparer::new(&options.run, &options.unordered);
-    let script = script(options, &comparer, tactics.policy);
-    let stage = Arc::new(Stage::new(options.run.clone(), script, options.context.clone(), pulse.clone()));
-    let slot = Slot::default();
-    let stop = perform(options, subject, tactics, &stage, &slot);
+    let matcher = matcher(options, &comparer, tactics.policy);
+    let driver = Arc::new(ReplayDriver::new(options.run.clone(), matcher, options.context.clone(), heartbeat.clone()));
+    let slot = EndSlot::default();
+    let stop = perform(options, subject, tactics, &driver, &slot);
     let ending = slot.take();
-    stage.state(|state| {
+    driver.state(|state| {
         let differences = (stop == Stop::Ended).then(|| (subject.compare)(&comparer, &options.run, &ending.output));
         let differences = differences.unwrap_or_default();
         let Some(divergence) = verdict(options, state, stop, &ending, &differences) else {
-            let mut changes = state.script.changes();
+            let mut changes = state.matcher.changes();
             changes.notes.extend(state.notes.drain(..).chain(comparer.notes()));
             return Ok(Replayed::new(options.run.clone(), ending, changes, differences));
         };
@@ -81,14 +81,14 @@ pub(super) fn attempt<T: 'static>(
             _ => true,
         };
         let may_vary =
-            is_racy && state.script.may_vary() && !matches!(stop, Stop::Unbuilt | Stop::Spinning | Stop::Stalled);
-        Err(Failure { divergence, progress: state.script.progress(), may_vary })
+            is_racy && state.matcher.may_vary() && !matches!(stop, Stop::Unbuilt | Stop::Spinning | Stop::Stalled);
+        Err(Failure { divergence, progress: state.matcher.progress(), may_vary })
     })
 }
 
-fn script(options: &Options, comparer: &Comparer, policy: Policy) -> Box<dyn Script> {
+fn matcher(options: &Options, comparer: &Comparer, policy: TieBreak) -> Box<dyn Matcher> {
     if let Some(amendments) = &options.amendments {
-        return Box::new(Lineup::new(options.run.clone(), comparer.clone(), amendments.clone()));
+        return Box::new(NameMatcher::new(options.run.clone(), comparer.clone(), amendments.clone()));
     }
     let mut schedule = Schedule::new(options.run.clone(), policy);
     if !comparer.is_exact() {
@@ -103,11 +103,11 @@ fn perform<T: 'static>(
     options: &Options,
     subject: &mut Subject<T>,
     tactics: Tactics,
-    stage: &Arc<Stage>,
-    slot: &Slot<T>,
+    driver: &Arc<ReplayDriver>,
+    slot: &EndSlot<T>,
 ) -> Stop {
     let outside =
-        Arc::new(Outside { stage: stage.clone(), allowed: options.outside.clone(), prints_panics: tactics.is_first });
+        Arc::new(Outside { driver: driver.clone(), allowed: options.outside.clone(), prints_panics: tactics.is_first });
     let watcher = outside.clone();
     let mut builder = Builder::new_current_thread();
     builder
@@ -119,8 +119,8 @@ fn perform<T: 'static>(
     outside.watch_thread();
     let played = panic::catch_unwind(AssertUnwindSafe(|| {
         let _runtime = runtime.enter();
-        let flow = build(&runtime, stage, (subject.build)(options.run.clone(), slot.clone()))?;
-        Ok(play(&runtime, options, tactics, stage, flow, slot.clone()))
+        let flow = build(&runtime, driver, (subject.build)(options.run.clone(), slot.clone()))?;
+        Ok(play(&runtime, options, tactics, driver, flow, slot.clone()))
     }));
     let stop = played
         .unwrap_or_else(|payload| {
@@ -131,7 +131,7 @@ fn perform<T: 'static>(
             Err(network_use(&message).unwrap_or_else(panicked))
         })
         .unwrap_or_else(|divergence| {
-            stage.fail(divergence);
+            driver.fail(divergence);
             Stop::Unbuilt
         });
     // Blocking work that is nearly done may yet make a stray command. Work that never ends is not waited for.
@@ -142,12 +142,12 @@ fn perform<T: 'static>(
 
 fn build(
     runtime: &Runtime,
-    stage: &Stage,
+    driver: &ReplayDriver,
     mut builder: impl Future<Output = Result<Flow, Divergence>> + Unpin,
 ) -> Result<Flow, Divergence> {
     runtime.block_on(poll_fn(|cx| {
-        stage.pulse.waker.register(cx.waker());
-        if stage.pulse.is_stopped() || stage.state(|state| state.has_failed()) {
+        driver.heartbeat.waker.register(cx.waker());
+        if driver.heartbeat.is_stopped() || driver.state(|state| state.has_failed()) {
             return Poll::Ready(Err(stalled().detail("It has not got past its builder.")));
         }
         builder.poll_unpin(cx)
@@ -158,35 +158,35 @@ fn play<T: 'static>(
     runtime: &Runtime,
     options: &Options,
     tactics: Tactics,
-    stage: &Arc<Stage>,
+    driver: &Arc<ReplayDriver>,
     flow: Flow,
-    slot: Slot<T>,
+    slot: EndSlot<T>,
 ) -> Stop {
     let (run, started) = (&options.run, Instant::now());
-    stage.state(|state| state.clock = Some((runtime.handle().clone(), started)));
+    driver.state(|state| state.clock = Some((runtime.handle().clone(), started)));
     let info = (!options.hooks.is_empty())
         .then(|| Arc::new(RunInfo { id: run.id, trace_id: run.trace_id, flow: run.flow.clone() }));
-    let driver: Arc<dyn Driver> = match &info {
-        Some(info) => hooked(stage.clone(), &options.hooks, info.clone()),
-        None => stage.clone(),
+    let outermost: Arc<dyn Driver> = match &info {
+        Some(info) => hooked(driver.clone(), &options.hooks, info.clone()),
+        None => driver.clone(),
     };
-    let (watched, ending) = (stage.clone(), slot.clone());
-    let flow = AssertUnwindSafe(drive(driver, None, flow)).catch_unwind().map(move |result| {
+    let (watched, ending) = (driver.clone(), slot.clone());
+    let flow = AssertUnwindSafe(drive(outermost, None, flow)).catch_unwind().map(move |result| {
         let Err(payload) = result else { return };
         let message = panic_message(&*payload);
         network_use(&message).into_iter().for_each(|divergence| watched.fail(divergence));
-        ending.replace(Ending { output: Output::Panic(message), outcome: Outcome::Panic, ..Ending::default() });
+        ending.replace(FlowEnd { output: Output::Panic(message), outcome: Outcome::Panic, ..FlowEnd::default() });
     });
     let is_behind = &|| slot.borrow().is_behind;
     let (duration, margin) = (run.duration, tactics.margin);
     let grace = if tactics.is_first { options.patience / 10 } else { Duration::ZERO };
-    let mut player = Player { runtime, stage, tasks: Tasks::new(), started, duration, margin, is_behind, grace };
+    let mut player = Player { runtime, driver, tasks: Tasks::new(), started, duration, margin, is_behind, grace };
     let stop = player.play(flow.boxed_local());
     if stop == Stop::Ended {
         // Lets tasks that were started with `tokio::spawn` and forgotten show what they would do.
         (0..3).for_each(|_| runtime.block_on(tokio::task::yield_now()));
     }
-    let unstarted = stage.state(|state| {
+    let unstarted = driver.state(|state| {
         state.clock = None;
         std::mem::take(&mut state.spawned)
     });
@@ -211,19 +211,19 @@ fn verdict<T>(
     options: &Options,
     state: &mut State,
     stop: Stop,
-    ending: &Ending<T>,
+    ending: &FlowEnd<T>,
     differences: &[crate::run::Difference],
 ) -> Option<Divergence> {
-    let script = &state.script;
+    let matcher = &state.matcher;
     if let Some(failure) = state.failure.take() {
-        return Some(script.in_context(failure));
+        return Some(matcher.in_context(failure));
     }
     let panic = if let Output::Panic(message) = &ending.output { Some(Brief(message)) } else { None };
     match stop {
-        Stop::Stalled => return Some(script.in_context(stalled())),
-        Stop::Ended if script.may_end() && !script.has_diverged() => {}
+        Stop::Stalled => return Some(matcher.in_context(stalled())),
+        Stop::Ended if matcher.may_end() && !matcher.has_diverged() => {}
         Stop::Ended | Stop::Overdue | Stop::Spinning | Stop::Failed | Stop::Unbuilt => {
-            let divergence = script.divergence(stop == Stop::Ended);
+            let divergence = matcher.divergence(stop == Stop::Ended);
             return Some(match (stop, panic) {
                 (Stop::Spinning, _) => divergence.detail("It is spinning: it wakes itself and never waits."),
                 (Stop::Ended | Stop::Overdue, Some(panic)) => divergence
@@ -245,5 +245,5 @@ fn verdict<T>(
                 .with(differences.to_vec())
         }
     };
-    Some(script.in_context(divergence))
+    Some(matcher.in_context(divergence))
 }

@@ -4,14 +4,16 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::answers::Answers;
-use super::chooser::Amendments;
+use super::by_name::chooser::Amendments;
 use super::mode::{AfterChange, Amendable, Explore, Strict};
 use super::options::Options;
 use super::resolver::Resolver;
-use crate::flow::ContextValue;
-use crate::record::Hook;
-use crate::run::{Name, Run, StoredError, Value};
+use crate::driver::ContextValue;
+use crate::fault::StoredError;
+use crate::hook::Hook;
+use crate::run::{Name, Run};
 use crate::schedule::Asked;
+use crate::value::Value;
 
 /// Runs a flow again from its recording. No command is run: each gets its recorded answer, in the recorded order.
 ///

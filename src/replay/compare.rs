@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::fault::Fault;
 use crate::redact::StandIns;
-use crate::run::value::{Leniency, diff};
-use crate::run::{Difference, Fault, Output, Run, Step, Value};
+use crate::run::{Output, Run, Step};
+use crate::value::{Difference, Leniency, Value, diff};
 
 /// One try's comparisons. Clones share what has been learnt about stand-ins.
 #[derive(Clone)]

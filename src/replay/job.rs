@@ -10,12 +10,14 @@ use serde::de::DeserializeOwned;
 use super::builder::Replay;
 use super::compare::Comparer;
 use super::error::ReplayError;
-use super::mode::Mode;
-use super::subject::{Ending, Flow, Slot, Subject};
-use crate::run::{Input, Outcome, Output, Run, StoredError, Value, printable};
+use super::mode::ReplayMode;
+use super::subject::{EndSlot, Flow, FlowEnd, Subject};
+use crate::fault::StoredError;
+use crate::run::{Input, Outcome, Output, Run, printable};
 use crate::schedule::{Divergence, DivergenceKind};
+use crate::value::Value;
 
-impl<M: Mode> Replay<M> {
+impl<M: ReplayMode> Replay<M> {
     /// Replays a run that [`Recorder::run`](crate::Recorder::run) recorded, calling `flow` with the recorded input.
     ///
     /// # Errors
@@ -30,7 +32,7 @@ impl<M: Mode> Replay<M> {
         Fut: Future<Output = Result<T, E>> + 'static,
     {
         let flow = Arc::new(Mutex::new(flow));
-        let build = move |run: Arc<Run>, slot: Slot<Result<T, E>>| {
+        let build = move |run: Arc<Run>, slot: EndSlot<Result<T, E>>| {
             let flow = flow.clone();
             let play = move |input| -> Flow {
                 Box::pin(async move {
@@ -61,12 +63,12 @@ fn input<I: DeserializeOwned>(run: &Run) -> Result<I, Divergence> {
     })
 }
 
-fn ending<T: Serialize, E: StoredError>(result: Result<T, E>) -> Ending<Result<T, E>> {
+fn ending<T: Serialize, E: StoredError>(result: Result<T, E>) -> FlowEnd<Result<T, E>> {
     let (output, outcome) = match &result {
         Ok(output) => {
             (Output::Value(Value::of(output).unwrap_or_else(|error| Value::omitted(&error.to_string()))), Outcome::Ok)
         }
         Err(error) => (Output::Fault(error.to_fault()), Outcome::Failure),
     };
-    Ending { value: Some(result), output, outcome, ..Ending::default() }
+    FlowEnd { value: Some(result), output, outcome, ..FlowEnd::default() }
 }

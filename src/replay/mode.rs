@@ -5,14 +5,15 @@ use std::fmt;
 use super::error::ReplayError;
 use super::options::Options;
 use super::replayed::Replayed;
+use super::runtime::watchdog::supervise;
 use super::subject::Subject;
 use super::tries::{other_build, replay};
-use super::watchdog::supervise;
-use crate::run::{Answer, Fault, Step};
+use crate::fault::Fault;
+use crate::run::{Answer, Step};
 use crate::schedule::Divergence;
 
 /// A way to replay: [`Strict`], [`AfterChange`] or [`Explore`].
-pub trait Mode {
+pub trait ReplayMode {
     /// What a replay of a flow that gives `T` results in.
     type Ending<T>;
 
@@ -20,9 +21,9 @@ pub trait Mode {
     fn go<T: Send + 'static>(options: Options, subject: Subject<T>) -> Result<Self::Ending<T>, ReplayError>;
 }
 
-/// A [`Mode`] in which the test can answer commands.
+/// A [`ReplayMode`] in which the test can answer commands.
 #[diagnostic::on_unimplemented(message = "a strict replay takes no answers", note = "call `.after_change()` first")]
-pub trait Amendable: Mode {}
+pub trait Amendable: ReplayMode {}
 
 /// Everything must be as recorded. See [`Replay::of`](super::Replay::of).
 #[derive(Clone, Debug)]
@@ -39,7 +40,7 @@ pub enum Explore {}
 impl Amendable for AfterChange {}
 impl Amendable for Explore {}
 
-impl Mode for Strict {
+impl ReplayMode for Strict {
     type Ending<T> = Replayed<T>;
 
     fn go<T: Send + 'static>(options: Options, mut subject: Subject<T>) -> Result<Replayed<T>, ReplayError> {
@@ -47,7 +48,7 @@ impl Mode for Strict {
             eprintln!("warning: {warning}");
         }
         let narrate = options.narrate;
-        let replayed = supervise(options.patience, move |pulse| replay(&options, &mut subject, pulse))??;
+        let replayed = supervise(options.patience, move |heartbeat| replay(&options, &mut subject, heartbeat))??;
         if narrate {
             println!("{replayed}");
         }
@@ -55,7 +56,7 @@ impl Mode for Strict {
     }
 }
 
-impl Mode for AfterChange {
+impl ReplayMode for AfterChange {
     type Ending<T> = Replayed<T>;
 
     fn go<T: Send + 'static>(options: Options, subject: Subject<T>) -> Result<Replayed<T>, ReplayError> {
@@ -78,20 +79,20 @@ impl<T> fmt::Debug for Explored<T> {
     }
 }
 
-impl Mode for Explore {
+impl ReplayMode for Explore {
     type Ending<T> = Vec<Explored<T>>;
 
     fn go<T: Send + 'static>(mut options: Options, mut subject: Subject<T>) -> Result<Vec<Explored<T>>, ReplayError> {
         let narrate = options.narrate;
-        let cases = supervise(options.patience, move |pulse| {
+        let cases = supervise(options.patience, move |heartbeat| {
             let fault = options.amendments.as_mut().and_then(|amendments| amendments.fault.take());
             let fault = fault.unwrap_or_else(|| Fault::new("injected failure"));
-            let mut steps = replay(&options, &mut subject, pulse)?.changes.fallible;
+            let mut steps = replay(&options, &mut subject, heartbeat)?.changes.fallible;
             steps.retain(|&step| matches!(options.run.steps[step].answer, Answer::Output(_)));
             let explore = |step: usize| {
                 options.amendments.get_or_insert_default().injected = Some((step, fault.clone()));
                 let broken = options.run.steps[step].clone();
-                match replay(&options, &mut subject, pulse) {
+                match replay(&options, &mut subject, heartbeat) {
                     Ok(replayed) => Ok(Explored { broken, replayed }),
                     Err(divergence) => Err(divergence.detail(format!(
                         "This is with step {} ({}) breaking.",

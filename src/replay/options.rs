@@ -1,11 +1,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::chooser::Amendments;
-use super::service::Edits;
-use super::watchdog::PATIENCE;
-use crate::record::Hooks;
-use crate::run::{Name, Run, Value};
+use super::by_name::chooser::Amendments;
+use super::edits::Edits;
+use super::runtime::watchdog::PATIENCE;
+use crate::hook::Hooks;
+use crate::run::{Name, Run};
+use crate::value::Value;
 
 /// A recording, with all that a test has said about replaying it. Public only so that a sealed trait can name it.
 #[derive(Clone, Debug)]

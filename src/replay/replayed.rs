@@ -3,10 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::script::Changes;
-use super::subject::Ending;
-use crate::run::{Difference, Name, Outcome, Run};
+use super::matcher::Changes;
+use super::subject::FlowEnd;
+use crate::run::{Name, Outcome, Run};
 use crate::schedule::details;
+use crate::value::Difference;
 
 /// A replay that got to its end. It displays as the story of the run.
 pub struct Replayed<T> {
@@ -19,7 +20,7 @@ pub struct Replayed<T> {
 impl<T> Replayed<T> {
     pub(super) fn new(
         recorded: Arc<Run>,
-        ending: Ending<T>,
+        ending: FlowEnd<T>,
         mut changes: Changes,
         differences: Vec<Difference>,
     ) -> Self {

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use futures_util::future::LocalBoxFuture;
 
 use super::compare::Comparer;
-use crate::run::{Difference, Outcome, Output, Run};
+use crate::run::{Outcome, Output, Run};
 use crate::schedule::Divergence;
+use crate::value::Difference;
 
 pub(super) type Flow = LocalBoxFuture<'static, ()>;
 
-type Build<T> = Box<dyn FnMut(Arc<Run>, Slot<T>) -> LocalBoxFuture<'static, Result<Flow, Divergence>> + Send>;
+type Build<T> = Box<dyn FnMut(Arc<Run>, EndSlot<T>) -> LocalBoxFuture<'static, Result<Flow, Divergence>> + Send>;
 
 /// Public only so that a sealed trait can name it.
 #[expect(missing_debug_implementations, reason = "it cannot be named outside the crate")]
@@ -24,9 +25,9 @@ pub struct Subject<T> {
 }
 
 /// Where a flow leaves its ending. It may do so early, in case it is dropped as it was live.
-pub(super) type Slot<T> = Rc<RefCell<Ending<T>>>;
+pub(super) type EndSlot<T> = Rc<RefCell<FlowEnd<T>>>;
 
-pub(super) struct Ending<T> {
+pub(super) struct FlowEnd<T> {
     /// What the test gets.
     pub(super) value: Option<T>,
     /// The same, as a recording would hold it.
@@ -36,7 +37,7 @@ pub(super) struct Ending<T> {
     pub(super) is_behind: bool,
 }
 
-impl<T> Default for Ending<T> {
+impl<T> Default for FlowEnd<T> {
     fn default() -> Self {
         Self { value: None, output: Output::None, outcome: Outcome::Cancelled, is_behind: false }
     }

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::attempt::{Failure, Tactics, attempt};
-use super::chooser::Amendments;
+use super::by_name::chooser::Amendments;
 use super::options::Options;
 use super::replayed::Replayed;
+use super::runtime::watchdog::Heartbeat;
 use super::subject::Subject;
-use super::watchdog::Pulse;
-use crate::record::Hooks;
+use crate::hook::Hooks;
 use crate::run::narration::Brief;
-use crate::schedule::{Divergence, DivergenceKind, Policy, Schedule};
+use crate::schedule::{Divergence, DivergenceKind, Schedule, TieBreak};
 
 const TRIES: u32 = 30;
 
@@ -18,12 +18,12 @@ const TRIES: u32 = 30;
 pub(super) fn replay<T: 'static>(
     options: &Options,
     subject: &mut Subject<T>,
-    pulse: &Arc<Pulse>,
+    heartbeat: &Arc<Heartbeat>,
 ) -> Result<Replayed<T>, Divergence> {
     let (mut furthest, mut is_steady): (Option<Failure>, _) = (None, true);
     for number in 0..TRIES {
-        pulse.beat();
-        let failure = match attempt(options, subject, Tactics::number(number), pulse) {
+        heartbeat.beat();
+        let failure = match attempt(options, subject, Tactics::number(number), heartbeat) {
             Ok(mut replayed) => {
                 replayed.changes.notes.extend(other_build(options));
                 return Ok(replayed);
@@ -42,7 +42,7 @@ pub(super) fn replay<T: 'static>(
     if let Some((name, is_removed)) = &mut divergence.0.passed_over {
         // Only by going on can a removed command be told from one that has moved.
         let onward = Options { amendments: Some(Amendments::default()), hooks: Hooks::new(), ..options.clone() };
-        let onward = attempt(&onward, subject, Tactics::number(1), pulse).ok();
+        let onward = attempt(&onward, subject, Tactics::number(1), heartbeat).ok();
         let is_command = options.run.steps.iter().any(|step| step.name == *name && step.kind.is_command());
         *is_removed = onward.filter(|_| is_command).map(|onward| onward.changes.skipped.contains(name));
     }
@@ -61,7 +61,7 @@ fn causes(options: &Options, kind: DivergenceKind, is_steady: Option<bool>) -> V
             Brief(&first.place)
         ));
     }
-    let is_steady = is_steady.filter(|_| Schedule::new(options.run.clone(), Policy::default()).has_races());
+    let is_steady = is_steady.filter(|_| Schedule::new(options.run.clone(), TieBreak::default()).has_races());
     if is_steady == Some(true) {
         causes.push(format!(
             "All {TRIES} tries ended here. If the code is unchanged, look for a race on tokio's timers, tasks or channels."

@@ -8,16 +8,17 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 
 use super::answers::Answers;
-use super::chooser::Amendments;
+use super::by_name::chooser::Amendments;
 use super::error::ReplayError;
-use super::mode::{Mode, Strict};
+use super::mode::{ReplayMode, Strict};
 use super::options::Options;
 use super::replayed::Replayed;
 use super::resolver::Resolver;
-use super::subject::{self, Flow, Slot, Subject};
-use crate::flow::{Begun, Decision, Driver, Ending, Request, StepId, detached, drive, is_under_test};
-use crate::run::{Input, Outcome, Output, Run, RunId, TraceId, Value, ValueError};
+use super::subject::{self, EndSlot, Flow, Subject};
+use crate::driver::{Begun, Decision, Driver, StepEnd, StepId, StepRequest, detached, drive, is_under_test};
+use crate::run::{Input, Outcome, Output, Run, RunId, TraceId};
 use crate::schedule::{Asked, Divergence};
+use crate::value::{Value, ValueError};
 
 impl Answers {
     /// Runs `flow` on a replay's runtime, with these answers. No command is run, and no timer is waited for.
@@ -57,11 +58,11 @@ where
     let amendments = Amendments { answers, unrecorded: true, ..Amendments::default() };
     let options = Options { amendments: Some(amendments), ..Options::new(run) };
     let mut flow = Some(flow);
-    let build = move |_, slot: Slot<Fut::Output>| {
+    let build = move |_, slot: EndSlot<Fut::Output>| {
         let flow = flow.take().expect("with no recording there are no races to try again");
         let flow: Flow = Box::pin(async move {
             let value = Some(flow().await);
-            slot.replace(subject::Ending { value, output: Output::None, outcome: Outcome::Ok, is_behind: false });
+            slot.replace(subject::FlowEnd { value, output: Output::None, outcome: Outcome::Ok, is_behind: false });
         });
         std::future::ready(Ok(flow)).boxed_local()
     };
@@ -72,7 +73,7 @@ where
 struct OrLive(Mutex<(Answers, Vec<Asked>)>);
 
 impl Driver for OrLive {
-    fn begin(&self, request: &Request<'_>) -> Begun {
+    fn begin(&self, request: &StepRequest<'_>) -> Begun {
         let (answers, steps) = &mut *self.0.lock();
         let asked = Asked::new(request, request.parent.map(|parent| &steps[parent.0 as usize]));
         let answer = request.kind.is_command().then(|| detached(|| answers.resolve(&asked))).flatten();
@@ -84,7 +85,7 @@ impl Driver for OrLive {
         }
     }
 
-    fn end(&self, _: StepId, _: Ending<'_>, _: bool) -> Poll<()> {
+    fn end(&self, _: StepId, _: StepEnd<'_>, _: bool) -> Poll<()> {
         Poll::Ready(())
     }
 

@@ -9,11 +9,12 @@ use serde::Serialize;
 use super::answers::{Answers, output_of};
 use super::error::ReplayError;
 use super::replayed::Replayed;
+use super::runtime::watchdog::{self, Heartbeat, PATIENCE};
 use super::tries::replay;
 use super::unrecorded::unrecorded;
-use super::watchdog::{self, PATIENCE, Pulse};
-use crate::flow::Role;
-use crate::run::{Answer, StoredError};
+use crate::driver::Role;
+use crate::fault::StoredError;
+use crate::run::Answer;
 use crate::schedule::{Asked, Divergence, DivergenceKind};
 
 /// Takes a flow's commands one by one, for the test to look at and answer. No command is run.
@@ -39,7 +40,7 @@ use crate::schedule::{Asked, Divergence, DivergenceKind};
 /// ```
 pub struct Walk<T> {
     messages: Receiver<Message<T>>,
-    pulse: Arc<Pulse>,
+    heartbeat: Arc<Heartbeat>,
 }
 
 enum Message<T> {
@@ -59,20 +60,20 @@ impl<T: Send + 'static> Walk<T> {
     /// Starts the flow.
     pub fn new<Fut: Future<Output = T> + 'static>(flow: impl FnOnce() -> Fut + Send + 'static) -> Self {
         let (send, messages): (Sender<Message<T>>, _) = mpsc::channel();
-        let (pulse, prompts, ends) = (Arc::new(Pulse::default()), send.clone(), send.clone());
+        let (heartbeat, prompts, ends) = (Arc::new(Heartbeat::default()), send.clone(), send.clone());
         let ask = move |asked: &Asked| {
             let (reply, answer) = mpsc::sync_channel(1);
             matches!(asked.role, Role::Effect | Role::Acquire).then_some(())?;
             prompts.send(Message::Asked(Prompt { asked: asked.clone(), reply })).ok()?;
             answer.recv().ok()
         };
-        let ((options, mut subject), shared) = (unrecorded(Answers::new().resolver(ask), flow), pulse.clone());
+        let ((options, mut subject), shared) = (unrecorded(Answers::new().resolver(ask), flow), heartbeat.clone());
         if let Err(divergence) =
             watchdog::start(move || _ = ends.send(Message::Ended(replay(&options, &mut subject, &shared))))
         {
             _ = send.send(Message::Ended(Err(divergence)));
         }
-        Self { messages, pulse }
+        Self { messages, heartbeat }
     }
 
     /// Runs the flow up to its next command. Answer the one before first.
@@ -82,7 +83,7 @@ impl<T: Send + 'static> Walk<T> {
     /// If the flow ends instead, panics, is stuck, or could not read its last answer.
     #[expect(clippy::should_implement_trait, reason = "running out of commands is an error, not the end of a loop")]
     pub fn next(&mut self) -> Result<Prompt, ReplayError> {
-        match self.pulse.receive(&self.messages, PATIENCE)? {
+        match self.heartbeat.receive(&self.messages, PATIENCE)? {
             Message::Asked(prompt) => Ok(prompt),
             Message::Ended(ended) => {
                 let headline = format!("the flow ended and asks for no more commands, after {:?}", ended?.commands());
@@ -99,7 +100,7 @@ impl<T: Send + 'static> Walk<T> {
     ///
     /// If the flow asks for another command instead, panics, is stuck, or could not read its last answer.
     pub fn finish(self) -> Result<T, ReplayError> {
-        match self.pulse.receive(&self.messages, PATIENCE)? {
+        match self.heartbeat.receive(&self.messages, PATIENCE)? {
             Message::Ended(ended) => Ok(ended?.into_output()),
             Message::Asked(Prompt { asked, .. }) => {
                 let headline = format_args!("the flow has not ended: it asks for `{asked}`");
@@ -113,7 +114,7 @@ impl<T: Send + 'static> Walk<T> {
 
 impl<T> Drop for Walk<T> {
     fn drop(&mut self) {
-        self.pulse.stop();
+        self.heartbeat.stop();
     }
 }
 

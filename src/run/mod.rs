@@ -1,27 +1,24 @@
 //! The data: a [`Run`], its [`Step`]s, and the values and faults that they carry.
 
-mod fault;
 pub mod http;
 mod id;
 pub(crate) mod narration;
 mod path;
 mod printable;
 mod step;
-pub(crate) mod stored_error;
-pub(crate) mod value;
 
 use std::borrow::Cow;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-pub use self::fault::Fault;
 pub use self::id::{ParseIdError, RunId, TraceId};
 pub use self::path::{Path, Place, Suffix};
 pub use self::printable::printable;
 pub use self::step::{Answer, Marks, Moment, Site, Step, StepKind};
-pub use self::stored_error::StoredError;
-pub use self::value::{Difference, Probe, Value, ValueError};
+pub use crate::fault::Fault;
+pub use crate::fault::StoredError;
+pub use crate::value::{Difference, Probe, Value, ValueError};
 
 /// The name of a flow, a step or a context value.
 pub type Name = Cow<'static, str>;

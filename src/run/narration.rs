@@ -3,7 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::http::Body;
-use super::{Answer, Input, Output, Run, Step, Value, printable};
+use super::{Answer, Input, Output, Run, Step, printable};
+use crate::value::Value;
 
 /// Shows at most a line's worth of recorded text.
 pub(crate) struct Brief<'a>(pub(crate) &'a str);

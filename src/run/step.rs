@@ -3,7 +3,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, Name, Path, Probe, Value};
+use super::{Name, Path};
+use crate::fault::Fault;
+use crate::value::{Probe, Value};
 
 /// A recorded command or scope.
 #[derive(Clone, Debug)]

@@ -1,9 +1,10 @@
 use std::fmt;
 use std::panic::Location;
 
-use crate::flow::{Request, Role};
+use crate::driver::{Role, StepRequest};
 use crate::run::narration::Signature;
-use crate::run::{Name, Path, StepKind, Value};
+use crate::run::{Name, Path, StepKind};
+use crate::value::Value;
 
 /// A step that a flow asked for while it was being replayed or tested.
 #[derive(Clone, Debug)]
@@ -26,7 +27,7 @@ pub struct Asked {
 }
 
 impl Asked {
-    pub(crate) fn new(request: &Request<'_>, parent: Option<&Self>) -> Self {
+    pub(crate) fn new(request: &StepRequest<'_>, parent: Option<&Self>) -> Self {
         Self {
             kind: request.kind,
             name: request.name.clone(),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::events::{Event, Kind, is_instant};
 use super::state::{Mismatch, Offer, Schedule};
+use crate::driver::StepId;
 use crate::run::{Answer, StepKind};
 
 /// What a [`Schedule`] wants once the flow is quiet. Times are recorded offsets from the start of the run.
@@ -239,7 +240,7 @@ impl Schedule {
             if let Some(holder) = holder {
                 let waiter = &self.waiters[holder];
                 let is_inside = waiter.asked.kind == StepKind::Task && event.kind != Kind::Begin;
-                let task = if is_inside { Some(crate::flow::StepId(holder as u32)) } else { waiter.task };
+                let task = if is_inside { Some(StepId(holder as u32)) } else { waiter.task };
                 let (poll, turns) = self.ages.turns.entry(task).or_default();
                 *turns += u64::from(event.kind == Kind::Finish && *poll != event.poll);
                 *poll = event.poll;

@@ -49,7 +49,7 @@ impl Schedule {
         divergence.within(&self.run, &matched, &unreached)
     }
 
-    /// Whether another try, or another [policy](super::Policy), could end differently.
+    /// Whether another try, or another [policy](super::TieBreak), could end differently.
     pub fn may_vary(&self) -> bool {
         // A command that was ready at once may have won a `select!` and left no trace of it.
         let may_have_won = |step: &Step| step.instant && step.kind == StepKind::Command;

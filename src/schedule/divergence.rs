@@ -5,7 +5,8 @@ use std::panic::Location;
 
 use super::asked::Asked;
 use crate::run::narration::Brief;
-use crate::run::{Difference, Name, Outcome, Run, Step, Value, ValueError, printable};
+use crate::run::{Name, Outcome, Run, Step, printable};
+use crate::value::{Difference, Value, ValueError};
 
 /// Where a flow left its recording. It displays as the report that a person reads.
 #[derive(Clone)]

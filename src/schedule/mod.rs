@@ -15,5 +15,5 @@ pub use self::cursor::Next;
 pub use self::divergence::{Divergence, DivergenceKind};
 #[cfg(feature = "replay")]
 pub(crate) use self::events::details;
-pub use self::state::{Policy, Schedule};
+pub use self::state::{Schedule, TieBreak};
 pub use self::tasks::Tasks;

@@ -5,7 +5,8 @@ use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 
-use crate::run::{Site, StepKind, Value};
+use crate::run::{Site, StepKind};
+use crate::value::Value;
 
 /// What a request and a recorded step must have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -6,12 +6,12 @@ use super::asked::Asked;
 use super::events::{Kind, is_instant};
 use super::pool::Key;
 use super::state::{Mismatch, Schedule, Waiter, step_groups};
-use crate::flow::{Decision, Request, StepId, current_poll};
+use crate::driver::{Decision, StepId, StepRequest, current_poll};
 use crate::run::{Answer, Site, StepKind};
 
 impl Schedule {
-    /// Takes in a request that is not [detail](Request::detail). Steps are numbered from 0 as they are asked for.
-    pub fn begin(&mut self, request: &Request<'_>) -> (StepId, Decision) {
+    /// Takes in a request that is not [detail](StepRequest::detail). Steps are numbered from 0 as they are asked for.
+    pub fn begin(&mut self, request: &StepRequest<'_>) -> (StepId, Decision) {
         let (id, parent) = (self.waiters.len(), request.parent.map(|parent| parent.0 as usize));
         let asked = Asked::new(request, parent.map(|parent| &self.waiters[parent].asked));
         let (key, site) = (Key::new(asked.kind, &asked.name, asked.args.as_ref()), Site::from(request.location));

@@ -10,8 +10,9 @@ use foldhash::{HashMap, HashSet};
 use super::asked::Asked;
 use super::events::{self, Event, Span};
 use super::pool::{Group, Key, Pool};
-use crate::flow::StepId;
-use crate::run::{Difference, Run, Site, Step, StepKind, Value};
+use crate::driver::StepId;
+use crate::run::{Run, Site, Step, StepKind};
+use crate::value::{Difference, Value};
 
 /// Compares a recorded step's arguments with a request's, where more than equal values may match.
 pub(crate) type Judge = Box<dyn Fn(&Step, &Value, &Value) -> Vec<Difference> + Send>;
@@ -23,7 +24,7 @@ pub(crate) type Judge = Box<dyn Fn(&Step, &Value, &Value) -> Vec<Difference> + S
 /// what is [`next`](Self::next).
 pub struct Schedule {
     pub(super) run: Arc<Run>,
-    pub(super) policy: Policy,
+    pub(super) policy: TieBreak,
     pub(super) judge: Option<Judge>,
     pub(super) has_races: bool,
 
@@ -41,7 +42,7 @@ pub struct Schedule {
     pub(super) now: Duration,
     pub(super) progress: u64,
 
-    pub(super) slots: Vec<Slot>,
+    pub(super) slots: Vec<RecordedStep>,
     pub(super) sites: HashSet<Group>,
     /// The synchronous steps not yet asked for.
     pub(super) unasked: Pool,
@@ -59,7 +60,7 @@ pub struct Schedule {
 
 /// How a [`Schedule`] settles what a recording leaves open. After a divergence, another policy may still match.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Policy {
+pub struct TieBreak {
     /// Source lines break no ties, because the code has moved.
     pub(super) ignore_sites: bool,
     /// The answers of one live poll are woken together, and do not wait for the flow to go quiet.
@@ -70,7 +71,7 @@ pub struct Policy {
     pub(super) rescue: bool,
 }
 
-impl Policy {
+impl TieBreak {
     /// The policy for try `number`. Number 0 is the default, and the others rotate through the alternatives.
     pub fn number(number: u32) -> Self {
         let is_set = |bit: u32| number >> bit & 1 == 1;
@@ -85,7 +86,7 @@ impl Policy {
 
 /// A recorded step.
 #[derive(Debug)]
-pub(super) struct Slot {
+pub(super) struct RecordedStep {
     pub(super) key: Key,
     pub(super) span: Span,
     pub(super) holder: Option<usize>,
@@ -169,13 +170,13 @@ pub(super) enum Mismatch {
 
 impl Schedule {
     /// The schedule of a whole run.
-    pub fn new(run: Arc<Run>, policy: Policy) -> Self {
+    pub fn new(run: Arc<Run>, policy: TieBreak) -> Self {
         Self::resuming(run, policy, |_| false)
     }
 
     /// The schedule of a run that was interrupted. The steps whose indexes are `open` had begun and not ended: their
     /// requests are matched, and then left waiting.
-    pub fn resuming(run: Arc<Run>, policy: Policy, open: impl Fn(usize) -> bool) -> Self {
+    pub fn resuming(run: Arc<Run>, policy: TieBreak, open: impl Fn(usize) -> bool) -> Self {
         let (events, spans) = events::order(&run, &open);
         let (mut sites, mut unasked) = (HashSet::default(), Pool::default());
         let slot = |((index, step), span): ((usize, &Step), Span)| {
@@ -186,7 +187,7 @@ impl Schedule {
             if span.begin.is_some() && step.kind == StepKind::Sync {
                 unasked.insert(&step_groups(key, step), index);
             }
-            Slot { key, span, holder: None, released: false }
+            RecordedStep { key, span, holder: None, released: false }
         };
         let slots = run.steps.iter().enumerate().zip(spans).map(slot).collect();
         Self {

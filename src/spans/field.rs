@@ -85,13 +85,13 @@ impl Digest {
 /// What an attribute's key stands for: a field, and which of its pieces.
 #[cfg(feature = "import")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Slot {
+pub(crate) struct FieldKey {
     pub(super) field: Field,
     pub(super) piece: usize,
 }
 
 #[cfg(feature = "import")]
-impl Slot {
+impl FieldKey {
     /// `None` for an attribute that is no part of the format.
     pub(crate) fn of(key: &str) -> Option<Self> {
         let rest = key.strip_prefix("replay.")?;

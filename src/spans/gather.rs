@@ -3,23 +3,23 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::field::Field;
-use super::{Damage, FORMAT, Stored, run, step};
+use super::{Damage, FORMAT, StoredSpan, run, step};
 use crate::run::{Run, Step};
 
 /// The spans of one run that have been seen so far.
 #[derive(Debug, Default)]
 pub(crate) struct Gathered {
-    own: Option<Stored>,
-    steps: BTreeMap<u64, Stored>,
+    own: Option<StoredSpan>,
+    steps: BTreeMap<u64, StoredSpan>,
     /// Copies that a different, shorter copy of the same span has replaced.
-    longer: BTreeMap<u64, Stored>,
+    longer: BTreeMap<u64, StoredSpan>,
     checksum: u64,
     bytes: usize,
 }
 
 impl Gathered {
     /// Adds a span. Of copies that differ, the latest counts.
-    pub(crate) fn add(&mut self, span: Stored) {
+    pub(crate) fn add(&mut self, span: StoredSpan) {
         let bytes = span.bytes;
         if let Some(old) = self.replace(span)
             && old.bytes > self.longer.get(&old.id).map_or(bytes, |longer| longer.bytes)
@@ -28,7 +28,7 @@ impl Gathered {
         }
     }
 
-    fn replace(&mut self, span: Stored) -> Option<Stored> {
+    fn replace(&mut self, span: StoredSpan) -> Option<StoredSpan> {
         self.checksum = self.checksum.wrapping_add(span.digest);
         self.bytes += span.bytes;
         let old = if span.id == span.run.0 { self.own.replace(span) } else { self.steps.insert(span.id, span) }?;
@@ -90,12 +90,12 @@ impl Gathered {
 const LOST_SPANS: &str = "Either the export was taken before all spans had arrived, or they are in another file, or a \
                           sampler, a filter or a full queue dropped them";
 
-fn number(own: &Stored, field: Field) -> Result<i64, Damage> {
+fn number(own: &StoredSpan, field: Field) -> Result<i64, Damage> {
     let text = own.get(field).ok_or_else(|| own.lacks(field.key()))?;
     text.parse().ok().filter(|number| *number >= 0).ok_or_else(|| own.invalid(field, text))
 }
 
-fn check_format(own: &Stored) -> Result<(), Damage> {
+fn check_format(own: &StoredSpan) -> Result<(), Damage> {
     match number(own, Field::Format)? {
         FORMAT => Ok(()),
         0 => Err(own.invalid(Field::Format, 0)),
@@ -104,7 +104,7 @@ fn check_format(own: &Stored) -> Result<(), Damage> {
 }
 
 /// Finds what no acceptance of edits can mend.
-fn check_damage(own: &Stored, steps: &BTreeMap<u64, Stored>) -> Result<(), Damage> {
+fn check_damage(own: &StoredSpan, steps: &BTreeMap<u64, StoredSpan>) -> Result<(), Damage> {
     let (expected, found) = (number(own, Field::Steps)?, steps.len() as i64);
     if found < expected {
         return Err(Damage::Incomplete(format!("{found} of its {expected} steps are there. {LOST_SPANS}")));
@@ -113,12 +113,12 @@ fn check_damage(own: &Stored, steps: &BTreeMap<u64, Stored>) -> Result<(), Damag
         return Err(own.lacks(Field::Checksum.key()));
     }
     let spans = || [own].into_iter().chain(steps.values());
-    let damage = spans().find_map(Stored::missing_piece);
-    damage.or_else(|| spans().find_map(Stored::broken_value).map(Damage::Edited)).map_or(Ok(()), Err)
+    let damage = spans().find_map(StoredSpan::missing_piece);
+    damage.or_else(|| spans().find_map(StoredSpan::broken_value).map(Damage::Edited)).map_or(Ok(()), Err)
 }
 
 /// Reads the steps in the order in which they began, and ties each to its parent.
-fn read_steps(run_id: u64, spans: BTreeMap<u64, Stored>) -> Result<Vec<Step>, Damage> {
+fn read_steps(run_id: u64, spans: BTreeMap<u64, StoredSpan>) -> Result<Vec<Step>, Damage> {
     let read = spans.into_values().map(|span| Ok((span.parent, step::read(span)?)));
     let mut read = read.collect::<Result<Vec<_>, Damage>>()?;
     read.sort_by_key(|(_, step)| step.begin.order);

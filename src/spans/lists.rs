@@ -5,9 +5,9 @@ use std::iter;
 use serde::{Serialize, Serializer};
 
 use super::step::json_string;
-#[cfg(feature = "import")]
-use crate::run::Value;
 use crate::run::{ContextEntry, Omission, Redacted};
+#[cfg(feature = "import")]
+use crate::value::Value;
 
 pub(super) fn write_context(context: &[ContextEntry]) -> String {
     let mut text = String::new();

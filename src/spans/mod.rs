@@ -21,15 +21,16 @@ mod tests;
 mod writer;
 
 #[cfg(feature = "import")]
-pub use self::field::search_attributes;
-pub(crate) use self::writer::Writer;
+pub(crate) use self::damage::Damage;
 #[cfg(feature = "import")]
-pub(crate) use self::{
-    damage::Damage,
-    field::Slot,
-    gather::Gathered,
-    stored::{Origin, Span, Stored},
-};
+pub(crate) use self::field::FieldKey;
+#[cfg(feature = "import")]
+pub use self::field::search_attributes;
+#[cfg(feature = "import")]
+pub(crate) use self::gather::Gathered;
+#[cfg(feature = "import")]
+pub(crate) use self::stored::{Origin, Span, StoredSpan};
+pub(crate) use self::writer::Writer;
 
 /// The number of the format that this version writes and reads.
 const FORMAT: i64 = 1;

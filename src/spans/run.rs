@@ -7,14 +7,21 @@ use std::time::{Duration, SystemTime};
 use super::attributes::{Attributes, TOO_LARGE, clip};
 use super::field::Field;
 use super::lists;
+#[cfg(feature = "import")]
+use super::order::OrderReader;
 use super::order::OrderWriter;
 use super::step::json_string;
 #[cfg(feature = "import")]
-use super::{Damage, Stored, order::OrderReader};
+use super::{Damage, StoredSpan};
+#[cfg(feature = "import")]
+use crate::fault::Fault;
 use crate::run::http::Body;
 #[cfg(feature = "import")]
-use crate::run::{Fault, Outcome, Parent, RunId, http::Request, http::Response};
-use crate::run::{Input, Omission, Output, Run, Value};
+use crate::run::http::{Request, Response};
+use crate::run::{Input, Omission, Output, Run};
+#[cfg(feature = "import")]
+use crate::run::{Outcome, Parent, RunId};
+use crate::value::Value;
 
 /// Moves the run's content, but for its steps, to `fields`.
 pub(super) fn write(run: &mut Run, order: &mut OrderWriter, fields: &mut Attributes) {
@@ -129,7 +136,7 @@ fn omit_body(body: &mut Body) {
 
 /// Reads all of a run but its steps.
 #[cfg(feature = "import")]
-pub(super) fn read(mut span: Stored) -> Result<Run, Damage> {
+pub(super) fn read(mut span: StoredSpan) -> Result<Run, Damage> {
     let text = span.require(Field::Order)?;
     let mut order = OrderReader::new(&text);
     let input = match order.word() {

@@ -5,12 +5,15 @@ use std::mem;
 use super::attributes::{Attributes, TOO_LARGE, clip};
 use super::conventions;
 use super::field::Field;
+#[cfg(feature = "import")]
+use super::order::OrderReader;
 use super::order::OrderWriter;
 #[cfg(feature = "import")]
-use super::{Damage, Stored, order::OrderReader};
+use super::{Damage, StoredSpan};
 #[cfg(feature = "import")]
-use crate::run::Fault;
-use crate::run::{Answer, Name, Omission, Step, StepKind, Value};
+use crate::fault::Fault;
+use crate::run::{Answer, Name, Omission, Step, StepKind};
+use crate::value::Value;
 
 const KINDS: [(StepKind, &str); 6] = [
     (StepKind::Command, "command"),
@@ -88,7 +91,7 @@ pub(super) fn json_string(text: &str) -> String {
 
 /// Reads all of a step but its parent.
 #[cfg(feature = "import")]
-pub(super) fn read(mut span: Stored) -> Result<Step, Damage> {
+pub(super) fn read(mut span: StoredSpan) -> Result<Step, Damage> {
     let order = span.require(Field::Order)?;
     let (mut step, ending) = read_order(span.id, &order).ok_or_else(|| span.invalid(Field::Order, &order))?;
     step.answer = match ending {

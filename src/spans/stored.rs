@@ -8,8 +8,9 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::Damage;
 use super::attributes::clip;
-use super::field::{Digest, Field, Slot};
-use crate::run::{RunId, TraceId, Value, ValueError};
+use super::field::{Digest, Field, FieldKey};
+use crate::run::{RunId, TraceId};
+use crate::value::{Value, ValueError};
 
 /// The lengths at which well-known backends cut values.
 const BACKEND_LIMITS: [(usize, &str); 4] =
@@ -40,13 +41,13 @@ pub(crate) struct Span {
     pub(crate) start_micros: u64,
     pub(crate) trace_state: String,
     /// The attributes of the format, with numbers as text.
-    pub(crate) attributes: Vec<(Slot, String)>,
+    pub(crate) attributes: Vec<(FieldKey, String)>,
     pub(crate) origin: Arc<Origin>,
 }
 
 /// A span of a run.
 #[derive(Clone, Debug)]
-pub(crate) struct Stored {
+pub(crate) struct StoredSpan {
     pub(crate) trace_id: TraceId,
     pub(crate) run: RunId,
     pub(super) id: u64,
@@ -74,7 +75,7 @@ struct Text {
     longest_piece: usize,
 }
 
-impl Stored {
+impl StoredSpan {
     /// `None` for a span that is no part of a run.
     pub(crate) fn new(span: Span) -> Option<Self> {
         let Span { trace_id, id, parent, name, start_micros, trace_state, attributes, origin } = span;
@@ -150,7 +151,7 @@ impl Stored {
     fn declared(&self) -> impl Iterator<Item = (Field, usize, usize)> {
         self.get(Field::Pieces).unwrap_or_default().split(' ').filter_map(|entry| {
             let mut parts = entry.split(':');
-            Some((Slot::of(parts.next()?)?.field, parts.next()?.parse().ok()?, parts.next()?.parse().ok()?))
+            Some((FieldKey::of(parts.next()?)?.field, parts.next()?.parse().ok()?, parts.next()?.parse().ok()?))
         })
     }
 
@@ -189,12 +190,12 @@ impl Stored {
     }
 }
 
-fn join(mut attributes: Vec<(Slot, String)>) -> Vec<Text> {
+fn join(mut attributes: Vec<(FieldKey, String)>) -> Vec<Text> {
     attributes.retain(|(_, text)| !text.is_empty());
     attributes.sort_by_key(|(slot, _)| *slot);
     attributes.dedup_by_key(|(slot, _)| *slot);
     let mut texts: Vec<Text> = Vec::with_capacity(attributes.len().min(Field::ALL.len()));
-    for (Slot { field, piece }, text) in attributes {
+    for (FieldKey { field, piece }, text) in attributes {
         match texts.last_mut().filter(|last| last.field == field) {
             Some(last) if piece == last.pieces => {
                 last.text.push_str(&text);

@@ -3,9 +3,11 @@
 use std::time::SystemTime;
 
 use super::report::{Problem, Report};
-use crate::flow::Repeated;
+use crate::driver::Repeated;
+use crate::fault::Fault;
 use crate::redact::Redaction;
-use crate::run::{Answer, Difference, Fault, Input, Moment, Run, RunId, Step, StepKind, TraceId, Value};
+use crate::run::{Answer, Input, Moment, Run, RunId, Step, StepKind, TraceId};
+use crate::value::{Difference, Value};
 
 /// The report, unless the answers are the same.
 pub(super) fn compare(repeated: Repeated, redaction: &Redaction) -> Option<Report> {

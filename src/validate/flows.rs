@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::findings::Findings;
 use super::report::{Problem, Report};
-use crate::flow::panic_message;
+use crate::driver::panic_message;
 use crate::import::Runs;
 use crate::redact::Redaction;
 use crate::replay::ReplayError;

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::panic::Location;
 
+use crate::fault::Fault;
 use crate::run::narration::Brief;
-use crate::run::{Difference, Fault, Name, RunId, printable};
+use crate::run::{Name, RunId, printable};
 use crate::schedule::Divergence;
+use crate::value::Difference;
 
 /// One thing that validation found. Its values are redacted, and its `Debug` is the text that is logged.
 #[derive(Clone)]

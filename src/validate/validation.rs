@@ -15,11 +15,12 @@ use super::findings::{Counts, Findings};
 use super::flows::Offline;
 use super::mode::Mode;
 use super::report::{Problem, Report};
-use crate::flow::{Repeated, Repeats, Request, Role};
+use crate::driver::{Repeated, Repeats, Role, StepRequest};
+use crate::fault::StoredError;
 use crate::record::{LazyRun, RecorderBuilder, Validator};
 use crate::redact::Redaction;
 use crate::replay::{RecordedBody, Replay, ReplayError};
-use crate::run::{Answer, Name, Run, StepKind, StoredError};
+use crate::run::{Answer, Name, Run, StepKind};
 
 /// Makes [idempotent](crate::Command::idempotent) commands twice, and replays each live run in the background.
 ///
@@ -133,7 +134,7 @@ impl Validation {
     ///
     /// A driver that may run any command again calls this from `begin`. Each command is then either repeated or
     /// reported, since a closure that is not `Clone` cannot be called twice.
-    pub fn expect_idempotent(&self, request: &Request<'_>) {
+    pub fn expect_idempotent(&self, request: &StepRequest<'_>) {
         let is_effect = request.kind == StepKind::Command && request.role == Role::Effect && !request.detail;
         if self.is_on() && is_effect && !request.idempotent && self.findings.is_new(request.location) {
             let (name, location) = (request.name.clone(), Some(request.location));

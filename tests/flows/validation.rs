@@ -10,7 +10,7 @@ use axum::{Router, routing::get};
 use http_body_util::BodyExt;
 use serde::{Deserialize, Serialize};
 use tower::ServiceExt;
-use tower_replay::driver::{Begun, Decision, Driver, Ending, Repeats, Request, StepId, drive};
+use tower_replay::driver::{Begun, Decision, Driver, Repeats, StepEnd, StepId, StepRequest, drive};
 use tower_replay::validate::{Mode, Problem, Report, Validation};
 use tower_replay::{
     DivergenceKind, Fault, Recorder, Redaction, Replay, Retry, Run, command, idempotency_key, now, random, saga,
@@ -352,12 +352,12 @@ async fn reports_are_logged_unless_the_mode_is_quiet() {
 async fn any_driver_can_have_each_command_repeated_or_reported_and_its_runs_replayed() {
     struct Engine(Validation);
     impl Driver for Engine {
-        fn begin(&self, request: &Request<'_>) -> Begun {
+        fn begin(&self, request: &StepRequest<'_>) -> Begun {
             self.0.expect_idempotent(request);
             Begun { step: StepId(0), decision: Decision::Live, span: None }
         }
 
-        fn end(&self, _: StepId, _: Ending<'_>, _: bool) -> Poll<()> {
+        fn end(&self, _: StepId, _: StepEnd<'_>, _: bool) -> Poll<()> {
             Poll::Ready(())
         }
 

@@ -10,7 +10,7 @@ use http_body_util::BodyExt;
 use serde::{Deserialize, Serialize};
 use sqlx::SqlitePool;
 use tower::{BoxError, ServiceExt};
-use tower_replay::driver::{Begun, Decision, Driver, Ending, Request, StepId, drive};
+use tower_replay::driver::{Begun, Decision, Driver, StepEnd, StepId, StepRequest, drive};
 use tower_replay::run::{Answer, Marks};
 use tower_replay::{Fault, Resource, Retry, Value, command, resource};
 
@@ -22,7 +22,7 @@ struct Log {
 }
 
 impl Driver for Log {
-    fn begin(&self, request: &Request<'_>) -> Begun {
+    fn begin(&self, request: &StepRequest<'_>) -> Begun {
         let mut steps = self.steps.lock().unwrap();
         let text = format!("{}{}", request.name, String::from_utf8_lossy(request.args));
         steps.push((text, request.marks, request.location.line()));
@@ -30,7 +30,7 @@ impl Driver for Log {
         Begun { step: StepId(steps.len() as u32 - 1), decision, span: None }
     }
 
-    fn end(&self, step: StepId, ending: Ending<'_>, _: bool) -> Poll<()> {
+    fn end(&self, step: StepId, ending: StepEnd<'_>, _: bool) -> Poll<()> {
         self.steps.lock().unwrap()[step.0 as usize].0 += &match ending.into_answer() {
             Answer::Output(value) => format!(" -> {value}"),
             Answer::Fault(fault) => format!(" broke: {fault}"),

@@ -24,7 +24,7 @@ impl Durable {
 
     /// Uses a journal that is also used elsewhere.
     pub fn shared(journal: Arc<dyn Journal>) -> Self {
-        Self { store: Store { journal, bells: Arc::default(), recorder: None } }
+        Self { store: Store { journal, notifier: Arc::default(), recorder: None } }
     }
 
     /// Uses a [`MemoryJournal`], for tests.

@@ -9,20 +9,20 @@ use serde::de::DeserializeOwned;
 use tower_replay::run::RunId;
 use tower_replay::{Recorder, Run, Value};
 
-use crate::bells::Bells;
 use crate::ending::Ending;
 use crate::error::{Cause, Error, check_name, encode, is_name};
 use crate::flow::Flow;
 use crate::history::{Log, Origin, new_run};
 use crate::journal::{Control, Created, Journal, NewRun, RunRow, Status};
-use crate::patience::insist;
+use crate::notify::Notifier;
+use crate::retry::until_available;
 use crate::steps::signal_message;
 
 /// A journal, and what goes with it in this process.
 #[derive(Clone)]
 pub(crate) struct Store {
     pub(crate) journal: Arc<dyn Journal>,
-    pub(crate) bells: Arc<Bells>,
+    pub(crate) notifier: Arc<Notifier>,
     pub(crate) recorder: Option<Recorder>,
 }
 
@@ -43,7 +43,7 @@ impl Store {
             let is_same = |held: &str| Value::from_encoded(held).diff(&Value::from_encoded(&*new.input)).is_empty();
             match store.journal.create(&new).await? {
                 Created::New => {
-                    store.bells.ring([]);
+                    store.notifier.changed([]);
                     Ok(Handle::new(store, new.id))
                 }
                 Created::Held(held) if held.parent != beside => Err(Cause::KeyReused(held.id, "parent").into()),
@@ -170,7 +170,7 @@ impl<T> Handle<T> {
 
     async fn control(&self, control: Control) -> Result<Vec<RunId>, Error> {
         let changed = self.store.journal.control(self.id, &control).await?;
-        self.store.bells.ring(changed.iter().copied());
+        self.store.notifier.changed(changed.iter().copied());
         if changed.is_empty() { Err(self.why_unchanged().await) } else { Ok(changed) }
     }
 
@@ -187,13 +187,13 @@ impl<T: DeserializeOwned> Handle<T> {
     /// Waits for the run to end, and for the journal while that is unavailable. Fails with its report if the run is
     /// [parked](crate::ErrorKind::Parked).
     pub async fn ending(&self) -> Result<Ending<T>, Error> {
-        let (mut bell, mut pause) = (self.store.bells.listen(self.id), Duration::from_millis(20));
+        let (mut channel, mut pause) = (self.store.notifier.listen(self.id), Duration::from_millis(20));
         loop {
-            let row = insist(|| self.store.journal.run(self.id)).await?;
+            let row = until_available(|| self.store.journal.run(self.id)).await?;
             if let Some(ending) = Self::read(row.ok_or(Cause::NotFound(self.id))?)? {
                 return Ok(ending);
             }
-            _ = tokio::time::timeout(pause, bell.rung()).await;
+            _ = tokio::time::timeout(pause, channel.changed()).await;
             pause = (pause * 2).min(Duration::from_secs(1));
         }
     }

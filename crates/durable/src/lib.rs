@@ -34,7 +34,6 @@
 //! | `postgres` | A journal that many workers share. For TLS, enable one of sqlx's `tls-*` features |
 //! | `validate` | `WorkerBuilder::validate`, for development |
 
-mod bells;
 mod client;
 mod consumer;
 mod ending;
@@ -45,8 +44,9 @@ mod handle;
 mod history;
 pub mod idempotency;
 pub mod journal;
+mod notify;
 mod once;
-mod patience;
+mod retry;
 mod steps;
 mod worker;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 
 use crate::journal::{Journal, JournalError, Reservation, Reserved};
-use crate::patience::{insist, once};
+use crate::retry::{once, until_available};
 
 /// A hash of the parts, which no other list of parts has.
 pub(crate) fn digest(parts: &[&[u8]]) -> String {
@@ -77,7 +77,8 @@ impl Taken {
         self.is_done = response.is_some();
         let keep = if response.is_some() { *retention } else { Duration::ZERO };
         let settled =
-            tokio::time::timeout(*lease, insist(|| journal.settle(&self.bid, response.as_deref(), keep))).await;
+            tokio::time::timeout(*lease, until_available(|| journal.settle(&self.bid, response.as_deref(), keep)))
+                .await;
         if !matches!(settled, Ok(Ok(()))) {
             tracing::error!("work was done and could not be noted in the journal, so a repeat will do it again");
         }

@@ -8,9 +8,9 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use tower::BoxError;
 
-use crate::flow::Answerer;
+use crate::driver::Answerer;
+use crate::fault::Fault;
 use crate::http::copier::over_limit;
-use crate::run::Fault;
 use crate::run::http::{self as stored, BodyEnd};
 
 /// The body of a [`Client`](super::Client)'s request or response: the frames that were read ahead, then the rest.

@@ -15,8 +15,9 @@ use tower::BoxError;
 use super::body::ClientBody;
 use super::layer::Options;
 use super::stored::{self, AsResponse};
-use crate::flow::{Setting, exchange};
-use crate::run::{Name, StoredError};
+use crate::driver::{Setting, exchange};
+use crate::fault::StoredError;
+use crate::run::Name;
 
 /// The beginnings of the content types whose frames must reach the caller as they come.
 const STREAMS: [&str; 6] = [

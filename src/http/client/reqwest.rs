@@ -15,7 +15,7 @@ use tower::service_fn;
 use super::body::ClientBody;
 use super::call::call;
 use super::layer::ClientLayer;
-use crate::run::{Fault, StoredError};
+use crate::fault::{Fault, StoredError};
 
 const CONNECT: &str = "connect";
 const CONNECT_TIMEOUT: &str = "connect timeout";

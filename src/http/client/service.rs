@@ -47,7 +47,7 @@ where
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
         // Getting ready may mean connecting.
         #[cfg(feature = "replay")]
-        if crate::flow::is_under_test() {
+        if crate::driver::is_under_test() {
             return Poll::Ready(Ok(()));
         }
         self.inner.poll_ready(cx).map_err(Into::into)

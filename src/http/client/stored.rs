@@ -4,10 +4,10 @@ use http::header::CONTENT_LENGTH;
 use http::{HeaderName, Response, request};
 
 use super::body::ClientBody;
-use crate::flow::Store;
+use crate::driver::Store;
 use crate::http::copier::over_limit;
 use crate::run::http::{self as stored, Body, listed};
-use crate::run::{Probe, Value, ValueError};
+use crate::value::{Probe, Value, ValueError};
 
 /// Request headers that differ from one sending to the next, or that follow from the body.
 const VOLATILE: [&str; 10] = [

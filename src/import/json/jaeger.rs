@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::lenient::{Kept, Relevant, Scalar};
 use crate::import::LoadError;
 use crate::import::collect::Collector;
-use crate::spans::{self, Origin, Slot};
+use crate::spans::{self, FieldKey, Origin};
 
 /// The tag that Jaeger keeps a span's `tracestate` in.
 const TRACE_STATE: &str = "w3c.tracestate";
@@ -73,7 +73,7 @@ impl Relevant for Reference<'_> {
 impl Relevant for Tag<'_> {
     fn is_relevant(&self) -> bool {
         let key = self.key.text();
-        Slot::of(&key).is_some() || key == TRACE_STATE || key == Origin::BUILD
+        FieldKey::of(&key).is_some() || key == TRACE_STATE || key == Origin::BUILD
     }
 }
 
@@ -106,7 +106,9 @@ impl Span<'_> {
             name: self.operation_name.text().into_owned(),
             start_micros: self.start_time.number(),
             trace_state: find(&self.tags, TRACE_STATE).unwrap_or_default(),
-            attributes: tags.filter_map(|tag| Some((Slot::of(&tag.key.text())?, tag.value.text().into()))).collect(),
+            attributes: tags
+                .filter_map(|tag| Some((FieldKey::of(&tag.key.text())?, tag.value.text().into())))
+                .collect(),
             origin: origin.or_else(|| self.process.as_ref().map(Process::origin)).unwrap_or_default(),
         })
     }

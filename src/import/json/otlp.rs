@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::lenient::{Kept, Relevant, Scalar};
 use crate::import::LoadError;
 use crate::import::collect::Collector;
-use crate::spans::{self, Origin, Slot};
+use crate::spans::{self, FieldKey, Origin};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
@@ -84,7 +84,7 @@ impl Relevant for Span<'_> {
 impl Relevant for Attribute<'_> {
     fn is_relevant(&self) -> bool {
         let key = self.key.text();
-        Slot::of(&key).is_some() || key == Origin::SERVICE || key == Origin::BUILD
+        FieldKey::of(&key).is_some() || key == Origin::SERVICE || key == Origin::BUILD
     }
 }
 
@@ -109,7 +109,7 @@ impl Span<'_> {
             name: self.name.text().into_owned(),
             start_micros: self.start_time_unix_nano.number() / 1000,
             trace_state: self.trace_state.text().into_owned(),
-            attributes: attributes.filter_map(|pair| Some((Slot::of(&pair.key.text())?, pair.text()))).collect(),
+            attributes: attributes.filter_map(|pair| Some((FieldKey::of(&pair.key.text())?, pair.text()))).collect(),
             origin: origin.clone(),
         })
     }

@@ -10,8 +10,8 @@ use serde::de::IgnoredAny;
 use crate::http::RESPONSE_HEAD;
 use crate::replay::compare::{Comparer, within};
 use crate::run::http::{Body, BodyEnd, Headers, Request, Response};
-use crate::run::value::{Leniency, diff_json};
-use crate::run::{Difference, Input, Output, Run, Value};
+use crate::run::{Input, Output, Run};
+use crate::value::{Difference, Leniency, Value, diff_json};
 
 pub(super) fn endings(comparer: &Comparer, run: &Run, actual: &Output) -> Vec<Difference> {
     let (Input::Request(request), Output::Response(recorded), Output::Response(actual)) =

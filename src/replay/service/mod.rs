@@ -1,6 +1,5 @@
 //! Replays a request to a service.
 
-mod body;
 mod compare;
 mod request;
 mod response;
@@ -16,12 +15,11 @@ use http::{Request, Response};
 use http_body::Body;
 use tower::Service;
 
-pub use self::body::RecordedBody;
-pub(super) use self::request::Edits;
 use super::builder::Replay;
 use super::error::ReplayError;
-use super::mode::Mode;
-use super::subject::{Ending, Flow, Slot, Subject};
+use super::mode::ReplayMode;
+use super::recorded_body::RecordedBody;
+use super::subject::{EndSlot, Flow, FlowEnd, Subject};
 use crate::http::fault_of;
 use crate::run::narration::Brief;
 use crate::run::{Outcome, Output, Run};
@@ -46,7 +44,7 @@ impl<M> Replay<M> {
     }
 }
 
-impl<M: Mode> Replay<M> {
+impl<M: ReplayMode> Replay<M> {
     /// Replays a run that the [layer](crate::Recorder::layer) recorded, sending its request to what `build` gives.
     ///
     /// Build the service that the layer wrapped, with lazy pools and dummy secrets. A recording layer in it does
@@ -95,7 +93,7 @@ impl<M: Mode> Replay<M> {
         B: Body<Error: Display> + 'static,
     {
         let (edits, is_strict) = (self.options.edits.clone(), self.options.amendments.is_none());
-        let build = move |run: Arc<Run>, slot: Slot<Response<Bytes>>| {
+        let build = move |run: Arc<Run>, slot: EndSlot<Response<Bytes>>| {
             let (request, service) = (request::rebuild(&run, &edits), build());
             let prepare = async move {
                 let request = request?;
@@ -110,7 +108,7 @@ impl<M: Mode> Replay<M> {
                         Ok(response) => response::read(response, &run, is_strict, slot).await,
                         Err(error) => {
                             let output = Output::Fault(fault_of(&error));
-                            slot.replace(Ending { output, outcome: Outcome::Failure, ..Ending::default() });
+                            slot.replace(FlowEnd { output, outcome: Outcome::Failure, ..FlowEnd::default() });
                         }
                     }
                 });

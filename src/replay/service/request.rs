@@ -1,28 +1,16 @@
 //! Rebuilds a recorded request.
 
 use std::fmt;
-use std::sync::Arc;
 
 use http::header::UPGRADE;
 use http::{Method, Request};
 
-use super::body::RecordedBody;
 use crate::http::REQUEST_HEAD;
+use crate::replay::edits::Edits;
+use crate::replay::recorded_body::RecordedBody;
 use crate::run::narration::Brief;
 use crate::run::{Input, Run};
 use crate::schedule::{Divergence, DivergenceKind};
-
-type Edit = Arc<dyn Fn(&mut Request<RecordedBody>) + Send + Sync>;
-
-/// What the test does to the request.
-#[derive(Clone, Default)]
-pub(in crate::replay) struct Edits(pub(super) Vec<Edit>);
-
-impl fmt::Debug for Edits {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} edits", self.0.len())
-    }
-}
 
 pub(super) fn rebuild(run: &Run, edits: &Edits) -> Result<Request<RecordedBody>, Divergence> {
     let Input::Request(recorded) = &run.input else {

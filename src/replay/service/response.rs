@@ -13,8 +13,8 @@ use http_body_util::BodyExt;
 
 use super::result::Trailers;
 use crate::http::{is_grpc_failure, is_server_error};
-use crate::replay::outside::diverge;
-use crate::replay::subject::{Ending, Slot};
+use crate::replay::runtime::outside::diverge;
+use crate::replay::subject::{EndSlot, FlowEnd};
 use crate::run::http::{self as stored, BodyEnd, listed};
 use crate::run::{Outcome, Output, Run};
 use crate::schedule::{Divergence, DivergenceKind};
@@ -27,10 +27,10 @@ struct Reading {
     head: Option<response::Parts>,
     body: stored::Body,
     trailers: Option<HeaderMap>,
-    slot: Slot<Response<Bytes>>,
+    slot: EndSlot<Response<Bytes>>,
 }
 
-pub(super) async fn read<B>(response: Response<B>, run: &Run, is_strict: bool, slot: Slot<Response<Bytes>>)
+pub(super) async fn read<B>(response: Response<B>, run: &Run, is_strict: bool, slot: EndSlot<Response<Bytes>>)
 where
     B: Body<Error: Display>,
 {
@@ -111,7 +111,7 @@ impl Drop for Reading {
             head.extensions.insert(Trailers(trailers));
         }
         let bytes = Bytes::copy_from_slice(&body.bytes);
-        self.slot.replace(Ending {
+        self.slot.replace(FlowEnd {
             output: Output::Response(stored::Response { status: head.status, headers: listed(&head.headers), body }),
             outcome: if has_failed { Outcome::Failure } else { Outcome::Ok },
             value: Some(Response::from_parts(head, bytes)),

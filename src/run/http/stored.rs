@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{Body, BodyEnd, Headers, Request, Response};
-use crate::run::{Value, ValueError};
+use crate::value::{Value, ValueError};
 
 /// A body that nests deeper is stored as text, so that the value around it stays within what readers accept.
 const MAX_BODY_DEPTH: usize = 64;

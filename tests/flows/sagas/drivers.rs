@@ -53,7 +53,7 @@ struct Engine {
 }
 
 impl Driver for Engine {
-    fn begin(&self, request: &Request<'_>) -> Begun {
+    fn begin(&self, request: &StepRequest<'_>) -> Begun {
         let decision = match request.role {
             _ if self.halts.load(SeqCst) => Decision::Halt,
             Role::Cancellation => Decision::Promise,
@@ -67,7 +67,7 @@ impl Driver for Engine {
         cancelled.get_or_insert_with(|| self.cancel.wait().boxed()).poll_unpin(cx).map(|()| Answer::Done)
     }
 
-    fn end(&self, _: StepId, _: Ending<'_>, _: bool) -> Poll<()> {
+    fn end(&self, _: StepId, _: StepEnd<'_>, _: bool) -> Poll<()> {
         Poll::Ready(())
     }
 

@@ -4,10 +4,10 @@ use std::mem;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use tower_replay::driver::{Decision, Next, Request, Schedule, StepId};
+use tower_replay::driver::{Decision, Next, Schedule, StepId, StepRequest};
 use tower_replay::run::{Answer, StepKind};
 
-use super::state::{Stage, State};
+use super::state::{Phase, State};
 
 impl State {
     /// The schedule, while the flow catches up.
@@ -16,7 +16,7 @@ impl State {
     }
 
     /// Gives `None` if the flow is live.
-    pub(super) fn begin_again(&mut self, request: &Request<'_>, builtin: bool) -> Option<(StepId, Decision)> {
+    pub(super) fn begin_again(&mut self, request: &StepRequest<'_>, builtin: bool) -> Option<(StepId, Decision)> {
         // A synchronous step cannot wait for the flow to go quiet.
         if request.kind == StepKind::Sync && self.schedule()?.is_used_up() && !self.schedule()?.has_diverged() {
             self.go_live();
@@ -25,18 +25,18 @@ impl State {
         if request.kind.is_command() {
             self.catch_up.as_mut()?.last_command = Some((request.name.clone(), request.location));
         }
-        let stage = match decision {
-            Decision::Wait => Stage::Unmatched(Box::new(self.question(request, builtin)), request.parent),
-            _ => Stage::Matched,
+        let phase = match decision {
+            Decision::Wait => Phase::Unmatched(Box::new(self.request(request, builtin)), request.parent),
+            _ => Phase::Matched,
         };
         // Nothing has run, so there has been no detail, and the schedule numbers steps as the slots do.
-        self.add_slot(stage);
+        self.add_slot(phase);
         Some((step, self.reopen(step, decision)))
     }
 
     pub(super) fn poll_begin_again(&mut self, step: StepId, cx: &Context<'_>) -> Option<Poll<Decision>> {
         let Poll::Ready(decision) = self.schedule()?.poll_begin(step, cx) else { return Some(self.pend(step, cx)) };
-        self.slot(step)?.stage = Stage::Matched;
+        self.slot(step)?.phase = Phase::Matched;
         Some(Poll::Ready(self.reopen(step, decision)))
     }
 
@@ -51,7 +51,7 @@ impl State {
     pub(super) fn end_again(&mut self, step: StepId, answer: &Answer, withdrawn: bool) -> Option<Poll<()>> {
         let poll = if *answer == Answer::Dropped {
             self.schedule()?.dropped(step, withdrawn);
-            self.slot(step)?.stage = Stage::Over;
+            self.slot(step)?.phase = Phase::Over;
             Poll::Ready(())
         } else {
             self.schedule()?.end(step, matches!(answer, Answer::Panic(_)))
@@ -86,9 +86,9 @@ impl State {
         for step in steps {
             let slot = &mut self.slots[step.0 as usize];
             slot.entry = catch_up.schedule.recorded(step);
-            match (slot.entry, mem::replace(&mut slot.stage, Stage::Over)) {
+            match (slot.entry, mem::replace(&mut slot.phase, Phase::Over)) {
                 (Some(entry), _) if self.log.entries[entry].is_open() => self.admit(step, entry),
-                (None, Stage::Unmatched(question, parent)) => unmatched.push((step, question, parent)),
+                (None, Phase::Unmatched(request, parent)) => unmatched.push((step, request, parent)),
                 _ => {}
             }
             self.wake(step);
@@ -96,8 +96,8 @@ impl State {
         for (step, answer) in catch_up.ended {
             _ = self.end(step, answer, None, false);
         }
-        for (step, question, parent) in unmatched {
-            self.open(step, *question, parent);
+        for (step, request, parent) in unmatched {
+            self.open(step, *request, parent);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::journal::{Flags, Journal, JournalError, Write};
-use crate::patience::insist;
+use crate::retry::until_available;
 
 const MAX_WRITES: usize = 512;
 
@@ -24,13 +24,14 @@ impl Committer {
             let mut batch = Vec::new();
             while queue.recv_many(&mut batch, MAX_WRITES).await > 0 {
                 let (writes, replies): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
-                if let Ok(flags) = insist(|| journal.write(&writes)).await {
+                if let Ok(flags) = until_available(|| journal.write(&writes)).await {
                     replies.into_iter().zip(flags).for_each(|(reply, flags)| _ = reply.send(Ok(flags)));
                     continue;
                 }
                 // A write that is refused must not take the others with it.
                 for (write, reply) in writes.chunks(1).zip(replies) {
-                    _ = reply.send(insist(|| journal.write(write)).await.map(|mut flags| flags.pop().flatten()));
+                    _ = reply
+                        .send(until_available(|| journal.write(write)).await.map(|mut flags| flags.pop().flatten()));
                 }
             }
         };

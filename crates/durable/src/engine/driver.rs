@@ -8,13 +8,13 @@ use futures_util::future::BoxFuture;
 use opentelemetry::trace::SpanContext;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tower_replay::driver::{Begun, Decision, Driver, Encoded, Ending, Request, Role, StepId, span_id};
+use tower_replay::driver::{Begun, Decision, Driver, Encoded, Role, StepEnd, StepId, StepRequest, span_id};
 use tower_replay::run::{Answer, ContextEntry, RunId, StepKind, TraceId, ValueError, printable};
 use tower_replay::{DivergenceKind, Value};
 
 use super::live::AMEND;
 use super::setup::{Code, Setup};
-use super::state::{Stage, State};
+use super::state::{Phase, State};
 use crate::history::Origin;
 use crate::journal::RunRow;
 
@@ -74,8 +74,8 @@ impl Journalled {
         if state.is_frozen { Poll::Pending } else { ask(state) }
     }
 
-    fn finish(&self, step: StepId, ending: Ending<'_>, instant: bool, withdrawn: bool) -> Poll<()> {
-        let probe = if let Ending::Output(output) = &ending { output.probe } else { None };
+    fn finish(&self, step: StepId, ending: StepEnd<'_>, instant: bool, withdrawn: bool) -> Poll<()> {
+        let probe = if let StepEnd::Output(output) = &ending { output.probe } else { None };
         let (answer, state) = (ending.into_answer(), &mut *self.state.lock());
         let poll = match (step, state.is_frozen && state.catch_up.is_some()) {
             (UNHEARD, _) | (_, true) => Poll::Pending,
@@ -87,7 +87,7 @@ impl Journalled {
 }
 
 /// What makes a request unfit for a durable run, and what to do about it.
-fn objection(request: &Request<'_>) -> Option<(DivergenceKind, String, &'static str)> {
+fn objection(request: &StepRequest<'_>) -> Option<(DivergenceKind, String, &'static str)> {
     if request.detail {
         None
     } else if request.role == Role::Acquire {
@@ -101,13 +101,13 @@ fn objection(request: &Request<'_>) -> Option<(DivergenceKind, String, &'static 
 
 /// A synchronous step is halted by unwinding, which would abort the process if it is unwinding already. Reading the
 /// clock or a random value, as a `Drop` may, does no harm.
-fn unheard(request: &Request<'_>) -> Begun {
+fn unheard(request: &StepRequest<'_>) -> Begun {
     let may_run = request.kind == StepKind::Sync && (request.role != Role::Effect || std::thread::panicking());
     Begun { step: UNHEARD, decision: if may_run { Decision::Live } else { Decision::Halt }, span: None }
 }
 
 impl Driver for Journalled {
-    fn begin(&self, request: &Request<'_>) -> Begun {
+    fn begin(&self, request: &StepRequest<'_>) -> Begun {
         let builtin = !request.detail && request.metadata.iter().any(|(key, _)| *key == BUILTIN);
         #[cfg(feature = "validate")]
         if !builtin {
@@ -115,7 +115,7 @@ impl Driver for Journalled {
         }
         let (objection, state) = (objection(request), &mut *self.state.lock());
         if let Some((kind, what, advice)) = objection {
-            let step = state.question(request, builtin).describe();
+            let step = state.request(request, builtin).describe();
             state.park(kind, format!("{step} {what}\n  at {}", request.location), advice);
             self.nudge();
         } else if request.detail && state.is_frozen {
@@ -126,8 +126,8 @@ impl Driver for Journalled {
             return unheard(request);
         }
         let (step, decision) = state.begin_again(request, builtin).unwrap_or_else(|| {
-            let (question, step) = (state.question(request, builtin), state.add_slot(Stage::Over));
-            state.open(step, question, request.parent);
+            let (stored, step) = (state.request(request, builtin), state.add_slot(Phase::Over));
+            state.open(step, stored, request.parent);
             state.starting = (builtin && request.kind == StepKind::Sync).then_some(step);
             (step, state.decision(step))
         });
@@ -168,13 +168,13 @@ impl Driver for Journalled {
         })
     }
 
-    fn end(&self, step: StepId, ending: Ending<'_>, instant: bool) -> Poll<()> {
+    fn end(&self, step: StepId, ending: StepEnd<'_>, instant: bool) -> Poll<()> {
         self.finish(step, ending, instant, false)
     }
 
     fn poll_end(&self, step: StepId, cx: &mut Context<'_>) -> Poll<()> {
         let state = &mut *self.state.lock();
-        let is_detail = step == UNHEARD || state.entry(step).is_some_and(|it| state.log.entries[it].question.detail);
+        let is_detail = step == UNHEARD || state.entry(step).is_some_and(|it| state.log.entries[it].request.detail);
         if is_detail || state.is_frozen {
             return if is_detail { Poll::Ready(()) } else { Poll::Pending };
         }
@@ -186,16 +186,16 @@ impl Driver for Journalled {
     }
 
     fn dropped(&self, step: StepId) {
-        _ = self.finish(step, Ending::Other(Answer::Dropped), false, false);
+        _ = self.finish(step, StepEnd::Other(Answer::Dropped), false, false);
     }
 
     fn withdrawn(&self, step: StepId) {
-        _ = self.finish(step, Ending::Other(Answer::Dropped), false, true);
+        _ = self.finish(step, StepEnd::Other(Answer::Dropped), false, true);
     }
 
     fn unreadable(&self, step: StepId, error: &ValueError) {
         let state = &mut *self.state.lock();
-        let step = state.entry(step).map(|entry| state.log.entries[entry].question.describe()).unwrap_or_default();
+        let step = state.entry(step).map(|entry| state.log.entries[entry].request.describe()).unwrap_or_default();
         let headline =
             format!("{step} has an answer that does not read as its type\n  {}", printable(&error.to_string()));
         state.park(DivergenceKind::Unreadable, headline, AMEND);

@@ -13,11 +13,11 @@ use super::committer::Committer;
 use super::lease::Lease;
 use super::player::{Player, Turn};
 use super::setup::{Code, Setup};
-use crate::bells::Listener;
 use crate::error::Error;
 use crate::history::{Secrets, Take, panic_fault};
 use crate::journal::{Effect, Flags, RunRow, Status, Then};
-use crate::patience::insist;
+use crate::notify::Listener;
+use crate::retry::until_available;
 
 /// How often a flow may start again to find the way that its races went. Nothing runs meanwhile.
 const TRIES: u32 = 30;
@@ -45,7 +45,7 @@ struct Execution {
     setup: Arc<Setup>,
     row: RunRow,
     lease: Lease,
-    bell: Listener,
+    channel: Listener,
     /// Closed when the worker shuts down.
     stopping: Receiver<()>,
     /// Whether the worker has no room for another run.
@@ -60,9 +60,9 @@ pub(crate) async fn execute(
     row: RunRow,
     (stopping, is_full): (Receiver<()>, Receiver<bool>),
 ) {
-    let (lease, bell) = (Lease::new(setup.clone(), committer, &row), setup.bells.listen(row.id));
+    let (lease, channel) = (Lease::new(setup.clone(), committer, &row), setup.notifier.listen(row.id));
     let mut run =
-        Execution { setup: setup.clone(), row, lease, bell, stopping, is_full, longest_block: Duration::ZERO };
+        Execution { setup: setup.clone(), row, lease, channel, stopping, is_full, longest_block: Duration::ZERO };
     let Some(code) = setup.flows.get(&run.row.flow) else { return };
     if let Err(error) = run.conduct(code).await {
         _ = run.leave(None, Then::Park(printable(&error.to_string()).into_owned())).await;
@@ -73,8 +73,9 @@ impl Execution {
     async fn conduct(&mut self, code: &Code) -> Result<(), Error> {
         let (journal, RunRow { id, epoch, flags, .. }) = (&self.setup.journal, &self.row);
         let load = async {
-            let steps = if *epoch > 1 { insist(|| journal.steps(*id)).await? } else { Vec::new() };
-            let messages = if flags.mail > 0 { insist(|| journal.messages(*id, 0)).await? } else { Vec::new() };
+            let steps = if *epoch > 1 { until_available(|| journal.steps(*id)).await? } else { Vec::new() };
+            let messages =
+                if flags.mail > 0 { until_available(|| journal.messages(*id, 0)).await? } else { Vec::new() };
             Ok::<_, Error>((steps, messages))
         };
         let Some(history) = self.lease.during(load).await.transpose()? else { return Ok(()) };
@@ -124,7 +125,7 @@ impl Execution {
                     let state = &mut *player.state();
                     state.confirm(state.log.taken());
                 }
-                () = self.bell.rung() => watch.wants_news = true,
+                () = self.channel.changed() => watch.wants_news = true,
                 _ = self.stopping.changed(), if watch.draining_since.is_none() => {
                     (watch.draining_since, player.state().is_draining) = (Some(Instant::now()), true);
                 }
@@ -225,9 +226,11 @@ impl Execution {
             tracing::error!(run = %self.row.id, flow = self.row.flow, "a run was parked; its handle has the report");
         }
         if has_events {
-            self.setup.bells.events.send_replace(());
+            self.setup.notifier.events.send_replace(());
         }
-        self.setup.bells.ring([self.row.id].into_iter().chain(self.row.parent.filter(|_| self.row.status.has_ended())));
+        self.setup
+            .notifier
+            .changed([self.row.id].into_iter().chain(self.row.parent.filter(|_| self.row.status.has_ended())));
         Ok(was_held)
     }
 

@@ -6,7 +6,7 @@ use tower_replay::{Divergence, DivergenceKind};
 
 use super::setup::Failure;
 use super::state::{Failed, State};
-use crate::history::Question;
+use crate::history::StoredRequest;
 
 impl State {
     /// The flow's body has given an error or panicked.
@@ -33,9 +33,9 @@ impl State {
         let (catch_up, entries) = (self.catch_up.as_ref()?, &self.log.entries);
         let failed = catch_up.failed.as_ref()?;
         let undoes_the_run = |entry: usize| {
-            let question = &entries[entry].question;
-            let is_outermost = question.parent.is_some_and(|saga| entries[saga].question.parent.is_none());
-            is_outermost && question.kind == StepKind::Task && question.name == "undo"
+            let request = &entries[entry].request;
+            let is_outermost = request.parent.is_some_and(|saga| entries[saga].request.parent.is_none());
+            is_outermost && request.kind == StepKind::Task && request.name == "undo"
         };
         let report = || catch_up.schedule.in_context(Divergence::new(DivergenceKind::Missing, &*failed.headline));
         (!self.matches().flatten().any(undoes_the_run)).then(|| (report(), failed.is_final))
@@ -50,7 +50,7 @@ impl State {
     fn is_in_sequence(&self) -> bool {
         let reached = self.matches().flatten().max().map_or(0, |last| last + 1);
         let (before, after) = self.log.entries.split_at(reached);
-        let [before, after] = [before, after].map(|entries| entries.iter().filter(|entry| may_race(&entry.question)));
+        let [before, after] = [before, after].map(|entries| entries.iter().filter(|entry| may_race(&entry.request)));
         let events: Vec<_> = before.chain(after.take(1)).map(|entry| entry.events).collect();
         self.matches().all(|entry| entry.is_some())
             && events.windows(2).all(|pair| pair[0].end.is_some_and(|end| end.0 < pair[1].begin.0))
@@ -58,12 +58,12 @@ impl State {
 }
 
 /// The steps that only hold or await others overlap with them in any flow.
-fn may_race(question: &Question) -> bool {
-    match question.kind {
-        _ if question.detail => false,
+fn may_race(request: &StoredRequest) -> bool {
+    match request.kind {
+        _ if request.detail => false,
         StepKind::Command | StepKind::Sync => true,
-        StepKind::Timer => question.name != "cancellation",
-        StepKind::Task => !question.name.ends_with("(undoable)"),
+        StepKind::Timer => request.name != "cancellation",
+        StepKind::Task => !request.name.ends_with("(undoable)"),
         StepKind::Scope | StepKind::Join => false,
     }
 }

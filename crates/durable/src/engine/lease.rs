@@ -12,7 +12,7 @@ use super::committer::{Committer, Written};
 use super::setup::Setup;
 use crate::history::Take;
 use crate::journal::{Effect, JournalError, Message, RunRow, Then, Write};
-use crate::patience::insist;
+use crate::retry::until_available;
 
 /// What came back from a write.
 pub(super) struct News {
@@ -54,7 +54,7 @@ impl Lease {
         let reply = async move {
             let Some(flags) = written.await? else { return Ok(None) };
             let messages = match mail.filter(|&mail| flags.mail > mail) {
-                Some(mail) => insist(|| journal.messages(run, mail)).await?,
+                Some(mail) => until_available(|| journal.messages(run, mail)).await?,
                 None => Vec::new(),
             };
             Ok(Some(News { cancelled: flags.cancelled, messages }))
@@ -108,11 +108,11 @@ impl Lease {
         let touched: Vec<_> = effects.iter().filter_map(touched).collect();
         let Self { run, epoch, writes: number, .. } = *self;
         let write = Write { run, epoch, number, provisional, lease: self.setup.lease, steps, effects, then };
-        let (committer, bells) = (self.committer.clone(), self.setup.bells.clone());
+        let (committer, notifier) = (self.committer.clone(), self.setup.notifier.clone());
         async move {
             let written = committer.write(write).await;
             if !touched.is_empty() {
-                bells.ring(touched);
+                notifier.changed(touched);
             }
             written
         }

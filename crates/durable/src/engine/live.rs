@@ -8,13 +8,13 @@ use tower_replay::DivergenceKind;
 use tower_replay::driver::{Decision, StepId};
 use tower_replay::run::{Answer, Probe, StepKind, printable};
 
-use super::state::{Counts, Stage, State};
-use crate::history::Question;
+use super::state::{Counts, Phase, State};
+use crate::history::StoredRequest;
 
 pub(super) const AMEND: &str =
     "Fix the type and resume the run, or give the step its output with `Handle::resume_with`.";
 
-impl Question {
+impl StoredRequest {
     /// Whether the journal must have it before it starts, and its answer before the flow does.
     fn is_guarded(&self) -> bool {
         self.kind == StepKind::Command && !self.detail
@@ -40,9 +40,9 @@ impl Question {
 
 impl State {
     /// Adds a new step to the log.
-    pub(super) fn open(&mut self, step: StepId, mut question: Question, parent: Option<StepId>) {
-        question.parent = parent.and_then(|parent| self.entry(parent));
-        let entry = self.log.begin(question);
+    pub(super) fn open(&mut self, step: StepId, mut request: StoredRequest, parent: Option<StepId>) {
+        request.parent = parent.and_then(|parent| self.entry(parent));
+        let entry = self.log.begin(request);
         self.slots[step.0 as usize].entry = Some(entry);
         self.admit(step, entry);
     }
@@ -50,28 +50,28 @@ impl State {
     /// Takes charge of a step that the log has open.
     pub(super) fn admit(&mut self, step: StepId, index: usize) {
         let entry = &self.log.entries[index];
-        entry.question.count(&mut self.counts, 1);
-        self.slots[step.0 as usize].stage = match (entry.answer.is_some(), entry.deadline()) {
-            (true, _) => Stage::Answered(0),
+        entry.request.count(&mut self.counts, 1);
+        self.slots[step.0 as usize].phase = match (entry.answer.is_some(), entry.deadline()) {
+            (true, _) => Phase::Answered(0),
             (false, Some(deadline)) => {
                 self.timers.insert((deadline, step));
                 self.log.ticket();
-                Stage::Sleeping
+                Phase::Sleeping
             }
-            (false, None) if entry.question.is_guarded() => {
+            (false, None) if entry.request.is_guarded() => {
                 self.log.flush();
-                Stage::Held(self.ticket(step))
+                Phase::Held(self.ticket(step))
             }
-            (false, None) => Stage::Running,
+            (false, None) => Phase::Running,
         };
     }
 
     /// What becomes of a step that has been admitted.
     pub(super) fn decision(&self, step: StepId) -> Decision {
-        match self.slots.get(step.0 as usize).map(|slot| &slot.stage) {
-            Some(Stage::Held(_)) => Decision::Hold,
-            Some(Stage::Running) => Decision::Live,
-            Some(Stage::Sleeping | Stage::Answered(_)) => Decision::Promise,
+        match self.slots.get(step.0 as usize).map(|slot| &slot.phase) {
+            Some(Phase::Held(_)) => Decision::Hold,
+            Some(Phase::Running) => Decision::Live,
+            Some(Phase::Sleeping | Phase::Answered(_)) => Decision::Promise,
             _ => Decision::Halt,
         }
     }
@@ -94,15 +94,15 @@ impl State {
 
     pub(super) fn poll_start(&mut self, step: StepId, cx: &Context<'_>) -> Poll<()> {
         let Some(index) = self.entry(step) else { return Poll::Pending };
-        let (entry, stage) = (&self.log.entries[index], &mut self.slots[step.0 as usize].stage);
-        match *stage {
-            Stage::Held(ticket) if ticket > self.durable || self.is_draining => return self.pend(step, cx),
-            Stage::Held(_) => {
-                *stage = Stage::Running;
+        let (entry, phase) = (&self.log.entries[index], &mut self.slots[step.0 as usize].phase);
+        match *phase {
+            Phase::Held(ticket) if ticket > self.durable || self.is_draining => return self.pend(step, cx),
+            Phase::Held(_) => {
+                *phase = Phase::Running;
                 self.counts.running += 1;
-                self.starting = entry.question.builtin.then_some(step);
+                self.starting = entry.request.builtin.then_some(step);
             }
-            Stage::Running if entry.question.kind == StepKind::Task => self.log.start(index),
+            Phase::Running if entry.request.kind == StepKind::Task => self.log.start(index),
             _ => {}
         }
         Poll::Ready(())
@@ -111,11 +111,11 @@ impl State {
     /// A step has finished, or with [`Answer::Dropped`] was dropped.
     pub(super) fn end(&mut self, step: StepId, answer: Answer, probe: Option<Probe>, instant: bool) -> Poll<()> {
         let Some(index) = self.entry(step) else { return Poll::Ready(()) };
-        let (question, stage) = (&self.log.entries[index].question, &mut self.slots[step.0 as usize].stage);
-        let is_guarded = question.is_guarded();
-        match mem::replace(stage, Stage::Over) {
-            Stage::Over => return Poll::Ready(()),
-            Stage::Running if is_guarded => self.counts.running -= 1,
+        let (request, phase) = (&self.log.entries[index].request, &mut self.slots[step.0 as usize].phase);
+        let is_guarded = request.is_guarded();
+        match mem::replace(phase, Phase::Over) {
+            Phase::Over => return Poll::Ready(()),
+            Phase::Running if is_guarded => self.counts.running -= 1,
             _ => {}
         }
         if answer == Answer::Dropped {
@@ -123,16 +123,16 @@ impl State {
             return Poll::Ready(());
         }
         let omission = if let Answer::Output(output) = &answer { output.omission() } else { None };
-        let headline = omission.filter(|_| !question.detail).map(|reason| {
-            format!("{} gave a result that cannot be stored: {}", question.describe(), printable(&reason))
+        let headline = omission.filter(|_| !request.detail).map(|reason| {
+            format!("{} gave a result that cannot be stored: {}", request.describe(), printable(&reason))
         });
         // A panic and a veto cannot be held back, so they go with the next write.
         let must_wait = is_guarded && !matches!(answer, Answer::Panic(_) | Answer::Veto(_));
-        if !self.is_frozen || question.kind.is_command() {
+        if !self.is_frozen || request.kind.is_command() {
             self.log.answer(index, answer, probe);
         }
         if must_wait {
-            self.slots[step.0 as usize].stage = Stage::Answered(self.ticket(step));
+            self.slots[step.0 as usize].phase = Phase::Answered(self.ticket(step));
         } else {
             self.settle(step, index, Some(instant));
         }
@@ -145,16 +145,16 @@ impl State {
     /// Lets the flow see a step's answer once the journal has it. Gives the step's place in the log.
     pub(super) fn poll_seen(&mut self, step: StepId, cx: &Context<'_>) -> Poll<usize> {
         let Some(index) = self.entry(step) else { return Poll::Pending };
-        match self.slots[step.0 as usize].stage {
-            Stage::Answered(ticket) if ticket <= self.durable => {
+        match self.slots[step.0 as usize].phase {
+            Phase::Answered(ticket) if ticket <= self.durable => {
                 if self.log.entries[index].answer.is_none() {
                     self.log.answer(index, Answer::Done, None);
                 }
-                self.slots[step.0 as usize].stage = Stage::Over;
+                self.slots[step.0 as usize].phase = Phase::Over;
                 self.settle(step, index, Some(false));
                 Poll::Ready(index)
             }
-            Stage::Over => Poll::Ready(index),
+            Phase::Over => Poll::Ready(index),
             _ => self.pend(step, cx),
         }
     }
@@ -162,13 +162,13 @@ impl State {
     /// The step is over. `instant` is `None` if it was dropped.
     fn settle(&mut self, step: StepId, index: usize, instant: Option<bool>) {
         let entry = &self.log.entries[index];
-        entry.question.count(&mut self.counts, -1);
+        entry.request.count(&mut self.counts, -1);
         if let Some(deadline) = entry.deadline() {
             self.timers.remove(&(deadline, step));
         }
         match (instant, entry.message) {
             // A synchronous step has no state between its beginning and its end to be resumed in.
-            _ if self.is_frozen && entry.question.kind != StepKind::Sync => {}
+            _ if self.is_frozen && entry.request.kind != StepKind::Sync => {}
             (Some(instant), _) => self.log.end(index, instant),
             (None, message) => {
                 self.log.drop_step(index);
@@ -183,7 +183,7 @@ impl State {
         let (now, before) = (self.log.now(), self.timers.len());
         while let Some(&(_, step)) = self.timers.first().filter(|(deadline, _)| *deadline <= now) {
             self.timers.pop_first();
-            self.slots[step.0 as usize].stage = Stage::Answered(self.ticket(step));
+            self.slots[step.0 as usize].phase = Phase::Answered(self.ticket(step));
         }
         self.timers.len() < before
     }

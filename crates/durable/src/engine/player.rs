@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use parking_lot::{Mutex, MutexGuard};
 use tower_replay::CancelHandle;
-use tower_replay::driver::{Driver, Policy, Schedule, Tasks, drive, panic_message};
+use tower_replay::driver::{Driver, Schedule, Tasks, TieBreak, drive, panic_message};
 
 use super::driver::{Journalled, RUN};
 use super::inbox::Inbox;
@@ -59,7 +59,8 @@ impl Player {
         messages.iter().for_each(|message| log.secrets.hear(message));
         let so_far = Arc::new(log.unfinished(row, &origin));
         let is_open = |step: usize| log.entries[step].is_open();
-        let schedule = (!steps.is_empty()).then(|| Schedule::resuming(so_far.clone(), Policy::number(number), is_open));
+        let schedule =
+            (!steps.is_empty()).then(|| Schedule::resuming(so_far.clone(), TieBreak::number(number), is_open));
 
         let mut inbox = Inbox::default();
         messages.iter().for_each(|message| inbox.add(message.clone()));
@@ -79,7 +80,7 @@ impl Player {
             nudged: Default::default(),
         });
         let driver: Arc<dyn Driver> = run.clone();
-        let driver = recorder.map_or(driver.clone(), |recorder| recorder.watch(driver, &so_far));
+        let driver = recorder.map_or(driver.clone(), |recorder| recorder.apply_hooks(driver, &so_far));
 
         let (cancel, mut tasks, watched) = (CancelHandle::new(), Tasks::new(), run.clone());
         let failing = run.clone();

@@ -15,14 +15,14 @@ use tower_replay::driver::panic_message;
 use tower_replay::run::Probe;
 use tower_replay::{CancelHandle, Recorder, SagaError, StoredError};
 
-use crate::bells::Bells;
 use crate::error::{Error, decode, encode};
 use crate::flow::Flow;
 use crate::journal::{Journal, Status};
+use crate::notify::Notifier;
 
 pub(crate) struct Setup {
     pub(crate) journal: Arc<dyn Journal>,
-    pub(crate) bells: Arc<Bells>,
+    pub(crate) notifier: Arc<Notifier>,
     pub(crate) recorder: Option<Recorder>,
     pub(crate) flows: HashMap<String, Code>,
     pub(crate) lease: Duration,

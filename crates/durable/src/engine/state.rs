@@ -6,20 +6,20 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use tower_replay::driver::{Request, Role, Schedule, StepId};
+use tower_replay::driver::{Role, Schedule, StepId, StepRequest};
 use tower_replay::run::{Answer, ContextEntry, Name, Path, Site};
 use tower_replay::{Divergence, DivergenceKind};
 
 use super::inbox::Inbox;
 use super::setup::Conclusion;
-use crate::history::{Log, Question};
+use crate::history::{Log, StoredRequest};
 
 pub(super) struct State {
     pub(super) log: Log,
     /// `None` once the flow is live.
     pub(super) catch_up: Option<Box<CatchUp>>,
     /// The steps that the flow has asked for, by their [`StepId`].
-    pub(super) slots: Vec<Slot>,
+    pub(super) slots: Vec<StepState>,
     pub(super) inbox: Inbox,
     /// The timers that are running, by their deadlines.
     pub(super) timers: BTreeSet<(Duration, StepId)>,
@@ -59,17 +59,17 @@ pub(super) struct Failed {
     pub(super) is_final: bool,
 }
 
-pub(super) struct Slot {
+pub(super) struct StepState {
     /// Its place in the log. The schedule knows it while the flow catches up.
     pub(super) entry: Option<usize>,
-    pub(super) stage: Stage,
+    pub(super) phase: Phase,
     pub(super) waker: Option<Waker>,
 }
 
 /// Numbers are the [tickets](Log::ticket) that a step waits for.
-pub(super) enum Stage {
+pub(super) enum Phase {
     /// The schedule has no step for it yet.
-    Unmatched(Box<Question>, Option<StepId>),
+    Unmatched(Box<StoredRequest>, Option<StepId>),
     /// The schedule is in charge of it.
     Matched,
     Held(u64),
@@ -118,7 +118,7 @@ impl State {
         }
     }
 
-    pub(super) fn slot(&mut self, step: StepId) -> Option<&mut Slot> {
+    pub(super) fn slot(&mut self, step: StepId) -> Option<&mut StepState> {
         self.slots.get_mut(step.0 as usize)
     }
 
@@ -129,13 +129,13 @@ impl State {
     }
 
     /// What a request asks for, as yet with no parent.
-    pub(super) fn question(&self, request: &Request<'_>, builtin: bool) -> Question {
-        let outer = request.parent.and_then(|parent| match &self.slots.get(parent.0 as usize)?.stage {
-            Stage::Unmatched(question, _) => Some(&question.path),
-            _ => Some(&self.log.entries[self.entry(parent)?].question.path),
+    pub(super) fn request(&self, request: &StepRequest<'_>, builtin: bool) -> StoredRequest {
+        let outer = request.parent.and_then(|parent| match &self.slots.get(parent.0 as usize)?.phase {
+            Phase::Unmatched(request, _) => Some(&request.path),
+            _ => Some(&self.log.entries[self.entry(parent)?].request.path),
         });
         let Site { line, column } = request.location.into();
-        Question {
+        StoredRequest {
             kind: request.kind,
             name: request.name.clone(),
             path: Path::from(outer.cloned().unwrap_or_default()).join(request.place).as_str().to_owned(),
@@ -149,8 +149,8 @@ impl State {
         }
     }
 
-    pub(super) fn add_slot(&mut self, stage: Stage) -> StepId {
-        self.slots.push(Slot { entry: None, stage, waker: None });
+    pub(super) fn add_slot(&mut self, phase: Phase) -> StepId {
+        self.slots.push(StepState { entry: None, phase, waker: None });
         StepId(self.slots.len() as u32 - 1)
     }
 

@@ -14,7 +14,7 @@ use crate::journal::StepRow;
 
 #[derive(Clone)]
 pub(crate) struct Entry {
-    pub(crate) question: Question,
+    pub(crate) request: StoredRequest,
     /// A command has its answer before the flow sees it, and so before it has an [end](Events::end).
     pub(crate) answer: Option<Answer>,
     /// The number of the message that it took.
@@ -25,7 +25,7 @@ pub(crate) struct Entry {
 
 /// What the flow asked for.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Question {
+pub(crate) struct StoredRequest {
     pub(crate) kind: StepKind,
     pub(crate) name: Name,
     pub(crate) path: String,
@@ -105,11 +105,11 @@ impl Entry {
             Cause::Unreadable("the journal", format!("step number {} is damaged: {error}", row.step))
         };
         let fault = |text: String| Fault::from_value(&Value::from_encoded(text)).map_err(|error| unreadable(&error));
-        let question = serde_json::from_str(row.request.as_deref().unwrap_or_default());
-        let (question, events) = question
-            .and_then(|question| Ok((question, serde_json::from_str(&row.events)?)))
+        let request = serde_json::from_str(row.request.as_deref().unwrap_or_default());
+        let (request, events) = request
+            .and_then(|request| Ok((request, serde_json::from_str(&row.events)?)))
             .map_err(|error| unreadable(&error))?;
-        let mut entry = Self { question, answer: None, message: None, probe: None, events };
+        let mut entry = Self { request, answer: None, message: None, probe: None, events };
         if let Some(text) = &row.answer {
             let reply: Reply = serde_json::from_str(text).map_err(|error| unreadable(&error))?;
             entry.message = reply.message;
@@ -125,7 +125,7 @@ impl Entry {
         Ok(entry)
     }
 
-    pub(super) fn row(&self, step: usize, with_question: bool, with_answer: bool) -> StepRow {
+    pub(super) fn row(&self, step: usize, with_request: bool, with_answer: bool) -> StepRow {
         let text = |value: &Value| value.as_str().to_owned();
         let answer = self.answer.as_ref().filter(|_| with_answer).and_then(|answer| match answer {
             Answer::Output(output) => Some(StoredAnswer::Output(text(output))),
@@ -138,7 +138,7 @@ impl Entry {
         });
         StepRow {
             step: step as u32,
-            request: with_question.then(|| to_json(&self.question)),
+            request: with_request.then(|| to_json(&self.request)),
             answer: answer.map(|answer| to_json(&Reply { answer, message: self.message })),
             events: to_json(&self.events),
         }
@@ -150,16 +150,16 @@ impl Entry {
 
     /// When a timer is up, as the time since the run began.
     pub(crate) fn deadline(&self) -> Option<Duration> {
-        Some(Moment::from(self.events.begin).at.saturating_add(self.question.wait?))
+        Some(Moment::from(self.events.begin).at.saturating_add(self.request.wait?))
     }
 
     /// One that is open ends as it begins.
     pub(super) fn step(&self, run: RunId, index: usize) -> Step {
-        let Self { question, events, .. } = self;
-        let mut step = Step::new(span_id(run, index as u32), question.kind, question.name.clone(), events.begin.into());
-        (step.parent, step.path, step.marks) = (question.parent, question.path.clone().into(), question.marks);
-        step.args = question.args.as_deref().map(Value::from_encoded);
-        step.site = Site { line: question.site.0, column: question.site.1 };
+        let Self { request, events, .. } = self;
+        let mut step = Step::new(span_id(run, index as u32), request.kind, request.name.clone(), events.begin.into());
+        (step.parent, step.path, step.marks) = (request.parent, request.path.clone().into(), request.marks);
+        step.args = request.args.as_deref().map(Value::from_encoded);
+        step.site = Site { line: request.site.0, column: request.site.1 };
         step.answer = self.answer.clone().filter(|_| !events.dropped).unwrap_or(Answer::Dropped);
         (step.start, step.end) = (events.start.map(Moment::from), events.end.unwrap_or(events.begin).into());
         (step.instant, step.probe) = (events.instant, self.probe);

@@ -8,7 +8,7 @@ use tower_replay::Value;
 use tower_replay::driver::current_poll;
 use tower_replay::run::{Answer, ContextEntry, Probe};
 
-use super::entry::{At, Entry, Events, Question};
+use super::entry::{At, Entry, Events, StoredRequest};
 use super::secrets::Secrets;
 use crate::error::{Cause, Error};
 use crate::journal::{Effect, StepRow};
@@ -39,7 +39,7 @@ pub(crate) struct Take {
 
 #[derive(Default)]
 struct Changed {
-    question: bool,
+    request: bool,
     answer: bool,
 }
 
@@ -49,7 +49,7 @@ impl Log {
         let mut secrets = Secrets::default();
         for (index, row) in rows.iter().enumerate() {
             let entry = Entry::read(row)?;
-            if row.step as usize != index || entry.question.parent.is_some_and(|parent| parent >= index) {
+            if row.step as usize != index || entry.request.parent.is_some_and(|parent| parent >= index) {
                 return Err(Cause::Unreadable("the journal", format!("step number {index} is missing")).into());
             }
             let Events { begin, start, end, .. } = entry.events;
@@ -93,10 +93,10 @@ impl Log {
         (&mut self.entries[index], self.changed.entry(index).or_default())
     }
 
-    pub(crate) fn begin(&mut self, question: Question) -> usize {
+    pub(crate) fn begin(&mut self, request: StoredRequest) -> usize {
         let (index, events) = (self.entries.len(), Events { begin: self.tick(), ..Events::default() });
-        self.entries.push(Entry { question, answer: None, message: None, probe: None, events });
-        self.change(index).1.question = true;
+        self.entries.push(Entry { request, answer: None, message: None, probe: None, events });
+        self.change(index).1.request = true;
         self.secrets.note(index, &self.entries[index]);
         index
     }
@@ -168,7 +168,7 @@ impl Log {
         let has_answers = self.changed.values().any(|changed| changed.answer);
         let provisional = self.is_awaited && has_answers && !self.must_flush && self.effects.is_empty();
         let row =
-            |(&index, changed): (&usize, &Changed)| self.entries[index].row(index, changed.question, changed.answer);
+            |(&index, changed): (&usize, &Changed)| self.entries[index].row(index, changed.request, changed.answer);
         let steps = self.changed.iter().map(row).collect();
         if !provisional {
             self.changed.clear();
@@ -179,7 +179,7 @@ impl Log {
 
     /// The row that gives the command at `path` another output.
     pub(crate) fn amendment(mut self, path: &str, output: Value) -> Result<StepRow, Error> {
-        let is_it = |Entry { question, .. }: &Entry| question.path == path && question.kind.is_command();
+        let is_it = |Entry { request, .. }: &Entry| request.path == path && request.kind.is_command();
         let index = self.entries.iter().position(is_it).ok_or_else(|| Cause::NoCommand(path.to_owned()))?;
         self.entries[index].answer = Some(Answer::Output(output));
         Ok(self.entries[index].row(index, false, true))

@@ -6,7 +6,7 @@ mod origin;
 mod recording;
 mod secrets;
 
-pub(crate) use self::entry::Question;
+pub(crate) use self::entry::StoredRequest;
 pub(crate) use self::log::{Log, Take};
 pub(crate) use self::origin::{Origin, new_run};
 pub(crate) use self::recording::{EMIT, panic_fault};

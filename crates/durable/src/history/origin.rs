@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tower_replay::Value;
-use tower_replay::driver::{Begun, Decision, Driver, Encoded, Ending, Request, StepId, current_span, drive};
+use tower_replay::driver::{Begun, Decision, Driver, Encoded, StepEnd, StepId, StepRequest, current_span, drive};
 use tower_replay::run::{RunId, TraceId};
 use uuid::Uuid;
 
@@ -108,11 +108,11 @@ impl Driver for ContextValues {
         None
     }
 
-    fn begin(&self, _: &Request<'_>) -> Begun {
+    fn begin(&self, _: &StepRequest<'_>) -> Begun {
         Begun { step: StepId(0), decision: Decision::Halt, span: None }
     }
 
-    fn end(&self, _: StepId, _: Ending<'_>, _: bool) -> Poll<()> {
+    fn end(&self, _: StepId, _: StepEnd<'_>, _: bool) -> Poll<()> {
         Poll::Ready(())
     }
 

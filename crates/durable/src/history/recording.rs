@@ -68,28 +68,26 @@ impl Log {
 
     /// The events that were emitted, except inside a saga that was undone.
     pub(crate) fn events(&self, run: RunId, origin: &Origin) -> Vec<Event> {
-        let is_undo = |Entry { question, .. }: &Entry| {
+        let is_undo = |Entry { request, .. }: &Entry| {
             let undo_of = |saga: usize| {
-                Path::from(self.entries[saga].question.path.clone())
-                    .join(Place { position: None, suffix: Suffix::Undo })
+                Path::from(self.entries[saga].request.path.clone()).join(Place { position: None, suffix: Suffix::Undo })
             };
-            question.kind == StepKind::Task
-                && question.parent.is_some_and(|saga| undo_of(saga).as_str() == question.path)
+            request.kind == StepKind::Task && request.parent.is_some_and(|saga| undo_of(saga).as_str() == request.path)
         };
         let mut is_undone = vec![false; self.entries.len()];
-        let sagas = self.entries.iter().filter(|entry| is_undo(entry)).filter_map(|entry| entry.question.parent);
+        let sagas = self.entries.iter().filter(|entry| is_undo(entry)).filter_map(|entry| entry.request.parent);
         sagas.for_each(|saga| is_undone[saga] = true);
 
         let mut events = Vec::new();
-        for (index, entry @ Entry { question, answer, .. }) in self.entries.iter().enumerate() {
+        for (index, entry @ Entry { request, answer, .. }) in self.entries.iter().enumerate() {
             // What an undo emits stands, unless a saga further out is undone too.
             let outer =
-                question.parent.and_then(|up| if is_undo(entry) { self.entries[up].question.parent } else { Some(up) });
+                request.parent.and_then(|up| if is_undo(entry) { self.entries[up].request.parent } else { Some(up) });
             is_undone[index] |= outer.is_some_and(|outer| is_undone[outer]);
-            if let (Some(name), Some(Answer::Output(_))) = (question.name.strip_prefix(EMIT), answer)
-                && question.builtin
+            if let (Some(name), Some(Answer::Output(_))) = (request.name.strip_prefix(EMIT), answer)
+                && request.builtin
                 && !is_undone[index]
-                && let Some(payload) = question.args.as_deref().and_then(|args| Value::from_encoded(args).get(name))
+                && let Some(payload) = request.args.as_deref().and_then(|args| Value::from_encoded(args).get(name))
             {
                 let id = uuid::Builder::from_random_bytes(origin.key(index).to_le_bytes()).into_uuid().to_string();
                 events.push(Event { id, run, name: name.to_owned(), payload: payload.as_str().to_owned() });

@@ -51,7 +51,7 @@ impl Secrets {
 
     /// A step has begun, or got its answer. It is read only once a value leaves the run.
     pub(super) fn note(&mut self, index: usize, entry: &Entry) {
-        let marks = entry.question.marks;
+        let marks = entry.request.marks;
         self.unread.extend((marks.secret || marks.secret_args != 0).then_some(index));
     }
 

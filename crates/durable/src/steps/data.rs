@@ -24,7 +24,7 @@ use crate::error::{Error, MAX_NAME, check_name, decode, encode};
 use crate::history::Secrets;
 use crate::journal::Effect;
 use crate::once::digest;
-use crate::patience::insist;
+use crate::retry::until_available;
 
 fn checked(name: &str) -> Result<String, Error> {
     check_name("the name of a run's data", name).map(str::to_owned)
@@ -37,7 +37,7 @@ fn secrets_entry(value: &str) -> String {
 }
 
 async fn read(step: &Current, name: &str) -> Result<Option<String>, Error> {
-    Ok(insist(|| step.journal().data(step.owner(), Some(name))).await?.remove(name))
+    Ok(until_available(|| step.journal().data(step.owner(), Some(name))).await?.remove(name))
 }
 
 /// Reads an entry.

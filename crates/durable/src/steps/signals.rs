@@ -10,7 +10,7 @@ use super::builtin::builtin;
 use crate::engine::Current;
 use crate::error::{Cause, Error, check_name, decode, encode};
 use crate::journal::{Effect, Message};
-use crate::patience::insist;
+use crate::retry::until_available;
 
 fn topic(name: &str) -> Result<String, Error> {
     Ok(format!("signal {}", check_name("a signal's name", name)?))
@@ -67,7 +67,7 @@ where
     let message = signal_message(name, payload);
     builtin(format!("send {name}")).arg("to_run", &run).arg(name, payload).run(move || async move {
         let (step, message) = (Current::step()?, message?);
-        let found = insist(|| step.journal().run(run)).await.map_err(Error::from)?;
+        let found = until_available(|| step.journal().run(run)).await.map_err(Error::from)?;
         found.ok_or(Error::from(Cause::NotFound(run)))?;
         let secrets = step.secrets_for(run, &message.payload);
         step.finish_with(secrets.into_iter().chain([Effect::Post(run, message)]));

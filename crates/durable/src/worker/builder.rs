@@ -44,10 +44,10 @@ pub struct WorkerBuilder {
 impl Durable {
     /// Sets up a worker, which takes the runs of the flows that it is given, unfinished ones included.
     pub fn worker(&self) -> WorkerBuilder {
-        let Store { journal, bells, recorder } = self.store.clone();
+        let Store { journal, notifier, recorder } = self.store.clone();
         let setup = Setup {
             journal,
-            bells,
+            notifier,
             recorder,
             flows: HashMap::new(),
             lease: Duration::from_secs(10),

@@ -15,7 +15,7 @@ use tower::BoxError;
 
 use crate::engine::Setup;
 use crate::journal::Event;
-use crate::patience::{insist, once};
+use crate::retry::{once, until_available};
 
 /// How many deliveries may be under way.
 const AT_ONCE: usize = 100;
@@ -40,9 +40,9 @@ impl Deliveries {
     /// Delivers until the worker shuts down, and then lets the calls under way finish.
     pub(super) async fn run(mut self, poll_interval: Duration, mut stopping: Receiver<()>) {
         let setup = self.setup.clone();
-        let mut bell = setup.bells.events.subscribe();
+        let mut channel = setup.notifier.events.subscribe();
         while stopping.has_changed().is_ok() {
-            bell.mark_unchanged();
+            channel.mark_unchanged();
             let room = AT_ONCE - self.under_way.len();
             if room > 0 {
                 match once(setup.journal.take_events(room, setup.lease)).await {
@@ -52,7 +52,7 @@ impl Deliveries {
             }
             tokio::select! {
                 Some(Ok(ended)) = self.calls.join_next() => self.note(ended).await,
-                _ = bell.changed() => {}
+                _ = channel.changed() => {}
                 _ = stopping.changed() => {}
                 () = sleep(poll_interval) => {}
             }
@@ -95,7 +95,7 @@ impl Deliveries {
             delivered.extend(is_delivered.then_some(id));
         }
         if !delivered.is_empty() {
-            _ = insist(|| self.setup.journal.remove_events(&delivered)).await;
+            _ = until_available(|| self.setup.journal.remove_events(&delivered)).await;
         }
     }
 }

@@ -13,7 +13,7 @@ use super::delivery::{Deliver, Deliveries};
 use super::retention::expire_runs;
 use crate::engine::{Committer, Setup, execute};
 use crate::journal::Claim;
-use crate::patience::once;
+use crate::retry::once;
 
 pub(super) struct Intake {
     pub(super) queue: String,
@@ -40,13 +40,14 @@ pub(super) async fn work(setup: Arc<Setup>, intake: Intake, mut stopping: Receiv
 
     let flows = setup.flows.keys().cloned().collect();
     let mut claim = Claim { queue, flows, except: Vec::new(), limit: 0, lease: setup.lease };
-    let (mut runs, is_full, mut bell) = (Runs::default(), watch::Sender::new(false), setup.bells.work.subscribe());
+    let (mut runs, is_full, mut channel) =
+        (Runs::default(), watch::Sender::new(false), setup.notifier.work.subscribe());
     // A claim is only given up with the worker, so that no run is left leased to nobody.
     let last_chance = stopping.clone();
     let intake = async {
         while stopping.has_changed().is_ok() {
             runs.reap();
-            bell.mark_unchanged();
+            channel.mark_unchanged();
             (claim.except, claim.limit) = (runs.held.values().copied().collect(), concurrency - runs.held.len());
             if claim.limit > 0 && !claim.flows.is_empty() {
                 let claimed = once(setup.journal.claim(&claim)).await;
@@ -62,7 +63,7 @@ pub(super) async fn work(setup: Arc<Setup>, intake: Intake, mut stopping: Receiv
             is_full.send_if_modified(|is_full| std::mem::replace(is_full, !has_room) == has_room);
             tokio::select! {
                 Some(ended) = runs.tasks.join_next_with_id() => runs.forget(ended),
-                _ = bell.changed(), if has_room => {}
+                _ = channel.changed(), if has_room => {}
                 _ = stopping.changed() => {}
                 () = sleep(poll_interval), if has_room => {}
             }

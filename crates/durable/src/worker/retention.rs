@@ -6,13 +6,13 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use crate::journal::Journal;
-use crate::patience::insist;
+use crate::retry::until_available;
 
 const BATCH: usize = 100;
 
 pub(super) async fn expire_runs(journal: Arc<dyn Journal>, age: Duration, poll_interval: Duration) {
     loop {
-        if !matches!(insist(|| journal.expire(age, BATCH)).await, Ok(BATCH)) {
+        if !matches!(until_available(|| journal.expire(age, BATCH)).await, Ok(BATCH)) {
             sleep((age / 10).min(Duration::from_secs(60)).max(poll_interval)).await;
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tower_replay::run::RunId;
 
-use super::tables::{Stored, Tables};
+use super::tables::{StoredRun, Tables};
 use crate::journal::error::JournalError;
 use crate::journal::requests::{Claim, Control, Created, Effect, NewRun, Then, Write};
 use crate::journal::rows::{Flags, Message, RunRow, Status, StepRow};
@@ -40,7 +40,7 @@ impl Tables {
         let row =
             RunRow { id, seq, flow, queue, key, input, origin, parent, owner, status, result: None, flags, epoch: 0 };
         let (children, steps, messages, data) = (Vec::new(), BTreeMap::new(), Vec::new(), BTreeMap::new());
-        self.runs.insert(id, Stored { row, writes: 0, due: None, ended: None, children, steps, messages, data });
+        self.runs.insert(id, StoredRun { row, writes: 0, due: None, ended: None, children, steps, messages, data });
         self.started.extend(name.map(|name| (name, id)));
         self.queue(id);
         Created::New
@@ -182,7 +182,7 @@ impl Tables {
         self.set_status(id, Status::Queued, Some(Duration::ZERO));
     }
 
-    fn set_status(&mut self, id: RunId, status: Status, due_in: Option<Duration>) -> &mut Stored {
+    fn set_status(&mut self, id: RunId, status: Status, due_in: Option<Duration>) -> &mut StoredRun {
         let due = due_in.map(|due_in| self.now().saturating_add(due_in));
         let run = self.runs.get_mut(&id).expect("the run was just found");
         if let Some(earlier) = std::mem::replace(&mut run.due, due) {
@@ -193,16 +193,16 @@ impl Tables {
         run
     }
 
-    fn unended(&mut self, id: RunId) -> Option<&mut Stored> {
+    fn unended(&mut self, id: RunId) -> Option<&mut StoredRun> {
         self.runs.get_mut(&id).filter(|run| !run.row.status.has_ended())
     }
 
-    fn get(&mut self, id: RunId) -> &mut Stored {
+    fn get(&mut self, id: RunId) -> &mut StoredRun {
         self.runs.get_mut(&id).expect("a run stays until it has ended and no other shares its data")
     }
 }
 
-impl Stored {
+impl StoredRun {
     fn put_steps(&mut self, steps: &[StepRow]) {
         for mut row in steps.iter().cloned() {
             if let Some(earlier) = self.steps.remove(&row.step) {

@@ -13,7 +13,7 @@ pub(super) struct Tables {
     pub(super) elapsed: Duration,
     pub(super) skipped: Duration,
     pub(super) created: u64,
-    pub(super) runs: BTreeMap<RunId, Stored>,
+    pub(super) runs: BTreeMap<RunId, StoredRun>,
     /// By flow and idempotency key.
     pub(super) started: BTreeMap<(String, String), RunId>,
     /// The runs that can be claimed, by when and then by age.
@@ -24,7 +24,7 @@ pub(super) struct Tables {
 }
 
 #[derive(Clone, Debug, Hash)]
-pub(super) struct Stored {
+pub(super) struct StoredRun {
     pub(super) row: RunRow,
     pub(super) writes: u64,
     pub(super) due: Option<Duration>,
@@ -65,9 +65,9 @@ impl Tables {
         let rows = self.runs.values().map(|run| &run.row);
         let shared: BTreeSet<_> = rows.filter(|row| row.owner != row.id).map(|row| row.owner).collect();
         let now = self.now();
-        let is_over = |run: &Stored| run.ended.is_some_and(|ended| ended.saturating_add(age) <= now);
+        let is_over = |run: &StoredRun| run.ended.is_some_and(|ended| ended.saturating_add(age) <= now);
         let expired = self.runs.extract_if(.., |id, run| is_over(run) && !shared.contains(id)).take(limit);
-        let forget = |(_, run): (_, Stored)| run.row.key.and_then(|key| self.started.remove(&(run.row.flow, key)));
+        let forget = |(_, run): (_, StoredRun)| run.row.key.and_then(|key| self.started.remove(&(run.row.flow, key)));
         expired.map(forget).fold(0, |count, _| count + 1)
     }
 

@@ -1,0 +1,32 @@
+//! The seam between flow code and whatever runs it, for writing a [`Driver`] of your own.
+
+pub(crate) mod branch;
+pub(crate) mod call;
+pub(crate) mod codec;
+pub(crate) mod context_values;
+pub(crate) mod exchange;
+pub(crate) mod frame;
+pub(crate) mod open_step;
+mod poll_check;
+pub(crate) mod retry_state;
+pub(crate) mod root;
+pub(crate) mod seam;
+pub(crate) mod spec;
+
+pub(crate) use self::codec::Store;
+#[cfg(feature = "replay")]
+pub(crate) use self::context_values::ContextValue;
+pub(crate) use self::exchange::{Answerer, Setting, exchange};
+pub use self::frame::current_poll;
+pub use self::open_step::panic_message;
+pub(crate) use self::open_step::with_scratch;
+pub use self::root::{Driven, drive};
+pub(crate) use self::root::{Root, current_run, detached, is_driven, poll_and_release};
+pub use self::seam::{Begun, Decision, Driver, Encoded, Repeated, Repeats, Role, StepEnd, StepId, StepRequest};
+#[cfg(feature = "replay")]
+pub(crate) use self::{
+    open_step::halt,
+    root::{adopt_thread, is_under_test},
+};
+pub use crate::record::{current_span, span_id};
+pub use crate::schedule::{Next, Schedule, Tasks, TieBreak};

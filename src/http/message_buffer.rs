@@ -1,0 +1,246 @@
+//! A message as the request's thread writes it: entries of a tag, a length and raw bytes. The worker parses them.
+
+use std::net::{IpAddr, SocketAddr};
+
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version, request, response};
+
+use crate::run::http::{Body, BodyEnd, Request, Response};
+use crate::run::{Input, Name, Omission, Outcome, Output, Run};
+
+/// The bytes that an entry takes besides its content.
+pub(super) const OVERHEAD: usize = 1 + size_of::<usize>();
+
+/// The place of the omission of a request's URI and headers.
+pub(crate) const REQUEST_HEAD: &str = "request head";
+
+/// The place of the omission of a response's headers.
+pub(crate) const RESPONSE_HEAD: &str = "response head";
+
+const VERSIONS: [Version; 5] = [Version::HTTP_11, Version::HTTP_2, Version::HTTP_3, Version::HTTP_10, Version::HTTP_09];
+
+macro_rules! tags {
+    ($($(#[$doc:meta])* $tag:ident,)*) => {
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        pub(super) enum Tag { $($(#[$doc])* $tag,)* }
+
+        const TAGS: &[Tag] = &[$(Tag::$tag,)*];
+    };
+}
+
+tags! {
+    /// The version's number, then the method.
+    Method,
+    Route,
+    Uri,
+    /// The port, then the address.
+    Peer,
+    Status,
+    HeadOmitted,
+    Name,
+    Value,
+    SensitiveValue,
+    Data,
+    BodyOmitted,
+    /// The names and values that follow are trailers.
+    Trailers,
+    Finished,
+    Failed,
+    /// The number of data frames that were read.
+    Unread,
+    /// The same.
+    Stalled,
+}
+
+/// Appends an entry whose content is these pieces.
+#[inline]
+pub(super) fn put(out: &mut Vec<u8>, tag: Tag, pieces: &[&[u8]]) {
+    let mut prefix = [tag as u8; OVERHEAD];
+    prefix[1..].copy_from_slice(&pieces.iter().map(|piece| piece.len()).sum::<usize>().to_ne_bytes());
+    out.extend_from_slice(&prefix);
+    pieces.iter().for_each(|piece| out.extend_from_slice(piece));
+}
+
+#[inline]
+pub(super) fn headers_size(headers: &HeaderMap) -> usize {
+    headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 2 * OVERHEAD).sum()
+}
+
+#[inline]
+pub(super) fn put_headers(out: &mut Vec<u8>, headers: &HeaderMap) {
+    for (name, value) in headers {
+        put(out, Tag::Name, &[name.as_ref()]);
+        put(out, if value.is_sensitive() { Tag::SensitiveValue } else { Tag::Value }, &[value.as_bytes()]);
+    }
+}
+
+/// What comes before a body.
+pub(super) trait Head {
+    /// The most bytes that writing it takes.
+    fn size(&self) -> usize;
+
+    /// Writes it, or if there is no room only what names the run, and why.
+    fn write(&self, out: &mut Vec<u8>, room: Result<(), String>);
+}
+
+pub(super) struct RequestHead<'a> {
+    pub(super) parts: &'a request::Parts,
+    pub(super) uri: &'a Uri,
+    pub(super) route: Option<&'a str>,
+    pub(super) peer: Option<SocketAddr>,
+}
+
+impl RequestHead<'_> {
+    #[inline]
+    fn uri(&self) -> [&[u8]; 6] {
+        let (scheme, authority, query) = (self.uri.scheme_str(), self.uri.authority(), self.uri.query());
+        let (slashes, mark) = (scheme.map(|_| "://"), query.map(|_| "?"));
+        [scheme, slashes, authority.map(|authority| authority.as_str()), Some(self.uri.path()), mark, query]
+            .map(|piece| piece.unwrap_or_default().as_bytes())
+    }
+}
+
+impl Head for RequestHead<'_> {
+    #[inline]
+    fn size(&self) -> usize {
+        let line = self.parts.method.as_str().len() + self.uri().iter().map(|piece| piece.len()).sum::<usize>();
+        4 * OVERHEAD
+            + size_of::<SocketAddr>()
+            + line
+            + self.route.map_or(0, str::len)
+            + headers_size(&self.parts.headers)
+    }
+
+    #[inline]
+    fn write(&self, out: &mut Vec<u8>, room: Result<(), String>) {
+        let version = VERSIONS.iter().position(|version| *version == self.parts.version).unwrap_or(0);
+        put(out, Tag::Method, &[&[version as u8], self.parts.method.as_str().as_bytes()]);
+        if let Some(route) = self.route {
+            put(out, Tag::Route, &[route.as_bytes()]);
+        }
+        if let Err(reason) = room {
+            return put(out, Tag::HeadOmitted, &[reason.as_bytes()]);
+        }
+        put(out, Tag::Uri, &self.uri());
+        match self.peer {
+            Some(SocketAddr::V4(peer)) => put(out, Tag::Peer, &[&peer.port().to_ne_bytes(), &peer.ip().octets()]),
+            Some(SocketAddr::V6(peer)) => put(out, Tag::Peer, &[&peer.port().to_ne_bytes(), &peer.ip().octets()]),
+            None => {}
+        }
+        put_headers(out, &self.parts.headers);
+    }
+}
+
+impl Head for response::Parts {
+    #[inline]
+    fn size(&self) -> usize {
+        OVERHEAD + size_of::<u16>() + headers_size(&self.headers)
+    }
+
+    #[inline]
+    fn write(&self, out: &mut Vec<u8>, room: Result<(), String>) {
+        put(out, Tag::Status, &[&self.status.as_u16().to_ne_bytes()]);
+        match room {
+            Ok(()) => put_headers(out, &self.headers),
+            Err(reason) => put(out, Tag::HeadOmitted, &[reason.as_bytes()]),
+        }
+    }
+}
+
+/// The name that the semantic conventions give a server's span. It holds nothing that a client chose freely.
+pub(super) fn flow_name(method: &Method, route: Option<&str>) -> Name {
+    const KNOWN: [&str; 10] = ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", "CONNECT", "TRACE", "QUERY"];
+    let method = KNOWN.into_iter().find(|known| *known == method.as_str()).unwrap_or("HTTP");
+    route.map_or(method.into(), |route| [method, " ", route].concat().into())
+}
+
+/// Makes a run's request and response of their buffers.
+pub(super) fn describe(input: &[u8], output: &[u8], run: &mut Run) {
+    let mut omit = |place: &str, reason: &Option<String>| {
+        run.omitted.extend(reason.clone().map(|reason| Omission { place: place.to_owned(), reason }));
+    };
+    let Parsed { mut request, omitted, .. } = Parsed::of(input);
+    request.body.frames = 0;
+    omit(REQUEST_HEAD, &omitted);
+    omit("request body", &request.body.omitted);
+    if !output.is_empty() && run.outcome != Outcome::Panic {
+        let Parsed { request: Request { headers, mut body, .. }, status, omitted, .. } = Parsed::of(output);
+        body.breaks.clear();
+        omit(RESPONSE_HEAD, &omitted);
+        omit("response body", &body.omitted);
+        run.output = Output::Response(Response { status, headers, body });
+    }
+    run.flow = flow_name(&request.method, request.route.as_deref().or_else(|| grpc_method(&request, &run.output)));
+    run.input = Input::Request(request);
+}
+
+/// The path of a gRPC call, which names its method. A client can make up any path, and a flow's name is not redacted,
+/// so only the server's answer shows that it is one.
+fn grpc_method<'a>(request: &'a Request, output: &Output) -> Option<&'a str> {
+    const UNIMPLEMENTED: u8 = 12;
+    const UNAUTHENTICATED: u8 = 16;
+    let Output::Response(response) = output else { return None };
+    (!matches!(response.grpc_status()?, UNIMPLEMENTED | UNAUTHENTICATED)).then(|| request.path())
+}
+
+/// The parts of either kind of message.
+#[derive(Default)]
+struct Parsed {
+    request: Request,
+    status: StatusCode,
+    /// Why the head is not whole.
+    omitted: Option<String>,
+    /// The name whose value comes next.
+    name: Option<HeaderName>,
+    has_data: bool,
+}
+
+impl Parsed {
+    fn of(mut buffer: &[u8]) -> Self {
+        let mut parsed = Self::default();
+        parsed.request.body.end = BodyEnd::Unread;
+        while let Some((&[tag, length @ ..], rest)) = buffer.split_first_chunk::<OVERHEAD>() {
+            let content;
+            (content, buffer) = rest.split_at(usize::from_ne_bytes(length));
+            parsed.add(TAGS[usize::from(tag)], content);
+        }
+        parsed
+    }
+
+    /// Every content was taken from a valid value, so none fails to parse.
+    fn add(&mut self, tag: Tag, content: &[u8]) -> Option<()> {
+        let Request { method, uri, version, route, peer, headers, body } = &mut self.request;
+        let Body { bytes, omitted, trailers, end, breaks, frames } = body;
+        let text = || String::from_utf8_lossy(content).into_owned();
+        match tag {
+            Tag::Method => (*version, *method) = (VERSIONS[usize::from(content[0])], content[1..].try_into().ok()?),
+            Tag::Route => *route = Some(text()),
+            Tag::Uri => *uri = text(),
+            Tag::Peer => {
+                let (port, ip) = content.split_first_chunk()?;
+                let ip = <[u8; 4]>::try_from(ip).map(IpAddr::from).or(<[u8; 16]>::try_from(ip).map(IpAddr::from));
+                *peer = Some(SocketAddr::new(ip.ok()?, u16::from_ne_bytes(*port)));
+            }
+            Tag::Status => self.status = u16::from_ne_bytes(*content.first_chunk()?).try_into().ok()?,
+            Tag::HeadOmitted => self.omitted = Some(text()),
+            Tag::Name => self.name = HeaderName::from_lowercase(content).ok(),
+            Tag::Value | Tag::SensitiveValue => {
+                let mut value = HeaderValue::from_bytes(content).ok()?;
+                value.set_sensitive(tag == Tag::SensitiveValue);
+                trailers.as_mut().unwrap_or(headers).push((self.name.take()?, value));
+            }
+            Tag::Data => {
+                breaks.extend(std::mem::replace(&mut self.has_data, true).then_some(bytes.len()));
+                bytes.extend_from_slice(content);
+            }
+            Tag::BodyOmitted => *omitted = Some(text()),
+            Tag::Trailers => *trailers = Some(Vec::new()),
+            Tag::Finished => *end = BodyEnd::Finished,
+            Tag::Failed => *end = BodyEnd::Failed(text()),
+            Tag::Unread | Tag::Stalled => {
+                *end = if tag == Tag::Stalled { BodyEnd::Stalled } else { BodyEnd::Unread };
+                *frames = u64::from_le_bytes(*content.first_chunk()?);
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,80 @@
+//! What a recorder does for runs that another [`Driver`] keeps, such as durable ones.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::buffer::Finished;
+use super::recorder::Recorder;
+use crate::driver::Driver;
+use crate::export::Discard;
+use crate::hook::{RunInfo, Summary, hooked};
+use crate::run::{Answer, Input, Output, Run, Step, TraceId};
+use crate::value::Value;
+
+/// For a [`Driver`] of your own, which keeps its run itself.
+impl Recorder {
+    /// The head sampler's decision for a run in this trace, given that of its parent span if it has one.
+    pub fn samples(&self, trace_id: TraceId, parent_sampled: Option<bool>) -> bool {
+        self.shared.sampler.samples(trace_id.0, parent_sampled)
+    }
+
+    /// `driver`, with this recorder's hooks applied to the steps of `run`.
+    pub fn apply_hooks(&self, driver: Arc<dyn Driver>, run: &Run) -> Arc<dyn Driver> {
+        if self.hooks.is_empty() { driver } else { hooked(driver, &self.hooks, Arc::new(info(run))) }
+    }
+
+    /// Takes a run that has ended. Hooks hear of it, and it is redacted and exported if it was
+    /// [`sampled`](Self::samples) or the keep rule says so.
+    ///
+    /// Of the [limits](super::Limits), only those on the whole recorder apply. A run is dropped whole, and counted, if
+    /// the queue has no room for it.
+    pub fn submit(&self, run: Run, sampled: bool) {
+        let (flow, outcome, duration) = (&*run.flow, run.outcome, run.duration);
+        let step_failed = has_lasting_failure(&run.steps);
+        let summary = Summary { flow, outcome, status: None, duration, step_failed, interrupted: run.cut.is_some() };
+        self.hooks.each(|hook| hook.run_ended(&info(&run), &summary));
+        let (queue, bytes) = (&self.shared.queue, footprint(&run));
+        queue.open();
+        match self.shared.choose(&summary, sampled) {
+            Ok(matters) if queue.reserve(bytes) => queue.submit(Finished::Run(Box::new(run)), bytes, matters),
+            choice => queue.discard(0, choice.err().unwrap_or(Discard::Memory)),
+        }
+    }
+}
+
+fn info(run: &Run) -> RunInfo {
+    RunInfo { id: run.id, trace_id: run.trace_id, flow: run.flow.clone() }
+}
+
+/// Whether a step panicked, or a command broke and neither it nor a block around it was tried again.
+fn has_lasting_failure(steps: &[Step]) -> bool {
+    let paths: HashSet<_> = steps.iter().map(|step| step.path.as_str()).collect();
+    let next_attempt = |step: &Step| {
+        let (position, attempt) = step.path.as_str().rsplit_once('r')?;
+        Some(format!("{position}r{}", attempt.parse::<u64>().ok()? + 1))
+    };
+    let mut retried = Vec::with_capacity(steps.len());
+    steps.iter().any(|step| {
+        let itself = next_attempt(step).is_some_and(|next| paths.contains(&*next));
+        let is_retried = itself || step.parent.is_some_and(|parent| retried[parent]);
+        retried.push(is_retried);
+        matches!((&step.answer, is_retried), (Answer::Panic(_), _) | (Answer::Fault(_), false))
+    })
+}
+
+/// Roughly the memory that a run holds.
+fn footprint(run: &Run) -> usize {
+    let size = |value: &Value| value.as_str().len();
+    let step = |step: &Step| {
+        let answer = match &step.answer {
+            Answer::Output(output) => size(output),
+            Answer::Fault(fault) | Answer::Veto(fault) => size(&fault.to_value()),
+            _ => 0,
+        };
+        size_of::<Step>() + step.name.len() + step.args.as_ref().map_or(0, size) + answer
+    };
+    let input = if let Input::Value(input) = &run.input { size(input) } else { 0 };
+    let output = if let Output::Value(output) = &run.output { size(output) } else { 0 };
+    size_of::<Run>() + input + output + run.steps.iter().map(step).sum::<usize>()
+}

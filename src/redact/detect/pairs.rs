@@ -1,0 +1,132 @@
+//! Secrets in free text that follow their name, as in `password=x`, `token: "x"` and `postgres://user:x@host`.
+
+use std::ops::Range;
+
+use super::shapes::{is_opaque, is_token};
+use crate::redact::json::closing_quote;
+use crate::redact::rules::names::Names;
+use crate::redact::rules::vocabulary::Class;
+use crate::redact::text::{Escapes, run_end, run_start};
+
+/// No longer name is looked for.
+const MAX_NAME: usize = 64;
+
+/// What follows a separator.
+pub(crate) enum Pair {
+    Named(Class, Range<usize>),
+    /// The user name and the password of a URL. Either may be empty.
+    Credentials(Range<usize>, Range<usize>),
+}
+
+/// The name before the `=` or `:` at `separator`, or `None` if a quoted one is too long to find.
+pub(crate) fn name_before(text: &[u8], separator: usize) -> Option<Range<usize>> {
+    let mut end = run_start(text, separator, |byte| byte.is_ascii_whitespace());
+    let from = end.saturating_sub(MAX_NAME);
+    match text[..end] {
+        [.., b'"'] => return Some(from + memchr::memrchr(b'"', &text[from..end - 1])? + 1..end - 1),
+        [.., b'\'' | b']' | b')' | b'`'] => end -= 1,
+        _ => {}
+    }
+    let in_name = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+    Some(from + run_start(&text[from..], end - from, in_name)..end)
+}
+
+/// Whether `name` is secret in a query, though not in a body.
+pub(crate) fn is_oauth(name: &[u8]) -> bool {
+    matches!(name, b"code" | b"state")
+}
+
+/// The secret that follows the `=` or `:` at `separator`, if one does.
+pub(crate) fn after(text: &[u8], separator: usize, names: &Names) -> Option<Pair> {
+    if text[separator..].starts_with(b"://") {
+        return credentials(text, separator + 3);
+    }
+    let range = name_before(text, separator)?;
+    let in_query = matches!(text[..range.start], [.., b'?' | b'&' | b'#']);
+    let name = Escapes::strip(&text[range.clone()]);
+    let class = match names.class(&name) {
+        class if class.is_quiet() && in_query && is_oauth(&name) => Class::Opaque,
+        Class::Address | Class::Allowed => return None,
+        class if class.is_quiet() => return None,
+        class => class,
+    };
+    let assigned = text[separator] == b'=';
+    let mut start = separator + 1;
+    if !assigned || text[..separator].ends_with(b" ") {
+        start = run_end(text, start, |byte| byte.is_ascii_whitespace() || byte == b'>');
+    }
+    let spaced = start > separator + 1;
+    start = inside_wrappers(text, start);
+
+    let (value, quoted) = match *text.get(start)? {
+        quote @ (b'"' | b'\'' | b'`') => (start + 1..closing_quote(text, start + 1, quote), true),
+        b'[' if class == Class::Secret => (start + 1..run_end(text, start, |byte| byte != b']'), true),
+        b'[' | b'{' | b':' | b'=' | b'\\' => return None,
+        _ => {
+            let is_password = name.windows(4).any(|word| word.eq_ignore_ascii_case(b"pass"));
+            let in_object = !assigned && text[range.end] == b'"';
+            if !(assigned || spaced || in_object || is_password) {
+                return None;
+            }
+            let value = start..unquoted_end(text, start, class, in_object);
+            // After a colon there may be prose: `invalid token: expired`, `password: must be longer`.
+            let is_word = text[value.clone()].iter().skip(1).all(u8::is_ascii_lowercase)
+                && text[start].is_ascii_alphabetic()
+                && value.len() < 16;
+            let is_prose = is_word && (!is_password || text.get(value.end) == Some(&b' '));
+            if is_prose && !assigned || &text[value.clone()] == b"None" {
+                return None;
+            }
+            (value, false)
+        }
+    };
+    (quoted || class != Class::Opaque || is_opaque(&text[value.clone()])).then_some(Pair::Named(class, value))
+}
+
+/// Passes over what `Debug` and PostgreSQL put before a value: `Some(`, `String(`, `(`.
+fn inside_wrappers(text: &[u8], mut start: usize) -> usize {
+    for _ in 0..3 {
+        let end = run_end(text, start, |byte| byte.is_ascii_alphabetic());
+        let quoted = text.get(end + 1) == Some(&b'"');
+        if text.get(end) != Some(&b'(') || !(quoted || matches!(&text[start..end], b"" | b"Some" | b"Number")) {
+            break;
+        }
+        start = end + 1;
+    }
+    start
+}
+
+fn unquoted_end(text: &[u8], start: usize, class: Class, in_object: bool) -> usize {
+    let in_line = |byte: u8| !matches!(byte, b'\n' | b'\r' | b'"' | b'\\' | b'&' | b'<' | b'>');
+    let in_word = |byte: u8| in_line(byte) && !byte.is_ascii_whitespace() && !(in_object && byte == b',');
+    let end = match class {
+        Class::Opaque => {
+            run_end(text, run_end(text, start, |byte| is_token(byte) || byte == b'%'), |byte| byte == b'=')
+        }
+        Class::Cookies | Class::SetCookie => run_end(text, start, in_line),
+        Class::Authorization => {
+            let scheme = run_end(text, start, |byte| byte.is_ascii_alphanumeric() || byte == b'-');
+            run_end(text, scheme + usize::from(text.get(scheme) == Some(&b' ')), in_word)
+        }
+        _ => run_end(text, start, in_word),
+    };
+    start + run_start(&text[start..], end - start, |byte| b",;.)]}'".contains(&byte))
+}
+
+/// The credentials of the URL whose authority begins at `start`.
+pub(crate) fn credentials(text: &[u8], start: usize) -> Option<Pair> {
+    let in_url = |byte: u8| !byte.is_ascii_whitespace() && !matches!(byte, b'"' | b'<' | b'>');
+    let in_authority = |byte: u8| in_url(byte) && !matches!(byte, b'/' | b'?' | b'#');
+    let mut end = run_end(text, start, in_authority);
+    let colon = memchr::memchr(b':', &text[start..end]).map(|length| start + length);
+    let is_port = |colon: usize| text[start] == b'[' || text[colon + 1..end].iter().all(u8::is_ascii_digit);
+    if !text[start..end].contains(&b'@') && colon.is_some_and(|colon| !is_port(colon)) {
+        // A password with a slash that nobody escaped.
+        end = text.len().min(run_end(text, end, |byte| in_url(byte) && !matches!(byte, b'@' | b':')) + 1);
+    }
+    let at = start + memchr::memrchr(b'@', &text[start..end])?;
+    Some(match colon.filter(|&colon| colon < at) {
+        Some(colon) => Pair::Credentials(start..colon, colon + 1..at),
+        None => Pair::Credentials(start..at, at..at),
+    })
+}

@@ -1,0 +1,227 @@
+//! Secrets that can be told by their looks.
+
+use std::ops::Range;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use memchr::memmem;
+
+use crate::redact::text::{run_end, run_start};
+
+/// What follows a prefix.
+#[derive(Clone, Copy, PartialEq)]
+enum Tail {
+    Key,
+    Jwt,
+    Pem,
+    Hash,
+    Bearer,
+    Basic,
+}
+
+#[rustfmt::skip]
+const PREFIXES: [(&str, Tail); 32] = [
+    ("eyJ", Tail::Jwt), ("-----BEGIN ", Tail::Pem), ("Bearer ", Tail::Bearer), ("Basic ", Tail::Basic),
+    ("$argon2", Tail::Hash), ("$2a$", Tail::Hash), ("$2b$", Tail::Hash), ("$2y$", Tail::Hash), ("$scrypt$", Tail::Hash),
+    ("$pbkdf2", Tail::Hash), ("pbkdf2_", Tail::Hash), ("$6$", Tail::Hash), ("$y$", Tail::Hash),
+    ("sk_live_", Tail::Key), ("sk_test_", Tail::Key), ("rk_live_", Tail::Key), ("whsec_", Tail::Key), ("sk-", Tail::Key),
+    ("ghp_", Tail::Key), ("gho_", Tail::Key), ("ghs_", Tail::Key), ("ghu_", Tail::Key), ("ghr_", Tail::Key),
+    ("github_pat_", Tail::Key), ("glpat-", Tail::Key), ("xoxb-", Tail::Key), ("xoxp-", Tail::Key), ("AKIA", Tail::Key),
+    ("AIza", Tail::Key), ("npm_", Tail::Key), ("hf_", Tail::Key), ("shpat_", Tail::Key),
+];
+
+/// Each prefix has one of these bytes in it, and is looked for only where one stands.
+pub(crate) const fn is_anchor(byte: u8) -> bool {
+    (byte == b'_') | (byte == b'-') | (byte == b'$') | (byte == b'B') | (byte == b'I') | (byte == b'J')
+}
+
+struct Anchors {
+    /// Where in each prefix its anchor is.
+    offsets: [usize; PREFIXES.len()],
+    /// For each byte, a bit for each prefix that may have it at its anchor, one before that, and two before.
+    bytes: [[u32; 256]; 3],
+}
+
+static ANCHORS: Anchors = {
+    let mut anchors = Anchors { offsets: [0; PREFIXES.len()], bytes: [[0; 256]; 3] };
+    let mut index = 0;
+    while index < PREFIXES.len() {
+        let prefix = PREFIXES[index].0.as_bytes();
+        let mut offset = prefix.len() - 1;
+        while !is_anchor(prefix[offset]) {
+            offset -= 1;
+        }
+        anchors.offsets[index] = offset;
+        let mut cell = 0;
+        while cell < 3 * 256 {
+            let (back, byte) = (cell / 256, cell % 256);
+            if back > offset || prefix[offset - back] as usize == byte {
+                anchors.bytes[back][byte] |= 1 << index;
+            }
+            cell += 1;
+        }
+        index += 1;
+    }
+    anchors
+};
+
+fn is_base64url(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')
+}
+
+pub(crate) fn is_token(byte: u8) -> bool {
+    is_base64url(byte) || matches!(byte, b'.' | b'+' | b'/' | b'~')
+}
+
+/// JWTs, private keys, password hashes, keys with a well-known prefix, and what follows `Bearer` or `Basic`.
+pub(crate) fn prefixed(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let anchor = run_end(text, at, |byte| ANCHORS.bytes[0][usize::from(byte)] == 0);
+            text.get(anchor)?;
+            at = anchor + 1;
+            if let Some((prefix, tail)) = prefix_at(text, anchor) {
+                let (range, is_secret) = read_tail(text, prefix, tail);
+                if is_secret || matches!(tail, Tail::Key | Tail::Jwt) {
+                    at = at.max(range.end);
+                }
+                if is_secret {
+                    return Some(range);
+                }
+            }
+        }
+    })
+}
+
+/// Whether a prefix has its anchor at `at`.
+#[inline]
+pub(crate) fn has_prefix_at(text: &[u8], at: usize) -> bool {
+    prefix_at(text, at).is_some()
+}
+
+#[inline]
+fn prefix_at(text: &[u8], at: usize) -> Option<(Range<usize>, Tail)> {
+    let fits = |back: usize, byte: u8| ANCHORS.bytes[back][usize::from(byte)];
+    let candidates = match text[..=at] {
+        [.., two_before, one_before, anchor] => fits(0, anchor) & fits(1, one_before) & fits(2, two_before),
+        _ => fits(0, text[at]),
+    };
+    if candidates == 0 { None } else { verify_prefix(text, at, candidates) }
+}
+
+fn verify_prefix(text: &[u8], at: usize, mut candidates: u32) -> Option<(Range<usize>, Tail)> {
+    while candidates != 0 {
+        let index = candidates.trailing_zeros() as usize;
+        candidates &= candidates - 1;
+        let (prefix, tail) = PREFIXES[index];
+        let Some(start) = at.checked_sub(ANCHORS.offsets[index]) else { continue };
+        let mid_word = match text[..start] {
+            [.., b'\\', _] | [] => false,
+            [.., before] => before.is_ascii_alphanumeric() && matches!(tail, Tail::Key | Tail::Jwt),
+        };
+        if !mid_word && text[start..].starts_with(prefix.as_bytes()) {
+            return Some((start..start + prefix.len(), tail));
+        }
+    }
+    None
+}
+
+fn read_tail(text: &[u8], prefix: Range<usize>, tail: Tail) -> (Range<usize>, bool) {
+    let until = |within: fn(u8) -> bool| {
+        let end = run_end(text, prefix.end, within);
+        run_start(text, end, |byte| byte == b'.').max(prefix.end)
+    };
+    match tail {
+        Tail::Key => {
+            let key = &text[prefix.end..until(is_base64url)];
+            let random = key.iter().any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase());
+            (prefix.start..prefix.end + key.len(), key.len() >= 16 && random || key.len() >= 6 && prefix.len() >= 8)
+        }
+        Tail::Jwt => {
+            let end = until(|byte| is_base64url(byte) || byte == b'.');
+            (prefix.start..end, end - prefix.start >= 24 && text[prefix.end..end].contains(&b'.'))
+        }
+        Tail::Hash => {
+            let end = run_end(text, prefix.end, |byte| is_token(byte) || matches!(byte, b'$' | b'=' | b','));
+            let end = run_start(text, end, |byte| byte == b',');
+            (prefix.start..end, end - prefix.end >= 24)
+        }
+        Tail::Pem => {
+            let label = run_end(text, prefix.end, |byte| byte.is_ascii_alphanumeric() || byte == b' ');
+            if memmem::find(&text[prefix.end..label], b"PRIVATE").is_none() {
+                return (prefix, false);
+            }
+            let footer = memmem::find(&text[label..], b"-----END ").map(|length| label + length + 5);
+            let end = footer.and_then(|at| Some(at + memmem::find(&text[at..], b"-----")? + 5));
+            (prefix.start..end.unwrap_or(text.len()), true)
+        }
+        Tail::Bearer | Tail::Basic => {
+            let range = prefix.end..run_end(text, until(is_token), |byte| byte == b'=');
+            let token = &text[range.clone()];
+            (range, if tail == Tail::Basic { basic_credentials(token).is_some() } else { is_opaque(token) })
+        }
+    }
+}
+
+/// The length of the well-known prefix of a key, if it has one.
+pub(crate) fn key_prefix(secret: &[u8]) -> Option<usize> {
+    let (length, tail) = leading_prefix(secret)?;
+    (tail == Tail::Key && secret.len() >= length + 6).then_some(length)
+}
+
+pub(crate) fn is_hash(secret: &[u8]) -> bool {
+    leading_prefix(secret).is_some_and(|(_, tail)| tail == Tail::Hash)
+}
+
+fn leading_prefix(secret: &[u8]) -> Option<(usize, Tail)> {
+    let mut alike = PREFIXES.iter().filter(|(prefix, _)| prefix.as_bytes().first() == secret.first());
+    alike.find(|(prefix, _)| secret.starts_with(prefix.as_bytes())).map(|&(prefix, tail)| (prefix.len(), tail))
+}
+
+/// `user:password`, and where its colon is, if `token` is that in base64.
+pub(crate) fn basic_credentials(token: &[u8]) -> Option<(String, usize)> {
+    if !token.len().is_multiple_of(4) {
+        return None;
+    }
+    let credentials = String::from_utf8(STANDARD.decode(token).ok()?).ok()?;
+    let colon = credentials.find(':').filter(|_| !credentials.contains(char::is_control))?;
+    Some((credentials, colon))
+}
+
+/// The email address around the `@` at `at`.
+pub(crate) fn email(text: &[u8], at: usize) -> Option<Range<usize>> {
+    let in_domain = |byte: u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || matches!(byte, b'.' | b'-');
+    let start = run_start(text, at, |byte| in_domain(byte) || matches!(byte, b'_' | b'+' | b'\''));
+    let start = run_end(text, start, |byte| matches!(byte, b'\'' | b'.'));
+    let end = run_start(text, run_end(text, at + 1, in_domain), |byte| matches!(byte, b'.' | b'-'));
+    let domain = &text[at + 1..end];
+    let top = &domain[memchr::memrchr(b'.', domain)? + 1..];
+    (start < at && top.len() >= 2 && !top[0].is_ascii_digit()).then_some(start..end)
+}
+
+/// Whether `text` looks drawn at random, unlike a word, a path or a sentence.
+pub(crate) fn is_opaque(text: &[u8]) -> bool {
+    let has = |kind: fn(&u8) -> bool| text.iter().any(kind);
+    let mixed_case = has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase);
+    text.len() >= 8
+        && text.iter().all(|&byte| is_token(byte) || byte == b'=')
+        && (has(u8::is_ascii_digit) || text.len() >= 16 && mixed_case || text.len() >= 24)
+        && (mixed_case || !text.contains(&b'/'))
+}
+
+/// Whether `text` starts as `template`, in which `0` is any digit.
+fn starts_like(text: &[u8], template: &[u8]) -> bool {
+    let fits = |(byte, wanted): (&u8, &u8)| if *wanted == b'0' { byte.is_ascii_digit() } else { byte == wanted };
+    text.len() >= template.len() && text.iter().zip(template).all(fits)
+}
+
+pub(crate) fn is_date(text: &[u8]) -> bool {
+    text.len() == 10 && starts_like(text, b"0000-00-00")
+}
+
+pub(crate) fn is_timestamp(text: &[u8]) -> bool {
+    (starts_like(text, b"0000-00-00T00:00") || starts_like(text, b"0000-00-00 00:00"))
+        && text.len() <= 40
+        && text[16..].iter().all(|byte| byte.is_ascii_digit() || b":.+-Z UTC".contains(byte))
+}

@@ -1,0 +1,218 @@
+//! One piece of a run at a time: skips it if it is clean, and notes where something was replaced or withheld.
+
+use std::borrow::Cow;
+
+use smallvec::SmallVec;
+
+use crate::redact::config::Rules;
+use crate::redact::rules::treatment::Rule;
+use crate::redact::stand_in::table::{SecretTable, Side, Sight};
+use crate::redact::text::Text;
+use crate::redact::walk::scrub::{Scrubber, Turn};
+use crate::run::{Name, Omission, Path, Redacted};
+use crate::value::{Probe, Value};
+
+/// Stands for text that is withheld.
+pub(super) const WITHHELD: &str = "withheld";
+
+/// The parts of a run or a step.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Part {
+    Input,
+    Request,
+    Context,
+    Name,
+    Args,
+    Output,
+    Response,
+    Error,
+    Panic,
+    Omission,
+    TraceState,
+}
+
+impl Part {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Input => "input",
+            Self::Request => "request",
+            Self::Context => "context",
+            Self::Name => "name",
+            Self::Args => "args",
+            Self::Output => "output",
+            Self::Response => "response",
+            Self::Error => "error",
+            Self::Panic => "panic",
+            Self::Omission => "omissions",
+            Self::TraceState => "trace state",
+        }
+    }
+}
+
+/// Where some text is in a run, and how it is treated.
+#[derive(Clone, Copy)]
+pub(super) struct Piece<'a> {
+    pub(super) step: Option<&'a Path>,
+    pub(super) part: Part,
+    /// What it is in its part, such as `body` or `header`, and which one.
+    pub(super) what: [&'a str; 2],
+    pub(super) side: Side,
+    pub(super) rule: Rule,
+}
+
+impl Piece<'_> {
+    fn place(&self) -> Name {
+        let step = self.step.map_or(["", ""], |path| ["step", path.as_str()]);
+        let mut place = String::with_capacity(32);
+        for word in step.into_iter().chain([self.part.as_str()]).chain(self.what).filter(|word| !word.is_empty()) {
+            place.push_str(if place.is_empty() { "" } else { " " });
+            place.push_str(word);
+        }
+        Cow::Owned(place)
+    }
+}
+
+/// What became of a piece.
+pub(super) enum Outcome {
+    Same,
+    Replaced(Vec<u8>),
+    Withheld(&'static str),
+}
+
+pub(super) struct Pass<'a> {
+    pub(super) rules: &'a Rules,
+    pub(super) table: SecretTable,
+    pub(super) turn: Turn,
+    /// The addresses of the pieces that the screen suspected, which saves screening them again.
+    suspected: SmallVec<[usize; 8]>,
+    redacted: Vec<Redacted>,
+    omitted: Vec<Omission>,
+}
+
+impl<'a> Pass<'a> {
+    pub(super) fn new(rules: &'a Rules) -> Self {
+        let (suspected, redacted, omitted) = Default::default();
+        Self { rules, table: SecretTable::default(), turn: Turn::Find, suspected, redacted, omitted }
+    }
+
+    /// Returns whether there is anything to replace.
+    pub(super) fn begin_replacing(&mut self) -> bool {
+        if self.table.is_empty() {
+            return false;
+        }
+        self.table.draw();
+        self.suspected.sort_unstable();
+        self.turn = Turn::Replace;
+        true
+    }
+
+    pub(super) fn finish(mut self) -> (Vec<Omission>, Vec<Redacted>) {
+        for (place, stand_in) in self.table.made() {
+            if let Some(redacted) = self.redacted.get_mut(place) {
+                redacted.made.push(stand_in);
+            }
+        }
+        self.redacted.dedup_by(|later, earlier| {
+            later.place == earlier.place && {
+                earlier.made.append(&mut later.made);
+                true
+            }
+        });
+        (self.omitted, self.redacted)
+    }
+
+    /// Has `scrub` read `old` closely, if it is `suspect` or a quick look finds a reason to.
+    #[inline]
+    pub(super) fn visit(
+        &mut self,
+        piece: Piece<'_>,
+        old: &[u8],
+        suspect: bool,
+        scrub: impl FnOnce(&mut Scrubber<'_>, Text<'_>),
+    ) -> Outcome {
+        let address = old.as_ptr().addr();
+        let wanted = match self.turn {
+            _ if old.is_empty() => false,
+            _ if suspect || !piece.rule.is_open() => true,
+            Turn::Find => self.rules.suspect(old).then(|| self.suspected.push(address)).is_some(),
+            Turn::Replace => self.suspected.binary_search(&address).is_ok() || self.table.may_be_in(old, piece.side),
+        };
+        if wanted { self.read(piece, old, scrub) } else { Outcome::Same }
+    }
+
+    #[inline(never)]
+    fn read(&mut self, piece: Piece<'_>, old: &[u8], scrub: impl FnOnce(&mut Scrubber<'_>, Text<'_>)) -> Outcome {
+        let mut new = old.to_vec();
+        let mut scrubber = Scrubber {
+            rules: self.rules,
+            table: &mut self.table,
+            turn: self.turn,
+            sight: Sight { side: piece.side, place: self.redacted.len() },
+            place: if self.rules.judge.is_some() { piece.place().into_owned() } else { String::new() },
+            layers: 0,
+            trouble: None,
+        };
+        scrub(&mut scrubber, Text { old, new: &mut new });
+        let trouble = scrubber.trouble;
+        let is_changed = self.turn == Turn::Replace && new != old;
+        if is_changed {
+            self.redacted.push(Redacted { place: piece.place(), made: Vec::new() });
+        }
+        match trouble {
+            Some(reason) => Outcome::Withheld(reason),
+            None if is_changed => Outcome::Replaced(new),
+            None => Outcome::Same,
+        }
+    }
+
+    pub(super) fn omit(&mut self, piece: Piece<'_>, reason: &str) {
+        self.omitted.push(Omission { place: piece.place().into_owned(), reason: reason.to_owned() });
+    }
+
+    /// A stored value, which must still read as its type.
+    #[inline]
+    pub(super) fn encoded(
+        &mut self,
+        piece: Piece<'_>,
+        value: &mut Value,
+        probe: Option<Probe>,
+        suspect: bool,
+        scrub: impl FnOnce(&mut Scrubber<'_>, Text<'_>),
+    ) {
+        let reason = match self.visit(piece, value.0.as_bytes(), suspect, scrub) {
+            Outcome::Same => return,
+            Outcome::Withheld(reason) => Cow::Borrowed(reason),
+            Outcome::Replaced(new) => {
+                let new = Value::from_encoded(new);
+                match probe.and_then(|probe| probe.check(&new).err().filter(|_| probe.check(value).is_ok())) {
+                    None => return *value = new,
+                    Some(error) => format!(
+                        "its type refuses the stand-in for a secret in it ({error}); store it as another type, or \
+                         exempt the field with `Redaction::keep`"
+                    )
+                    .into(),
+                }
+            }
+        };
+        *value = Value::omitted(&reason);
+        self.omit(piece, &reason);
+    }
+
+    #[inline]
+    pub(super) fn string(
+        &mut self,
+        piece: Piece<'_>,
+        string: &mut String,
+        suspect: bool,
+        scrub: impl FnOnce(&mut Scrubber<'_>, Text<'_>),
+    ) {
+        match self.visit(piece, string.as_bytes(), suspect, scrub) {
+            Outcome::Same => {}
+            Outcome::Replaced(new) => *string = String::from_utf8_lossy(&new).into_owned(),
+            Outcome::Withheld(reason) => {
+                WITHHELD.clone_into(string);
+                self.omit(piece, reason);
+            }
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! Lines commands up with answers by name, whatever the shape of the flow.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::chooser::{Amendments, Chooser, unanswered};
+use crate::driver::{Decision, Role, StepId, StepRequest};
+use crate::replay::compare::Comparer;
+use crate::replay::matcher::{Changes, Matcher};
+use crate::run::{Answer, Moment, Run, Step, StepKind};
+use crate::schedule::{Asked, Divergence, DivergenceKind, Next};
+use crate::value::ValueError;
+
+pub(crate) struct NameMatcher {
+    run: Arc<Run>,
+    chooser: Chooser,
+    entries: Vec<Entry>,
+    /// The entries whose answers are held back, by the recorded order of those answers.
+    due: BTreeSet<(u32, usize)>,
+    /// The entries of the sagas' recorded cancellations, each with its task.
+    cancellations: Vec<(usize, Option<StepId>)>,
+    /// The paused clock at the first step.
+    started: Option<Instant>,
+    now: Duration,
+    progress: u64,
+    is_cut: bool,
+    divergence: Option<Divergence>,
+}
+
+struct Entry {
+    asked: Asked,
+    recorded: Option<usize>,
+    /// `Dropped` if there is none.
+    answer: Answer,
+    state: State,
+}
+
+enum State {
+    Held(Option<Waker>),
+    Released,
+    /// It was answered, or runs by itself.
+    Taken,
+    Dropped,
+}
+
+impl NameMatcher {
+    pub(crate) fn new(run: Arc<Run>, comparer: Comparer, amendments: Amendments) -> Self {
+        Self {
+            chooser: Chooser::new(run.clone(), comparer, amendments),
+            run,
+            entries: Vec::new(),
+            due: BTreeSet::new(),
+            cancellations: Vec::new(),
+            started: None,
+            now: Duration::ZERO,
+            progress: 0,
+            is_cut: false,
+            divergence: None,
+        }
+    }
+
+    /// Whether a saga around the request was cancelled by this point in the recording, and has yet to hear of it.
+    fn is_cancelled(&mut self, asked: &Asked, task: Option<StepId>) -> bool {
+        self.cancellations.retain(|&(id, _)| matches!(self.entries[id].state, State::Held(_)));
+        let mut in_task = self.cancellations.iter().filter(|(_, own)| *own == task).map(|&(id, _)| &self.entries[id]);
+        matches!(asked.kind, StepKind::Command | StepKind::Task)
+            && in_task.any(|Entry { asked: wait, recorded, .. }| {
+                let saga = wait.path.as_str().strip_suffix("w0").unwrap_or_default();
+                let cancelled = recorded.map_or(0, |step| self.run.steps[step].end.order);
+                asked.path.as_str().strip_prefix(saga).is_some_and(|rest| rest.starts_with('/'))
+                    && self
+                        .chooser
+                        .unused
+                        .first_command()
+                        .is_none_or(|step| self.run.steps[step].begin.order > cancelled)
+            })
+    }
+
+    fn step(&self, entry: &Entry) -> Step {
+        let mut step = match entry.recorded {
+            Some(index) => Step { parent: None, ..self.run.steps[index].clone() },
+            None => Step::new(0, entry.asked.kind, entry.asked.name.clone(), Moment::default()),
+        };
+        (step.path, step.args) = (entry.asked.path.clone(), entry.asked.args.clone());
+        step.answer = if matches!(entry.state, State::Dropped) { Answer::Dropped } else { entry.answer.clone() };
+        step
+    }
+
+    fn commands(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.asked.kind.is_command())
+    }
+
+    fn waiting(&self) -> Option<&Entry> {
+        self.commands().find(|entry| matches!(entry.state, State::Held(_)))
+    }
+}
+
+impl Matcher for NameMatcher {
+    fn begin(&mut self, request: &StepRequest<'_>) -> (StepId, Decision) {
+        let id = self.entries.len();
+        self.now = self.now.max(self.started.get_or_insert_with(Instant::now).elapsed());
+        let asked = Asked::new(request, request.parent.map(|parent| &self.entries[parent.0 as usize].asked));
+        let is_stopped = self.divergence.is_some() || self.is_cancelled(&asked, request.task);
+        let entered = if is_stopped { Ok((None, Decision::Halt)) } else { self.chooser.choose(&asked, self.now) };
+        self.cancellations.extend((asked.role == Role::Cancellation).then_some((id, request.task)));
+        let (recorded, decision) = entered.unwrap_or_else(|divergence| {
+            self.divergence = Some(divergence);
+            (None, Decision::Halt)
+        });
+        let (answer, state) = match (&decision, recorded.map(|step| &self.run.steps[step])) {
+            (Decision::Promise, Some(step)) if step.answer != Answer::Dropped => {
+                self.due.insert((step.end.order, id));
+                (step.answer.clone(), State::Held(None))
+            }
+            (Decision::Promise, _) => (Answer::Dropped, State::Held(None)),
+            (Decision::Answer(answer), _) => (answer.clone(), State::Taken),
+            (Decision::Live, _) => (Answer::Done, State::Taken),
+            _ => (Answer::Dropped, State::Dropped),
+        };
+        self.progress += u64::from(asked.kind.is_command());
+        self.entries.push(Entry { asked, recorded, answer, state });
+        // Answers repeat and timers fire at once, so nothing else would stop a loop that never ends.
+        let most = 2 * self.run.steps.len() + 1_000_000;
+        if id == most {
+            let headline = format_args!("the flow has made {most} steps and has not ended");
+            self.divergence = Some(Divergence::at(DivergenceKind::Stuck, &self.entries[id].asked, headline));
+        }
+        (StepId(id as u32), decision)
+    }
+
+    fn poll_begin(&mut self, _: StepId, _: &Context<'_>) -> Poll<Decision> {
+        Poll::Pending
+    }
+
+    fn poll_start(&mut self, _: StepId, _: &Context<'_>) -> Poll<()> {
+        Poll::Ready(())
+    }
+
+    fn poll_answer(&mut self, step: StepId, cx: &Context<'_>) -> Poll<Answer> {
+        let entry = &mut self.entries[step.0 as usize];
+        if let State::Held(waker) = &mut entry.state {
+            *waker = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
+        entry.state = State::Taken;
+        Poll::Ready(entry.answer.clone())
+    }
+
+    fn end(&mut self, _: StepId, _: bool) -> Poll<()> {
+        Poll::Ready(())
+    }
+
+    fn poll_end(&mut self, _: StepId, _: &Context<'_>) -> Poll<()> {
+        Poll::Ready(())
+    }
+
+    fn dropped(&mut self, step: StepId, _: bool) {
+        let entry = &mut self.entries[step.0 as usize];
+        entry.state = State::Dropped;
+        // A `select!` loser may have taken the answer of a later request.
+        if let Some(index) = entry.recorded.take_if(|_| entry.answer != Answer::Dropped) {
+            self.due.remove(&(self.run.steps[index].end.order, step.0 as usize));
+            self.chooser.unused.give_back(index);
+        }
+    }
+
+    fn asked(&self, step: StepId) -> &Asked {
+        &self.entries[step.0 as usize].asked
+    }
+
+    fn unreadable(&self, step: StepId, error: &ValueError) -> Divergence {
+        let Entry { asked, recorded, answer, .. } = &self.entries[step.0 as usize];
+        let divergence = Divergence::unreadable(asked, error);
+        if recorded.is_some_and(|step| self.run.steps[step].answer == *answer) {
+            return divergence;
+        }
+        divergence.advise(
+            "The answer is the test's own. Give the command's output, with no `Ok` around it, or use `.fail(name, fault)`.",
+        )
+    }
+
+    fn next(&mut self) -> Next {
+        match (self.due.first(), self.run.cut) {
+            (Some(_), _) => Next::Answer(self.now),
+            (None, Some(_)) if !self.is_cut && self.waiting().is_some() => Next::Cut(self.now),
+            (None, _) => Next::Blocked(self.run.duration.max(self.chooser.last_timer)),
+        }
+    }
+
+    fn release(&mut self) {
+        let Some((_, id)) = self.due.pop_first() else { return };
+        let entry = &mut self.entries[id];
+        self.now = entry.recorded.map_or(self.now, |step| self.now.max(self.run.steps[step].end.at));
+        self.progress += 1;
+        if let State::Held(Some(waker)) = std::mem::replace(&mut entry.state, State::Released) {
+            waker.wake();
+        }
+    }
+
+    fn cut(&mut self) {
+        self.is_cut = true;
+    }
+
+    fn before_timers(&mut self) {}
+
+    fn now(&self) -> Duration {
+        self.now
+    }
+
+    fn progress(&self) -> u64 {
+        self.progress
+    }
+
+    fn slack(&self) -> Duration {
+        Duration::from_secs(600)
+    }
+
+    fn has_diverged(&self) -> bool {
+        self.divergence.is_some()
+    }
+
+    fn may_end(&self) -> bool {
+        true
+    }
+
+    fn may_vary(&self) -> bool {
+        false
+    }
+
+    fn divergence(&self, _: bool) -> Divergence {
+        let waiting = || {
+            Some(unanswered(&self.waiting()?.asked).detail("It was dropped in the recording, before it had an answer."))
+        };
+        let stuck =
+            || Divergence::new(DivergenceKind::Stuck, "the flow has every answer that it asked for, and does not end");
+        self.in_context(self.divergence.clone().or_else(waiting).unwrap_or_else(stuck))
+    }
+
+    fn in_context(&self, divergence: Divergence) -> Divergence {
+        let matched: Vec<_> =
+            self.commands().filter(|entry| matches!(entry.state, State::Taken)).map(|entry| self.step(entry)).collect();
+        let divergence = divergence.within(&self.run, &matched.iter().collect::<Vec<_>>(), &[]);
+        if self.chooser.amendments.unrecorded { divergence.untitled() } else { divergence }
+    }
+
+    fn changes(&mut self) -> Changes {
+        let skipped = self.chooser.unused.commands().into_iter().map(|step| &self.run.steps[step]);
+        let taken = || self.commands().filter(|entry| matches!(entry.state, State::Taken));
+        Changes {
+            steps: Some(self.commands().map(|entry| self.step(entry)).collect()),
+            skipped: skipped.filter(|step| step.answer != Answer::Dropped).map(|step| step.name.clone()).collect(),
+            added: taken().filter(|entry| entry.recorded.is_none()).map(|entry| entry.asked.name.clone()).collect(),
+            fallible: taken().filter(|entry| entry.asked.fallible).filter_map(|entry| entry.recorded).collect(),
+            args: std::mem::take(&mut self.chooser.changed_args),
+            notes: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! The driver of a replay. It runs no command: its matcher answers them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::task::{Context, Poll};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::time::Instant;
+
+use super::watchdog::Heartbeat;
+use crate::driver::{Begun, Decision, Driver, Encoded, StepEnd, StepId, StepRequest};
+use crate::replay::matcher::Matcher;
+use crate::run::{Answer, ContextEntry, Run, printable};
+use crate::schedule::{Divergence, DivergenceKind};
+use crate::value::{Value, ValueError};
+
+pub(crate) struct ReplayDriver {
+    run: Arc<Run>,
+    /// The context values that the test replaces.
+    replaced: Vec<(&'static str, Value)>,
+    pub(crate) heartbeat: Arc<Heartbeat>,
+    polls: AtomicU32,
+    state: Mutex<State>,
+}
+
+pub(crate) struct State {
+    pub(crate) matcher: Box<dyn Matcher>,
+    /// A divergence that is not the matcher's.
+    pub(crate) failure: Option<Divergence>,
+    pub(crate) spawned: Vec<BoxFuture<'static, ()>>,
+    pub(crate) notes: Vec<String>,
+    /// The replay's runtime, and its paused clock as the run began. `None` before that, and once the try is over.
+    pub(crate) clock: Option<(Handle, Instant)>,
+}
+
+impl State {
+    pub(crate) fn has_failed(&self) -> bool {
+        self.failure.is_some() || self.matcher.has_diverged()
+    }
+}
+
+impl ReplayDriver {
+    pub(crate) fn new(
+        run: Arc<Run>,
+        matcher: Box<dyn Matcher>,
+        replaced: Vec<(&'static str, Value)>,
+        heartbeat: Arc<Heartbeat>,
+    ) -> Self {
+        let state = State { matcher, failure: None, spawned: Vec::new(), notes: Vec::new(), clock: None };
+        Self { run, replaced, heartbeat, polls: AtomicU32::new(0), state: Mutex::new(state) }
+    }
+
+    pub(crate) fn state<R>(&self, access: impl FnOnce(&mut State) -> R) -> R {
+        access(&mut self.state.lock())
+    }
+
+    /// Ends the replay with a divergence, unless it has one already.
+    pub(crate) fn fail(&self, divergence: Divergence) {
+        self.state(|state| {
+            if !state.has_failed() {
+                state.failure = Some(divergence);
+            }
+        });
+        self.heartbeat.waker.wake();
+    }
+
+    /// Calls the matcher, and moves the clock to where that took it. Gives `None` once the try is over.
+    pub(crate) fn matcher<R>(&self, call: impl FnOnce(&mut dyn Matcher) -> R) -> Option<R> {
+        let state = &mut *self.state.lock();
+        let (runtime, started) = state.clock.as_ref().filter(|_| state.failure.is_none())?;
+        let before = state.matcher.now();
+        let result = call(&mut *state.matcher);
+        if state.matcher.now() != before {
+            let _runtime = runtime.enter();
+            // Only the runtime's driver fires timers, and one poll does not get that far.
+            tokio::time::advance(state.matcher.now().saturating_sub(started.elapsed())).now_or_never();
+        }
+        self.heartbeat.waker.wake();
+        Some(result)
+    }
+
+    fn poll<T>(&self, call: impl FnOnce(&mut dyn Matcher) -> Poll<T>) -> Poll<T> {
+        self.matcher(call).unwrap_or(Poll::Pending)
+    }
+}
+
+/// The number of a step that the matcher never heard of.
+const UNHEARD: StepId = StepId(u32::MAX);
+
+impl Driver for ReplayDriver {
+    fn begin(&self, request: &StepRequest<'_>) -> Begun {
+        let begun = self.matcher(|matcher| matcher.begin(request));
+        let (step, decision) = begun.unwrap_or((UNHEARD, Decision::Halt));
+        Begun { step, decision, span: None }
+    }
+
+    fn poll_begin(&self, step: StepId, cx: &mut Context<'_>) -> Poll<Decision> {
+        self.poll(|matcher| matcher.poll_begin(step, cx))
+    }
+
+    fn poll_start(&self, step: StepId, cx: &mut Context<'_>) -> Poll<()> {
+        self.poll(|matcher| matcher.poll_start(step, cx))
+    }
+
+    fn poll_answer(&self, step: StepId, cx: &mut Context<'_>) -> Poll<Answer> {
+        self.poll(|matcher| matcher.poll_answer(step, cx))
+    }
+
+    fn end(&self, step: StepId, ending: StepEnd<'_>, _: bool) -> Poll<()> {
+        self.poll(|matcher| matcher.end(step, matches!(ending, StepEnd::Other(Answer::Panic(_)))))
+    }
+
+    fn poll_end(&self, step: StepId, cx: &mut Context<'_>) -> Poll<()> {
+        self.poll(|matcher| matcher.poll_end(step, cx))
+    }
+
+    fn dropped(&self, step: StepId) {
+        self.matcher(|matcher| matcher.dropped(step, false));
+    }
+
+    fn withdrawn(&self, step: StepId) {
+        self.matcher(|matcher| matcher.dropped(step, true));
+    }
+
+    fn unreadable(&self, step: StepId, error: &ValueError) {
+        if let Some(divergence) = self.matcher(|matcher| matcher.unreadable(step, error)) {
+            self.fail(divergence);
+        }
+    }
+
+    fn body_omitted(&self, step: StepId, reason: &str) {
+        if let Some(name) = self.matcher(|matcher| matcher.asked(step).name.clone()) {
+            let what = format_args!("the response body of `{}`, which the flow reads", printable(&name));
+            self.fail(Divergence::omitted(what, reason));
+        }
+    }
+
+    fn next_poll(&self) -> u32 {
+        self.polls.fetch_add(1, Relaxed).wrapping_add(1).max(1)
+    }
+
+    fn spawn(self: Arc<Self>, task: BoxFuture<'static, ()>) {
+        let mut task = Some(task);
+        self.state(|state| state.spawned.extend(task.take_if(|_| state.clock.is_some())));
+        self.heartbeat.waker.wake();
+    }
+
+    fn context(&self, name: &'static str, set: Option<Encoded<'_>>) -> Option<Value> {
+        if let Some((_, value)) = self.replaced.iter().rfind(|(replaced, _)| *replaced == name) {
+            return Some(value.clone());
+        }
+        let ContextEntry { value, missed, varied, .. } = self.run.context.iter().find(|entry| entry.name == name)?;
+        // Where it had no value live, or one of several, the flow's own code knows best.
+        if if set.is_some() { *varied } else { *missed } {
+            return None;
+        }
+        if set.is_some_and(|set| !value.diff(&Value::from_encoded(set.text)).is_empty()) {
+            let note = format!("the context value `{name}` was restored as recorded, though the code now sets another");
+            self.state(|state| state.notes.push(note));
+        }
+        Some(value.clone())
+    }
+
+    fn unreadable_context(&self, name: &'static str, error: &ValueError) {
+        let divergence = Divergence::new(
+            DivergenceKind::Unreadable,
+            format!("the context value `{name}` does not read as its type"),
+        );
+        self.fail(
+            divergence
+                .detail(printable(&error.to_string()))
+                .advise("Replace it with `.context(value)`, or record again."),
+        );
+    }
+
+    fn rank(&self, step: StepId) -> u64 {
+        self.matcher(|matcher| matcher.rank(step)).unwrap_or_default() as u64
+    }
+
+    fn is_replay(&self) -> bool {
+        true
+    }
+}

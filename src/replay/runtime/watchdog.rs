@@ -1,0 +1,82 @@
+//! Runs a replay on a thread of its own, and gives up on it if it makes no progress in real time.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
+use std::{fs, panic, thread};
+
+use futures_util::task::AtomicWaker;
+
+use crate::schedule::{Divergence, DivergenceKind};
+
+pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
+
+/// What a replay's thread and the test's share.
+#[derive(Debug, Default)]
+pub(crate) struct Heartbeat {
+    beats: AtomicU64,
+    is_stopped: AtomicBool,
+    /// Wakes the replay while it waits in its runtime.
+    pub(crate) waker: AtomicWaker,
+}
+
+impl Heartbeat {
+    pub(crate) fn beat(&self) {
+        self.beats.fetch_add(1, SeqCst);
+    }
+
+    pub(crate) fn stop(&self) {
+        self.is_stopped.store(true, SeqCst);
+        self.waker.wake();
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.is_stopped.load(SeqCst)
+    }
+
+    /// Waits for a message from the replay's thread for as long as the replay makes progress.
+    pub(crate) fn receive<T>(&self, messages: &Receiver<T>, patience: Duration) -> Result<T, Divergence> {
+        loop {
+            let (beats, was_stopped) = (self.beats.load(SeqCst), self.is_stopped());
+            // Once told to stop, a replay that is not in a loop of the user's reports where it was.
+            match messages.recv_timeout(if was_stopped { Duration::from_secs(2) } else { patience }) {
+                Ok(message) => return Ok(message),
+                Err(RecvTimeoutError::Timeout) if self.beats.load(SeqCst) != beats || is_debugged() => {}
+                Err(RecvTimeoutError::Timeout) if !was_stopped => self.stop(),
+                Err(_) => return Err(stalled().detail("It is blocked or spinning without an `.await`.")),
+            }
+        }
+    }
+}
+
+pub(crate) fn stalled() -> Divergence {
+    Divergence::new(DivergenceKind::Stuck, "the flow has stopped making progress in real time")
+        .detail("A task that spins, or blocking work that never ends, holds the paused clock still.")
+        .detail("If the flow is only slow, give it more `.patience(..)`.")
+}
+
+fn is_debugged() -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    status.lines().filter_map(|line| line.strip_prefix("TracerPid:")).any(|pid| pid.trim() != "0")
+}
+
+/// Starts a thread for a replay. It is never joined, since flow code may never give it back.
+pub(crate) fn start(work: impl FnOnce() + Send + 'static) -> Result<(), Divergence> {
+    // As large as a main thread's, which is where an unoptimized handler may have run live.
+    let thread = thread::Builder::new().name("replay".to_owned()).stack_size(8 << 20).spawn(work);
+    thread
+        .map(drop)
+        .map_err(|error| Divergence::new(DivergenceKind::Setup, format!("the replay's thread did not start: {error}")))
+}
+
+/// Gives the result of `work`, or passes on its panic.
+pub(crate) fn supervise<T: Send + 'static>(
+    patience: Duration,
+    work: impl FnOnce(&Arc<Heartbeat>) -> T + Send + 'static,
+) -> Result<T, Divergence> {
+    let (heartbeat, (send, result)) = (Arc::new(Heartbeat::default()), mpsc::channel());
+    let shared = heartbeat.clone();
+    start(move || _ = send.send(panic::catch_unwind(panic::AssertUnwindSafe(|| work(&shared)))))?;
+    heartbeat.receive(&result, patience).map(|result| result.unwrap_or_else(|payload| panic::resume_unwind(payload)))
+}

@@ -1,0 +1,47 @@
+//! Waiting for a saga's tasks.
+
+use std::future::{self, poll_fn};
+use std::panic::{self, Location};
+use std::pin::pin;
+use std::task::Poll;
+
+use futures_util::future::maybe_done;
+
+use crate::driver::call::Scoped;
+use crate::driver::codec::Unit;
+use crate::flow::spawn::{JoinHandle, join_spec};
+
+/// Waits for a task as for a command in flight: a failing parallel or a cancelled saga lets it finish.
+///
+/// The task's panic is passed on. If its driver or runtime has dropped it, nothing is known of what it did, so the flow
+/// gets no further.
+pub(super) async fn finish<T>(task: JoinHandle<T>, location: &'static Location<'static>) -> T {
+    let (step, result) = task.into_parts();
+    let mut result = pin!(maybe_done(result));
+    let mut spec = join_spec(location, step);
+    spec.cancellable = false;
+    let mut join = Scoped::<_, (), Unit>::scoped(spec, in_turn(result.as_mut()));
+    join.begin();
+    join.await;
+    result.as_mut().await;
+    match result.take_output().and_then(Result::ok).map(|result| result.map_err(|error| error.into_panic())) {
+        Some(Ok(output)) => output,
+        Some(Err(Some(payload))) => panic::resume_unwind(payload),
+        Some(Err(None)) | None => future::pending().await,
+    }
+}
+
+/// Makes a wait for other tasks outlast its first poll. A replay answers a step that was ready at once without letting
+/// other tasks catch up, and any other only when all that came before it is done.
+pub(super) async fn in_turn(wait: impl Future<Output = ()>) {
+    let mut has_yielded = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+    wait.await;
+}

@@ -1,0 +1,120 @@
+//! Runs a saga's undos.
+
+use std::cmp::Reverse;
+use std::panic::{AssertUnwindSafe, Location};
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use tokio::runtime::Handle;
+
+use super::error::UndoError;
+use super::members::{Current, Member, Members, PendingUndo, PendingUndos};
+use super::task::{finish, in_turn};
+use crate::driver::call::Scoped;
+use crate::driver::codec::{TryScope, Unit};
+use crate::driver::frame::Frame;
+use crate::driver::open_step::panic_message;
+use crate::driver::seam::Role;
+use crate::driver::spec::Spec;
+use crate::fault::Fault;
+use crate::flow::spawn::{JoinHandle, launch};
+use crate::run::{Name, Place, StepKind, Suffix};
+
+/// A saga that has begun. Dropping it starts its undos, so it must be dropped within the saga's own frame.
+pub(super) struct Unfinished {
+    books: Option<SagaState>,
+    location: &'static Location<'static>,
+    /// The saga may be dropped on a thread that has no runtime.
+    runtime: Option<Handle>,
+}
+
+/// What a saga holds until it has ended, undos included.
+struct SagaState {
+    name: Name,
+    members: Arc<Members>,
+    _in_outer: Option<Member>,
+}
+
+impl Drop for SagaState {
+    fn drop(&mut self) {
+        let PendingUndos { undos, .. } = self.members.end();
+        if !undos.is_empty() && Frame::current(|frame| frame.driver.is_none()) {
+            tracing::error!(saga = %self.name, undos = undos.len(), "the runtime stopped before a saga was undone");
+        }
+    }
+}
+
+impl Unfinished {
+    pub(super) fn new(spec: &Spec, members: Arc<Members>, in_outer: Option<Member>) -> Self {
+        let books = SagaState { name: spec.name.clone(), members, _in_outer: in_outer };
+        Self { books: Some(books), location: spec.location, runtime: Handle::try_current().ok() }
+    }
+
+    /// Leaves the undos to the saga around this one, if there is one.
+    pub(super) fn complete(mut self) {
+        if let Some(books) = self.books.take() {
+            books.members.owe(books.members.end());
+        }
+    }
+
+    /// Runs the undos, and gives the errors of those that failed.
+    pub(super) async fn unwind(mut self) -> Vec<UndoError> {
+        match self.start() {
+            Some(task) => finish(task, self.location).await.err().unwrap_or_default(),
+            None => Vec::new(),
+        }
+    }
+
+    /// With no runtime there can have been no task, and so there is nothing to undo.
+    fn start(&mut self) -> Option<JoinHandle<Result<(), Vec<UndoError>>>> {
+        let books = self.books.take()?;
+        books.members.close();
+        let runtime = self.runtime.take().or_else(|| Handle::try_current().ok())?;
+        let _runtime = runtime.enter();
+        let mut task = Scoped::<_, _, TryScope>::scoped(
+            part(self.location, StepKind::Task, "undo", Suffix::Undo),
+            undo_all(books, self.location),
+        );
+        task.begin();
+        Some(launch(task, self.location))
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        self.start();
+    }
+}
+
+fn part(location: &'static Location<'static>, kind: StepKind, name: &'static str, suffix: Suffix) -> Spec {
+    Spec { place: Some(Place { position: None, suffix }), ..Spec::at(location, kind, name, Role::Harmless) }
+}
+
+async fn undo_all(books: SagaState, location: &'static Location<'static>) -> Result<(), Vec<UndoError>> {
+    // Undos belong to no attempt of a block around the saga: they may run beside the next one.
+    let _ledger = Frame::current(|frame| frame.retry_state.take());
+    let settle = part(location, StepKind::Timer, "settle", Suffix::Wait(0));
+    Scoped::<_, (), Unit>::scoped(settle, in_turn(books.members.idle())).await;
+
+    let PendingUndos { mut undos, mut errors } = books.members.end();
+    undos.sort_unstable_by_key(|(rank, _)| Reverse(*rank));
+    for (rank, PendingUndo { command, values, undo }) in undos {
+        let _earlier = Frame::current(|frame| std::mem::replace(&mut frame.values, values.with_private(Current(None))));
+        let panicked = |payload: Box<_>| Err(Fault::new(format!("the undo panicked: {}", panic_message(&*payload))));
+        if let Err(fault) = AssertUnwindSafe(undo).catch_unwind().await.unwrap_or_else(panicked) {
+            let driver = Frame::current(|frame| frame.driver.clone());
+            driver.iter().for_each(|driver| driver.undo_failed());
+            if !driver.is_some_and(|driver| driver.is_replay()) {
+                // The fault stays out of the log, which nothing redacts.
+                tracing::error!(saga = %books.name, %command, "an undo failed");
+            }
+            errors.push((rank, UndoError { command, fault }));
+        }
+    }
+    if errors.is_empty() {
+        return Ok(());
+    }
+    books.members.owe(PendingUndos { undos: Vec::new(), errors: errors.clone() });
+    errors.sort_unstable_by_key(|(rank, _)| Reverse(*rank));
+    Err(errors.into_iter().map(|(_, error)| error).collect())
+}
