@@ -62,49 +62,69 @@
 //! | `anyhow`, `eyre`, `sqlx`, `tonic` | [`StoredError`](trait@StoredError) for their errors |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
+#![cfg_attr(
+    not(all(feature = "otlp", feature = "replay")),
+    allow(
+        dead_code,
+        unreachable_pub,
+        reason = "the core has helpers for the optional parts; the full build checks them"
+    )
+)]
 
 pub mod driver;
+#[cfg(feature = "record")]
 mod export;
 mod fault;
 mod flow;
+#[cfg(feature = "record")]
 pub mod hook;
+#[cfg(feature = "record")]
 pub mod http;
 #[cfg(feature = "import")]
 pub mod import;
 #[cfg(feature = "macros")]
 mod macros;
 pub mod pipeline;
+#[cfg(feature = "record")]
 mod record;
+#[cfg(feature = "_spans")]
 pub mod redact;
 #[cfg(feature = "replay")]
 pub mod replay;
 pub mod run;
 mod saga;
+#[cfg(feature = "resume")]
 mod schedule;
+#[cfg(feature = "_spans")]
 mod spans;
 #[cfg(feature = "validate")]
 pub mod validate;
 mod value;
 
 pub use crate::driver::context_values::ContextValue;
+#[cfg(feature = "record")]
 pub use crate::export::{Dropped, ExportError, SetupError, Stats};
 pub use crate::fault::{Fault, StoredError};
 pub use crate::flow::{
     Command, Elapsed, JoinError, JoinHandle, Parallel, Resource, Retry, capture, command, context, idempotency_key,
     now, parallel, random, resource, scope, sleep, spawn, spawn_blocking, timeout, uuid, with_context,
 };
+#[cfg(feature = "record")]
 pub use crate::http::{ClientLayer, RecordLayer};
 #[cfg(feature = "import")]
 pub use crate::import::{LoadError, Runs};
 #[cfg(feature = "macros")]
 pub use crate::macros::{__private, StoredError, command};
+#[cfg(feature = "record")]
 pub use crate::record::{Limits, Recorder, RecorderBuilder, Sampler};
+#[cfg(feature = "_spans")]
 pub use crate::redact::Redaction;
 #[cfg(feature = "replay")]
 #[doc(no_inline)]
 pub use crate::replay::{Answers, Replay, ReplayError, Replayed, Resolver, Walk};
 pub use crate::run::Run;
 pub use crate::saga::{CancelHandle, Saga, SagaError, UndoError, saga, undoable};
+#[cfg(feature = "resume")]
 pub use crate::schedule::{Asked, Divergence, DivergenceKind};
 pub use crate::value::Value;
 
@@ -113,6 +133,17 @@ pub mod marker {
     pub use crate::driver::codec::{As, AsIs, Store};
     pub use crate::flow::{Idempotent, Once};
     pub use crate::saga::Undo;
+}
+
+/// **Unstable.** What a [`Driver`](driver::Driver) needs to take a flow through its earlier steps and then go on live.
+///
+/// It exists for tower-replay-durable, and may change in any release.
+#[cfg(feature = "resume")]
+pub mod resume {
+    pub use crate::flow::context_values;
+    pub use crate::record::current_span;
+    pub use crate::run::id::span_id;
+    pub use crate::schedule::{Next, Schedule, Tasks, TieBreak};
 }
 
 /// Compiles and runs the examples in the manual.

@@ -99,7 +99,7 @@ pub mod __private {
 
     use serde::Serialize;
 
-    use crate::driver::Store;
+    use crate::driver::codec::Store;
     use crate::fault::StoredError;
     pub use crate::fault::derive::{Field, VariantReader, VariantWriter};
     use crate::flow::{Command, Idempotent, Once};

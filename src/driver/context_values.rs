@@ -17,14 +17,22 @@ pub trait ContextValue: Serialize + DeserializeOwned + Clone + Send + Sync + 'st
 }
 
 trait Erased: Any + Send + Sync {
-    fn announce(&self, driver: &dyn Driver) -> Option<Value>;
+    /// Appends the value to `text`, and gives its name and probe. `None` for one that is not recorded.
+    fn encode(&self, text: &mut Vec<u8>, limit: usize) -> Option<(&'static str, Probe)>;
 }
 
 impl<T: ContextValue> Erased for T {
+    fn encode(&self, text: &mut Vec<u8>, limit: usize) -> Option<(&'static str, Probe)> {
+        encode_or_omit(self, text, limit);
+        Some((T::NAME, Probe::of::<T>()))
+    }
+}
+
+impl dyn Erased {
     fn announce(&self, driver: &dyn Driver) -> Option<Value> {
         let mut text = Vec::new();
-        encode_or_omit(self, &mut text, driver.value_limit());
-        driver.context(T::NAME, Some(Encoded { text: &text, probe: Some(Probe::of::<T>()) }))
+        let (name, probe) = self.encode(&mut text, driver.info().value_limit)?;
+        driver.context(name, Some(Encoded { text: &text, probe: Some(probe) }))
     }
 }
 
@@ -32,7 +40,7 @@ impl<T: ContextValue> Erased for T {
 struct Private<T>(T);
 
 impl<T: Send + Sync + 'static> Erased for Private<T> {
-    fn announce(&self, _: &dyn Driver) -> Option<Value> {
+    fn encode(&self, _: &mut Vec<u8>, _: usize) -> Option<(&'static str, Probe)> {
         None
     }
 }
@@ -74,6 +82,16 @@ impl Values {
         self.iter().find_map(|value| (value as &dyn Any).downcast_ref()).map(|Private(value)| value)
     }
 
+    /// Each recorded value with its name, innermost first.
+    #[cfg(feature = "resume")]
+    pub(crate) fn encoded(&self) -> Vec<(&'static str, Value)> {
+        let encode = |value: &dyn Erased| {
+            let mut text = Vec::new();
+            value.encode(&mut text, usize::MAX).map(|(name, _)| (name, Value::from_encoded(text)))
+        };
+        self.iter().filter_map(encode).collect()
+    }
+
     /// Tells a new run's driver about the values that were set around the run.
     pub(crate) fn announce_all(&self, driver: &dyn Driver) {
         self.iter().for_each(|value| _ = value.announce(driver));
@@ -82,5 +100,5 @@ impl Values {
 
 /// Tells the driver about a value, and returns the one that it wants used instead.
 pub(crate) fn announce<T: ContextValue>(value: &T, driver: &dyn Driver) -> Option<Value> {
-    value.announce(driver)
+    (value as &dyn Erased).announce(driver)
 }

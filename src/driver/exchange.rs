@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::call::Call;
 use super::codec::{Fallible, Store};
 use super::frame::Frame;
-use super::seam::{Driver, Role, StepId};
+use super::seam::{Driver, Event, Role, StepId};
 use super::spec::Spec;
 use crate::fault::StoredError;
 use crate::run::{Name, StepKind};
@@ -29,7 +29,7 @@ impl Setting {
         Frame::current(|frame| match &frame.driver {
             None => Self::Outside,
             Some(_) if frame.detail => Self::Command,
-            Some(driver) => Self::Flow { limit: driver.value_limit() },
+            Some(driver) => Self::Flow { limit: driver.info().value_limit },
         })
     }
 }
@@ -42,7 +42,7 @@ pub(crate) struct Answerer {
 
 impl Answerer {
     pub(crate) fn body_omitted(&self, reason: &str) {
-        self.driver.body_omitted(self.step, reason);
+        self.driver.notify(Event::BodyOmitted(self.step, reason));
     }
 }
 

@@ -4,6 +4,7 @@ pub(crate) mod branch;
 pub(crate) mod call;
 pub(crate) mod codec;
 pub(crate) mod context_values;
+#[cfg(feature = "record")]
 pub(crate) mod exchange;
 pub(crate) mod frame;
 pub(crate) mod open_step;
@@ -13,20 +14,23 @@ pub(crate) mod root;
 pub(crate) mod seam;
 pub(crate) mod spec;
 
-pub(crate) use self::codec::Store;
 #[cfg(feature = "replay")]
 pub(crate) use self::context_values::ContextValue;
-pub(crate) use self::exchange::{Answerer, Setting, exchange};
 pub use self::frame::current_poll;
 pub use self::open_step::panic_message;
-pub(crate) use self::open_step::with_scratch;
 pub use self::root::{Driven, drive};
-pub(crate) use self::root::{Root, current_run, detached, is_driven, poll_and_release};
-pub use self::seam::{Begun, Decision, Driver, Encoded, Repeated, Repeats, Role, StepEnd, StepId, StepRequest};
+pub use self::seam::{
+    Begun, Decision, Driver, DriverInfo, Encoded, Event, Repeated, Repeats, Role, StepEnd, StepId, StepRequest,
+};
+#[cfg(feature = "record")]
+pub(crate) use self::{
+    codec::Store,
+    exchange::{Answerer, Setting, exchange},
+    open_step::with_scratch,
+    root::{Root, current_run, detached, is_driven, poll_and_release},
+};
 #[cfg(feature = "replay")]
 pub(crate) use self::{
     open_step::halt,
     root::{adopt_thread, is_under_test},
 };
-pub use crate::record::{current_span, span_id};
-pub use crate::schedule::{Next, Schedule, Tasks, TieBreak};

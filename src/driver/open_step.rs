@@ -10,7 +10,7 @@ use super::branch::{Branch, InFlight};
 use super::codec::ResultCodec;
 use super::frame::{Ambient, Frame};
 use super::retry_state::{RetryState, derive_key};
-use super::seam::{Decision, Driver, StepEnd, StepId, StepRequest};
+use super::seam::{Decision, Driver, Event, StepEnd, StepId, StepRequest};
 use super::spec::{Relation, Spec};
 use crate::run::{Answer, Place, StepKind, Suffix};
 
@@ -161,7 +161,7 @@ impl OpenStep {
             return Poll::Ready(());
         }
         with_scratch(|text| {
-            let ending = Codec::ending(result, text, driven.map_or(0, |(driver, _)| driver.value_limit()));
+            let ending = Codec::ending(result, text, driven.map_or(0, |(driver, _)| driver.info().value_limit));
             if let StepEnd::Other(answer) = &ending {
                 self.note_if_broken(answer);
             }
@@ -177,7 +177,7 @@ impl OpenStep {
         }
         self.note_if_broken(&answer);
         let (driver, step) = self.driven()?;
-        Codec::restore(answer).inspect_err(|error| driver.unreadable(step, error)).ok()
+        Codec::restore(answer).inspect_err(|error| driver.notify(Event::Unreadable(step, error))).ok()
     }
 
     fn note_if_broken(&self, answer: &Answer) {
@@ -190,10 +190,8 @@ impl OpenStep {
 impl Drop for OpenStep {
     #[inline]
     fn drop(&mut self) {
-        match (self.state, self.driven()) {
-            (State::Settled, _) | (_, None) => {}
-            (State::Asked, Some((driver, step))) if self.is_stopping() => driver.withdrawn(step),
-            (_, Some((driver, step))) => driver.dropped(step),
+        if let Some((driver, step)) = self.driven().filter(|_| self.state != State::Settled) {
+            driver.notify(Event::Dropped { step, withdrawn: self.state == State::Asked && self.is_stopping() });
         }
     }
 }

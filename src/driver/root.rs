@@ -45,18 +45,18 @@ impl Root {
 
 /// Whether the caller is part of a run's flow, or anywhere under a test's driver. Neither starts a run of its own.
 pub(crate) fn is_driven() -> bool {
-    Frame::current(|frame| frame.driver.as_ref().is_some_and(|driver| !frame.detail || driver.is_replay()))
+    Frame::current(|frame| frame.driver.as_ref().is_some_and(|driver| !frame.detail || driver.info().is_replay))
 }
 
 /// The recorded run that the caller is in.
 pub(crate) fn current_run() -> Option<(TraceId, RunId)> {
-    Frame::current(|frame| frame.driver.clone())?.run_id()
+    Frame::current(|frame| frame.driver.clone())?.info().run
 }
 
 /// Whether the caller is under a test's driver.
 #[cfg(feature = "replay")]
 pub(crate) fn is_under_test() -> bool {
-    Frame::current(|frame| frame.driver.as_ref().is_some_and(|driver| driver.is_replay()))
+    Frame::current(|frame| frame.driver.as_ref().is_some_and(|driver| driver.info().is_replay))
 }
 
 /// Sets the driver of whatever this thread runs outside a run. Take it away again before the thread ends.

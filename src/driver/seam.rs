@@ -16,7 +16,7 @@ use crate::value::{Probe, Value, ValueError};
 /// 1. [`begin`](Self::begin), then [`poll_begin`](Self::poll_begin) for as long as the decision is to wait.
 /// 2. If it is answered, [`poll_answer`](Self::poll_answer). If it runs live, [`end`](Self::end), then
 ///    [`poll_end`](Self::poll_end) if the driver asks for it.
-/// 3. If the flow lets go of it before that is over, [`dropped`](Self::dropped) or [`withdrawn`](Self::withdrawn).
+/// 3. If the flow lets go of it before that is over, [`notify`](Self::notify) with [`Event::Dropped`].
 ///
 /// The provided methods suit a driver that never makes the flow wait.
 pub trait Driver: Send + Sync + 'static {
@@ -47,22 +47,8 @@ pub trait Driver: Send + Sync + 'static {
         Poll::Ready(())
     }
 
-    /// The flow dropped a step before it had the result.
-    fn dropped(&self, step: StepId);
-
-    /// A step that was still waiting to begin never will, because another branch of its parallel has failed.
-    fn withdrawn(&self, step: StepId) {
-        self.dropped(step);
-    }
-
-    /// A step's answer does not read as the type that the flow expects. The step then [halts](Decision::Halt).
-    fn unreadable(&self, _step: StepId, _error: &ValueError) {}
-
-    /// The flow reads the body of an [outgoing call](Marks::http)'s answer, which was left out for this reason. The
-    /// read stays pending.
-    fn body_omitted(&self, step: StepId, reason: &str) {
-        self.unreadable(step, &ValueError(format!("its body was left out: {reason}")));
-    }
+    /// Something happened that needs no reply.
+    fn notify(&self, event: Event<'_>);
 
     /// One of the run's tasks is about to be polled. Returns the number that [`current_poll`](super::current_poll)
     /// gives meanwhile, which is not 0.
@@ -78,9 +64,6 @@ pub trait Driver: Send + Sync + 'static {
         None
     }
 
-    /// The value that [`context`](Self::context) gave does not read as its type. The flow then unwinds.
-    fn unreadable_context(&self, _name: &'static str, _error: &ValueError) {}
-
     /// A number for this step alone, which its idempotency key and those of the steps inside it come from.
     fn key(&self, _step: StepId) -> u128 {
         rand::random()
@@ -89,20 +72,14 @@ pub trait Driver: Send + Sync + 'static {
     /// Where a step that has begun stands in the order in which the run's steps first began. A saga undoes by it.
     ///
     /// The default suits a driver that numbers steps as it records them. One that repeats a recording must give the
-    /// [recorded](crate::driver::Schedule::recorded) order, since tasks may ask in another.
+    /// recorded order, since tasks may ask in another.
     fn rank(&self, step: StepId) -> u64 {
         step.0.into()
     }
 
-    /// An undo has failed, so the run leaves something half done.
-    fn undo_failed(&self) {}
-
-    /// A [stage](Role::Stage) is about to end well, and passes on this many items.
-    fn emitted(&self, _step: StepId, _items: usize) {}
-
-    /// The recorded run, for the runs that are [linked](crate::Recorder::run_linked) to it.
-    fn run_id(&self) -> Option<(TraceId, RunId)> {
-        None
+    /// What stays the same for the whole run.
+    fn info(&self) -> DriverInfo {
+        DriverInfo::default()
     }
 
     /// Given this, each [idempotent](crate::Command::idempotent) command that succeeds live is made a second time.
@@ -110,19 +87,50 @@ pub trait Driver: Send + Sync + 'static {
         None
     }
 
-    /// The size in bytes past which an argument or an output is [omitted](Value::omitted).
-    fn value_limit(&self) -> usize {
-        usize::MAX
-    }
-
     /// Whether the flow is going over steps that it made before it was interrupted. Hooks do not hear of those again.
     fn is_catching_up(&self) -> bool {
         false
     }
+}
 
-    /// Whether this is a test's driver, under which nothing is recorded.
-    fn is_replay(&self) -> bool {
-        false
+/// What a [`Driver`] is told without being asked for a decision.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// The flow let go of a step before it had the result.
+    Dropped {
+        /// The step.
+        step: StepId,
+        /// It was still waiting to begin, and never will, because another branch of its parallel has failed.
+        withdrawn: bool,
+    },
+    /// A step's answer does not read as the type that the flow expects. The step then [halts](Decision::Halt).
+    Unreadable(StepId, &'a ValueError),
+    /// The flow reads the body of an [outgoing call](Marks::http)'s answer, which was left out for this reason. The
+    /// read stays pending.
+    BodyOmitted(StepId, &'a str),
+    /// The value that [`Driver::context`] gave for this name does not read as its type. The flow then unwinds.
+    UnreadableContext(&'static str, &'a ValueError),
+    /// An undo has failed, so the run leaves something half done.
+    UndoFailed,
+    /// A [stage](Role::Stage) is about to end well, and passes on this many items.
+    Emitted(StepId, usize),
+}
+
+/// The facts about a [`Driver`] that hold for its whole run.
+#[derive(Clone, Copy, Debug)]
+pub struct DriverInfo {
+    /// The recorded run, for the runs that are linked to it. `None` by default.
+    pub run: Option<(TraceId, RunId)>,
+    /// The size in bytes past which an argument or an output is [omitted](Value::omitted). No limit by default.
+    pub value_limit: usize,
+    /// Whether this is a test's driver, under which nothing is recorded. `false` by default.
+    pub is_replay: bool,
+}
+
+impl Default for DriverInfo {
+    fn default() -> Self {
+        Self { run: None, value_limit: usize::MAX, is_replay: false }
     }
 }
 
@@ -225,6 +233,7 @@ pub struct Begun {
 
 /// What becomes of a step. A [synchronous](StepKind::Sync) one can only be run, answered or halted.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Decision {
     /// Run it.
     Live,
@@ -242,6 +251,7 @@ pub enum Decision {
 
 /// How a live step finished.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum StepEnd<'a> {
     /// With an output.
     Output(Encoded<'a>),

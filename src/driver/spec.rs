@@ -88,7 +88,7 @@ impl Args {
     pub(crate) fn push_with(&mut self, name: &str, encode: impl FnOnce(&mut Vec<u8>, usize)) {
         self.count += 1;
         let limit = Frame::current(|frame| match &frame.driver {
-            Some(driver) => Some(driver.value_limit()),
+            Some(driver) => Some(driver.info().value_limit),
             None => frame.retry_state.is_some().then_some(usize::MAX),
         });
         let Some(limit) = limit else {

@@ -7,7 +7,7 @@ use std::pin::pin;
 use crate::driver::context_values::{ContextValue, Values, announce};
 use crate::driver::frame::Frame;
 use crate::driver::open_step::halt;
-use crate::driver::seam::Driver;
+use crate::driver::seam::{Driver, Event};
 use crate::value::Value;
 
 /// Runs `flow` with `value` set, so that [`context`] finds it anywhere inside, spawned tasks included.
@@ -45,10 +45,16 @@ pub fn context<T: ContextValue>() -> Option<T> {
     values.get().cloned().or_else(|| driver.and_then(|driver| read(driver.context(T::NAME, None), &*driver)))
 }
 
+/// The context values that are set around the caller, each with its name, innermost first.
+#[cfg(feature = "resume")]
+pub fn context_values() -> Vec<(&'static str, Value)> {
+    Frame::current(|frame| frame.values.clone()).encoded()
+}
+
 fn read<T: ContextValue>(value: Option<Value>, driver: &dyn Driver) -> Option<T> {
     value.map(|value| {
         value.to().unwrap_or_else(|error| {
-            driver.unreadable_context(T::NAME, &error);
+            driver.notify(Event::UnreadableContext(T::NAME, &error));
             halt()
         })
     })

@@ -15,6 +15,8 @@ pub(crate) mod spawn;
 pub(crate) mod time;
 
 pub use self::command::{Command, Once, command, idempotency_key};
+#[cfg(feature = "resume")]
+pub use self::context::context_values;
 pub use self::context::{context, with_context};
 pub use self::inputs::{capture, random, uuid};
 pub use self::parallel::{Parallel, parallel};

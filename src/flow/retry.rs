@@ -15,7 +15,7 @@ use crate::driver::retry_state::RetryState;
 use crate::driver::seam::Role;
 use crate::driver::spec::{Relation, Spec};
 use crate::fault::StoredError;
-use crate::run::{Place, StepKind, Suffix};
+use crate::run::{Builtin, Place, StepKind, Suffix};
 
 impl<S> Command<Once, S> {
     /// Makes the call again if it breaks, up to `retries` times, with the defaults of [`Retry`].
@@ -162,7 +162,7 @@ where
         let Some(wait) = policy.wait_after(number, &error) else { break error };
         if !wait.is_zero() {
             // The wait is no argument, since jitter makes it differ each time.
-            timer(beside(StepKind::Timer, "backoff", Role::Wait(wait), Suffix::Wait(number)), wait).await;
+            timer(beside(StepKind::Timer, Builtin::Backoff.name(), Role::Wait(wait), Suffix::Wait(number)), wait).await;
         }
         number += 1;
     };

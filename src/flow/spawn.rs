@@ -20,7 +20,7 @@ use crate::driver::root::poll_and_release;
 use crate::driver::seam::{Driver, Role, StepId};
 use crate::driver::spec::{Relation, Spec};
 use crate::fault::Fault;
-use crate::run::{Place, StepKind, Suffix};
+use crate::run::{Builtin, Place, StepKind, Suffix};
 
 /// Like `tokio::spawn`, but the task is part of the current run, which stays open until the task is done.
 ///
@@ -40,7 +40,7 @@ pub fn spawn<F>(flow: F) -> JoinHandle<F::Output>
 where
     F: Future<Output: Send> + Send + 'static,
 {
-    spawn_step(Spec::new(StepKind::Task, "spawn", Role::Harmless), flow)
+    spawn_step(Spec::new(StepKind::Task, Builtin::Spawn.name(), Role::Harmless), flow)
 }
 
 /// Like `tokio::task::spawn_blocking`, but synchronous commands in the closure are part of the current run.
@@ -52,7 +52,7 @@ where
 /// Outside a tokio runtime.
 #[track_caller]
 pub fn spawn_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-    spawn_step(Spec::new(StepKind::Task, "spawn_blocking", Role::Harmless), async {
+    spawn_step(Spec::new(StepKind::Task, Builtin::SpawnBlocking.name(), Role::Harmless), async {
         let (frame, context) = (Frame::current(|frame| frame.clone()), opentelemetry::Context::current());
         let thread = tokio::task::spawn_blocking(move || {
             let (_attached, driver) = (context.attach(), frame.driver.clone());

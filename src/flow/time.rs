@@ -15,7 +15,7 @@ use crate::driver::open_step::call_sync;
 use crate::driver::seam::Role;
 use crate::driver::spec::Spec;
 use crate::fault::Fault;
-use crate::run::StepKind;
+use crate::run::{Builtin, StepKind};
 
 /// The time of day. A replay gets the time that was recorded.
 #[track_caller]
@@ -27,7 +27,7 @@ pub fn now() -> SystemTime {
 #[track_caller]
 #[must_use = "futures do nothing unless awaited"]
 pub fn sleep(duration: Duration) -> impl Future<Output = ()> + Send + Sync {
-    named_timer(Spec::new(StepKind::Timer, "sleep", Role::Wait(duration)), duration)
+    named_timer(Spec::new(StepKind::Timer, Builtin::Sleep.name(), Role::Wait(duration)), duration)
 }
 
 /// Drops `future` if it is not ready within `duration` of the first poll. A replay has the same winner.
@@ -43,7 +43,7 @@ pub fn sleep(duration: Duration) -> impl Future<Output = ()> + Send + Sync {
 #[track_caller]
 #[must_use = "futures do nothing unless awaited"]
 pub fn timeout<F: Future>(duration: Duration, future: F) -> impl Future<Output = Result<F::Output, Elapsed>> {
-    let spec = Spec::new(StepKind::Timer, "timeout", Role::Wait(duration));
+    let spec = Spec::new(StepKind::Timer, Builtin::Timeout.name(), Role::Wait(duration));
     async move {
         let (mut timer, mut future) = (pin!(maybe_done(named_timer(spec, duration))), pin!(future));
         let mut started = false;

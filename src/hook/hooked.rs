@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Hooks, RunInfo, StageReport, StepInfo, StepOutcome};
-use crate::driver::{Begun, Decision, Driver, Encoded, Repeats, Role, StepEnd, StepId, StepRequest};
-use crate::run::{Answer, Path, RunId, StepKind, TraceId};
-use crate::value::{Value, ValueError};
+use crate::driver::{Begun, Decision, Driver, DriverInfo, Encoded, Event, Repeats, Role, StepEnd, StepId, StepRequest};
+use crate::run::{Answer, Path, StepKind};
+use crate::value::Value;
 
 /// `driver`, with its steps shown to `hooks`.
 pub(crate) fn hooked(driver: Arc<dyn Driver>, hooks: &Hooks, run: Arc<RunInfo>) -> Arc<dyn Driver> {
@@ -25,10 +25,10 @@ struct Hooked {
     inner: Arc<dyn Driver>,
     hooks: Hooks,
     run: Arc<RunInfo>,
-    open: Mutex<HashMap<StepId, Open>>,
+    open: Mutex<HashMap<StepId, WatchedStep>>,
 }
 
-struct Open {
+struct WatchedStep {
     info: Arc<StepInfo>,
     can_veto: bool,
     /// `None` until the driver lets it begin.
@@ -44,7 +44,7 @@ impl Hooked {
         if matches!(decision, Decision::Wait | Decision::Halt) || (is_repeat && !matches!(decision, Decision::Hold)) {
             return decision;
         }
-        let start = |open: &mut Open| {
+        let start = |open: &mut WatchedStep| {
             open.started = Some(Instant::now());
             (open.info.clone(), open.can_veto, open.items_in)
         };
@@ -66,7 +66,7 @@ impl Hooked {
 
     fn ended(&self, step: StepId, outcome: StepOutcome<'_>) {
         let open = self.open.lock().remove(&step);
-        if let Some(Open { info, started: Some(started), items_in, items_out, .. }) = open {
+        if let Some(WatchedStep { info, started: Some(started), items_in, items_out, .. }) = open {
             let duration = started.elapsed();
             if let Some(items_in) = items_in {
                 let report = StageReport { items_in, items_out, duration, outcome };
@@ -88,6 +88,7 @@ fn outcome(answer: &Answer) -> StepOutcome<'_> {
     }
 }
 
+#[deny(clippy::missing_trait_methods, reason = "a provided method would not reach the inner driver")]
 impl Driver for Hooked {
     fn begin(&self, request: &StepRequest<'_>) -> Begun {
         let begun = self.inner.begin(request);
@@ -106,7 +107,10 @@ impl Driver for Hooked {
             metadata: request.metadata.to_vec(),
         });
         let items_in = if let Role::Stage(items) = request.role { Some(items) } else { None };
-        open.insert(begun.step, Open { info, can_veto: request.fallible, started: None, items_in, items_out: 0 });
+        open.insert(
+            begun.step,
+            WatchedStep { info, can_veto: request.fallible, started: None, items_in, items_out: 0 },
+        );
         drop(open);
         Begun { decision: self.decided(begun.step, begun.decision), ..begun }
     }
@@ -134,22 +138,17 @@ impl Driver for Hooked {
         self.inner.poll_end(step, cx)
     }
 
-    fn dropped(&self, step: StepId) {
-        self.ended(step, StepOutcome::Dropped);
-        self.inner.dropped(step);
+    fn notify(&self, event: Event<'_>) {
+        match event {
+            Event::Dropped { step, .. } => self.ended(step, StepOutcome::Dropped),
+            Event::Emitted(step, items) => _ = self.open.lock().entry(step).and_modify(|open| open.items_out = items),
+            _ => {}
+        }
+        self.inner.notify(event);
     }
 
-    fn withdrawn(&self, step: StepId) {
-        self.ended(step, StepOutcome::Dropped);
-        self.inner.withdrawn(step);
-    }
-
-    fn unreadable(&self, step: StepId, error: &ValueError) {
-        self.inner.unreadable(step, error);
-    }
-
-    fn body_omitted(&self, step: StepId, reason: &str) {
-        self.inner.body_omitted(step, reason);
+    fn info(&self) -> DriverInfo {
+        self.inner.info()
     }
 
     fn next_poll(&self) -> u32 {
@@ -164,10 +163,6 @@ impl Driver for Hooked {
         self.inner.context(name, set)
     }
 
-    fn unreadable_context(&self, name: &'static str, error: &ValueError) {
-        self.inner.unreadable_context(name, error);
-    }
-
     fn key(&self, step: StepId) -> u128 {
         self.inner.key(step)
     }
@@ -176,32 +171,11 @@ impl Driver for Hooked {
         self.inner.rank(step)
     }
 
-    fn undo_failed(&self) {
-        self.inner.undo_failed();
-    }
-
-    fn emitted(&self, step: StepId, items: usize) {
-        self.open.lock().entry(step).and_modify(|open| open.items_out = items);
-        self.inner.emitted(step, items);
-    }
-
-    fn run_id(&self) -> Option<(TraceId, RunId)> {
-        self.inner.run_id()
-    }
-
     fn repeats(&self) -> Option<&dyn Repeats> {
         self.inner.repeats()
     }
 
-    fn value_limit(&self) -> usize {
-        self.inner.value_limit()
-    }
-
     fn is_catching_up(&self) -> bool {
         self.inner.is_catching_up()
-    }
-
-    fn is_replay(&self) -> bool {
-        self.inner.is_replay()
     }
 }

@@ -5,16 +5,10 @@ use std::net::{IpAddr, SocketAddr};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version, request, response};
 
 use crate::run::http::{Body, BodyEnd, Request, Response};
-use crate::run::{Input, Name, Omission, Outcome, Output, Run};
+use crate::run::{Input, Name, Omission, Outcome, Output, Part, Run};
 
 /// The bytes that an entry takes besides its content.
 pub(super) const OVERHEAD: usize = 1 + size_of::<usize>();
-
-/// The place of the omission of a request's URI and headers.
-pub(crate) const REQUEST_HEAD: &str = "request head";
-
-/// The place of the omission of a response's headers.
-pub(crate) const RESPONSE_HEAD: &str = "response head";
 
 const VERSIONS: [Version; 5] = [Version::HTTP_11, Version::HTTP_2, Version::HTTP_3, Version::HTTP_10, Version::HTTP_09];
 
@@ -155,18 +149,18 @@ pub(super) fn flow_name(method: &Method, route: Option<&str>) -> Name {
 
 /// Makes a run's request and response of their buffers.
 pub(super) fn describe(input: &[u8], output: &[u8], run: &mut Run) {
-    let mut omit = |place: &str, reason: &Option<String>| {
-        run.omitted.extend(reason.clone().map(|reason| Omission { place: place.to_owned(), reason }));
+    let mut omit = |place: Part, reason: &Option<String>| {
+        run.omitted.extend(reason.clone().map(|reason| Omission { place, reason }));
     };
     let Parsed { mut request, omitted, .. } = Parsed::of(input);
     request.body.frames = 0;
-    omit(REQUEST_HEAD, &omitted);
-    omit("request body", &request.body.omitted);
+    omit(Part::RequestHead, &omitted);
+    omit("request body".into(), &request.body.omitted);
     if !output.is_empty() && run.outcome != Outcome::Panic {
         let Parsed { request: Request { headers, mut body, .. }, status, omitted, .. } = Parsed::of(output);
         body.breaks.clear();
-        omit(RESPONSE_HEAD, &omitted);
-        omit("response body", &body.omitted);
+        omit(Part::ResponseHead, &omitted);
+        omit("response body".into(), &body.omitted);
         run.output = Output::Response(Response { status, headers, body });
     }
     run.flow = flow_name(&request.method, request.route.as_deref().or_else(|| grpc_method(&request, &run.output)));

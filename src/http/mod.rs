@@ -30,8 +30,6 @@ pub use self::client::{Client, ClientBody, ClientLayer};
 pub use self::future::ResponseFuture;
 pub use self::layer::RecordLayer;
 #[cfg(feature = "replay")]
-pub(crate) use self::message_buffer::{REQUEST_HEAD, RESPONSE_HEAD};
-#[cfg(feature = "replay")]
 pub(crate) use self::outcome::{fault_of, is_grpc_failure, is_server_error};
 pub use self::request_body::RequestBody;
 pub use self::response_body::ResponseBody;

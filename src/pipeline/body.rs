@@ -5,6 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
+use crate::driver::Event;
 use crate::driver::frame::Frame;
 use crate::driver::root::poll_and_release;
 use crate::fault::{Fault, StoredError};
@@ -137,6 +138,6 @@ where
 
 fn report(items: usize) {
     if let Some((driver, step)) = Frame::current(|frame| frame.driver.clone().zip(frame.step)) {
-        driver.emitted(step, items);
+        driver.notify(Event::Emitted(step, items));
     }
 }

@@ -4,9 +4,21 @@ use std::task::Context;
 
 use super::control::Control;
 
-/// A part of a pipeline, with all that comes before it.
+/// The stages of a [`Pipeline`](super::Pipeline) so far. Name it to return a half-built pipeline from a function:
 ///
-/// It differs from a `Stream` in that its work goes on whether or not an item is wanted of it.
+/// ```
+/// use tower_replay::Fault;
+/// use tower_replay::pipeline::{Link, Pipeline};
+///
+/// fn even_skus() -> Pipeline<u64, Fault, impl Link<Item = u64, Error = Fault>> {
+///     Pipeline::iter(0..10).filter(|sku| sku % 2 == 0)
+/// }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Fault> {
+/// assert_eq!(even_skus().map(|sku| sku * 10).collect().await?, [0, 20, 40, 60, 80]);
+/// # Ok(()) }
+/// ```
+///
+/// Only this crate implements it. Unlike a `Stream`, it goes on working whether or not an item is wanted of it.
 pub trait Link {
     /// What comes out.
     type Item;
@@ -14,20 +26,25 @@ pub trait Link {
     type Error;
 
     /// Gives an item that is ready. This polls nothing.
+    #[doc(hidden)]
     fn take(&mut self, control: &mut Control<Self::Error>) -> Option<Self::Item>;
 
     /// Whether its last item has been taken.
+    #[doc(hidden)]
     fn is_done(&self) -> bool;
 
     /// Polls until one thing finishes, and moves items on as far as they then go. Gives `false` if nothing did.
     ///
     /// `is_wanted` says whether the next stage has room.
+    #[doc(hidden)]
     fn poll_step(&mut self, cx: &mut Context<'_>, control: &mut Control<Self::Error>, is_wanted: bool) -> bool;
 
     /// Starts the earliest batch that must wait no longer. Gives `false` if there is none.
+    #[doc(hidden)]
     fn poll_overdue(&mut self, cx: &mut Context<'_>, control: &mut Control<Self::Error>) -> bool;
 
     /// After a failure, drops whatever has no command in flight.
+    #[doc(hidden)]
     fn stop(&mut self, control: &mut Control<Self::Error>);
 }
 

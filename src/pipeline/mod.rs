@@ -41,4 +41,5 @@ mod worker;
 
 pub use self::body::BatchOutput;
 pub use self::builder::Pipeline;
+pub use self::link::Link;
 pub use self::stage::{Batches, Stage};

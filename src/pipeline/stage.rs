@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::driver::seam::Role;
 use crate::driver::spec::Spec;
-use crate::run::{Name, Place, StepKind, Suffix};
+use crate::run::{Builtin, Name, Place, StepKind, Suffix};
 
 /// A stage's name and options. By default it works on one item at a time, and keeps the items in order.
 ///
@@ -67,7 +67,7 @@ impl Stage {
 
     /// The timer of batch number `index`.
     pub(super) fn timer(&self, index: u64, timeout: Duration) -> Spec {
-        let mut spec = Spec::at(self.location, StepKind::Timer, "batch timeout", Role::Wait(timeout));
+        let mut spec = Spec::at(self.location, StepKind::Timer, Builtin::BatchTimeout.name(), Role::Wait(timeout));
         spec.args.push("stage", &self.name);
         self.numbered(spec, index, Suffix::Wait)
     }

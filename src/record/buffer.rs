@@ -144,10 +144,8 @@ impl From<Buffer> for Run {
 
 fn list_omitted_values(run: &mut Run) {
     let mut check = |value: &Value, place: &dyn Fn() -> String| {
-        run.omitted.extend(value.omission().map(|reason| Omission { place: place(), reason }));
+        run.omitted.extend(value.omission().map(|reason| Omission { place: place().into(), reason }));
     };
-    // The encoder leaves out a whole output or none of it, so there is no need to search one.
-    let is_omitted = |value: &Value| value.as_str().starts_with("{\"$omitted\"");
     if let Input::Value(input) = &run.input {
         check(input, &|| "input".to_owned());
     }
@@ -161,8 +159,9 @@ fn list_omitted_values(run: &mut Run) {
         if let Some(args) = &step.args {
             check(args, &|| format!("step {} args", step.path));
         }
+        // The encoder leaves out a whole output or none of it, so there is no need to search one.
         if let Answer::Output(output) = &step.answer
-            && (step.marks.http || is_omitted(output))
+            && (step.marks.http || output.is_omitted())
         {
             check(output, &|| format!("step {} output", step.path));
         }

@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use super::buffer::Buffer;
 use super::shared::Shared;
 use crate::driver::{StepId, StepRequest, current_poll};
-use crate::run::{Moment, Omission};
+use crate::run::{Moment, Omission, Part};
 
 /// The least that is taken from the memory budget at a time. It covers most runs whole.
 const CHUNK: usize = 6 << 10;
@@ -135,7 +135,7 @@ impl BufferWriter {
     fn stop(&mut self, reason: String) {
         self.stopped = true;
         self.end_steps(Some(&reason));
-        self.buffer.omitted.push(Omission { place: Omission::STEPS.to_owned(), reason });
+        self.buffer.omitted.push(Omission { place: Part::LaterSteps, reason });
     }
 
     fn end_steps(&mut self, omitted: Option<&str>) {

@@ -27,6 +27,7 @@ impl Recorder {
     /// # Errors
     ///
     /// If a variable has a bad value, or asks for a feature that is off. The error names the variable.
+    #[cfg(feature = "otlp")]
     pub fn from_env() -> Result<Self, SetupError> {
         Self::builder().from_env()
     }
@@ -184,6 +185,7 @@ impl RecorderBuilder {
     /// # Errors
     ///
     /// If a setting or variable has a bad value.
+    #[cfg(feature = "otlp")]
     pub fn from_env(self) -> Result<Recorder, SetupError> {
         let exporter = self.variables.clone().unwrap_or_default().get("OTEL_TRACES_EXPORTER")?;
         let exports = exporter.map_or(Ok(true), |it| it.one_of(&[("otlp", true), ("none", false)]))?;

@@ -12,7 +12,7 @@ use crate::hook::{RunInfo, Summary, hooked};
 use crate::run::{Answer, Input, Output, Run, Step, TraceId};
 use crate::value::Value;
 
-/// For a [`Driver`] of your own, which keeps its run itself.
+/// **Unstable**, like [`resume`](crate::resume): for a [`Driver`] that keeps its run itself.
 impl Recorder {
     /// The head sampler's decision for a run in this trace, given that of its parent span if it has one.
     pub fn samples(&self, trace_id: TraceId, parent_sampled: Option<bool>) -> bool {

@@ -13,12 +13,12 @@ use tokio::time::Instant;
 use super::buffer::{Buffer, Finished};
 use super::buffer_writer::BufferWriter;
 use super::shared::Shared;
-use super::steps::{ending_size, span_id};
+use super::steps::ending_size;
 use super::validator::LazyRun;
-use crate::driver::{Begun, Decision, Driver, Encoded, Repeats, StepEnd, StepId, StepRequest};
+use crate::driver::{Begun, Decision, Driver, DriverInfo, Encoded, Event, Repeats, StepEnd, StepId, StepRequest};
 use crate::export::Discard;
 use crate::hook::{Hooks, RunInfo, Summary};
-use crate::run::{Answer, RunId, TraceId};
+use crate::run::{Answer, RunId, TraceId, span_id};
 use crate::value::Value;
 
 pub(super) struct Live {
@@ -135,8 +135,18 @@ impl Driver for Live {
         Poll::Ready(())
     }
 
-    fn dropped(&self, step: StepId) {
-        self.finish(step, StepEnd::Other(Answer::Dropped), false);
+    fn notify(&self, event: Event<'_>) {
+        match event {
+            Event::Dropped { step, .. } => self.finish(step, StepEnd::Other(Answer::Dropped), false),
+            Event::UndoFailed => _ = self.write(|writer, _| writer.undo_failed = true),
+            _ => {}
+        }
+    }
+
+    fn info(&self) -> DriverInfo {
+        let trace_id = TraceId(u128::from_be_bytes(self.span.trace_id().to_bytes()));
+        let run = RunId(u64::from_be_bytes(self.span.span_id().to_bytes()));
+        DriverInfo { run: Some((trace_id, run)), value_limit: self.shared.limits.value_bytes, is_replay: false }
     }
 
     fn next_poll(&self) -> u32 {
@@ -157,21 +167,8 @@ impl Driver for Live {
         None
     }
 
-    fn undo_failed(&self) {
-        self.write(|writer, _| writer.undo_failed = true);
-    }
-
-    fn run_id(&self) -> Option<(TraceId, RunId)> {
-        let trace_id = TraceId(u128::from_be_bytes(self.span.trace_id().to_bytes()));
-        Some((trace_id, RunId(u64::from_be_bytes(self.span.span_id().to_bytes()))))
-    }
-
     fn repeats(&self) -> Option<&dyn Repeats> {
         self.shared.validator.as_deref().map(|validator| validator as _)
-    }
-
-    fn value_limit(&self) -> usize {
-        self.shared.limits.value_bytes
     }
 }
 

@@ -3,6 +3,7 @@
 mod buffer;
 mod buffer_writer;
 mod builder;
+#[cfg(feature = "resume")]
 mod external_runs;
 mod job;
 mod limits;
@@ -17,9 +18,9 @@ mod validator;
 pub use self::builder::RecorderBuilder;
 pub use self::limits::Limits;
 pub use self::recorder::Recorder;
+#[cfg(feature = "resume")]
 pub use self::recording::current_span;
 pub(crate) use self::recording::{Recorded, Recording, Side, Start, Tap};
 pub use self::sampler::Sampler;
-pub use self::steps::span_id;
 #[cfg(feature = "validate")]
 pub(crate) use self::validator::{LazyRun, Validator};

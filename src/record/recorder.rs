@@ -79,8 +79,8 @@ impl Recorder {
     ///
     /// If the recorder is not [in memory](Self::in_memory).
     #[cfg(feature = "import")]
-    pub async fn runs(&self) -> Result<Vec<crate::Run>, crate::LoadError> {
-        let mut runs = crate::Runs::from_spans(&self.spans().await).all()?;
+    pub async fn runs(&self) -> Result<Vec<crate::run::Run>, crate::import::LoadError> {
+        let mut runs = crate::import::Runs::from_spans(&self.spans().await).all()?;
         if let Some(memory) = &self.shared.memory {
             for run in &mut runs {
                 (run.service, run.build) = (memory.resource("service.name"), memory.resource("service.version"));

@@ -16,7 +16,7 @@ use super::live::{Hold, Live};
 use super::shared::Shared;
 use crate::driver::{Driver, Root, is_driven, panic_message, poll_and_release};
 use crate::hook::{Hooks, RunInfo, hooked};
-use crate::run::{Name, Omission, Outcome, Output, Parent, RunId, TraceId};
+use crate::run::{Name, Omission, Outcome, Output, Parent, Part, RunId, TraceId};
 use crate::value::Probe;
 
 /// What the owner of a run knows as it begins.
@@ -131,7 +131,7 @@ impl Recording {
             let over = || Err(format!("its error is over the limit of {limit} bytes a value"));
             match if size > limit { over() } else { writer.make_room(shared, size) } {
                 Ok(()) => writer.buffer.failure = Some(failure),
-                Err(reason) => writer.buffer.omitted.push(Omission { place: "output".to_owned(), reason }),
+                Err(reason) => writer.buffer.omitted.push(Omission { place: Part::Output, reason }),
             }
         });
     }

@@ -6,20 +6,11 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use crate::driver::{StepEnd, StepRequest};
-use crate::run::{Answer, Marks, Moment, Name, Path, Place, RunId, Site, Step, StepKind, Suffix};
+use crate::run::{Answer, Marks, Moment, Name, Path, Place, RunId, Site, Step, StepKind, Suffix, span_id};
 use crate::value::{Probe, Value};
 
 /// Outputs from this size up get an allocation of their own, so that growing the buffer does not copy them.
 const LARGE: usize = 4096;
-
-/// The id of the span of step number `step`: the SplitMix64 sequence that starts at the run's random id.
-#[inline]
-pub fn span_id(run: RunId, step: u32) -> u64 {
-    let mut id = run.0.wrapping_add((u64::from(step) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    id = (id ^ (id >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    id = (id ^ (id >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    (id ^ (id >> 31)).max(1)
-}
 
 #[derive(Clone, Default)]
 pub(super) struct Steps {

@@ -23,7 +23,7 @@ use super::subject::{EndSlot, Flow, FlowEnd, Subject};
 use crate::driver::{Driver, drive, panic_message};
 use crate::hook::{RunInfo, Summary, hooked};
 use crate::run::narration::Brief;
-use crate::run::{Omission, Outcome, Output, Run};
+use crate::run::{Omission, Outcome, Output, Part, Run};
 use crate::schedule::{Divergence, DivergenceKind, Schedule, Tasks, TieBreak};
 
 /// How a try settles what the recording leaves open.
@@ -204,7 +204,7 @@ fn play<T: 'static>(
 
 /// The limit that ended the recording of steps, if one did. No try can get past it.
 fn cut_short(run: &Run) -> Option<&Omission> {
-    run.omitted.iter().find(|omission| omission.place == Omission::STEPS)
+    run.omitted.iter().find(|omission| omission.place == Part::LaterSteps)
 }
 
 fn verdict<T>(

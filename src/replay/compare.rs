@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::fault::Fault;
 use crate::redact::StandIns;
-use crate::run::{Output, Run, Step};
+use crate::run::{Output, Part, Run, Step};
 use crate::value::{Difference, Leniency, Value, diff};
 
 /// One try's comparisons. Clones share what has been learnt about stand-ins.
@@ -110,7 +110,7 @@ impl Comparer {
 
     /// Compares endings, other than two responses.
     pub(super) fn endings(&self, run: &Run, actual: &Output) -> Vec<Difference> {
-        let omitted = run.omitted.iter().find(|omission| omission.place == "output");
+        let omitted = run.omitted.iter().find(|omission| omission.place == Part::Output);
         let omitted = match &run.output {
             Output::Value(value) => value.omission().filter(|_| matches!(actual, Output::Value(_))),
             Output::None if !matches!(actual, Output::Value(_) | Output::Response(_)) => {

@@ -15,7 +15,9 @@ use super::options::Options;
 use super::replayed::Replayed;
 use super::resolver::Resolver;
 use super::subject::{self, EndSlot, Flow, Subject};
-use crate::driver::{Begun, Decision, Driver, StepEnd, StepId, StepRequest, detached, drive, is_under_test};
+use crate::driver::{
+    Begun, Decision, Driver, DriverInfo, Event, StepEnd, StepId, StepRequest, detached, drive, is_under_test,
+};
 use crate::run::{Input, Outcome, Output, Run, RunId, TraceId};
 use crate::schedule::{Asked, Divergence};
 use crate::value::{Value, ValueError};
@@ -89,17 +91,20 @@ impl Driver for OrLive {
         Poll::Ready(())
     }
 
-    fn dropped(&self, _: StepId) {}
+    fn notify(&self, event: Event<'_>) {
+        let (step, error) = match event {
+            Event::Unreadable(step, error) => (step, error.clone()),
+            Event::BodyOmitted(step, reason) => (step, ValueError(format!("its body was left out: {reason}"))),
+            _ => return,
+        };
+        panic!("{}", Divergence::unreadable(&self.0.lock().1[step.0 as usize], &error).advise(""));
+    }
 
-    fn unreadable(&self, step: StepId, error: &ValueError) {
-        panic!("{}", Divergence::unreadable(&self.0.lock().1[step.0 as usize], error).advise(""));
+    fn info(&self) -> DriverInfo {
+        DriverInfo { is_replay: true, ..DriverInfo::default() }
     }
 
     fn next_poll(&self) -> u32 {
         1
-    }
-
-    fn is_replay(&self) -> bool {
-        true
     }
 }

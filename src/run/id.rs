@@ -61,3 +61,13 @@ pub struct ParseIdError {
     text: String,
     digits: usize,
 }
+
+/// The id of the span of step number `step`: the SplitMix64 sequence that starts at the run's random id.
+#[cfg(feature = "record")]
+#[inline]
+pub fn span_id(run: RunId, step: u32) -> u64 {
+    let mut id = run.0.wrapping_add((u64::from(step) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    id = (id ^ (id >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    id = (id ^ (id >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    (id ^ (id >> 31)).max(1)
+}

@@ -1,8 +1,10 @@
 //! The data: a [`Run`], its [`Step`]s, and the values and faults that they carry.
 
+mod builtin;
 pub mod http;
-mod id;
+pub(crate) mod id;
 pub(crate) mod narration;
+mod omission;
 mod path;
 mod printable;
 mod step;
@@ -12,7 +14,11 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+pub use self::builtin::Builtin;
+#[cfg(feature = "record")]
+pub(crate) use self::id::span_id;
 pub use self::id::{ParseIdError, RunId, TraceId};
+pub use self::omission::{Omission, Part};
 pub use self::path::{Path, Place, Suffix};
 pub use self::printable::printable;
 pub use self::step::{Answer, Marks, Moment, Site, Step, StepKind};
@@ -107,6 +113,7 @@ pub struct Parent {
 
 /// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Outcome {
     /// It gave a result, or a response that is no server error.
     Ok,
@@ -142,6 +149,7 @@ impl fmt::Display for Outcome {
 /// What a run was given.
 #[derive(Clone, Debug, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "most runs are requests, and a box would cost each an allocation")]
+#[non_exhaustive]
 pub enum Input {
     /// A job's input.
     Value(Value),
@@ -151,6 +159,7 @@ pub enum Input {
 
 /// What a run gave back.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Output {
     /// Nothing: it was dropped first.
     None,
@@ -167,7 +176,7 @@ pub enum Output {
 /// The first value that a run had under one context name.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ContextEntry {
-    /// The name of the value's type.
+    /// Its type's [`ContextValue::NAME`](crate::ContextValue::NAME).
     pub name: Name,
     /// The value.
     pub value: Value,
@@ -177,20 +186,6 @@ pub struct ContextEntry {
     pub varied: bool,
     /// Tells whether the value still deserializes. Not stored.
     pub probe: Option<Probe>,
-}
-
-/// Something that a recording leaves out.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Omission {
-    /// Where: `request body`, `step 2 output`, or [`Omission::STEPS`].
-    pub place: String,
-    /// Why, naming the limit if there was one.
-    pub reason: String,
-}
-
-impl Omission {
-    /// The place of an omission that ended the recording of steps while the run went on.
-    pub const STEPS: &str = "later steps";
 }
 
 /// A place where secrets were replaced.

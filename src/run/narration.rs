@@ -100,7 +100,7 @@ impl Display for Run {
             if step.duration().is_zero() { writeln!(f) } else { writeln!(f, "  ({:.1?})", step.duration()) }?;
         }
         for omission in &self.omitted {
-            writeln!(f, "  omitted  {}: {}", Brief(&omission.place), Brief(&omission.reason))?;
+            writeln!(f, "  omitted  {}: {}", Brief(omission.place.as_str()), Brief(&omission.reason))?;
         }
         write!(f, "  ending   {}: {}  ({:.1?})", self.outcome, self.output, self.duration)
     }

@@ -65,9 +65,8 @@ impl Step {
     /// Why one of its values is of no use to a replay, if it is not. An HTTP message does without its body for as long
     /// as nothing reads that.
     pub(crate) fn omission_in(&self, value: &Value) -> Option<String> {
-        let text = value.as_str();
-        let is_message = !text.starts_with(r#"{"$omitted""#) && !text.starts_with(r#"{"request":{"$omitted""#);
-        if self.marks.http && is_message { None } else { value.omission() }
+        let is_message = || !value.is_omitted() && !value.get("request").is_some_and(|request| request.is_omitted());
+        value.omission().filter(|_| !(self.marks.http && is_message()))
     }
 
     /// How long the step took when it was recorded.
@@ -79,6 +78,7 @@ impl Step {
 /// The sorts of step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum StepKind {
     /// An awaited call to the outside.
     Command,
@@ -108,6 +108,7 @@ impl StepKind {
 
 /// How a step ended.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Answer {
     /// The command returned this. It may be [omitted](Value::omission).
     Output(Value),
@@ -154,6 +155,7 @@ impl From<&Location<'_>> for Site {
 /// What a command says about its own values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Marks {
     /// Its arguments and its answer are secret. Not stored.
     pub secret: bool,

@@ -17,7 +17,7 @@ use crate::driver::frame::Frame;
 use crate::driver::seam::{Driver, Role, StepEnd, StepId};
 use crate::driver::spec::Spec;
 use crate::fault::Fault;
-use crate::run::{Answer, Name, StepKind};
+use crate::run::{Answer, Builtin, Name, StepKind};
 use crate::value::ValueError;
 
 pub(super) struct Members {
@@ -98,7 +98,7 @@ impl Members {
         let is_admitted = if Frame::current(|frame| frame.task == self.home) {
             try_to_join()
         } else {
-            let spec = Spec::at(location, StepKind::Timer, "enlist", Role::Harmless);
+            let spec = Spec::at(location, StepKind::Timer, Builtin::Enlist.name(), Role::Harmless);
             Call::<_, _, bool, Admission>::new(spec, || ready(try_to_join())).await
         };
         is_admitted.then(|| member.unwrap_or_else(|| self.join()))

@@ -19,7 +19,7 @@ use crate::driver::frame::Frame;
 use crate::driver::root::poll_and_release;
 use crate::driver::seam::Role;
 use crate::driver::spec::Spec;
-use crate::run::{Name, Place, StepKind, Suffix};
+use crate::run::{Builtin, Name, Place, StepKind, Suffix};
 
 /// Names flow code whose commands are [undone](crate::Command::undo) unless all of it succeeds.
 ///
@@ -102,7 +102,7 @@ impl Saga {
     async fn until_cancelled<T>(self, body: impl Future<Output = T>) -> Option<T> {
         let Some(handle) = self.cancel else { return Some(body.await) };
         let gate = Gate::default();
-        let mut spec = Spec::at(self.spec.location, StepKind::Timer, "cancellation", Role::Cancellation);
+        let mut spec = Spec::at(self.spec.location, StepKind::Timer, Builtin::Cancellation.name(), Role::Cancellation);
         spec.place = Some(Place { position: None, suffix: Suffix::Wait(0) });
         let mut watch = Call::<_, _, (), Unit>::new(spec, || handle.close_on_cancel(gate.clone()));
         watch.begin();

@@ -20,7 +20,7 @@ use crate::flow::command::{Command, Once};
 use crate::flow::policy::Retry;
 use crate::flow::repeat::Idempotent;
 use crate::flow::spawn::launch;
-use crate::run::{Marks, Name, StepKind};
+use crate::run::{Builtin, Marks, Name, StepKind};
 
 /// Marks a [`Command`] that has an undo. `P` says whether it is retried.
 pub struct Undo<P, U> {
@@ -170,7 +170,7 @@ struct Undoable {
 impl Undoable {
     #[track_caller]
     fn new(name: Name) -> Self {
-        Self { spec: Spec::new(StepKind::Task, format!("{name} (undoable)"), Role::Harmless), name }
+        Self { spec: Spec::new(StepKind::Task, format!("{name}{}", Builtin::Undoable.name()), Role::Harmless), name }
     }
 
     fn run<T, E, Fut, U, V, UndoE, UndoFut>(self, command: Fut, undo: U) -> impl Future<Output = Result<T, E>>

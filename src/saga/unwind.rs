@@ -14,11 +14,11 @@ use crate::driver::call::Scoped;
 use crate::driver::codec::{TryScope, Unit};
 use crate::driver::frame::Frame;
 use crate::driver::open_step::panic_message;
-use crate::driver::seam::Role;
+use crate::driver::seam::{Event, Role};
 use crate::driver::spec::Spec;
 use crate::fault::Fault;
 use crate::flow::spawn::{JoinHandle, launch};
-use crate::run::{Name, Place, StepKind, Suffix};
+use crate::run::{Builtin, Name, Place, StepKind, Suffix};
 
 /// A saga that has begun. Dropping it starts its undos, so it must be dropped within the saga's own frame.
 pub(super) struct Unfinished {
@@ -72,7 +72,7 @@ impl Unfinished {
         let runtime = self.runtime.take().or_else(|| Handle::try_current().ok())?;
         let _runtime = runtime.enter();
         let mut task = Scoped::<_, _, TryScope>::scoped(
-            part(self.location, StepKind::Task, "undo", Suffix::Undo),
+            part(self.location, StepKind::Task, Builtin::Undo.name(), Suffix::Undo),
             undo_all(books, self.location),
         );
         task.begin();
@@ -93,7 +93,7 @@ fn part(location: &'static Location<'static>, kind: StepKind, name: &'static str
 async fn undo_all(books: SagaState, location: &'static Location<'static>) -> Result<(), Vec<UndoError>> {
     // Undos belong to no attempt of a block around the saga: they may run beside the next one.
     let _ledger = Frame::current(|frame| frame.retry_state.take());
-    let settle = part(location, StepKind::Timer, "settle", Suffix::Wait(0));
+    let settle = part(location, StepKind::Timer, Builtin::Settle.name(), Suffix::Wait(0));
     Scoped::<_, (), Unit>::scoped(settle, in_turn(books.members.idle())).await;
 
     let PendingUndos { mut undos, mut errors } = books.members.end();
@@ -103,8 +103,8 @@ async fn undo_all(books: SagaState, location: &'static Location<'static>) -> Res
         let panicked = |payload: Box<_>| Err(Fault::new(format!("the undo panicked: {}", panic_message(&*payload))));
         if let Err(fault) = AssertUnwindSafe(undo).catch_unwind().await.unwrap_or_else(panicked) {
             let driver = Frame::current(|frame| frame.driver.clone());
-            driver.iter().for_each(|driver| driver.undo_failed());
-            if !driver.is_some_and(|driver| driver.is_replay()) {
+            driver.iter().for_each(|driver| driver.notify(Event::UndoFailed));
+            if !driver.is_some_and(|driver| driver.info().is_replay) {
                 // The fault stays out of the log, which nothing redacts.
                 tracing::error!(saga = %books.name, %command, "an undo failed");
             }

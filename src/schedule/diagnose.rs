@@ -7,7 +7,7 @@ use super::events::Kind;
 use super::pool::Group;
 use super::state::{Mismatch, Schedule, Waiter};
 use crate::run::narration::{Brief, Signature};
-use crate::run::{Answer, Omission, Step, StepKind};
+use crate::run::{Answer, Part, Step, StepKind};
 
 impl Schedule {
     /// The report for a schedule that [has diverged](Self::has_diverged), or that stays blocked.
@@ -115,7 +115,7 @@ impl Schedule {
             later.extend([(key.named(step.parent), step), (key.exact(step.parent, None), step)]);
         }
         if let Some(omission) =
-            self.run.omitted.iter().find(|omission| omission.place == Omission::STEPS && later.is_empty())
+            self.run.omitted.iter().find(|omission| omission.place == Part::LaterSteps && later.is_empty())
         {
             return Divergence::steps_omitted(&self.run, &omission.reason);
         }

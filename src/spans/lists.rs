@@ -32,13 +32,13 @@ pub(super) fn read_context(list: &Value) -> Option<Vec<ContextEntry>> {
 }
 
 pub(super) fn write_omitted(omitted: &[Omission]) -> String {
-    write_list(omitted.iter().map(|omission| [&omission.place, &omission.reason]))
+    write_list(omitted.iter().map(|omission| [omission.place.as_str(), &omission.reason]))
 }
 
 #[cfg(feature = "import")]
 pub(super) fn read_omitted(list: &Value) -> Option<Vec<Omission>> {
     let pairs: Vec<[String; 2]> = serde_json::from_str(list.as_str()).ok()?;
-    Some(pairs.into_iter().map(|[place, reason]| Omission { place, reason }).collect())
+    Some(pairs.into_iter().map(|[place, reason]| Omission { place: place.into(), reason }).collect())
 }
 
 /// An entry is its place alone, or a list of its place and the stand-ins that the flow made there.

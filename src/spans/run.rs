@@ -18,7 +18,7 @@ use crate::fault::Fault;
 use crate::run::http::Body;
 #[cfg(feature = "import")]
 use crate::run::http::{Request, Response};
-use crate::run::{Input, Omission, Output, Run};
+use crate::run::{Input, Omission, Output, Part, Run};
 #[cfg(feature = "import")]
 use crate::run::{Outcome, Parent, RunId};
 use crate::value::Value;
@@ -39,7 +39,7 @@ pub(super) fn write(run: &mut Run, order: &mut OrderWriter, fields: &mut Attribu
 
     while let Some(field) = fields.evict() {
         let place = shrink(run, field, fields);
-        run.omitted.push(Omission { place: place.to_owned(), reason: TOO_LARGE.to_owned() });
+        run.omitted.push(Omission { place: place.into(), reason: TOO_LARGE.to_owned() });
         fields.remove(Field::Omitted);
         fields.push(Field::Omitted, lists::write_omitted(&run.omitted));
         fields.remove(Field::Order);
@@ -115,12 +115,13 @@ fn shrink(run: &mut Run, field: Field, fields: &mut Attributes) -> &'static str 
         }
         Field::Omitted => {
             // Replay looks for the omission of later steps by its place.
-            let steps = run.omitted.iter().find(|omission| omission.place == Omission::STEPS).cloned();
-            run.omitted.retain(|omission| omission.place != Omission::STEPS);
+            let steps = run.omitted.iter().find(|omission| omission.place == Part::LaterSteps).cloned();
+            run.omitted.retain(|omission| omission.place != Part::LaterSteps);
             run.omitted.truncate(20);
             run.omitted.extend(steps);
-            for text in run.omitted.iter_mut().flat_map(|omission| [&mut omission.place, &mut omission.reason]) {
-                text.truncate(clip(text, 120).len());
+            for Omission { place, reason } in &mut run.omitted {
+                *place = clip(place.as_str(), 120).into();
+                reason.truncate(clip(reason, 120).len());
             }
             "the rest of this list"
         }

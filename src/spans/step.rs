@@ -73,7 +73,7 @@ pub(super) fn write(
             _ => "path",
         };
         let place = format!("step {} {part}", clip(fields.get(Field::Path).unwrap_or("?"), 100));
-        omitted.push(Omission { place, reason: TOO_LARGE.to_owned() });
+        omitted.push(Omission { place: place.into(), reason: TOO_LARGE.to_owned() });
     }
     name
 }

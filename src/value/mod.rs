@@ -78,6 +78,11 @@ impl Value {
         Self(serde_json::json!({ "$omitted": reason }).to_string())
     }
 
+    /// Whether the value was left out as a whole.
+    pub(crate) fn is_omitted(&self) -> bool {
+        self.0.starts_with(r#"{"$omitted""#)
+    }
+
     /// Why the value, or a part of it, was left out, if any was.
     pub fn omission(&self) -> Option<String> {
         // Inside a string the quotes would be escaped, and a user's key would have a second `$`.

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Notify;
 use tokio::task::yield_now;
-use tower_replay::driver::{Begun, Decision, Driver, Role, StepEnd, StepId, StepRequest, drive};
+use tower_replay::driver::{Begun, Decision, Driver, Event, Role, StepEnd, StepId, StepRequest, drive};
 use tower_replay::hook::{Hook, RunInfo, StepInfo, Summary};
 use tower_replay::run::{Answer, Outcome};
 use tower_replay::{

@@ -10,7 +10,7 @@ use axum::{Router, routing::get};
 use http_body_util::BodyExt;
 use serde::{Deserialize, Serialize};
 use tower::ServiceExt;
-use tower_replay::driver::{Begun, Decision, Driver, Repeats, StepEnd, StepId, StepRequest, drive};
+use tower_replay::driver::{Begun, Decision, Driver, Event, Repeats, StepEnd, StepId, StepRequest, drive};
 use tower_replay::validate::{Mode, Problem, Report, Validation};
 use tower_replay::{
     DivergenceKind, Fault, Recorder, Redaction, Replay, Retry, Run, command, idempotency_key, now, random, saga,
@@ -361,7 +361,7 @@ async fn any_driver_can_have_each_command_repeated_or_reported_and_its_runs_repl
             Poll::Ready(())
         }
 
-        fn dropped(&self, _: StepId) {}
+        fn notify(&self, _: Event<'_>) {}
 
         fn next_poll(&self) -> u32 {
             1

@@ -87,7 +87,7 @@ fn a_panic_in_the_function_withholds_that_value_only() {
     sent.headers.extend(headers(&[("x-note", "otherwords")]));
     let run = served(sent).getting("load", ["thirdwords"]).getting("load", 7);
     let run = hides_by(&redaction, run, &["plainwords", "otherwords", "thirdwords"]);
-    let places: Vec<_> = run.omitted.iter().map(|omission| &omission.place).collect();
+    let places: Vec<_> = run.omitted.iter().map(|omission| omission.place.as_str()).collect();
     assert_eq!(places, ["request header x-note", "request body", "step 0 output"]);
     assert!(stored(&run, 0).omission().unwrap().contains("panicked"));
     assert_eq!(output(&run, 1), 7);

@@ -10,7 +10,7 @@ use http_body_util::BodyExt;
 use serde::{Deserialize, Serialize};
 use sqlx::SqlitePool;
 use tower::{BoxError, ServiceExt};
-use tower_replay::driver::{Begun, Decision, Driver, StepEnd, StepId, StepRequest, drive};
+use tower_replay::driver::{Begun, Decision, Driver, Event, StepEnd, StepId, StepRequest, drive};
 use tower_replay::run::{Answer, Marks};
 use tower_replay::{Fault, Resource, Retry, Value, command, resource};
 
@@ -39,7 +39,7 @@ impl Driver for Log {
         Poll::Ready(())
     }
 
-    fn dropped(&self, _: StepId) {}
+    fn notify(&self, _: Event<'_>) {}
 
     fn next_poll(&self) -> u32 {
         1
@@ -217,7 +217,8 @@ async fn options_rename_skip_and_mark_secrets_and_the_line_is_the_functions() {
         mint().await;
     })
     .await;
-    let marks = Marks { secret_args: 0b10, ..Marks::default() };
+    let mut marks = Marks::default();
+    marks.secret_args = 0b10;
     assert_eq!(steps[0], (r#"unlock{"door":1,"pin":1234} -> 3"#.to_owned(), marks, LINE));
     assert!(steps[1].1.secret);
 }

@@ -22,7 +22,7 @@ pub(crate) fn outcome_style(outcome: Outcome) -> Style {
     match outcome {
         Outcome::Ok => GREEN,
         Outcome::Cancelled => YELLOW,
-        Outcome::Failure | Outcome::Panic => RED,
+        _ => RED,
     }
 }
 

@@ -37,6 +37,7 @@ pub(crate) fn input(run: &Run) -> Value {
     match &run.input {
         Input::Value(value) => value.clone(),
         Input::Request(request) => request.to_value(),
+        _ => Value::omitted("this program does not know its kind"),
     }
 }
 
@@ -47,6 +48,7 @@ pub(crate) fn output(run: &Run) -> Ending {
         Output::Response(response) => ("response", Some(response.to_value())),
         Output::Fault(fault) => ("error", Some(fault.to_value())),
         Output::Panic(message) => ("panic", Value::of(message).ok()),
+        _ => ("unknown", None),
     }
 }
 
@@ -59,5 +61,6 @@ pub(crate) fn answer(step: &Step) -> Ending {
         Answer::Done => ("done", None),
         Answer::Failed => ("failed", None),
         Answer::Dropped => ("dropped", None),
+        _ => ("unknown", None),
     }
 }

@@ -3,6 +3,7 @@
 mod custom;
 mod file;
 mod memory;
+#[cfg(feature = "otlp")]
 mod otlp;
 mod reactor;
 mod sink;
@@ -31,6 +32,7 @@ pub(crate) struct Destination(Kind);
 type OpenCustom = dyn FnOnce(&Resource, Reactor, Duration) -> Box<dyn Sink> + Send + Sync;
 
 enum Kind {
+    #[cfg(feature = "otlp")]
     Otlp,
     File(PathBuf),
     Memory(Memory),
@@ -39,6 +41,7 @@ enum Kind {
 
 impl Destination {
     /// The collector that the `OTEL_EXPORTER_OTLP_*` variables name.
+    #[cfg(feature = "otlp")]
     pub(crate) fn otlp_from_env() -> Self {
         Self(Kind::Otlp)
     }
@@ -65,6 +68,7 @@ impl Destination {
         matches!(self.0, Kind::Memory(_))
     }
 
+    #[cfg_attr(not(feature = "otlp"), expect(unused_variables))]
     pub(super) fn open(
         self,
         resource: &Resource,
@@ -74,6 +78,7 @@ impl Destination {
         status: &Arc<Status>,
     ) -> Result<Box<dyn Sink>, SetupError> {
         Ok(match self.0 {
+            #[cfg(feature = "otlp")]
             Kind::Otlp => otlp::open(resource, variables, retry_for, status)?,
             Kind::File(path) => Box::new(FileSink::open(path, rotation, resource, status)?),
             Kind::Memory(memory) => Box::new(memory.describe(resource)),
@@ -85,6 +90,7 @@ impl Destination {
 impl fmt::Debug for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
+            #[cfg(feature = "otlp")]
             Kind::Otlp => f.write_str("Otlp"),
             Kind::File(path) => f.debug_tuple("File").field(path).finish(),
             Kind::Memory(_) => f.write_str("Memory"),

@@ -11,11 +11,11 @@ use tokio::runtime::Handle;
 use tokio::time::Instant;
 
 use super::watchdog::Heartbeat;
-use crate::driver::{Begun, Decision, Driver, Encoded, StepEnd, StepId, StepRequest};
+use crate::driver::{Begun, Decision, Driver, DriverInfo, Encoded, Event, StepEnd, StepId, StepRequest};
 use crate::replay::matcher::Matcher;
 use crate::run::{Answer, ContextEntry, Run, printable};
 use crate::schedule::{Divergence, DivergenceKind};
-use crate::value::{Value, ValueError};
+use crate::value::Value;
 
 pub(crate) struct ReplayDriver {
     run: Arc<Run>,
@@ -117,25 +117,27 @@ impl Driver for ReplayDriver {
         self.poll(|matcher| matcher.poll_end(step, cx))
     }
 
-    fn dropped(&self, step: StepId) {
-        self.matcher(|matcher| matcher.dropped(step, false));
+    fn notify(&self, event: Event<'_>) {
+        let divergence = match event {
+            Event::Dropped { step, withdrawn } => self.matcher(|matcher| matcher.dropped(step, withdrawn)).and(None),
+            Event::Unreadable(step, error) => self.matcher(|matcher| matcher.unreadable(step, error)),
+            Event::BodyOmitted(step, reason) => self.matcher(|matcher| {
+                let name = printable(&matcher.asked(step).name);
+                Divergence::omitted(format_args!("the response body of `{name}`, which the flow reads"), reason)
+            }),
+            Event::UnreadableContext(name, error) => {
+                let headline = format!("the context value `{name}` does not read as its type");
+                let divergence = Divergence::new(DivergenceKind::Unreadable, headline);
+                let advice = "Replace it with `.context(value)`, or record again.";
+                Some(divergence.detail(printable(&error.to_string())).advise(advice))
+            }
+            Event::UndoFailed | Event::Emitted(..) => None,
+        };
+        divergence.into_iter().for_each(|divergence| self.fail(divergence));
     }
 
-    fn withdrawn(&self, step: StepId) {
-        self.matcher(|matcher| matcher.dropped(step, true));
-    }
-
-    fn unreadable(&self, step: StepId, error: &ValueError) {
-        if let Some(divergence) = self.matcher(|matcher| matcher.unreadable(step, error)) {
-            self.fail(divergence);
-        }
-    }
-
-    fn body_omitted(&self, step: StepId, reason: &str) {
-        if let Some(name) = self.matcher(|matcher| matcher.asked(step).name.clone()) {
-            let what = format_args!("the response body of `{}`, which the flow reads", printable(&name));
-            self.fail(Divergence::omitted(what, reason));
-        }
+    fn info(&self) -> DriverInfo {
+        DriverInfo { is_replay: true, ..DriverInfo::default() }
     }
 
     fn next_poll(&self) -> u32 {
@@ -164,23 +166,7 @@ impl Driver for ReplayDriver {
         Some(value.clone())
     }
 
-    fn unreadable_context(&self, name: &'static str, error: &ValueError) {
-        let divergence = Divergence::new(
-            DivergenceKind::Unreadable,
-            format!("the context value `{name}` does not read as its type"),
-        );
-        self.fail(
-            divergence
-                .detail(printable(&error.to_string()))
-                .advise("Replace it with `.context(value)`, or record again."),
-        );
-    }
-
     fn rank(&self, step: StepId) -> u64 {
         self.matcher(|matcher| matcher.rank(step)).unwrap_or_default() as u64
-    }
-
-    fn is_replay(&self) -> bool {
-        true
     }
 }

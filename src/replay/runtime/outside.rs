@@ -6,7 +6,9 @@ use std::sync::{Arc, Once};
 use std::task::Poll;
 
 use super::driver::ReplayDriver;
-use crate::driver::{Begun, Decision, Driver, Role, StepEnd, StepId, StepRequest, adopt_thread, halt, panic_message};
+use crate::driver::{
+    Begun, Decision, Driver, DriverInfo, Event, Role, StepEnd, StepId, StepRequest, adopt_thread, halt, panic_message,
+};
 use crate::run::Name;
 use crate::schedule::{Asked, Divergence, DivergenceKind};
 
@@ -77,13 +79,13 @@ impl Driver for Outside {
         Poll::Ready(())
     }
 
-    fn dropped(&self, _: StepId) {}
+    fn notify(&self, _: Event<'_>) {}
+
+    fn info(&self) -> DriverInfo {
+        DriverInfo { is_replay: true, ..DriverInfo::default() }
+    }
 
     fn next_poll(&self) -> u32 {
         u32::MAX
-    }
-
-    fn is_replay(&self) -> bool {
-        true
     }
 }

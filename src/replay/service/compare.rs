@@ -7,10 +7,9 @@ use http::header::{CONTENT_TYPE, HeaderValue};
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
-use crate::http::RESPONSE_HEAD;
 use crate::replay::compare::{Comparer, within};
 use crate::run::http::{Body, BodyEnd, Headers, Request, Response};
-use crate::run::{Input, Output, Run};
+use crate::run::{Input, Output, Part, Run};
 use crate::value::{Difference, Leniency, Value, diff_json};
 
 pub(super) fn endings(comparer: &Comparer, run: &Run, actual: &Output) -> Vec<Difference> {
@@ -29,7 +28,7 @@ pub(super) fn endings(comparer: &Comparer, run: &Run, actual: &Output) -> Vec<Di
         None => found.extend(part(&|rules| body(recorded, &actual.body, rules))),
     }
     found.extend(part(&|rules| end(&recorded.body, &actual.body, rules)));
-    match run.omitted.iter().find(|omission| omission.place == RESPONSE_HEAD) {
+    match run.omitted.iter().find(|omission| omission.place == Part::ResponseHead) {
         Some(omission) => comparer.note(format!("the response headers were not compared: {}", omission.reason)),
         None => found.extend(part(&|rules| {
             let ignored = |name: &str, both: bool, was: bool| is_incidental(name, both, was, request);

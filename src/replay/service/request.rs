@@ -5,18 +5,17 @@ use std::fmt;
 use http::header::UPGRADE;
 use http::{Method, Request};
 
-use crate::http::REQUEST_HEAD;
 use crate::replay::edits::Edits;
 use crate::replay::recorded_body::RecordedBody;
 use crate::run::narration::Brief;
-use crate::run::{Input, Run};
+use crate::run::{Input, Part, Run};
 use crate::schedule::{Divergence, DivergenceKind};
 
 pub(super) fn rebuild(run: &Run, edits: &Edits) -> Result<Request<RecordedBody>, Divergence> {
     let Input::Request(recorded) = &run.input else {
         return Err(Divergence::new(DivergenceKind::Setup, "the recording is of a job: replay it with `.job(..)`"));
     };
-    if let Some(omission) = run.omitted.iter().find(|omission| omission.place == REQUEST_HEAD) {
+    if let Some(omission) = run.omitted.iter().find(|omission| omission.place == Part::RequestHead) {
         return Err(Divergence::omitted("the request's URI and headers", &omission.reason));
     }
     let unreadable =

@@ -42,7 +42,7 @@ pub(super) fn run(rng: &mut Rng) -> Run {
     };
     run.steps = (0..rng.usize(..6)).map(|index| step(rng, index)).collect();
     run.cut = maybe(rng, |rng| moment(rng, 77));
-    run.omitted = some(rng, |rng| Omission { place: text(rng), reason: text(rng) });
+    run.omitted = some(rng, |rng| Omission { place: text(rng).into(), reason: text(rng) });
     run.redacted = some(rng, |rng| Redacted { place: text(rng).into(), made: some(rng, text) });
     run
 }

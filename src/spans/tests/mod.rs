@@ -166,14 +166,14 @@ fn what_would_outgrow_a_batch_is_omitted_and_named() {
         ("context", |run| run.context = vec![context(text(100)); 40_000]),
         ("the name of the flow", |run| run.flow = huge().into()),
         ("the list of redactions", |run| run.redacted = vec![Redacted { place: huge().into(), made: Vec::new() }]),
-        ("the rest of this list", |run| run.omitted = vec![Omission { place: huge(), reason: String::new() }]),
+        ("the rest of this list", |run| run.omitted = vec![Omission { place: huge().into(), reason: String::new() }]),
     ];
     for (place, enlarge) in cases {
         let mut run = job(Answer::Done);
         enlarge(&mut run);
         let spans = write(&run, 2000);
         let omission = read(&spans).unwrap().omitted.pop().unwrap();
-        assert_eq!((&*omission.place, omission.reason.contains("3 MiB")), (place, true));
+        assert_eq!((omission.place.as_str(), omission.reason.contains("3 MiB")), (place, true));
         assert!(spans.into_iter().all(|span| encoded_bytes(span) < 3 * MIB), "{place}");
     }
 }

@@ -71,7 +71,7 @@ impl Driver for Engine {
         Poll::Ready(())
     }
 
-    fn dropped(&self, _: StepId) {}
+    fn notify(&self, _: Event<'_>) {}
 
     fn next_poll(&self) -> u32 {
         1

@@ -84,7 +84,7 @@ impl Page<'_> {
         let whole = tree::output(run).1.filter(|_| self.full);
         self.field("output", &whole.map_or_else(|| run.output.to_string(), |value| self.text(value.as_str())))?;
         for omission in &run.omitted {
-            self.field("omitted", &format!("{}: {}", self.text(&omission.place), self.text(&omission.reason)))?;
+            self.field("omitted", &format!("{}: {}", self.text(omission.place.as_str()), self.text(&omission.reason)))?;
         }
         if !run.redacted.is_empty() {
             let places = Vec::from_iter(run.redacted.iter().map(|redacted| &*redacted.place));
@@ -107,7 +107,7 @@ impl Page<'_> {
         let style = match step.answer {
             Answer::Output(_) | Answer::Done => GREEN,
             Answer::Dropped => YELLOW,
-            Answer::Fault(_) | Answer::Veto(_) | Answer::Panic(_) | Answer::Failed => RED,
+            _ => RED,
         };
         let (bar, duration) = (bar(step, self.run.duration, style), duration_text(step.duration()));
         let (path, name) = (self.text(step.path.as_str()), self.text(&step.name));
@@ -176,7 +176,7 @@ impl<'a> Report<'a> {
             steps: run.steps.iter().map(StepReport::of).collect(),
             ending,
             output: output.as_ref().map(nested),
-            omitted: run.omitted.iter().map(|omission| [&*omission.place, &*omission.reason]).collect(),
+            omitted: run.omitted.iter().map(|omission| [omission.place.as_str(), &*omission.reason]).collect(),
             redacted: run.redacted.iter().map(|redacted| &*redacted.place).collect(),
         }
     }

@@ -87,7 +87,7 @@ fn is_package(manifest: &Path) -> bool {
 fn test_source(run: &Run, name: &str, expression: &str) -> String {
     let replay = match run.input {
         Input::Request(_) => format!("service(|| {expression})"),
-        Input::Value(_) => format!("job({expression})"),
+        _ => format!("job({expression})"),
     };
     let (flow, time) = (output::brief(&run.flow, 80), time::timestamp(run.started));
     let function = Vec::from_iter(name.split(['-', '_']).filter(|word| !word.is_empty())).join("_");

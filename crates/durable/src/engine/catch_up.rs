@@ -4,7 +4,8 @@ use std::mem;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use tower_replay::driver::{Decision, Next, Schedule, StepId, StepRequest};
+use tower_replay::driver::{Decision, StepId, StepRequest};
+use tower_replay::resume::{Next, Schedule};
 use tower_replay::run::{Answer, StepKind};
 
 use super::state::{Phase, State};

@@ -8,8 +8,9 @@ use futures_util::future::BoxFuture;
 use opentelemetry::trace::SpanContext;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tower_replay::driver::{Begun, Decision, Driver, Encoded, Role, StepEnd, StepId, StepRequest, span_id};
-use tower_replay::run::{Answer, ContextEntry, RunId, StepKind, TraceId, ValueError, printable};
+use tower_replay::driver::{Begun, Decision, Driver, DriverInfo, Encoded, Event, Role, StepEnd, StepId, StepRequest};
+use tower_replay::resume::span_id;
+use tower_replay::run::{Answer, ContextEntry, RunId, StepKind, printable};
 use tower_replay::{DivergenceKind, Value};
 
 use super::live::AMEND;
@@ -60,6 +61,14 @@ impl Journalled {
         if let (Some(recorder), Some(span)) = (&self.setup.recorder, &self.span) {
             recorder.submit(recording(), span.is_sampled());
         }
+    }
+
+    fn unreadable_answer(&self, step: StepId, why: &str) {
+        let state = &mut *self.state.lock();
+        let step = state.entry(step).map(|entry| state.log.entries[entry].request.describe()).unwrap_or_default();
+        let headline = format!("{step} has an answer that does not read as its type\n  {}", printable(why));
+        state.park(DivergenceKind::Unreadable, headline, AMEND);
+        self.nudge();
     }
 
     fn nudge(&self) {
@@ -185,21 +194,30 @@ impl Driver for Journalled {
         }
     }
 
-    fn dropped(&self, step: StepId) {
-        _ = self.finish(step, StepEnd::Other(Answer::Dropped), false, false);
+    fn notify(&self, event: Event<'_>) {
+        match event {
+            Event::Dropped { step, withdrawn } => {
+                _ = self.finish(step, StepEnd::Other(Answer::Dropped), false, withdrawn);
+            }
+            Event::Unreadable(step, error) => self.unreadable_answer(step, &error.to_string()),
+            Event::BodyOmitted(step, reason) => {
+                self.unreadable_answer(step, &format!("its body was left out: {reason}"));
+            }
+            Event::UnreadableContext(name, error) => {
+                let headline = format!(
+                    "the context value `{name}` does not read as its type\n  {}",
+                    printable(&error.to_string())
+                );
+                self.state.lock().park(DivergenceKind::Unreadable, headline, "Fix the type, and resume the run.");
+                self.nudge();
+            }
+            Event::UndoFailed => self.state.lock().undo_failed = true,
+            _ => {}
+        }
     }
 
-    fn withdrawn(&self, step: StepId) {
-        _ = self.finish(step, StepEnd::Other(Answer::Dropped), false, true);
-    }
-
-    fn unreadable(&self, step: StepId, error: &ValueError) {
-        let state = &mut *self.state.lock();
-        let step = state.entry(step).map(|entry| state.log.entries[entry].request.describe()).unwrap_or_default();
-        let headline =
-            format!("{step} has an answer that does not read as its type\n  {}", printable(&error.to_string()));
-        state.park(DivergenceKind::Unreadable, headline, AMEND);
-        self.nudge();
+    fn info(&self) -> DriverInfo {
+        DriverInfo { run: Some((self.origin.trace, self.id)), ..DriverInfo::default() }
     }
 
     fn next_poll(&self) -> u32 {
@@ -227,27 +245,12 @@ impl Driver for Journalled {
         None
     }
 
-    fn unreadable_context(&self, name: &'static str, error: &ValueError) {
-        let headline =
-            format!("the context value `{name}` does not read as its type\n  {}", printable(&error.to_string()));
-        self.state.lock().park(DivergenceKind::Unreadable, headline, "Fix the type, and resume the run.");
-        self.nudge();
-    }
-
     fn key(&self, step: StepId) -> u128 {
         self.state.lock().entry(step).map_or_else(rand::random, |entry| self.origin.key(entry))
     }
 
     fn rank(&self, step: StepId) -> u64 {
         self.state.lock().entry(step).map_or(u64::MAX, |entry| entry as u64)
-    }
-
-    fn undo_failed(&self) {
-        self.state.lock().undo_failed = true;
-    }
-
-    fn run_id(&self) -> Option<(TraceId, RunId)> {
-        Some((self.origin.trace, self.id))
     }
 
     #[cfg(feature = "validate")]

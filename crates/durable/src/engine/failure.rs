@@ -1,7 +1,7 @@
 //! The report on a resumed flow that fails where its journal goes on.
 
 use tower_replay::driver::StepId;
-use tower_replay::run::{StepKind, printable};
+use tower_replay::run::{Builtin, StepKind, printable};
 use tower_replay::{Divergence, DivergenceKind};
 
 use super::setup::Failure;
@@ -35,7 +35,7 @@ impl State {
         let undoes_the_run = |entry: usize| {
             let request = &entries[entry].request;
             let is_outermost = request.parent.is_some_and(|saga| entries[saga].request.parent.is_none());
-            is_outermost && request.kind == StepKind::Task && request.name == "undo"
+            is_outermost && request.is(Builtin::Undo)
         };
         let report = || catch_up.schedule.in_context(Divergence::new(DivergenceKind::Missing, &*failed.headline));
         (!self.matches().flatten().any(undoes_the_run)).then(|| (report(), failed.is_final))
@@ -62,8 +62,8 @@ fn may_race(request: &StoredRequest) -> bool {
     match request.kind {
         _ if request.detail => false,
         StepKind::Command | StepKind::Sync => true,
-        StepKind::Timer => request.name != "cancellation",
-        StepKind::Task => !request.name.ends_with("(undoable)"),
-        StepKind::Scope | StepKind::Join => false,
+        StepKind::Timer => !request.is(Builtin::Cancellation),
+        StepKind::Task => !request.is(Builtin::Undoable),
+        _ => false,
     }
 }

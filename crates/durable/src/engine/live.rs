@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tower_replay::DivergenceKind;
 use tower_replay::driver::{Decision, StepId};
-use tower_replay::run::{Answer, Probe, StepKind, printable};
+use tower_replay::run::{Answer, Builtin, Probe, StepKind, printable};
 
 use super::state::{Counts, Phase, State};
 use crate::history::StoredRequest;
@@ -22,10 +22,10 @@ impl StoredRequest {
 
     /// Adds it to the counts that it is in from its beginning to its end, or with -1 takes it out.
     fn count(&self, counts: &mut Counts, change: isize) {
-        let is_unrepeatable = self.kind == StepKind::Task && (self.detail || self.name == "spawn_blocking");
+        let is_unrepeatable = self.kind == StepKind::Task && (self.detail || self.is(Builtin::SpawnBlocking));
         for (count, is_in) in [
             (&mut counts.busy, self.is_guarded() || is_unrepeatable),
-            (&mut counts.sleeping, self.wait.is_some() && self.name != "timeout"),
+            (&mut counts.sleeping, self.wait.is_some() && !self.is(Builtin::Timeout)),
             (&mut counts.synchronous, self.kind == StepKind::Sync && !self.detail),
         ] {
             *count = count.wrapping_add_signed(if is_in { change } else { 0 });

@@ -9,7 +9,8 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use parking_lot::{Mutex, MutexGuard};
 use tower_replay::CancelHandle;
-use tower_replay::driver::{Driver, Schedule, Tasks, TieBreak, drive, panic_message};
+use tower_replay::driver::{Driver, drive, panic_message};
+use tower_replay::resume::{Schedule, Tasks, TieBreak};
 
 use super::driver::{Journalled, RUN};
 use super::inbox::Inbox;

@@ -6,7 +6,8 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use tower_replay::driver::{Role, Schedule, StepId, StepRequest};
+use tower_replay::driver::{Role, StepId, StepRequest};
+use tower_replay::resume::Schedule;
 use tower_replay::run::{Answer, ContextEntry, Name, Path, Site};
 use tower_replay::{Divergence, DivergenceKind};
 

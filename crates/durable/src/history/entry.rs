@@ -5,8 +5,8 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tower_replay::driver::span_id;
-use tower_replay::run::{Answer, Marks, Moment, Name, Probe, RunId, Site, Step, StepKind};
+use tower_replay::resume::span_id;
+use tower_replay::run::{Answer, Builtin, Marks, Moment, Name, Probe, RunId, Site, Step, StepKind};
 use tower_replay::{Fault, Value};
 
 use crate::error::{Cause, Error};
@@ -46,6 +46,12 @@ pub(crate) struct StoredRequest {
     /// It is one of this crate's own steps.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) builtin: bool,
+}
+
+impl StoredRequest {
+    pub(crate) fn is(&self, step: Builtin) -> bool {
+        Builtin::of(self.kind, &self.name) == Some(step)
+    }
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -134,7 +140,7 @@ impl Entry {
             Answer::Panic(message) => Some(StoredAnswer::Panic(message.clone())),
             Answer::Done => Some(StoredAnswer::Done(())),
             Answer::Failed => Some(StoredAnswer::Failed(())),
-            Answer::Dropped => None,
+            _ => None,
         });
         StepRow {
             step: step as u32,

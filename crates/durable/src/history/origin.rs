@@ -1,16 +1,13 @@
 //! What a run begins with, beside its input.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::task::Poll;
 use std::time::SystemTime;
 
 use opentelemetry::trace::{SpanContext, TraceFlags};
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tower_replay::Value;
-use tower_replay::driver::{Begun, Decision, Driver, Encoded, StepEnd, StepId, StepRequest, current_span, drive};
+use tower_replay::resume::{context_values, current_span};
 use tower_replay::run::{RunId, TraceId};
 use uuid::Uuid;
 
@@ -49,7 +46,7 @@ pub(crate) fn new_run<I, T>(flow: Flow<I, T>, input: String, outer: Option<&Orig
         state: span.trace_state().header(),
     });
     let mut context = outer.map(|outer| outer.context.clone()).unwrap_or_default();
-    context.extend(ContextValues::current());
+    context.extend(current_context());
     if let Some(reason) = context.values().find_map(|value| Value::from_encoded(value.as_str()).omission()) {
         return Err(Cause::Unstorable("a context value", reason).into());
     }
@@ -88,37 +85,7 @@ impl Origin {
     }
 }
 
-/// The driver of a run with no steps, which only hears of the values that are set around it.
-#[derive(Default)]
-struct ContextValues(Mutex<BTreeMap<String, String>>);
-
-impl ContextValues {
-    fn current() -> BTreeMap<String, String> {
-        let values = Arc::new(Self::default());
-        drop(drive(values.clone(), None, async {}));
-        std::mem::take(&mut values.0.lock())
-    }
-}
-
-impl Driver for ContextValues {
-    fn context(&self, name: &'static str, set: Option<Encoded<'_>>) -> Option<Value> {
-        // The innermost comes first.
-        let text = String::from_utf8_lossy(set?.text);
-        self.0.lock().entry(name.to_owned()).or_insert_with(|| text.into_owned());
-        None
-    }
-
-    fn begin(&self, _: &StepRequest<'_>) -> Begun {
-        Begun { step: StepId(0), decision: Decision::Halt, span: None }
-    }
-
-    fn end(&self, _: StepId, _: StepEnd<'_>, _: bool) -> Poll<()> {
-        Poll::Ready(())
-    }
-
-    fn dropped(&self, _: StepId) {}
-
-    fn next_poll(&self) -> u32 {
-        1
-    }
+/// The innermost value under each name.
+fn current_context() -> BTreeMap<String, String> {
+    context_values().into_iter().rev().map(|(name, value)| (name.to_owned(), value.as_str().to_owned())).collect()
 }

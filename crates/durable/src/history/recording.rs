@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tower_replay::run::{
-    Answer, ContextEntry, Input, Moment, Omission, Outcome, Output, Parent, Path, Place, RunId, StepKind, Suffix,
+    Answer, ContextEntry, Input, Moment, Omission, Outcome, Output, Parent, Part, Path, Place, RunId, StepKind, Suffix,
 };
 use tower_replay::{Fault, Run, Value};
 
@@ -59,7 +59,7 @@ impl Log {
             },
             None => {
                 let reason = format!("the run is {}", row.status);
-                run.omitted.push(Omission { place: Omission::STEPS.to_owned(), reason });
+                run.omitted.push(Omission { place: Part::LaterSteps, reason });
                 (Outcome::Cancelled, Output::None)
             }
         };

@@ -104,7 +104,7 @@ fn contents(step: &Step) -> Vec<String> {
         Answer::Output(output) => Some(output.clone()),
         Answer::Fault(fault) | Answer::Veto(fault) => Some(fault.to_value()),
         Answer::Panic(message) => Value::of(message).ok(),
-        Answer::Done | Answer::Failed | Answer::Dropped => None,
+        _ => None,
     };
     step.args.iter().chain(&answer).flat_map(|value| scalars(value.as_str(), LAYERS)).collect()
 }

@@ -166,7 +166,7 @@ impl<'a> Pass<'a> {
     }
 
     pub(super) fn omit(&mut self, piece: Piece<'_>, reason: &str) {
-        self.omitted.push(Omission { place: piece.place().into_owned(), reason: reason.to_owned() });
+        self.omitted.push(Omission { place: piece.place().into_owned().into(), reason: reason.to_owned() });
     }
 
     /// A stored value, which must still read as its type.
