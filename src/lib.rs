@@ -56,14 +56,15 @@
 //! | `macros` (default) | `#[command]` and `#[derive(StoredError)]` |
 //! | `grpc`, `tls` | OTLP over gRPC, and to `https` endpoints |
 //! | `import` | Loading runs |
-//! | `replay` | Replay, and tests without mocks. It turns on tokio's `test-util`, so keep it in `dev-dependencies` |
+//! | `replay` | Replay, and tests without mocks. It turns on tokio's `test-util` and stands in for parts of libc, so keep it in `dev-dependencies` |
+//! | `replay-core` | `replay` with libc left alone: no recorded clock, no seeded entropy, no guard on files, programs and threads |
 //! | `validate` | Checks for development: effects twice, and a replay of each live run |
 //! | `reqwest` | Outgoing calls as commands, through reqwest-middleware |
 //! | `anyhow`, `eyre`, `sqlx`, `tonic` | [`StoredError`](trait@StoredError) for their errors |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![cfg_attr(
-    not(all(feature = "otlp", feature = "replay")),
+    not(all(feature = "otlp", feature = "replay", feature = "validate")),
     allow(
         dead_code,
         unreachable_pub,
@@ -89,7 +90,7 @@ pub mod pipeline;
 mod record;
 #[cfg(feature = "_spans")]
 pub mod redact;
-#[cfg(feature = "replay")]
+#[cfg(feature = "replay-core")]
 pub mod replay;
 pub mod run;
 mod saga;
@@ -119,7 +120,7 @@ pub use crate::macros::{__private, StoredError, command};
 pub use crate::record::{Limits, Recorder, RecorderBuilder, Sampler};
 #[cfg(feature = "_spans")]
 pub use crate::redact::Redaction;
-#[cfg(feature = "replay")]
+#[cfg(feature = "replay-core")]
 #[doc(no_inline)]
 pub use crate::replay::{Answers, Replay, ReplayError, Replayed, Resolver, Walk};
 pub use crate::run::Run;

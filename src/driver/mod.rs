@@ -14,7 +14,7 @@ pub(crate) mod root;
 pub(crate) mod seam;
 pub(crate) mod spec;
 
-#[cfg(feature = "replay")]
+#[cfg(feature = "replay-core")]
 pub(crate) use self::context_values::ContextValue;
 pub use self::frame::current_poll;
 pub use self::open_step::panic_message;
@@ -29,7 +29,7 @@ pub(crate) use self::{
     open_step::with_scratch,
     root::{Root, current_run, detached, is_driven, poll_and_release},
 };
-#[cfg(feature = "replay")]
+#[cfg(feature = "replay-core")]
 pub(crate) use self::{
     open_step::halt,
     root::{adopt_thread, is_under_test},

@@ -54,13 +54,13 @@ pub(crate) fn current_run() -> Option<(TraceId, RunId)> {
 }
 
 /// Whether the caller is under a test's driver.
-#[cfg(feature = "replay")]
+#[cfg(feature = "replay-core")]
 pub(crate) fn is_under_test() -> bool {
     Frame::current(|frame| frame.driver.as_ref().is_some_and(|driver| driver.info().is_replay))
 }
 
 /// Sets the driver of whatever this thread runs outside a run. Take it away again before the thread ends.
-#[cfg(feature = "replay")]
+#[cfg(feature = "replay-core")]
 pub(crate) fn adopt_thread(driver: Option<Arc<dyn Driver>>) {
     let _earlier = Frame::current(|frame| std::mem::replace(&mut frame.driver, driver));
 }

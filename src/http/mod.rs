@@ -29,7 +29,7 @@ mod service;
 pub use self::client::{Client, ClientBody, ClientLayer};
 pub use self::future::ResponseFuture;
 pub use self::layer::RecordLayer;
-#[cfg(feature = "replay")]
+#[cfg(feature = "replay-core")]
 pub(crate) use self::outcome::{fault_of, is_grpc_failure, is_server_error};
 pub use self::request_body::RequestBody;
 pub use self::response_body::ResponseBody;

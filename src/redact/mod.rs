@@ -8,7 +8,7 @@ mod detect;
 mod json;
 mod rules;
 mod stand_in;
-#[cfg(feature = "replay")]
+#[cfg(feature = "replay-core")]
 mod stand_ins;
 mod text;
 mod walk;
@@ -21,7 +21,7 @@ use self::config::Rules;
 use self::rules::field::Judge;
 pub use self::rules::field::{Field, Verdict};
 use self::rules::vocabulary::words;
-#[cfg(feature = "replay")]
+#[cfg(feature = "replay-core")]
 pub(crate) use self::stand_ins::StandIns;
 use crate::run::Run;
 

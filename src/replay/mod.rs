@@ -18,6 +18,8 @@ mod recorded_body;
 mod replayed;
 mod resolver;
 mod runtime;
+#[allow(dead_code, unused_imports, reason = "the tries do not use all of it yet")]
+pub(crate) mod sandbox;
 mod service;
 mod subject;
 mod tries;

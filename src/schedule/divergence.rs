@@ -195,7 +195,7 @@ impl Divergence {
         self
     }
 
-    #[cfg(feature = "replay")]
+    #[cfg(feature = "replay-core")]
     pub(crate) fn untitled(mut self) -> Self {
         self.0.title = None;
         self

@@ -13,7 +13,7 @@ mod tasks;
 pub use self::asked::Asked;
 pub use self::cursor::Next;
 pub use self::divergence::{Divergence, DivergenceKind};
-#[cfg(feature = "replay")]
+#[cfg(feature = "replay-core")]
 pub(crate) use self::events::details;
 pub use self::state::{Schedule, TieBreak};
 pub use self::tasks::Tasks;

@@ -216,7 +216,7 @@ impl Schedule {
         }
     }
 
-    #[cfg(feature = "replay")]
+    #[cfg(feature = "replay-core")]
     pub(crate) fn judge_with(&mut self, judge: Judge) {
         self.judge = Some(judge);
     }

@@ -8,7 +8,7 @@ use super::report::{Problem, Report};
 use crate::driver::panic_message;
 use crate::import::Runs;
 use crate::redact::Redaction;
-use crate::replay::ReplayError;
+use crate::replay::{ReplayError, sandbox};
 use crate::run::{Input, Name, Run};
 use crate::schedule::{Divergence, DivergenceKind};
 use crate::spans::Writer;
@@ -46,7 +46,8 @@ impl Offline {
         Writer::new(PIECE_SIZE).write(run, &mut spans);
 
         let setup = |headline: String| Divergence::new(DivergenceKind::Setup, headline);
-        let result = panic::catch_unwind(AssertUnwindSafe(|| replay(&Runs::from_spans(&spans).only()?)));
+        let replay = || sandbox::forbid(|| replay(&Runs::from_spans(&spans).only()?));
+        let result = panic::catch_unwind(AssertUnwindSafe(replay));
         let divergence = match result {
             Ok(Ok(())) => None,
             Ok(Err(error)) => Some(error.divergence().cloned().unwrap_or_else(|| setup(error.to_string()))),

@@ -61,7 +61,7 @@ pub(crate) fn diff(recorded: &Value, actual: &Value, leniency: &mut dyn Leniency
 }
 
 /// Like [`diff`], for JSON from elsewhere, such as a body, in which a key like `$set` is just a key.
-#[cfg(any(test, feature = "replay"))]
+#[cfg(any(test, feature = "replay-core"))]
 pub(crate) fn diff_json(recorded: &str, actual: &str, leniency: &mut dyn Leniency) -> Vec<Difference> {
     diff_text(recorded, actual, Dialect::Plain, leniency)
 }

@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use self::decoder::Decoder;
 pub use self::diff::Difference;
 pub(crate) use self::diff::{Exact, diff};
-#[cfg(any(test, feature = "replay"))]
+#[cfg(any(test, feature = "replay-core"))]
 pub(crate) use self::diff::{Leniency, diff_json};
 use self::encoder::Encoder;
 use self::hash::Hashes;

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Dialect {
     Encoded,
-    #[cfg_attr(not(feature = "replay"), allow(dead_code, reason = "only a replay compares bodies"))]
+    #[cfg_attr(not(feature = "replay-core"), allow(dead_code, reason = "only a replay compares bodies"))]
     Plain,
 }
 

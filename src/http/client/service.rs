@@ -46,7 +46,7 @@ where
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
         // Getting ready may mean connecting.
-        #[cfg(feature = "replay")]
+        #[cfg(feature = "replay-core")]
         if crate::driver::is_under_test() {
             return Poll::Ready(Ok(()));
         }

@@ -1,0 +1,49 @@
+//! The wall clock. Monotonic clocks stay real, since timed waits hang or overshoot on a false one.
+
+use std::time::Duration;
+
+use libc::{c_int, c_void, clockid_t, time_t, timespec, timeval};
+
+use crate::marks::Marks;
+
+#[cfg(target_os = "linux")]
+const WALL_CLOCKS: &[clockid_t] = &[libc::CLOCK_REALTIME, libc::CLOCK_REALTIME_COARSE];
+#[cfg(target_os = "macos")]
+const WALL_CLOCKS: &[clockid_t] = &[libc::CLOCK_REALTIME];
+
+fn set_time() -> Option<Duration> {
+    Marks::with(|marks| marks.seeded.as_ref()?.time())
+}
+
+stand_in!(fn clock_gettime(clock: clockid_t, out: *mut timespec) -> c_int, |real| {
+    match (WALL_CLOCKS.contains(&clock) && !out.is_null()).then(set_time).flatten() {
+        Some(time) => {
+            // SAFETY: the caller gives a place for a `timespec`.
+            unsafe { out.write(timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() }) };
+            0
+        }
+        // SAFETY: the caller's own arguments.
+        None => unsafe { real(clock, out) },
+    }
+});
+
+stand_in!(fn gettimeofday(out: *mut timeval, zone: *mut c_void) -> c_int, |real| {
+    // SAFETY: the caller's own arguments. The real call also fills in the zone.
+    let result = unsafe { real(out, zone) };
+    if let Some(time) = (result == 0 && !out.is_null()).then(set_time).flatten() {
+        // SAFETY: libc has just written a `timeval` there.
+        unsafe { out.write(timeval { tv_sec: time.as_secs() as _, tv_usec: time.subsec_micros() as _ }) };
+    }
+    result
+});
+
+stand_in!(fn time(out: *mut time_t) -> time_t, |real| {
+    // SAFETY: the caller's own argument.
+    let Some(time) = set_time() else { return unsafe { real(out) } };
+    let seconds = time.as_secs() as time_t;
+    if !out.is_null() {
+        // SAFETY: the caller gives null, or a place for a `time_t`.
+        unsafe { out.write(seconds) };
+    }
+    seconds
+});

@@ -1,0 +1,20 @@
+//! Linux's `syscall`, through which rand 0.8 and ring ask for entropy.
+
+use libc::c_long;
+
+use super::entropy::fill;
+
+// Rust cannot define a variadic function. On the supported targets integers are passed alike either way, and like
+// libc's own `syscall` this hands on six of them, however many the caller meant.
+stand_in!(
+    fn syscall(number: c_long, a: c_long, b: c_long, c: c_long, d: c_long, e: c_long, f: c_long) -> c_long
+        as unsafe extern "C-unwind" fn(c_long, ...) -> c_long,
+    |real| {
+        // SAFETY: the first two arguments of `getrandom` are a buffer and its length.
+        if number == libc::SYS_getrandom && unsafe { fill(a as _, b as _) } {
+            return b;
+        }
+        // SAFETY: the caller's own arguments.
+        unsafe { real(number, a, b, c, d, e, f) }
+    }
+);

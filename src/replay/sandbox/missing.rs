@@ -1,0 +1,48 @@
+//! The names of tower-replay-sandbox, for a build without it. Nothing can be entered, so its handles have no values.
+
+use std::convert::Infallible;
+use std::time::SystemTime;
+
+pub(crate) type Broken = Infallible;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Seeds {
+    pub(crate) entropy: u64,
+    pub(crate) hash: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Clock {}
+
+impl Clock {
+    pub(crate) fn set(&self, _: SystemTime) {
+        match *self {}
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum World {}
+
+impl World {
+    pub(crate) fn enter(_: Seeds, _: SystemTime) -> Option<Self> {
+        None
+    }
+
+    pub(crate) fn clock(&self) -> Clock {
+        match *self {}
+    }
+
+    pub(crate) fn clock_reads(&self) -> u64 {
+        match *self {}
+    }
+
+    pub(crate) fn entropy_draws(&self) -> u64 {
+        match *self {}
+    }
+}
+
+pub(crate) fn outside<R>(body: impl FnOnce() -> R) -> R {
+    body()
+}
+
+pub(crate) use self::outside as forbid;

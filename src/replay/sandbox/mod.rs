@@ -1,0 +1,77 @@
+//! The library's one door to tower-replay-sandbox, which hides whether that crate is there and works.
+
+#[cfg(not(feature = "replay"))]
+mod missing;
+
+use std::fmt;
+use std::time::SystemTime;
+
+#[cfg(feature = "replay")]
+use tower_replay_sandbox as inner;
+
+pub(crate) use self::inner::{Clock, Seeds, forbid, outside as unguarded};
+#[cfg(not(feature = "replay"))]
+use self::missing as inner;
+
+/// Why a replay has the real clock, real entropy and no guard. It displays as a sentence for a report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Absent {
+    /// Only `replay-core` is on.
+    Feature,
+    /// The crate does not work in this program.
+    SelfTest(inner::Broken),
+    /// The replay is one of validation's, in a live server that links the crate.
+    Validation,
+}
+
+impl fmt::Display for Absent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("This replay has the real clock and real entropy, because ")?;
+        match self {
+            Self::Feature => f.write_str("the feature `replay` is off")?,
+            Self::SelfTest(broken) => write!(f, "its sandbox does not work here ({broken})")?,
+            Self::Validation => f.write_str("it runs in a live server")?,
+        }
+        f.write_str(". Read them with `now()`, `uuid()` and `random()`.")
+    }
+}
+
+/// Whether a replay that this thread starts gets the sandbox.
+#[cfg(feature = "replay")]
+pub(crate) fn check() -> Result<(), Absent> {
+    inner::self_test().map_err(|broken| match broken {
+        inner::Broken::Forbidden => Absent::Validation,
+        broken => Absent::SelfTest(broken),
+    })
+}
+
+/// Whether a replay that this thread starts gets the sandbox.
+#[cfg(not(feature = "replay"))]
+pub(crate) fn check() -> Result<(), Absent> {
+    Err(Absent::Feature)
+}
+
+/// A set clock and seeded entropy for this thread and those that it starts, until it is dropped.
+#[derive(Debug)]
+pub(crate) struct World(inner::World);
+
+impl World {
+    /// Call it first on a new thread: std's hash keys and rand's generator are drawn only once for each thread.
+    pub(crate) fn enter(seeds: Seeds, time: SystemTime) -> Result<Self, Absent> {
+        check()?;
+        inner::World::enter(seeds, time).map(Self).ok_or(Absent::Validation)
+    }
+
+    pub(crate) fn clock(&self) -> Clock {
+        self.0.clock()
+    }
+
+    pub(crate) fn clock_reads(&self) -> u64 {
+        self.0.clock_reads()
+    }
+
+    /// std's hash keys are not counted.
+    pub(crate) fn entropy_draws(&self) -> u64 {
+        self.0.entropy_draws()
+    }
+}
