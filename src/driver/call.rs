@@ -118,6 +118,11 @@ impl<Fut, Out, Codec: ResultCodec<Out>> Scoped<Fut, Out, Codec> {
 }
 
 impl Progress {
+    /// Whether the driver has answered the step, so that its code is not to run.
+    pub(crate) fn is_answered(&self) -> bool {
+        matches!(self.phase, Phase::Answered(_))
+    }
+
     #[inline]
     fn begin(&mut self, fallible: bool) {
         let (open, decision) = OpenStep::begin(&self.spec, fallible);
@@ -134,11 +139,22 @@ impl Progress {
             Decision::Hold => Phase::Starting,
             Decision::Live => Phase::Live { first: true },
             Decision::Promise => Phase::Promised,
+            Decision::Pledge => {
+                self.spec.cancellable = false;
+                Phase::Promised
+            }
             Decision::Answer(answer) => Phase::Answered(answer),
         };
         if let (Some(open), false) = (&mut self.open, matches!(self.phase, Phase::Waiting | Phase::Halted)) {
             open.grant(&self.spec);
         }
+    }
+
+    /// Whether a stopping branch drops the step at any point before the flow has its result. That includes the wait for
+    /// a driver to store the result, since a step that is answered from that store has no such wait to tell apart.
+    #[inline]
+    fn may_be_dropped(&self) -> bool {
+        self.spec.cancellable && !self.spec.kind.is_scope()
     }
 
     /// Whether a failed parallel wants the step to go no further. The parallel then drops it.
@@ -149,8 +165,8 @@ impl Progress {
             (None, _, Relation::Branch(branch)) => stopping(Some(branch)),
             (None, ..) => Frame::current(|frame| stopping(frame.branch.as_ref())),
             (Some(open), Phase::Waiting, _) => stopping(open.branch()),
-            (Some(open), Phase::Starting | Phase::Live { .. } | Phase::Promised, _)
-                if self.spec.cancellable && !self.spec.kind.is_scope() =>
+            (Some(open), Phase::Starting | Phase::Live { .. } | Phase::Promised | Phase::Ending, _)
+                if self.may_be_dropped() =>
             {
                 stopping(open.branch())
             }
@@ -208,6 +224,7 @@ where
                 this.progress.open.iter_mut().for_each(|open| open.wait(cx.waker()));
                 return Poll::Pending;
             }
+            let may_be_dropped = this.progress.may_be_dropped();
             let Progress { open: Some(open), phase, vetoed, .. } = this.progress else { unreachable!("it has begun") };
             let result = match std::mem::replace(phase, Phase::Over) {
                 Phase::Live { first } => {
@@ -223,7 +240,9 @@ where
                         return Poll::Pending;
                     };
                     if open.end::<Out, Codec>(&result, first).is_pending() {
-                        open.hold_branch();
+                        if !may_be_dropped {
+                            open.hold_branch();
+                        }
                         (*this.held, *phase) = (Some(result), Phase::Ending);
                         continue;
                     }

@@ -120,7 +120,10 @@ impl OpenStep {
             (Relation::Attempt(Some(key)), _) => frame.key = Some(*key),
             (Relation::Block(retry_state), _) => retry_state.begin_attempt(frame.key()),
             (_, Some(retry_state)) if spec.kind.is_command() => {
-                frame.key = Some(retry_state.key_for(&spec.name, spec.args.text()))
+                let (args, driven) = (spec.args.text(), frame.driver.as_ref().zip(frame.step));
+                let first = driven.and_then(|(driver, step)| driver.first_args(step, args));
+                let args = first.as_ref().map_or(args, |first| first.as_str().as_bytes());
+                frame.key = Some(retry_state.key_for(&spec.name, args));
             }
             (Relation::Attempt(None), _) => _ = frame.key(),
             _ => {}
@@ -215,7 +218,7 @@ pub(crate) fn call_sync<Out, Codec: ResultCodec<Out>>(mut spec: Spec, closure: i
             Some(result)
         }
         Decision::Answer(answer) => open.restore::<Out, Codec>(answer),
-        Decision::Hold | Decision::Wait | Decision::Promise | Decision::Halt => None,
+        Decision::Hold | Decision::Wait | Decision::Promise | Decision::Pledge | Decision::Halt => None,
     };
     open.settle();
     result.unwrap_or_else(|| halt())
@@ -223,6 +226,7 @@ pub(crate) fn call_sync<Out, Codec: ResultCodec<Out>>(mut spec: Spec, closure: i
 
 /// Stops flow code that cannot be left pending. The driver already knows why, so catching this changes nothing.
 pub(crate) fn halt() -> ! {
+    Frame::current(|frame| frame.driver.clone()).iter().for_each(|driver| driver.notify(Event::Halting));
     panic::resume_unwind(Box::new("the run's driver halted this flow"))
 }
 

@@ -69,6 +69,12 @@ pub trait Driver: Send + Sync + 'static {
         rand::random()
     }
 
+    /// The arguments that the run first gave this call, if the code has changed them since. In a retried block the
+    /// call's idempotency key comes from them.
+    fn first_args(&self, _step: StepId, _args: &[u8]) -> Option<Value> {
+        None
+    }
+
     /// Where a step that has begun stands in the order in which the run's steps first began. A saga undoes by it.
     ///
     /// The default suits a driver that numbers steps as it records them. One that repeats a recording must give the
@@ -115,6 +121,18 @@ pub enum Event<'a> {
     UndoFailed,
     /// A [stage](Role::Stage) is about to end well, and passes on this many items.
     Emitted(StepId, usize),
+    /// The body of a saga, or an undo, has panicked with this message. No undo has run because of it yet.
+    Panicked(&'a str),
+    /// Synchronous code that was [halted](Decision::Halt) is about to unwind. Where a panic would abort the process, the
+    /// driver can stop the code by never returning.
+    Halting,
+    /// A [`source`](crate::Command::source) has opened its stream, whose position only this process knows.
+    SourceOpened,
+    /// That stream has ended, or was dropped.
+    SourceClosed,
+    /// This read of a source follows items that were answered, and its stream can only start over. It does so unless
+    /// the driver then says that it [is catching up](Driver::is_catching_up), in which case the read stays pending.
+    SourceLost(StepId),
 }
 
 /// The facts about a [`Driver`] that hold for its whole run.
@@ -245,6 +263,9 @@ pub enum Decision {
     Answer(Answer),
     /// Do not run it: its answer will come.
     Promise,
+    /// Like [`Promise`](Self::Promise), and a branch that is stopping waits for it though it is
+    /// [cancellable](crate::Command::cancellable).
+    Pledge,
     /// The flow must get no further. An awaited step stays pending, and a synchronous one unwinds.
     Halt,
 }

@@ -2,6 +2,8 @@
 //!
 //! Each of these becomes a step through the machinery in [`crate::driver`].
 
+#[cfg(feature = "resume")]
+mod change;
 pub(crate) mod command;
 mod context;
 mod inputs;
@@ -14,6 +16,8 @@ mod scope;
 pub(crate) mod spawn;
 pub(crate) mod time;
 
+#[cfg(feature = "resume")]
+pub use self::change::changed;
 pub use self::command::{Command, Once, command, idempotency_key};
 #[cfg(feature = "resume")]
 pub use self::context::context_values;

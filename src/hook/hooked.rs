@@ -167,6 +167,10 @@ impl Driver for Hooked {
         self.inner.key(step)
     }
 
+    fn first_args(&self, step: StepId, args: &[u8]) -> Option<Value> {
+        self.inner.first_args(step, args)
+    }
+
     fn rank(&self, step: StepId) -> u64 {
         self.inner.rank(step)
     }

@@ -6,6 +6,8 @@
 mod config;
 mod detect;
 mod json;
+#[cfg(feature = "resume")]
+mod marked;
 mod rules;
 mod stand_in;
 #[cfg(feature = "replay-core")]

@@ -18,6 +18,8 @@ pub enum Builtin {
     Enlist,
     /// A failed saga's wait for its commands in flight.
     Settle,
+    /// The mark that a durable run has taken the new side of a change in its code.
+    Change,
     /// The task of [`spawn`](crate::spawn).
     Spawn,
     /// The task of [`spawn_blocking`](crate::spawn_blocking).
@@ -29,8 +31,16 @@ pub enum Builtin {
 }
 
 impl Builtin {
-    const TIMERS: [Self; 7] =
-        [Self::Sleep, Self::Timeout, Self::Backoff, Self::BatchTimeout, Self::Cancellation, Self::Enlist, Self::Settle];
+    const TIMERS: [Self; 8] = [
+        Self::Sleep,
+        Self::Timeout,
+        Self::Backoff,
+        Self::BatchTimeout,
+        Self::Cancellation,
+        Self::Enlist,
+        Self::Settle,
+        Self::Change,
+    ];
 
     /// Which one a stored step is. Users cannot name timers or tasks, so no step of theirs is mistaken for one.
     pub fn of(kind: StepKind, name: &str) -> Option<Self> {
@@ -54,6 +64,7 @@ impl Builtin {
             Self::Cancellation => "cancellation",
             Self::Enlist => "enlist",
             Self::Settle => "settle",
+            Self::Change => "changed",
             Self::Spawn => "spawn",
             Self::SpawnBlocking => "spawn_blocking",
             Self::Undo => "undo",

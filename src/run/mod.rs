@@ -69,6 +69,9 @@ pub struct Run {
     pub omitted: Vec<Omission>,
     /// Where secrets were replaced by stand-ins.
     pub redacted: Vec<Redacted>,
+    /// **Unstable.** A list of the secrets that were marked in other runs and handed to this one. Redaction hides them
+    /// too, and empties this. Not stored.
+    pub secrets: Option<Value>,
     /// Tells whether a job's input still deserializes. Not stored.
     pub input_probe: Option<Probe>,
 }
@@ -95,6 +98,7 @@ impl Run {
             cut: None,
             omitted: Vec::new(),
             redacted: Vec::new(),
+            secrets: None,
             input_probe: None,
         }
     }

@@ -35,6 +35,14 @@ pub struct UndoError {
     pub fault: Fault,
 }
 
+#[cfg(feature = "resume")]
+impl UndoError {
+    /// **Unstable.** The failure to undo something that a saga's own steps do not hold, such as another run.
+    pub fn new(command: impl Into<Name>, fault: Fault) -> Self {
+        Self { command: command.into(), fault }
+    }
+}
+
 impl<E> SagaError<E> {
     /// The ending in a word: `compensated`, `cancelled` or `failed`. It is also the code of the error's [`Fault`].
     pub fn ending(&self) -> &'static str {

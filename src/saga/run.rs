@@ -5,16 +5,17 @@ use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::pin;
 use std::task::Poll;
+use std::thread;
 
 use futures_util::FutureExt;
 
-use super::cancel::CancelHandle;
+use super::cancel::{CancelHandle, Cancellation};
 use super::error::SagaError;
 use super::members::{Current, Members};
-use super::unwind::Unfinished;
+use super::unwind::{Unfinished, report_panic};
 use crate::driver::branch::{Branch, Gate};
 use crate::driver::call::{Call, Scoped};
-use crate::driver::codec::{TryScope, Unit};
+use crate::driver::codec::TryScope;
 use crate::driver::frame::Frame;
 use crate::driver::root::poll_and_release;
 use crate::driver::seam::Role;
@@ -90,6 +91,7 @@ impl Saga {
             }
             Some(Ok(Err(error))) => Some(error),
             Some(Err(payload)) => {
+                report_panic(&*payload);
                 unfinished.unwind().await;
                 panic::resume_unwind(payload)
             }
@@ -99,12 +101,15 @@ impl Saga {
     }
 
     /// Runs the body as a branch that cancellation stops, in the way that a failing parallel stops its own.
-    async fn until_cancelled<T>(self, body: impl Future<Output = T>) -> Option<T> {
+    async fn until_cancelled<T, E>(
+        self,
+        body: impl Future<Output = thread::Result<Result<T, E>>>,
+    ) -> Option<thread::Result<Result<T, E>>> {
         let Some(handle) = self.cancel else { return Some(body.await) };
         let gate = Gate::default();
         let mut spec = Spec::at(self.spec.location, StepKind::Timer, Builtin::Cancellation.name(), Role::Cancellation);
         spec.place = Some(Place { position: None, suffix: Suffix::Wait(0) });
-        let mut watch = Call::<_, _, (), Unit>::new(spec, || handle.close_on_cancel(gate.clone()));
+        let mut watch = Call::<_, _, _, Cancellation>::new(spec, || handle.close_on_cancel(gate.clone()));
         watch.begin();
 
         let (branch, outer) = Frame::current(|frame| {
@@ -112,11 +117,16 @@ impl Saga {
             (branch.clone(), frame.branch.replace(branch))
         });
         let (mut watch, mut body) = (pin!(Some(watch)), pin!(body));
+        let mut cancellation = None;
         let output = poll_fn(|cx| {
-            if watch.is_some() && poll_and_release(watch.as_mut(), cx).is_ready() {
+            if watch.is_some()
+                && let Poll::Ready(sort) = poll_and_release(watch.as_mut(), cx)
+            {
+                cancellation = Some(sort);
                 gate.close();
             }
             match body.as_mut().poll(cx) {
+                Poll::Ready(Ok(Ok(_))) if cancellation == Some(Cancellation::Revoke) => Poll::Ready(None),
                 Poll::Ready(output) => Poll::Ready(Some(output)),
                 Poll::Pending if watch.is_none() && branch.has_stopped() => Poll::Ready(None),
                 Poll::Pending => Poll::Pending,

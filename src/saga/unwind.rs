@@ -1,5 +1,6 @@
 //! Runs a saga's undos.
 
+use std::any::Any;
 use std::cmp::Reverse;
 use std::panic::{AssertUnwindSafe, Location};
 use std::sync::Arc;
@@ -76,7 +77,8 @@ impl Unfinished {
             undo_all(books, self.location),
         );
         task.begin();
-        Some(launch(task, self.location))
+        // A driver that only wants to see the saga's error answers the task, and nothing is undone.
+        (!task.progress().is_answered()).then(|| launch(task, self.location))
     }
 }
 
@@ -84,6 +86,15 @@ impl Drop for Unfinished {
     fn drop(&mut self) {
         self.start();
     }
+}
+
+/// Tells the driver of a panic that a saga has caught, and gives its message.
+pub(super) fn report_panic(payload: &(dyn Any + Send)) -> String {
+    let message = panic_message(payload);
+    if let Some(driver) = Frame::current(|frame| frame.flow_driver().cloned()) {
+        driver.notify(Event::Panicked(&message));
+    }
+    message
 }
 
 fn part(location: &'static Location<'static>, kind: StepKind, name: &'static str, suffix: Suffix) -> Spec {
@@ -100,7 +111,7 @@ async fn undo_all(books: SagaState, location: &'static Location<'static>) -> Res
     undos.sort_unstable_by_key(|(rank, _)| Reverse(*rank));
     for (rank, PendingUndo { command, values, undo }) in undos {
         let _earlier = Frame::current(|frame| std::mem::replace(&mut frame.values, values.with_private(Current(None))));
-        let panicked = |payload: Box<_>| Err(Fault::new(format!("the undo panicked: {}", panic_message(&*payload))));
+        let panicked = |payload: Box<_>| Err(Fault::new(format!("the undo panicked: {}", report_panic(&*payload))));
         if let Err(fault) = AssertUnwindSafe(undo).catch_unwind().await.unwrap_or_else(panicked) {
             let driver = Frame::current(|frame| frame.driver.clone());
             driver.iter().for_each(|driver| driver.notify(Event::UndoFailed));

@@ -216,8 +216,8 @@ impl Schedule {
         }
     }
 
-    #[cfg(feature = "replay-core")]
-    pub(crate) fn judge_with(&mut self, judge: Judge) {
+    /// Lets a request take a step whose arguments differ, if `judge` finds no difference between them.
+    pub fn judge_with(&mut self, judge: Judge) {
         self.judge = Some(judge);
     }
 

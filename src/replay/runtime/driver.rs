@@ -131,7 +131,7 @@ impl Driver for ReplayDriver {
                 let advice = "Replace it with `.context(value)`, or record again.";
                 Some(divergence.detail(printable(&error.to_string())).advise(advice))
             }
-            Event::UndoFailed | Event::Emitted(..) => None,
+            _ => None,
         };
         divergence.into_iter().for_each(|divergence| self.fail(divergence));
     }

@@ -31,9 +31,18 @@ pub(crate) fn redact(run: &mut Run, rules: &Rules) {
         }
     }
     run.steps.iter_mut().filter(|step| step.marks.http).zip(calls).for_each(|(step, call)| call.put_back(step));
+    run.secrets = None;
     let (omitted, redacted) = pass.finish();
     run.omitted.extend(omitted);
     merge(&mut run.redacted, redacted);
+}
+
+/// The secrets that the first walk finds in one step.
+#[cfg(feature = "resume")]
+pub(crate) fn find_in(mut step: Step, rules: &Rules) -> Vec<String> {
+    let (mut pass, mut call) = (Pass::new(rules), step.marks.http.then(|| Call::take(&mut step)));
+    pass.step(&mut step, call.as_mut(), false);
+    pass.table.secrets.iter().map(|secret| String::from_utf8_lossy(&secret.text).into_owned()).collect()
 }
 
 /// Adds `new` places to those of an earlier redaction.
@@ -106,6 +115,10 @@ impl Pass<'_> {
             let rule = self.rules.member(base, type_name.as_bytes());
             let piece = Piece { what: [&entry.name, ""], rule, ..at(Part::Context, handed) };
             self.value(piece, &mut entry.value, type_name, entry.probe);
+        }
+
+        if let Some(secrets) = &mut run.secrets {
+            self.value(Piece { rule: Rule::Marked, ..at(Part::Input, handed) }, secrets, "", None);
         }
 
         let mut calls = calls.iter_mut();

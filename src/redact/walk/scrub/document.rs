@@ -57,6 +57,8 @@ impl Scrubber<'_> {
                             member.rule = member.rule.marked();
                         }
                         arguments += 1;
+                        // A name may be made from data, as that of a durable run's entry is.
+                        text.part(range).unescaped(Escapes::Backslash, |key| self.key(key, Rule::Text));
                     } else if !is_variant(range.end) {
                         text.part(range).unescaped(Escapes::Backslash, |key| self.key(key, holder.rule));
                     }
