@@ -160,7 +160,8 @@ impl Copier {
 
     fn finish(&mut self) {
         self.has_ended = true;
-        self.mark(Tag::Finished, &[]);
+        let length = self.bytes.to_le_bytes();
+        self.mark(Tag::Finished, if self.is_omitted { &length } else { &[] });
     }
 
     #[cold]

@@ -37,6 +37,7 @@ tags! {
     BodyOmitted,
     /// The names and values that follow are trailers.
     Trailers,
+    /// The number of bytes, if the body is omitted.
     Finished,
     Failed,
     /// The number of data frames that were read.
@@ -203,7 +204,7 @@ impl Parsed {
     /// Every content was taken from a valid value, so none fails to parse.
     fn add(&mut self, tag: Tag, content: &[u8]) -> Option<()> {
         let Request { method, uri, version, route, peer, headers, body } = &mut self.request;
-        let Body { bytes, omitted, trailers, end, breaks, frames } = body;
+        let Body { bytes, omitted, omitted_length, trailers, end, breaks, frames } = body;
         let text = || String::from_utf8_lossy(content).into_owned();
         match tag {
             Tag::Method => (*version, *method) = (VERSIONS[usize::from(content[0])], content[1..].try_into().ok()?),
@@ -228,7 +229,9 @@ impl Parsed {
             }
             Tag::BodyOmitted => *omitted = Some(text()),
             Tag::Trailers => *trailers = Some(Vec::new()),
-            Tag::Finished => *end = BodyEnd::Finished,
+            Tag::Finished => {
+                (*end, *omitted_length) = (BodyEnd::Finished, content.first_chunk().copied().map(u64::from_le_bytes))
+            }
             Tag::Failed => *end = BodyEnd::Failed(text()),
             Tag::Unread | Tag::Stalled => {
                 *end = if tag == Tag::Stalled { BodyEnd::Stalled } else { BodyEnd::Unread };

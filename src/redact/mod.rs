@@ -137,6 +137,15 @@ impl Redaction {
     }
 }
 
+/// `run` with other stand-ins for the secrets that its flow is handed. A replay of it shows what depends on them.
+#[cfg(feature = "replay-core")]
+#[expect(dead_code, reason = "replay is about to use it")]
+pub(crate) fn redrawn(run: &Run) -> Run {
+    let mut run = run.clone();
+    walk::pass::redraw(&mut run, &Redaction::new().keep_bodies_of_type("*").0);
+    run
+}
+
 /// A pattern that is no regular expression.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the redaction pattern {pattern:?} is not valid")]

@@ -90,7 +90,9 @@ impl Comparer {
         self.compare(&format!("step {} args", step.path), |rules| {
             let mut differences = diff(recorded, actual, rules);
             if sent_body_omission(step).is_some() {
-                differences.retain(|difference| !difference.at.starts_with("request.body"));
+                differences.retain(|difference| {
+                    !difference.at.starts_with("request.body") && difference.at != "request.length"
+                });
             }
             differences
         })

@@ -193,11 +193,13 @@ pub struct ContextEntry {
 }
 
 /// A place where secrets were replaced.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Redacted {
     /// Where: `request header authorization`, `step 2 args`.
     pub place: Name,
-    /// The stand-ins that first appear here for secrets that the flow made itself. A replay matches these at first
-    /// sight. Every other stand-in must come back equal, so it needs no entry.
+    /// The stand-ins that first appear here for secrets that the flow made itself. The recording cannot check what a
+    /// replay gives in their place.
     pub made: Vec<String>,
+    /// The stand-ins that are first handed to the flow here. A recording in format 1 lists none.
+    pub handed: Vec<String>,
 }

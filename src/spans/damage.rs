@@ -11,6 +11,6 @@ pub(crate) enum Damage {
     #[error("is not valid: {0}")]
     Invalid(String),
     /// A later version wrote it.
-    #[error("is in format {0}, and this version reads format {ours}. Upgrade tower-replay", ours = super::FORMAT)]
+    #[error("is in format {0}, and this version reads formats up to {ours}. Upgrade tower-replay", ours = super::FORMAT)]
     Future(i64),
 }

@@ -103,20 +103,24 @@ impl FieldKey {
     }
 }
 
-/// The attributes to search a backend for, to find runs of this flow that ended this way. `None` stands for any.
+/// The searches that together find the runs of this flow that ended this way. `None` stands for any.
+///
+/// Each is a list of attributes that must all match.
 ///
 /// ```
 /// use tower_replay::import::search_attributes;
 /// use tower_replay::run::Outcome;
 ///
-/// assert_eq!(search_attributes(None, Some(Outcome::Panic)), [("replay.outcome", "panic".to_owned())]);
+/// assert_eq!(search_attributes(None, Some(Outcome::Panic)), [[("replay.outcome", "panic".to_owned())]]);
 /// ```
 #[cfg(feature = "import")]
-pub fn search_attributes(flow: Option<&str>, outcome: Option<crate::run::Outcome>) -> Vec<(&'static str, String)> {
+pub fn search_attributes(flow: Option<&str>, outcome: Option<crate::run::Outcome>) -> Vec<Vec<(&'static str, String)>> {
     let flow = flow.map(|flow| (Field::Flow.key(), flow.to_owned()));
     let outcome = outcome.map(|outcome| (Field::Outcome.key(), outcome.to_string()));
     match (flow, outcome) {
-        (None, None) => vec![(Field::Format.key(), super::FORMAT.to_string())],
-        (flow, outcome) => flow.into_iter().chain(outcome).collect(),
+        (None, None) => {
+            (1..=super::FORMAT).rev().map(|format| vec![(Field::Format.key(), format.to_string())]).collect()
+        }
+        (flow, outcome) => vec![flow.into_iter().chain(outcome).collect()],
     }
 }

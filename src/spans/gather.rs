@@ -97,7 +97,7 @@ fn number(own: &StoredSpan, field: Field) -> Result<i64, Damage> {
 
 fn check_format(own: &StoredSpan) -> Result<(), Damage> {
     match number(own, Field::Format)? {
-        FORMAT => Ok(()),
+        1..=FORMAT => Ok(()),
         0 => Err(own.invalid(Field::Format, 0)),
         later => Err(Damage::Future(later)),
     }

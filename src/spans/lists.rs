@@ -1,7 +1,5 @@
 //! The lists on a run's span, as JSON. An empty list is no text at all.
 
-use std::iter;
-
 use serde::{Serialize, Serializer};
 
 use super::step::json_string;
@@ -41,17 +39,17 @@ pub(super) fn read_omitted(list: &Value) -> Option<Vec<Omission>> {
     Some(pairs.into_iter().map(|[place, reason]| Omission { place: place.into(), reason }).collect())
 }
 
-/// An entry is its place alone, or a list of its place and the stand-ins that the flow made there.
+/// An entry is its place alone, or `[place, made, handed]` if stand-ins first appear there.
 pub(super) fn write_redacted(redacted: &[Redacted]) -> String {
     struct Entry<'a>(&'a Redacted);
 
     impl Serialize for Entry<'_> {
         fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            let Redacted { place, made } = self.0;
-            if made.is_empty() {
+            let Redacted { place, made, handed } = self.0;
+            if made.is_empty() && handed.is_empty() {
                 return serializer.serialize_str(place);
             }
-            serializer.collect_seq(iter::once(&**place).chain(made.iter().map(String::as_str)))
+            (place, made, handed).serialize(serializer)
         }
     }
 
@@ -64,12 +62,17 @@ pub(super) fn read_redacted(list: &Value) -> Option<Vec<Redacted>> {
     #[serde(untagged)]
     enum Entry {
         Place(String),
+        StandIns(String, Vec<String>, Vec<String>),
+        /// Format 1: the place, and then what the flow made there.
         Made(Vec<String>),
     }
 
     let entries = serde_json::from_str::<Vec<Entry>>(list.as_str()).ok()?.into_iter().map(|entry| match entry {
-        Entry::Place(place) => Some(Redacted { place: place.into(), made: Vec::new() }),
-        Entry::Made(mut made) => (!made.is_empty()).then(|| Redacted { place: made.remove(0).into(), made }),
+        Entry::Place(place) => Some(Redacted { place: place.into(), ..Redacted::default() }),
+        Entry::StandIns(place, made, handed) => Some(Redacted { place: place.into(), made, handed }),
+        Entry::Made(mut made) => {
+            (!made.is_empty()).then(|| Redacted { place: made.remove(0).into(), made, handed: Vec::new() })
+        }
     });
     entries.collect()
 }

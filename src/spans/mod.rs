@@ -1,4 +1,4 @@
-//! Format 1: a run as spans, and back. `docs/format.md` describes it.
+//! The span format: a run as spans, and back. `docs/format.md` describes it.
 //!
 //! [`run`] and [`step`] each hold both directions for one sort of span. This module is the only one that spells the
 //! name of an attribute.
@@ -32,5 +32,5 @@ pub(crate) use self::gather::Gathered;
 pub(crate) use self::stored::{Origin, Span, StoredSpan};
 pub(crate) use self::writer::Writer;
 
-/// The number of the format that this version writes and reads.
-const FORMAT: i64 = 1;
+/// The number of the format that this version writes. It reads the earlier ones too.
+const FORMAT: i64 = 2;

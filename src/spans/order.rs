@@ -1,6 +1,6 @@
 //! The words and numbers of `replay.order`.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::run::{Moment, Site};
 
@@ -30,6 +30,10 @@ impl OrderWriter {
 
     pub(super) fn duration(&mut self, duration: Duration) -> &mut Self {
         self.number(' ', micros(duration))
+    }
+
+    pub(super) fn start(&mut self, started: SystemTime) -> &mut Self {
+        self.word("at").duration(started.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
     }
 
     fn number(&mut self, separator: char, number: u64) -> &mut Self {
@@ -87,6 +91,11 @@ impl<'a> OrderReader<'a> {
 
     pub(super) fn duration(&mut self) -> Option<Duration> {
         self.parse(Self::time)
+    }
+
+    /// Microseconds since 1970, as far as OTLP and every platform's clock can hold them.
+    pub(super) fn start(&mut self) -> Option<u64> {
+        self.parse(|word| word.parse().ok().filter(|micros| *micros <= u64::MAX / 1000))
     }
 
     pub(super) fn is_done(&mut self) -> bool {

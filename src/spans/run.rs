@@ -15,7 +15,6 @@ use super::step::json_string;
 use super::{Damage, StoredSpan};
 #[cfg(feature = "import")]
 use crate::fault::Fault;
-use crate::run::http::Body;
 #[cfg(feature = "import")]
 use crate::run::http::{Request, Response};
 use crate::run::{Input, Omission, Output, Part, Run};
@@ -59,7 +58,7 @@ fn write_order(run: &Run, order: &mut OrderWriter, fields: &mut Attributes) {
         Output::Fault(_) => "fault",
         Output::Panic(_) => "panic",
     });
-    order.duration(run.duration).moment(run.cut);
+    order.duration(run.duration).moment(run.cut).start(run.started);
     fields.push(Field::Order, order.flag("remote", run.parent.as_ref().is_some_and(|parent| parent.remote)).finish());
 }
 
@@ -86,7 +85,7 @@ fn shrink(run: &mut Run, field: Field, fields: &mut Attributes) -> &'static str 
         Field::Input => {
             let only_body = matches!(&mut run.input, Input::Request(request) if !request.body.bytes.is_empty());
             match &mut run.input {
-                Input::Request(request) if only_body => omit_body(&mut request.body),
+                Input::Request(request) if only_body => request.body.omit(TOO_LARGE.to_owned()),
                 input => *input = Input::Value(Value::omitted(TOO_LARGE)),
             }
             write_input(run, fields);
@@ -95,7 +94,7 @@ fn shrink(run: &mut Run, field: Field, fields: &mut Attributes) -> &'static str 
         Field::Output | Field::Error => {
             let only_body = matches!(&run.output, Output::Response(response) if !response.body.bytes.is_empty());
             match &mut run.output {
-                Output::Response(response) if only_body => omit_body(&mut response.body),
+                Output::Response(response) if only_body => response.body.omit(TOO_LARGE.to_owned()),
                 output => *output = Output::Value(Value::omitted(TOO_LARGE)),
             }
             write_output(run, fields);
@@ -130,11 +129,6 @@ fn shrink(run: &mut Run, field: Field, fields: &mut Attributes) -> &'static str 
     }
 }
 
-fn omit_body(body: &mut Body) {
-    body.bytes = Vec::new();
-    body.omitted = Some(TOO_LARGE.to_owned());
-}
-
 /// Reads all of a run but its steps.
 #[cfg(feature = "import")]
 pub(super) fn read(mut span: StoredSpan) -> Result<Run, Damage> {
@@ -145,10 +139,8 @@ pub(super) fn read(mut span: StoredSpan) -> Result<Run, Damage> {
         Some("request") => Input::Request(span.decode(Field::Input, Request::from_value)?),
         _ => return Err(span.invalid(Field::Order, &text)),
     };
-    // Whole microseconds, so that every backend gives the same run.
-    let started = SystemTime::UNIX_EPOCH + Duration::from_micros(span.start_micros);
     let flow = span.take(Field::Flow).unwrap_or_default();
-    let mut run = Run::new(span.trace_id, RunId(span.id), flow, started, input);
+    let mut run = Run::new(span.trace_id, RunId(span.id), flow, SystemTime::UNIX_EPOCH, input);
     run.output = match order.word() {
         Some("none") => Output::None,
         Some("output") => Output::Value(Value(span.require(Field::Output)?)),
@@ -157,7 +149,11 @@ pub(super) fn read(mut span: StoredSpan) -> Result<Run, Damage> {
         Some("panic") => Output::Panic(span.json(Field::Error)?),
         _ => return Err(span.invalid(Field::Order, &text)),
     };
-    let (duration, cut, remote) = (order.duration(), order.moment(), order.flag("remote"));
+    let (duration, cut) = (order.duration(), order.moment());
+    // Format 1 has only the span's own start, which no checksum covers and a backend may shift.
+    let start = if order.flag("at") { order.start() } else { Some(span.start_micros) };
+    run.started += Duration::from_micros(start.ok_or_else(|| span.invalid(Field::Order, &text))?);
+    let remote = order.flag("remote");
     run.duration = duration.filter(|_| order.is_done()).ok_or_else(|| span.invalid(Field::Order, &text))?;
     run.cut = cut;
     let trace_state = mem::take(&mut span.trace_state);

@@ -95,13 +95,13 @@ fn what_backends_add_and_change_is_no_edit() {
 
 #[test]
 fn a_format_from_the_future_says_to_upgrade() {
-    let format = json!({ "key": "replay.format", "value": { "intValue": 2 } });
+    let format = json!({ "key": "replay.format", "value": { "intValue": 3 } });
     let reshaped = changed(&run(0), |spans| spans[0]["attributes"] = json!([format]));
-    for export in [with_text(0, "replay.format", "2"), reshaped] {
+    for export in [with_text(0, "replay.format", "3"), reshaped] {
         assert_says(
             &only(export).unwrap_err(),
             FutureFormat,
-            "is in format 2, and this version reads format 1. Upgrade",
+            "is in format 3, and this version reads formats up to 2. Upgrade",
         );
     }
 }

@@ -184,6 +184,18 @@ fn a_saved_run_is_tidy_otlp() {
 
     let text = loaded.to_json();
     assert_eq!(serde_json::from_str::<TracesData>(&text).unwrap().resource_spans[0].scope_spans[0].spans.len(), 4);
-    // This file also pins format 1: a change to it breaks the recordings that people have committed.
-    assert_eq!(text, include_str!("format-1.json"));
+    // This file also fixes format 2: a change to it breaks the recordings that people have committed.
+    assert_eq!(text, include_str!("format-2.json"));
+}
+
+#[test]
+fn format_1_gives_the_same_run() {
+    assert_eq!(Run::load("tests/import/format-1.json").unwrap().to_json(), include_str!("format-2.json"));
+}
+
+#[test]
+fn a_backend_cannot_shift_the_start_of_a_run() {
+    let shifted = include_str!("format-2.json").replace("UnixNano\": \"1", "UnixNano\": \"2");
+    assert_ne!(shifted, include_str!("format-2.json"));
+    assert_eq!(Runs::read(shifted.as_bytes()).unwrap().only().unwrap().started, run(0).started);
 }

@@ -43,6 +43,8 @@ pub(crate) struct Secret {
     pub(crate) parts: Vec<usize>,
     /// The rank of the first event that handed it to the flow.
     handed: Option<u32>,
+    /// A place where the flow was handed it.
+    handed_at: Option<usize>,
     /// The rank and the place of the first event in which the flow gave it out.
     given: Option<(u32, usize)>,
     /// A place where the flow gave out equal text that may be a coincidence.
@@ -83,6 +85,7 @@ impl SecretTable {
                 reason,
                 parts: Vec::new(),
                 handed: None,
+                handed_at: None,
                 given: None,
                 doubted: None,
             });
@@ -221,11 +224,22 @@ impl SecretTable {
     pub(crate) fn saw(&mut self, number: usize, sight: Sight, doubtful: bool) {
         let secret = &mut self.secrets[number];
         match sight.side {
-            Side::In(rank) => secret.handed = earliest(secret.handed, Some(rank)),
+            Side::In(rank) => {
+                secret.handed = earliest(secret.handed, Some(rank));
+                secret.handed_at.get_or_insert(sight.place);
+            }
             Side::Out(_) if doubtful => secret.doubted = secret.doubted.or(Some(sight.place)),
             Side::Out(rank) => secret.given = earliest(secret.given, Some((rank, sight.place))),
             Side::Aside => {}
         }
+    }
+
+    /// The stand-ins that the flow was handed before it gave them out, each with a place where it was.
+    pub(crate) fn handed(&self) -> impl Iterator<Item = (usize, String)> {
+        self.secrets.iter().filter(|secret| !secret.stand_in.is_empty()).filter_map(|secret| {
+            let is_echo = secret.given.is_some_and(|(rank, _)| Some(rank) < secret.handed);
+            Some((secret.handed_at.filter(|_| !is_echo)?, String::from_utf8_lossy(&secret.stand_in).into_owned()))
+        })
     }
 
     /// The stand-ins that a replay cannot reproduce, each with the place where it first appears.

@@ -67,6 +67,8 @@ pub struct Body {
     pub bytes: Vec<u8>,
     /// Why the bytes were not kept, if they were not: a limit, or content that redaction cannot inspect.
     pub omitted: Option<String>,
+    /// How many bytes were omitted, if that is known and the body was read to its end.
+    pub omitted_length: Option<u64>,
     /// The trailers, if any came.
     pub trailers: Option<Headers>,
     /// How it ended.
@@ -75,6 +77,14 @@ pub struct Body {
     pub breaks: Vec<usize>,
     /// How many data frames were taken from a response that was not read to its end.
     pub frames: u64,
+}
+
+impl Body {
+    /// Leaves the bytes out, and keeps their number.
+    pub(crate) fn omit(&mut self, reason: String) {
+        self.omitted_length = (self.end == BodyEnd::Finished).then_some(self.bytes.len() as u64);
+        (self.bytes, self.breaks, self.omitted) = (Vec::new(), Vec::new(), Some(reason));
+    }
 }
 
 /// How a body ended.

@@ -97,6 +97,8 @@ struct Message<'a> {
     #[serde(borrow, skip_serializing_if = "Option::is_none")]
     body: Option<Content<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    length: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     trailers: Option<Vec<Header<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     end: Option<End<'a>>,
@@ -148,6 +150,7 @@ impl<'a> Message<'a> {
                 Some(reason) => Some(Content::Omitted(reason.into())),
                 None => (!body.bytes.is_empty()).then(|| Content::of(&body.bytes)),
             },
+            length: body.omitted_length,
             trailers: body.trailers.as_ref().map(write_headers),
             end: match &body.end {
                 BodyEnd::Finished => None,
@@ -186,7 +189,15 @@ impl<'a> Message<'a> {
         };
         let trailers = self.trailers.take().map(read_headers).transpose()?;
         let breaks = self.breaks.take().unwrap_or_default().into_owned();
-        Ok(Body { bytes, omitted, trailers, end, breaks, frames: self.frames.unwrap_or(0) })
+        Ok(Body {
+            bytes,
+            omitted,
+            omitted_length: self.length,
+            trailers,
+            end,
+            breaks,
+            frames: self.frames.unwrap_or(0),
+        })
     }
 }
 

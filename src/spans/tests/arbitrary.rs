@@ -43,7 +43,8 @@ pub(super) fn run(rng: &mut Rng) -> Run {
     run.steps = (0..rng.usize(..6)).map(|index| step(rng, index)).collect();
     run.cut = maybe(rng, |rng| moment(rng, 77));
     run.omitted = some(rng, |rng| Omission { place: text(rng).into(), reason: text(rng) });
-    run.redacted = some(rng, |rng| Redacted { place: text(rng).into(), made: some(rng, text) });
+    run.redacted =
+        some(rng, |rng| Redacted { place: text(rng).into(), made: some(rng, text), handed: some(rng, text) });
     run
 }
 
@@ -105,7 +106,15 @@ fn body(rng: &mut Rng) -> Body {
     let failed = BodyEnd::Failed(text(rng));
     let end = pick(rng, [BodyEnd::Finished, BodyEnd::Unread, BodyEnd::Stalled, failed]);
     let (breaks, frames) = (pick(rng, [Vec::new(), vec![0, 7]]), pick(rng, [0, u64::MAX]));
-    Body { bytes, omitted, trailers: maybe(rng, headers), end, breaks, frames }
+    Body {
+        bytes,
+        omitted,
+        omitted_length: maybe(rng, |rng| rng.u64(..)),
+        trailers: maybe(rng, headers),
+        end,
+        breaks,
+        frames,
+    }
 }
 
 fn fault(rng: &mut Rng) -> Fault {

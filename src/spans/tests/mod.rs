@@ -165,7 +165,7 @@ fn what_would_outgrow_a_batch_is_omitted_and_named() {
         ("context", |run| run.context = vec![context(text(3 * MIB)), context(text(1))]),
         ("context", |run| run.context = vec![context(text(100)); 40_000]),
         ("the name of the flow", |run| run.flow = huge().into()),
-        ("the list of redactions", |run| run.redacted = vec![Redacted { place: huge().into(), made: Vec::new() }]),
+        ("the list of redactions", |run| run.redacted = vec![Redacted { place: huge().into(), ..Redacted::default() }]),
         ("the rest of this list", |run| run.omitted = vec![Omission { place: huge().into(), reason: String::new() }]),
     ];
     for (place, enlarge) in cases {

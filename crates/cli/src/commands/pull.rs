@@ -121,15 +121,18 @@ impl Args {
         };
         let until = self.until.unwrap_or_else(Timestamp::now);
         let since = self.since.map_or_else(|| until.checked_sub(Duration::from_secs(3600)), Ok)?;
-        let tags = search_attributes(self.flow.as_deref(), self.outcome);
-        let runs = jaeger.search(&base()?, &Search { service, tags, since, until, limit: self.limit })?;
-        if runs.contents().traces >= self.limit as usize {
-            output::note(format_args!(
-                "there may be more than these {}. Raise --limit",
-                output::plural(runs.contents().traces, "trace")
-            ));
+        let (mut found, mut limit) = (Vec::new(), self.limit);
+        for tags in search_attributes(self.flow.as_deref(), self.outcome) {
+            let runs = jaeger.search(&base()?, &Search { service, tags, since, until, limit })?;
+            limit = limit.saturating_sub(runs.contents().traces.try_into()?);
+            found.push(runs);
+            if limit == 0 {
+                let traces = output::plural(found.iter().map(|runs| runs.contents().traces).sum(), "trace");
+                output::note(format_args!("there may be more than these {traces}. Raise --limit"));
+                break;
+            }
         }
-        Ok(vec![runs])
+        Ok(found)
     }
 
     /// Jaeger finds whole traces, which may hold other runs too.

@@ -128,6 +128,6 @@ impl Pass<'_> {
             (None, Outcome::Same) => return,
         };
         self.omit(piece, &reason);
-        (body.bytes, body.breaks, body.omitted) = (Vec::new(), Vec::new(), Some(reason));
+        body.omit(reason);
     }
 }

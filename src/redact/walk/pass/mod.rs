@@ -21,13 +21,31 @@ use crate::run::{Answer, Input, Name, Output, Redacted, Run, Step};
 use crate::value::{Probe, Value};
 
 pub(crate) fn redact(run: &mut Run, rules: &Rules) {
+    replace(run, Pass::new(rules), true);
+}
+
+/// Gives the flow other stand-ins for the same secrets, and hides nothing more.
+#[cfg(feature = "replay-core")]
+pub(crate) fn redraw(run: &mut Run, rules: &Rules) {
     let mut pass = Pass::new(rules);
+    for stand_in in run.redacted.iter().flat_map(|redacted| &redacted.handed).map(String::as_bytes) {
+        pass.table.add(stand_in, crate::redact::rules::treatment::Reason::Name, Reach::of(stand_in));
+    }
+    // Format 1 lists none, so the rules have to find them again.
+    let must_find = pass.table.is_empty();
+    replace(run, pass, must_find);
+}
+
+fn replace(run: &mut Run, mut pass: Pass<'_>, must_find: bool) {
     let mut calls: Vec<Call> = run.steps.iter_mut().filter(|step| step.marks.http).map(Call::take).collect();
-    pass.run(run, &mut calls);
+    if must_find {
+        pass.run(run, &mut calls);
+    }
     if pass.begin_replacing() {
         pass.run(run, &mut calls);
         for redacted in &mut run.redacted {
-            pass.follow_made(&mut redacted.made);
+            pass.follow(&mut redacted.made);
+            pass.follow(&mut redacted.handed);
         }
     }
     run.steps.iter_mut().filter(|step| step.marks.http).zip(calls).for_each(|(step, call)| call.put_back(step));
@@ -57,9 +75,11 @@ fn merge(places: &mut Vec<Redacted>, new: Vec<Redacted>) {
             places.push(redacted);
             continue;
         };
-        known.made.extend(redacted.made);
-        known.made.sort_unstable();
-        known.made.dedup();
+        for (known, new) in [(&mut known.made, redacted.made), (&mut known.handed, redacted.handed)] {
+            known.extend(new);
+            known.sort_unstable();
+            known.dedup();
+        }
     }
 }
 
@@ -232,12 +252,12 @@ impl Pass<'_> {
     }
 
     /// Keeps the list of an earlier redaction true: a stand-in that it made may now have a stand-in of its own.
-    fn follow_made(&mut self, made: &mut Vec<String>) {
-        for old in mem::take(made) {
+    fn follow(&mut self, stand_ins: &mut Vec<String>) {
+        for old in mem::take(stand_ins) {
             let new = self.table.replaced(old.as_bytes()).and_then(|new| String::from_utf8(new).ok());
             // A short one may have been replaced in only some of its places.
-            made.extend((new.is_none() || old.len() < Reach::LONG).then_some(old));
-            made.extend(new);
+            stand_ins.extend((new.is_none() || old.len() < Reach::LONG).then_some(old));
+            stand_ins.extend(new);
         }
     }
 }

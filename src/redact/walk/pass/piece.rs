@@ -112,9 +112,15 @@ impl<'a> Pass<'a> {
                 redacted.made.push(stand_in);
             }
         }
+        for (place, stand_in) in self.table.handed() {
+            if let Some(redacted) = self.redacted.get_mut(place) {
+                redacted.handed.push(stand_in);
+            }
+        }
         self.redacted.dedup_by(|later, earlier| {
             later.place == earlier.place && {
                 earlier.made.append(&mut later.made);
+                earlier.handed.append(&mut later.handed);
                 true
             }
         });
@@ -156,7 +162,7 @@ impl<'a> Pass<'a> {
         let trouble = scrubber.trouble;
         let is_changed = self.turn == Turn::Replace && new != old;
         if is_changed {
-            self.redacted.push(Redacted { place: piece.place(), made: Vec::new() });
+            self.redacted.push(Redacted { place: piece.place(), ..Redacted::default() });
         }
         match trouble {
             Some(reason) => Outcome::Withheld(reason),
