@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::mem::{self, ManuallyDrop};
 
+use crate::guarded::Guarded;
 use crate::seeded::Seeded;
 
 thread_local! {
@@ -12,11 +13,12 @@ thread_local! {
 
 pub(crate) struct Marks {
     pub(crate) seeded: Option<Box<Seeded>>,
+    pub(crate) guarded: Option<Guarded>,
     pub(crate) is_forbidden: bool,
 }
 
 impl Marks {
-    pub(crate) const NONE: Self = Self { seeded: None, is_forbidden: false };
+    pub(crate) const NONE: Self = Self { seeded: None, guarded: None, is_forbidden: false };
 
     /// Gives access to this thread's marks. A call that libc gets meanwhile, as from the allocator or a signal
     /// handler, finds none, and so goes to the real function.
@@ -27,7 +29,8 @@ impl Marks {
     /// The marks of a thread that this one starts, if it has any.
     pub(crate) fn child(&mut self) -> Option<Self> {
         let seeded = self.seeded.as_mut().and_then(|seeded| seeded.child()).map(Box::new);
-        (seeded.is_some() || self.is_forbidden).then_some(Self { seeded, is_forbidden: self.is_forbidden })
+        let (guarded, is_forbidden) = (self.guarded.as_ref().and_then(Guarded::child), self.is_forbidden);
+        (seeded.is_some() || guarded.is_some() || is_forbidden).then_some(Self { seeded, guarded, is_forbidden })
     }
 
     /// Seeds this thread, and gives what seeded it before.

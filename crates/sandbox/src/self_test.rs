@@ -1,11 +1,17 @@
 //! Finds out whether this program's calls really reach the stand-ins. That is the linker's choice, not ours.
 
+use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::OnceLock;
+use std::io::ErrorKind::PermissionDenied;
+use std::process::Command;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{error, fmt, thread};
 
+use crate::call::Call;
 use crate::entropy::Seeds;
+use crate::guard::Guard;
+use crate::guarded::Watcher;
 use crate::marks::{is_forbidden, outside};
 use crate::world::World;
 
@@ -23,6 +29,8 @@ pub enum Broken {
     Entropy,
     /// A thread did not start, or was not in its parent's world.
     Threads,
+    /// A call that would change the machine did not reach the guard.
+    Guard,
 }
 
 impl fmt::Display for Broken {
@@ -33,6 +41,7 @@ impl fmt::Display for Broken {
             Self::Clock => "the wall clock cannot be set",
             Self::Entropy => "entropy cannot be seeded",
             Self::Threads => "new threads cannot be followed",
+            Self::Guard => "calls cannot be refused",
         })
     }
 }
@@ -48,7 +57,30 @@ pub fn self_test() -> Result<(), Broken> {
     static RESULT: OnceLock<Result<(), Broken>> = OnceLock::new();
     require(!is_forbidden(), Broken::Forbidden)?;
     require(cfg!(interposed), Broken::Target)?;
-    *RESULT.get_or_init(|| outside(|| require(on_new_thread(world)?? == on_new_thread(world)??, Broken::Entropy)))
+    let test = || {
+        require(on_new_thread(world)?? == on_new_thread(world)??, Broken::Entropy)?;
+        on_new_thread(guard)?
+    };
+    *RESULT.get_or_init(|| outside(test))
+}
+
+fn guard() -> Result<(), Broken> {
+    struct Refuser;
+    impl Watcher for Refuser {
+        fn allows(&self, _: &Call) -> bool {
+            false
+        }
+    }
+    // Nothing can be at this path, so a call that gets past the guard does no harm, and fails with another error.
+    const NOWHERE: &str = "/dev/null/nowhere";
+    let _guard = Guard::enter(Arc::new(Refuser));
+    let errors = [
+        File::create(NOWHERE).err(),
+        Command::new(NOWHERE).status().err(),
+        #[cfg(unix)]
+        std::os::unix::net::UnixStream::connect(NOWHERE).err(),
+    ];
+    require(errors.into_iter().all(|error| error.is_some_and(|error| error.kind() == PermissionDenied)), Broken::Guard)
 }
 
 /// Gives a hash, which is the same each time if std's keys follow the seed.

@@ -1,4 +1,4 @@
-//! The stand-ins for libc's functions. All of the crate's `unsafe` is under this module.
+//! The stand-ins for libc's functions.
 //!
 //! A program's own definition of a symbol wins over a shared library's. So once this crate is linked, std, every other
 //! crate and any C that is compiled in call these functions. Each looks at the calling thread's marks, and for a thread
@@ -40,11 +40,31 @@ macro_rules! stand_in {
     };
 }
 
+/// Defines stand-ins that a guard can refuse. After each signature come the result of a refused call, and its targets.
+macro_rules! guarded {
+    ($(fn $name:ident($($arg:ident: $type:ty),*) -> $output:ty, $refused:expr, $targets:expr;)*) => {$(
+        stand_in!(fn $name($($arg: $type),*) -> $output, |real| {
+            // SAFETY: the targets are read from the caller's own arguments, as libc would read them, and then libc gets
+            // those arguments unchanged.
+            unsafe {
+                if $crate::interpose::refuse::is_refused(stringify!($name), || $targets) { $refused } else { real($($arg),*) }
+            }
+        });
+    )*};
+}
+
+mod address;
 mod clock;
+mod descriptors;
 mod entropy;
+mod files;
+mod network;
+mod programs;
 mod real;
+mod refuse;
 #[cfg(target_os = "linux")]
 mod syscall;
 mod threads;
+mod waits;
 
 pub(crate) use self::entropy::draw_as_crates_do;

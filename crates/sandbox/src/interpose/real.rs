@@ -28,7 +28,7 @@ impl Real {
         address
     }
 
-    /// Never null. Every function here is in glibc 2.25 and macOS 10.13, and later ones.
+    /// Never null. Every function here is in glibc 2.28 and macOS 10.13, and later ones.
     pub(super) fn address(&self) -> *mut c_void {
         let address = self.find();
         if address.is_null() {

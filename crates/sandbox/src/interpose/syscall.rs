@@ -1,8 +1,9 @@
-//! Linux's `syscall`, through which rand 0.8 and ring ask for entropy.
+//! Linux's `syscall`, through which rand 0.8 and ring ask for entropy, and std waits.
 
-use libc::c_long;
+use libc::{c_int, c_long};
 
 use super::entropy::fill;
+use super::waits::rest;
 
 // Rust cannot define a variadic function. On the supported targets integers are passed alike either way, and like
 // libc's own `syscall` this hands on six of them, however many the caller meant.
@@ -13,6 +14,9 @@ stand_in!(
         // SAFETY: the first two arguments of `getrandom` are a buffer and its length.
         if number == libc::SYS_getrandom && unsafe { fill(a as _, b as _) } {
             return b;
+        }
+        if number == libc::SYS_futex && matches!(b as c_int & libc::FUTEX_CMD_MASK, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET) {
+            rest();
         }
         // SAFETY: the caller's own arguments.
         unsafe { real(number, a, b, c, d, e, f) }

@@ -1,9 +1,12 @@
 //! Hands a thread's marks down to the threads that it starts.
 
 use std::mem;
+use std::sync::atomic::Ordering::SeqCst;
 
 use libc::{c_int, c_void, pthread_attr_t, pthread_t};
 
+use crate::guarded::Guarded;
+use crate::kernel::thread_id;
 use crate::marks::Marks;
 
 type Main = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
@@ -51,9 +54,13 @@ unsafe extern "C-unwind" fn marked_main(start: *mut c_void) -> *mut c_void {
     unsafe { main(argument) }
 }
 
-fn mark(Start { marks: Marks { seeded, is_forbidden }, main, argument }: Start) -> (Main, *mut c_void) {
+fn mark(Start { marks: Marks { seeded, guarded, is_forbidden }, main, argument }: Start) -> (Main, *mut c_void) {
     UNMARK.with(|_| {});
-    Marks::with(|marks| Some(mem::replace(marks, Marks { seeded: None, is_forbidden })));
+    if let Some(Guarded { shared, thread }) = &guarded {
+        thread.id.store(thread_id(), SeqCst);
+        shared.watcher.clone().thread_started(thread.clone());
+    }
+    Marks::with(|marks| Some(mem::replace(marks, Marks { seeded: None, guarded, is_forbidden })));
     seeded.and_then(Marks::seed);
     (main, argument)
 }

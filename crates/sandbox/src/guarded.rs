@@ -1,0 +1,91 @@
+//! One thread's part in a guard.
+//!
+//! A guard outlives its owner's interest in two ways that pull against each other. A pool that the guarded code was the
+//! first to use goes on to serve the whole process, so it must be let go. A thread that sleeps and then deletes a file
+//! must not be. They are told apart by what they are doing when the guard ends: a thread that waits for work is
+//! released, and one that runs or sleeps is *held* until it next sleeps or waits.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::call::Call;
+
+/// Decides for a [`Guard`](crate::Guard).
+pub trait Watcher: Send + Sync + 'static {
+    /// Whether the call may go ahead. If not, it fails with `EPERM`.
+    ///
+    /// This runs inside the call, so the thread may hold any lock. It must not panic. Its own calls are not guarded.
+    fn allows(&self, call: &Call) -> bool;
+
+    /// Runs first on each thread that a guarded thread starts.
+    fn thread_started(self: Arc<Self>, _thread: Arc<Thread>) {}
+}
+
+/// A thread under a [`Guard`](crate::Guard).
+#[derive(Debug, Default)]
+pub struct Thread {
+    /// The kernel's number for it, or 0 until it has started.
+    pub(crate) id: AtomicU64,
+    pub(crate) is_asleep: AtomicBool,
+    pub(crate) is_held: AtomicBool,
+    pub(crate) is_released: AtomicBool,
+}
+
+impl Thread {
+    /// Whether it is an ordinary thread again.
+    pub fn is_released(&self) -> bool {
+        self.is_released.load(SeqCst)
+    }
+}
+
+/// What all the threads of a guard share.
+pub(crate) struct Shared {
+    pub(crate) watcher: Arc<dyn Watcher>,
+    /// The threads that were started under the guard. `None` once it has ended.
+    children: Mutex<Option<Vec<Arc<Thread>>>>,
+}
+
+impl Shared {
+    pub(crate) fn children(&self) -> MutexGuard<'_, Option<Vec<Arc<Thread>>>> {
+        self.children.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(crate) struct Guarded {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) thread: Arc<Thread>,
+}
+
+impl Guarded {
+    pub(crate) fn new(watcher: Arc<dyn Watcher>) -> Self {
+        Self { shared: Arc::new(Shared { watcher, children: Mutex::new(Some(Vec::new())) }), thread: Arc::default() }
+    }
+
+    pub(crate) fn child(&self) -> Option<Self> {
+        let (mut children, thread) = (self.shared.children(), Arc::new(Thread::default()));
+        match &mut *children {
+            Some(children) => children.push(thread.clone()),
+            None if self.thread.is_released() => return None,
+            None => thread.is_held.store(true, SeqCst),
+        }
+        Some(Self { shared: self.shared.clone(), thread })
+    }
+
+    /// The watcher, unless the thread has been released.
+    pub(crate) fn watcher(&self) -> Option<Arc<dyn Watcher>> {
+        (!self.thread.is_released()).then(|| self.shared.watcher.clone())
+    }
+
+    /// The thread is about to sleep or to wait, so it is done with what it was doing when the guard ended.
+    pub(crate) fn rest(&self) {
+        if self.thread.is_held.load(SeqCst) {
+            self.thread.is_released.store(true, SeqCst);
+        }
+    }
+}
+
+impl Drop for Guarded {
+    fn drop(&mut self) {
+        self.thread.is_released.store(true, SeqCst);
+    }
+}
