@@ -51,7 +51,11 @@ impl Frame {
     /// Gives access to the current frame. `access` must run no code of the user's.
     #[inline]
     pub(crate) fn current<R>(access: impl FnOnce(&mut Self) -> R) -> R {
-        FRAME.with_borrow_mut(|frame| access(frame))
+        FRAME.with_borrow_mut(|frame| {
+            #[cfg(feature = "replay")]
+            super::adoption::end_if_over(&mut frame.driver);
+            access(frame)
+        })
     }
 
     /// Makes this the current frame while `body` runs.

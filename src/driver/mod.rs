@@ -1,5 +1,7 @@
 //! The seam between flow code and whatever runs it, for writing a [`Driver`] of your own.
 
+#[cfg(feature = "replay-core")]
+mod adoption;
 pub(crate) mod branch;
 pub(crate) mod call;
 pub(crate) mod codec;

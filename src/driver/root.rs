@@ -61,7 +61,8 @@ pub(crate) fn is_under_test() -> bool {
 
 /// Sets the driver of whatever this thread runs outside a run. Take it away again before the thread ends.
 #[cfg(feature = "replay-core")]
-pub(crate) fn adopt_thread(driver: Option<Arc<dyn Driver>>) {
+pub(crate) fn adopt_thread(driver: Option<Arc<dyn Driver>>, has_left: Option<super::adoption::HasLeft>) {
+    super::adoption::HAS_LEFT.set(has_left);
     let _earlier = Frame::current(|frame| std::mem::replace(&mut frame.driver, driver));
 }
 

@@ -15,8 +15,8 @@ use super::compare::Comparer;
 use super::matcher::Matcher;
 use super::options::Options;
 use super::replayed::Replayed;
+use super::runtime::confinement::{Confinement, LAST_CALL, network_use};
 use super::runtime::driver::{ReplayDriver, State};
-use super::runtime::outside::{Outside, network_use, release_thread};
 use super::runtime::player::{Player, Stop};
 use super::runtime::watchdog::{Heartbeat, stalled};
 use super::subject::{EndSlot, Flow, FlowEnd, Subject};
@@ -31,7 +31,7 @@ use crate::schedule::{Divergence, DivergenceKind, Schedule, Tasks, TieBreak};
 pub(super) struct Tactics {
     policy: TieBreak,
     margin: Option<Duration>,
-    /// Only the first try prints panics, and waits for other threads.
+    /// Only the first try waits for other threads.
     is_first: bool,
 }
 
@@ -74,9 +74,9 @@ pub(super) fn attempt<T: 'static>(
             changes.notes.extend(state.notes.drain(..).chain(comparer.notes()));
             return Ok(Replayed::new(options.run.clone(), ending, changes, differences));
         };
-        use DivergenceKind::{Network, Omitted, OutsideRun, Setup};
+        use DivergenceKind::{Network, Omitted, OutsideRun, Setup, SideEffect};
         let is_racy = match divergence.kind() {
-            Network | OutsideRun | Setup => false,
+            Network | OutsideRun | Setup | SideEffect => false,
             Omitted => cut_short(&options.run).is_none(),
             _ => true,
         };
@@ -106,17 +106,10 @@ fn perform<T: 'static>(
     driver: &Arc<ReplayDriver>,
     slot: &EndSlot<T>,
 ) -> Stop {
-    let outside =
-        Arc::new(Outside { driver: driver.clone(), allowed: options.outside.clone(), prints_panics: tactics.is_first });
-    let watcher = outside.clone();
+    let confinement = Confinement::begin(driver, &options.outside, &options.permits);
     let mut builder = Builder::new_current_thread();
-    builder
-        .enable_time()
-        .start_paused(true)
-        .on_thread_start(move || watcher.watch_thread())
-        .on_thread_stop(release_thread);
+    builder.enable_time().start_paused(true).on_thread_start(confinement.on_thread_start());
     let runtime = builder.build().expect("a runtime with no I/O driver has nothing that can fail");
-    outside.watch_thread();
     let played = panic::catch_unwind(AssertUnwindSafe(|| {
         let _runtime = runtime.enter();
         let flow = build(&runtime, driver, (subject.build)(options.run.clone(), slot.clone()))?;
@@ -135,8 +128,8 @@ fn perform<T: 'static>(
             Stop::Unbuilt
         });
     // Blocking work that is nearly done may yet make a stray command. Work that never ends is not waited for.
-    runtime.shutdown_timeout(Duration::from_millis(200));
-    release_thread();
+    runtime.shutdown_timeout(LAST_CALL);
+    confinement.end(options.patience / 10);
     stop
 }
 
@@ -190,7 +183,10 @@ fn play<T: 'static>(
         state.clock = None;
         std::mem::take(&mut state.spawned)
     });
-    drop((player, unstarted));
+    // A command in a `Drop` is halted with a panic, which must not hide why the flow was stopped.
+    if let (Err(payload), Stop::Ended) = (panic::catch_unwind(AssertUnwindSafe(|| drop((player, unstarted)))), stop) {
+        panic::resume_unwind(payload);
+    }
     if let Some(info) = info {
         let ending = slot.borrow();
         let status =

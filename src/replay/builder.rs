@@ -1,4 +1,5 @@
 use std::marker::PhantomData;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -96,6 +97,20 @@ impl<M> Replay<M> {
     /// Leaves this command unanswered where it is made outside the run, as by a background task, rather than failing.
     pub fn allow_outside(mut self, name: impl Into<Name>) -> Self {
         self.options.outside.push(name.into());
+        self
+    }
+
+    /// Lets the code create, change and delete files in this folder, such as its logs or `std::env::temp_dir()`.
+    ///
+    /// It really does so, once for each try.
+    pub fn allow_writes(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.options.permits.folders.push(folder.into());
+        self
+    }
+
+    /// Lets the code change any file, start programs and use the network, for real. Commands are still never run.
+    pub fn allow_side_effects(mut self) -> Self {
+        self.options.permits.everything = true;
         self
     }
 

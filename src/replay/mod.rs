@@ -33,4 +33,5 @@ pub use self::mode::{AfterChange, Amendable, Explore, Explored, ReplayMode, Stri
 pub use self::recorded_body::RecordedBody;
 pub use self::replayed::Replayed;
 pub use self::resolver::Resolver;
+pub use self::sandbox::unguarded;
 pub use self::walk::{Prompt, Walk};

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use super::by_name::chooser::Amendments;
 use super::edits::Edits;
+use super::runtime::confinement::Permits;
 use super::runtime::watchdog::PATIENCE;
 use crate::hook::Hooks;
 use crate::run::{Name, Run};
@@ -16,6 +17,7 @@ pub struct Options {
     pub(super) amendments: Option<Amendments>,
     pub(super) unordered: Vec<String>,
     pub(super) outside: Vec<Name>,
+    pub(super) permits: Permits,
     pub(super) context: Vec<(&'static str, Value)>,
     pub(super) edits: Edits,
     pub(super) hooks: Hooks,
@@ -31,6 +33,7 @@ impl Options {
             amendments: None,
             unordered: Vec::new(),
             outside: Vec::new(),
+            permits: Permits::default(),
             context: Vec::new(),
             edits: Edits::default(),
             hooks: Hooks::new(),

@@ -6,6 +6,7 @@ use super::attempt::{Failure, Tactics, attempt};
 use super::by_name::chooser::Amendments;
 use super::options::Options;
 use super::replayed::Replayed;
+use super::runtime::outside::Outside;
 use super::runtime::watchdog::Heartbeat;
 use super::subject::Subject;
 use crate::hook::Hooks;
@@ -20,6 +21,8 @@ pub(super) fn replay<T: 'static>(
     subject: &mut Subject<T>,
     heartbeat: &Arc<Heartbeat>,
 ) -> Result<Replayed<T>, Divergence> {
+    // What the flow leaves behind is dropped on this thread, after its try.
+    Outside::new(heartbeat, None, &options.outside).watch_thread();
     let (mut furthest, mut is_steady): (Option<Failure>, _) = (None, true);
     for number in 0..TRIES {
         heartbeat.beat();

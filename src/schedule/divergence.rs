@@ -58,6 +58,8 @@ pub enum DivergenceKind {
     Omitted,
     /// The code used the network outside any command.
     Network,
+    /// The code changed a file, or started a program, outside any command.
+    SideEffect,
     /// A command was made outside the run.
     OutsideRun,
     /// The flow spins, or waits for something that never comes.
@@ -94,6 +96,10 @@ impl DivergenceKind {
             }
             Self::Network => {
                 "Wrap the call in `command(name).run(..)`, and give the replayed service lazy pools and clients."
+            }
+            Self::SideEffect => {
+                "Wrap the call in `command(name).run(..)`.\n\
+                 If the file is only a log or scratch space, replay with `.allow_writes(folder)`."
             }
             Self::OutsideRun => {
                 "Start the task with `tower_replay::spawn` or `tower_replay::spawn_blocking`, so that it is part of the run.\n\

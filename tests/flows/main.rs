@@ -15,6 +15,7 @@ mod resources;
 mod retry;
 mod runtime;
 mod sagas;
+mod sandbox;
 mod support;
 mod validation;
 mod without_mocks;

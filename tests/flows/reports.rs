@@ -95,10 +95,8 @@ fn changed_result() {
 fn unwrapped_network_use() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
-    insta::assert_snapshot!(report(job!((
-        fetch_cart(1).await?.id,
-        tokio::net::TcpStream::connect(address).await.is_ok()
-    ))));
+    let report = report(job!((fetch_cart(1).await?.id, tokio::net::TcpStream::connect(address).await.is_ok())));
+    insta::assert_snapshot!(report.replace(&address.port().to_string(), "PORT"));
 }
 
 #[test]

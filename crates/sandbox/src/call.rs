@@ -14,8 +14,9 @@ pub struct Call {
 }
 
 /// What a [`Call`] acts on. The name is empty where the call gives none.
+///
+/// A watcher must decide about every sort, so this is exhaustive: a new sort is a breaking change.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Target {
     /// A file or folder that it would create, write, rename or delete.
     File(PathBuf),

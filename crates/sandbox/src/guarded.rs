@@ -1,7 +1,7 @@
 //! One thread's part in a guard.
 //!
-//! A guard outlives its owner's interest in two ways that pull against each other. A pool that the guarded code was the
-//! first to use goes on to serve the whole process, so it must be let go. A thread that sleeps and then deletes a file
+//! Two sorts of thread outlive a guard, and they need opposite treatment. A pool that the guarded code was the first to
+//! use goes on to serve the whole process, so it must be let go. A thread that sleeps and then deletes a file
 //! must not be. They are told apart by what they are doing when the guard ends: a thread that waits for work is
 //! released, and one that runs or sleeps is *held* until it next sleeps or waits.
 
@@ -27,11 +27,17 @@ pub struct Thread {
     /// The kernel's number for it, or 0 until it has started.
     pub(crate) id: AtomicU64,
     pub(crate) is_asleep: AtomicBool,
+    pub(crate) is_ending: AtomicBool,
     pub(crate) is_held: AtomicBool,
     pub(crate) is_released: AtomicBool,
 }
 
 impl Thread {
+    /// Whether only the destructors of its thread-locals are left to run. A panic in those aborts the process.
+    pub fn is_ending(&self) -> bool {
+        self.is_ending.load(SeqCst)
+    }
+
     /// Whether it is an ordinary thread again.
     pub fn is_released(&self) -> bool {
         self.is_released.load(SeqCst)

@@ -149,7 +149,8 @@ fn threads_inherit_the_guard_unless_they_start_outside_it() {
     let folder = tempfile::tempdir().unwrap();
     let write = || fs::write(folder.path().join("file"), "x").is_ok();
     let on_a_thread = |work: &(dyn Fn() -> bool + Sync)| thread::scope(|scope| scope.spawn(work).join().unwrap());
-    let (written, _) = guarded(|_| [on_a_thread(&|| on_a_thread(&write)), outside(|| on_a_thread(&write)), outside(write), write()]);
+    let (written, _) =
+        guarded(|_| [on_a_thread(&|| on_a_thread(&write)), outside(|| on_a_thread(&write)), outside(write), write()]);
     assert_eq!((written, write()), ([false, true, true, false], true));
 }
 

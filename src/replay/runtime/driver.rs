@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::watchdog::Heartbeat;
 use crate::driver::{Begun, Decision, Driver, DriverInfo, Encoded, Event, StepEnd, StepId, StepRequest};
 use crate::replay::matcher::Matcher;
-use crate::run::{Answer, ContextEntry, Run, printable};
+use crate::run::{Answer, ContextEntry, Run, StepKind, printable};
 use crate::schedule::{Divergence, DivergenceKind};
 use crate::value::Value;
 
@@ -37,6 +37,12 @@ pub(crate) struct State {
 }
 
 impl State {
+    fn fail(&mut self, divergence: Divergence) {
+        if !self.has_failed() {
+            self.failure = Some(divergence);
+        }
+    }
+
     pub(crate) fn has_failed(&self) -> bool {
         self.failure.is_some() || self.matcher.has_diverged()
     }
@@ -59,12 +65,25 @@ impl ReplayDriver {
 
     /// Ends the replay with a divergence, unless it has one already.
     pub(crate) fn fail(&self, divergence: Divergence) {
-        self.state(|state| {
-            if !state.has_failed() {
-                state.failure = Some(divergence);
-            }
-        });
+        self.state(|state| state.fail(divergence));
         self.heartbeat.waker.wake();
+    }
+
+    /// The same, for a caller that may be inside the driver. Gives the divergence back if the driver is locked.
+    pub(crate) fn try_fail(&self, divergence: Divergence) -> Result<(), Divergence> {
+        let Some(mut state) = self.state.try_lock() else { return Err(divergence) };
+        state.fail(divergence);
+        drop(state);
+        self.heartbeat.waker.wake();
+        Ok(())
+    }
+
+    /// Ends the whole replay with this try's divergence, from a thread that can neither go on nor panic.
+    pub(crate) fn abandon(&self) -> ! {
+        self.heartbeat.abandon(self.state(|state| match state.failure.clone() {
+            Some(failure) => state.matcher.in_context(failure),
+            None => state.matcher.divergence(false),
+        }))
     }
 
     /// Calls the matcher, and moves the clock to where that took it. Gives `None` once the try is over.
@@ -94,6 +113,10 @@ impl Driver for ReplayDriver {
     fn begin(&self, request: &StepRequest<'_>) -> Begun {
         let begun = self.matcher(|matcher| matcher.begin(request));
         let (step, decision) = begun.unwrap_or((UNHEARD, Decision::Halt));
+        // A synchronous command with no answer panics, which in the `Drop` of another panic aborts the process.
+        if request.kind == StepKind::Sync && matches!(decision, Decision::Halt) && std::thread::panicking() {
+            self.abandon();
+        }
         Begun { step, decision, span: None }
     }
 

@@ -1,5 +1,6 @@
 //! Runs the flow of one try: its driver, the loop that polls it, and the guards around both.
 
+pub(super) mod confinement;
 pub(super) mod driver;
 pub(super) mod outside;
 pub(super) mod player;

@@ -1,76 +1,120 @@
-//! Watches a replay's threads for what happens outside the run: stray commands, and network I/O.
+//! Catches the commands that are made on a replay's threads but are no part of its run.
+//!
+//! A command with no driver runs for real. So each of a replay's threads gets [`Outside`] as the driver of last resort,
+//! and keeps it to its end. The exception is a thread of the user's that outlives the replay, such as a pool's: it loses
+//! the driver when the sandbox releases it.
 
 use std::cell::RefCell;
-use std::panic;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 use std::task::Poll;
+use std::{ptr, thread};
+
+use parking_lot::Mutex;
 
 use super::driver::ReplayDriver;
+use super::watchdog::Heartbeat;
 use crate::driver::{
-    Begun, Decision, Driver, DriverInfo, Event, Role, StepEnd, StepId, StepRequest, adopt_thread, halt, panic_message,
+    Begun, Decision, Driver, DriverInfo, Event, Role, StepEnd, StepId, StepRequest, adopt_thread, halt,
 };
-use crate::run::Name;
+use crate::replay::sandbox::Thread;
+use crate::run::{Name, StepKind};
 use crate::schedule::{Asked, Divergence, DivergenceKind};
 
-thread_local!(static WATCHED: RefCell<Option<Arc<Outside>>> = const { RefCell::new(None) });
+// Destructors of thread-locals run last to first, so those of the user's code are still watched.
+thread_local!(static WATCHED: RefCell<Option<Watched>> = const { RefCell::new(None) });
 
-/// The driver of whatever runs on a replay's threads and is not part of the run.
-pub(crate) struct Outside {
-    pub(crate) driver: Arc<ReplayDriver>,
-    /// The commands that are left unanswered without failing the replay.
-    pub(crate) allowed: Vec<Name>,
-    pub(crate) prints_panics: bool,
+struct Watched {
+    outside: Arc<Outside>,
+    /// What the sandbox knows of the thread, if it saw it start.
+    thread: Option<Arc<Thread>>,
 }
 
-impl Outside {
-    /// Watches the current thread, until [`release_thread`].
-    pub(crate) fn watch_thread(self: &Arc<Self>) {
-        static HOOK: Once = Once::new();
-        HOOK.call_once(|| {
-            // A panic in a plain tokio task would otherwise go unseen. Other threads are left to the earlier hook.
-            let earlier = panic::take_hook();
-            panic::set_hook(Box::new(move |info| {
-                let outside = WATCHED.try_with(|outside| outside.borrow().clone()).ok().flatten();
-                match (outside, network_use(&panic_message(info.payload()))) {
-                    (Some(outside), Some(divergence)) => outside.driver.fail(divergence),
-                    (Some(outside), None) if !outside.prints_panics => {}
-                    _ => earlier(info),
-                }
-            }));
-        });
-        WATCHED.set(Some(self.clone()));
-        adopt_thread(Some(self.clone()));
+impl Drop for Watched {
+    fn drop(&mut self) {
+        adopt_thread(None, None);
     }
 }
 
-pub(crate) fn release_thread() {
-    WATCHED.take();
-    adopt_thread(None);
+fn watched<R>(access: impl FnOnce(&Watched) -> Option<R>) -> Option<R> {
+    WATCHED.try_with(|watched| access(watched.borrow().as_ref()?)).ok().flatten()
+}
+
+/// The driver of whatever runs on a replay's threads and is not part of the run.
+pub(crate) struct Outside {
+    heartbeat: Arc<Heartbeat>,
+    /// The try that is under way.
+    driver: Mutex<Option<Arc<ReplayDriver>>>,
+    /// The commands that are left unanswered without failing the replay.
+    allowed: Vec<Name>,
+}
+
+impl Outside {
+    /// With no `driver`, a stray command ends the whole replay, and not one try.
+    pub(crate) fn new(heartbeat: &Arc<Heartbeat>, driver: Option<Arc<ReplayDriver>>, allowed: &[Name]) -> Arc<Self> {
+        Arc::new(Self { heartbeat: heartbeat.clone(), driver: Mutex::new(driver), allowed: allowed.to_vec() })
+    }
+
+    /// Watches the current thread, which is the replay's own, until it ends.
+    pub(crate) fn watch_thread(self: &Arc<Self>) {
+        WATCHED.set(Some(Watched { outside: self.clone(), thread: watched(|watched| watched.thread.clone()) }));
+        adopt_thread(Some(self.clone()), None);
+    }
+
+    /// Watches the current thread, which the user's code has started, until the sandbox releases it.
+    pub(crate) fn watch_child(self: &Arc<Self>, thread: Arc<Thread>) {
+        fn has_left(driver: &Arc<dyn Driver>) -> bool {
+            let is_ours = |watched: &Watched| ptr::addr_eq(Arc::as_ptr(driver), Arc::as_ptr(&watched.outside));
+            watched(|watched| Some(watched.thread.as_ref()?.is_released() && is_ours(watched))) == Some(true)
+        }
+        WATCHED.set(Some(Watched { outside: self.clone(), thread: Some(thread) }));
+        adopt_thread(Some(self.clone()), Some(has_left));
+    }
+
+    /// The try is over, so it can be failed no more.
+    pub(crate) fn end_try(&self) {
+        let _driver = self.driver.lock().take();
+    }
+
+    fn driver(&self) -> Option<Arc<ReplayDriver>> {
+        self.driver.lock().clone()
+    }
+
+    fn fail(&self, divergence: Divergence) {
+        match self.driver() {
+            Some(driver) => driver.fail(divergence),
+            None => self.heartbeat.fail(divergence),
+        }
+    }
+
+    /// Whether a panic here would abort the process, as in a second `Drop` or in the destructor of a thread-local.
+    fn would_abort(&self) -> bool {
+        let is_ending = watched(|watched| Some(watched.thread.as_ref()?.is_ending()));
+        thread::panicking() || is_ending.unwrap_or_else(|| self.driver().is_none())
+    }
 }
 
 /// Ends the replay that this thread belongs to.
 pub(crate) fn diverge(divergence: Divergence) {
-    if let Some(outside) = WATCHED.with_borrow(Clone::clone) {
-        outside.driver.fail(divergence);
+    if let Some(outside) = watched(|watched| Some(watched.outside.clone())) {
+        outside.fail(divergence);
     }
-}
-
-/// The divergence, if this is how tokio panics when its I/O driver is missing.
-pub(crate) fn network_use(panic: &str) -> Option<Divergence> {
-    panic.contains("IO is disabled").then(|| {
-        Divergence::new(DivergenceKind::Network, "the code uses the network outside any command")
-            .detail("A replay has no I/O driver, so the connection was not used.")
-    })
 }
 
 impl Driver for Outside {
     fn begin(&self, request: &StepRequest<'_>) -> Begun {
         let is_effect = matches!(request.role, Role::Effect | Role::Acquire);
-        if is_effect && !self.allowed.contains(request.name) {
+        // A synchronous command cannot be left unanswered but by a panic.
+        let may_wait = || request.kind != StepKind::Sync || !self.would_abort();
+        if is_effect && !(self.allowed.contains(request.name) && may_wait()) {
             let headline = format!("`{}` was made outside the run, and was not run", Asked::new(request, None));
-            self.driver.fail(Divergence::new(DivergenceKind::OutsideRun, headline).located(request.location));
-            // Left pending, it could park a blocking thread for ever.
-            halt();
+            let divergence = Divergence::new(DivergenceKind::OutsideRun, headline).located(request.location);
+            self.fail(divergence.clone());
+            match (self.would_abort(), self.driver()) {
+                // Left pending, it could park a blocking thread for ever.
+                (false, _) => halt(),
+                (true, Some(driver)) => driver.abandon(),
+                (true, None) => self.heartbeat.abandon(divergence),
+            }
         }
         Begun { step: StepId(0), decision: if is_effect { Decision::Halt } else { Decision::Live }, span: None }
     }

@@ -1,9 +1,9 @@
 //! Runs a replay on a thread of its own, and gives up on it if it makes no progress in real time.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 use std::{fs, panic, thread};
 
 use futures_util::task::AtomicWaker;
@@ -12,11 +12,16 @@ use crate::schedule::{Divergence, DivergenceKind};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 
+/// How often the test's thread looks whether the replay's has been abandoned.
+const GLANCE: Duration = Duration::from_millis(50);
+
 /// What a replay's thread and the test's share.
 #[derive(Debug, Default)]
 pub(crate) struct Heartbeat {
     beats: AtomicU64,
     is_stopped: AtomicBool,
+    /// A divergence that stands whatever the tries come to.
+    failure: OnceLock<Divergence>,
     /// Wakes the replay while it waits in its runtime.
     pub(crate) waker: AtomicWaker,
 }
@@ -35,17 +40,38 @@ impl Heartbeat {
         self.is_stopped.load(SeqCst)
     }
 
+    /// Fails the replay from outside any try.
+    pub(crate) fn fail(&self, divergence: Divergence) {
+        _ = self.failure.set(divergence);
+        self.stop();
+    }
+
+    /// Fails the replay, and gives up the calling thread for good.
+    pub(crate) fn abandon(&self, divergence: Divergence) -> ! {
+        self.fail(divergence);
+        loop {
+            thread::park();
+        }
+    }
+
     /// Waits for a message from the replay's thread for as long as the replay makes progress.
     pub(crate) fn receive<T>(&self, messages: &Receiver<T>, patience: Duration) -> Result<T, Divergence> {
+        let (mut beats, mut since) = (self.beats.load(SeqCst), Instant::now());
         loop {
-            let (beats, was_stopped) = (self.beats.load(SeqCst), self.is_stopped());
             // Once told to stop, a replay that is not in a loop of the user's reports where it was.
-            match messages.recv_timeout(if was_stopped { Duration::from_secs(2) } else { patience }) {
+            let limit = if self.is_stopped() { Duration::from_secs(2) } else { patience };
+            let message = messages.recv_timeout(GLANCE);
+            if let Some(failure) = self.failure.get() {
+                return Err(failure.clone());
+            }
+            match message {
                 Ok(message) => return Ok(message),
+                Err(RecvTimeoutError::Timeout) if since.elapsed() < limit => continue,
                 Err(RecvTimeoutError::Timeout) if self.beats.load(SeqCst) != beats || is_debugged() => {}
-                Err(RecvTimeoutError::Timeout) if !was_stopped => self.stop(),
+                Err(RecvTimeoutError::Timeout) if !self.is_stopped() => self.stop(),
                 Err(_) => return Err(stalled().detail("It is blocked or spinning without an `.await`.")),
             }
+            (beats, since) = (self.beats.load(SeqCst), Instant::now());
         }
     }
 }

@@ -1,7 +1,10 @@
 //! The names of tower-replay-sandbox, for a build without it. Nothing can be entered, so its handles have no values.
 
 use std::convert::Infallible;
-use std::time::SystemTime;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 pub(crate) type Broken = Infallible;
 
@@ -37,6 +40,47 @@ impl World {
     }
 
     pub(crate) fn entropy_draws(&self) -> u64 {
+        match *self {}
+    }
+}
+
+pub(crate) struct Call {
+    pub(crate) function: &'static str,
+    pub(crate) target: Target,
+}
+
+pub(crate) enum Target {
+    File(PathBuf),
+    Program(OsString),
+    Network(String),
+}
+
+pub(crate) trait Watcher: Send + Sync + 'static {
+    fn allows(&self, call: &Call) -> bool;
+
+    fn thread_started(self: Arc<Self>, thread: Arc<Thread>);
+}
+
+pub(crate) enum Thread {}
+
+impl Thread {
+    pub(crate) fn is_ending(&self) -> bool {
+        match *self {}
+    }
+
+    pub(crate) fn is_released(&self) -> bool {
+        match *self {}
+    }
+}
+
+pub(crate) enum Guard {}
+
+impl Guard {
+    pub(crate) fn enter(_: Arc<dyn Watcher>) -> Option<Self> {
+        None
+    }
+
+    pub(crate) fn settle(&self, _: Duration, _: Duration) {
         match *self {}
     }
 }

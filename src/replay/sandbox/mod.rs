@@ -4,12 +4,13 @@
 mod missing;
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 #[cfg(feature = "replay")]
 use tower_replay_sandbox as inner;
 
-pub(crate) use self::inner::{Clock, Seeds, forbid, outside as unguarded};
+pub(crate) use self::inner::{Call, Clock, Guard, Seeds, Target, Thread, Watcher, forbid};
 #[cfg(not(feature = "replay"))]
 use self::missing as inner;
 
@@ -49,6 +50,28 @@ pub(crate) fn check() -> Result<(), Absent> {
 #[cfg(not(feature = "replay"))]
 pub(crate) fn check() -> Result<(), Absent> {
     Err(Absent::Feature)
+}
+
+/// Guards this thread and those that it starts, where there is a sandbox.
+pub(crate) fn guard(watcher: Arc<dyn Watcher>) -> Option<Guard> {
+    check().ok().and_then(|()| Guard::enter(watcher))
+}
+
+/// Runs `body` outside a replay's sandbox: with the real clock and entropy, and free to change the machine.
+///
+/// It is for a test's own work on a replay's thread, such as opening a log or starting a stand-in database. A command
+/// in `body` still does not run. But a thread that `body` starts is an ordinary one for good, and runs its commands.
+///
+/// ```
+/// use tower_replay::{Answers, replay::unguarded};
+///
+/// let folder = tempfile::tempdir()?;
+/// let log = folder.path().join("test.log");
+/// Answers::new().run(async move || unguarded(|| std::fs::write(log, "started")))?.into_output()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn unguarded<R>(body: impl FnOnce() -> R) -> R {
+    inner::outside(body)
 }
 
 /// A set clock and seeded entropy for this thread and those that it starts, until it is dropped.

@@ -40,7 +40,8 @@ fn display(storage: &sockaddr_storage) -> String {
         libc::AF_INET => {
             // SAFETY: the storage is large and aligned enough for every family's address, which is all integers.
             let address = unsafe { *address.cast::<sockaddr_in>() };
-            SocketAddr::from((Ipv4Addr::from(u32::from_be(address.sin_addr.s_addr)), u16::from_be(address.sin_port))).to_string()
+            SocketAddr::from((Ipv4Addr::from(u32::from_be(address.sin_addr.s_addr)), u16::from_be(address.sin_port)))
+                .to_string()
         }
         libc::AF_INET6 => {
             // SAFETY: as above.

@@ -51,7 +51,9 @@ unsafe extern "C-unwind" fn marked_main(start: *mut c_void) -> *mut c_void {
     // SAFETY: the caller vouches for it.
     let (main, argument) = mark(*unsafe { Box::from_raw(start.cast()) });
     // SAFETY: this is the call that `pthread_create` was asked for. Nothing here is left to drop if it never returns.
-    unsafe { main(argument) }
+    let result = unsafe { main(argument) };
+    Marks::with(|marks| marks.guarded.as_ref().map(|guarded| guarded.thread.is_ending.store(true, SeqCst)));
+    result
 }
 
 fn mark(Start { marks: Marks { seeded, guarded, is_forbidden }, main, argument }: Start) -> (Main, *mut c_void) {

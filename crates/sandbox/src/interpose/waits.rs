@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use libc::{c_int, timespec};
+use libc::{c_int, c_void, timespec};
 
 use crate::marks::Marks;
 
@@ -11,7 +11,8 @@ pub(super) fn rest() {
 }
 
 fn asleep(sleep: impl FnOnce() -> c_int) -> c_int {
-    let set = |is_asleep| Marks::with(|marks| marks.guarded.as_ref().map(|it| it.thread.is_asleep.store(is_asleep, SeqCst)));
+    let set =
+        |is_asleep| Marks::with(|marks| marks.guarded.as_ref().map(|it| it.thread.is_asleep.store(is_asleep, SeqCst)));
     rest();
     set(true);
     let result = sleep();
@@ -30,17 +31,26 @@ stand_in!(fn clock_nanosleep(clock: libc::clockid_t, flags: c_int, time: *const 
     asleep(|| unsafe { real(clock, flags, time, left) })
 });
 
-// On Linux, std and parking_lot wait through `syscall`.
-#[cfg(target_os = "macos")]
-stand_in!(fn pthread_cond_wait(condition: *mut libc::c_void, mutex: *mut libc::c_void) -> c_int, |real| {
-    rest();
-    // SAFETY: the caller's own arguments.
-    unsafe { real(condition, mutex) }
-});
+/// Defines stand-ins for calls in which a thread waits for work.
+macro_rules! waits {
+    ($(fn $name:ident($($arg:ident: $type:ty),*) -> $output:ty;)*) => {$(
+        stand_in!(fn $name($($arg: $type),*) -> $output, |real| {
+            rest();
+            // SAFETY: the caller's own arguments.
+            unsafe { real($($arg),*) }
+        });
+    )*};
+}
+
+// Locks, channels and parked threads wait through `syscall` here.
+#[cfg(target_os = "linux")]
+waits! {
+    fn epoll_wait(queue: c_int, events: *mut c_void, room: c_int, timeout: c_int) -> c_int;
+}
 
 #[cfg(target_os = "macos")]
-stand_in!(fn dispatch_semaphore_wait(semaphore: *mut libc::c_void, timeout: u64) -> isize, |real| {
-    rest();
-    // SAFETY: the caller's own arguments.
-    unsafe { real(semaphore, timeout) }
-});
+waits! {
+    fn pthread_cond_wait(condition: *mut c_void, mutex: *mut c_void) -> c_int;
+    fn dispatch_semaphore_wait(semaphore: *mut c_void, timeout: u64) -> isize;
+    fn kevent(queue: c_int, changes: *const c_void, count: c_int, events: *mut c_void, room: c_int, timeout: *const timespec) -> c_int;
+}

@@ -1,0 +1,107 @@
+//! Commands on threads of the user's, and in `Drop`.
+
+use std::cell::RefCell;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use std::{fs, future, thread};
+
+use tower_replay::DivergenceKind::{Extra, OutsideRun, Stuck};
+use tower_replay::{Fault, Recorder, Replay, command};
+
+use super::{assert_reported, empty};
+use crate::support::{Log, RUNTIME, job, replay, step};
+
+const REPORT: &str = "`stray` was made outside the run, and was not run";
+
+fn stray(ran: &Log<()>) {
+    command("stray").run_sync_infallible(|| _ = ran.push(()));
+}
+
+struct StrayOnDrop(Log<()>);
+
+impl Drop for StrayOnDrop {
+    fn drop(&mut self) {
+        stray(&self.0);
+    }
+}
+
+#[test]
+fn a_command_on_a_thread_never_runs_and_is_reported() {
+    let (run, ran) = (empty(), Log::new());
+    let joined = job!([ran] _ = thread::spawn(move || stray(&ran)).join());
+    let forgotten = job!([ran] thread::spawn(move || thread::spawn(move || stray(&ran))););
+    let on_a_runtime_of_its_own = job! { [ran]
+        let work = async move { command("stray").run_infallible(|| async { ran.push(()) }).await };
+        thread::spawn(|| tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(work));
+    };
+    for result in [replay(&run, joined.clone()), replay(&run, forgotten), replay(&run, on_a_runtime_of_its_own)] {
+        assert_reported(result, OutsideRun, REPORT);
+    }
+    assert_reported(Replay::of(&run).allow_side_effects().job(move |()| joined()), OutsideRun, REPORT);
+    assert_eq!(ran.entries().len(), 0);
+}
+
+#[test]
+fn a_thread_that_sleeps_past_the_end_of_the_replay_still_runs_nothing() {
+    let (ran, late, folder) = (Log::new(), Arc::new(parking_lot::Mutex::new(Vec::new())), tempfile::tempdir().unwrap());
+    let file = folder.path().join("late");
+    let job = job! { [ran, late, file]
+        late.lock().push(thread::spawn(move || {
+            thread::sleep(Duration::from_millis(600));
+            _ = fs::write(file, "x");
+            stray(&ran);
+        }));
+    };
+    // Whether the replay is still there to report it depends on the machine's speed.
+    _ = replay(&empty(), job);
+    let threads = std::mem::take(&mut *late.lock());
+    assert!(!threads.is_empty() && threads.into_iter().all(|thread| thread.join().is_err()));
+    assert!(ran.entries().is_empty() && !file.exists());
+}
+
+#[test]
+fn a_command_in_a_drop_never_runs_and_is_reported() {
+    thread_local!(static KEPT: RefCell<Option<StrayOnDrop>> = const { RefCell::new(None) });
+    let (run, ran) = (empty(), Log::new());
+
+    let in_a_forgotten_task = job! { [ran]
+        let both = (StrayOnDrop(ran.clone()), StrayOnDrop(ran));
+        tokio::spawn(async { (future::pending::<()>().await, both) });
+    };
+    let in_a_thread_local = job!([ran] _ = thread::spawn(|| KEPT.set(Some(StrayOnDrop(ran)))).join());
+    let captured = Arc::new(StrayOnDrop(ran.clone()));
+    let in_the_closure = Replay::of(&run).job(move |()| future::ready(Ok::<_, Fault>(_ = captured.clone())));
+    assert_reported(in_the_closure, OutsideRun, REPORT);
+    assert_reported(replay(&run, in_a_forgotten_task), OutsideRun, REPORT);
+    assert_reported(replay(&run, in_a_thread_local), OutsideRun, REPORT);
+    assert_reported(replay(&run, job!([ran] drop(StrayOnDrop(ran)))), Extra, "stray");
+    assert_eq!(ran.entries().len(), 0);
+}
+
+#[test]
+fn commands_in_the_drops_of_a_diverged_flow_do_not_hide_the_divergence() {
+    let (run, ran) = (empty(), Log::new());
+    let halted = job!([ran] let _held = StrayOnDrop(ran); command("first").run_sync_infallible(|| ()));
+    let dropped = job!([ran] let _held = [StrayOnDrop(ran.clone()), StrayOnDrop(ran)]; step("first", 0, Ok(1)).await?;);
+    assert_reported(replay(&run, halted), Extra, "first");
+    assert_reported(replay(&run, dropped), Extra, "first");
+    let stuck = job!([ran] let _held = StrayOnDrop(ran); future::pending::<()>().await);
+    assert_reported(replay(&run, stuck), Stuck, "");
+    assert_eq!(ran.entries().len(), 0);
+}
+
+#[test]
+fn a_pool_that_a_replay_was_the_first_to_use_serves_other_tests_afterwards() {
+    static POOL: OnceLock<rayon::ThreadPool> = OnceLock::new();
+    let pool = || POOL.get_or_init(|| rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap());
+    let job = job!(assert_eq!(pool().join(|| 1, || 2), (1, 2)));
+    Replay::of(&empty()).patience(Duration::from_secs(600)).job(move |()| job()).unwrap();
+
+    let (ran, folder, recorder) = (Log::new(), tempfile::tempdir().unwrap(), Recorder::in_memory());
+    pool().broadcast(|_| {
+        fs::write(folder.path().join("file"), "x").unwrap();
+        stray(&ran);
+        RUNTIME.block_on(recorder.run("job", (), |()| step("a", 0, Ok(1)))).unwrap();
+    });
+    assert_eq!((ran.entries().len(), RUNTIME.block_on(recorder.runs()).unwrap().len()), (2, 2));
+}
