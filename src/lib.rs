@@ -141,6 +141,7 @@ pub mod marker {
 /// It exists for tower-replay-durable, and may change in any release.
 #[cfg(feature = "resume")]
 pub mod resume {
+    pub use crate::driver::context_log::ContextLog;
     pub use crate::flow::{changed, context_values};
     pub use crate::record::current_span;
     pub use crate::run::id::span_id;

@@ -28,6 +28,7 @@
 ///
 /// | `#[stored(..)]` | On | Effect |
 /// | --- | --- | --- |
+/// | `expected` | A variant, or the type | It is an [ordinary answer](crate::Fault::expected), such as "not found", and no reason to keep a run |
 /// | `fallback` | A variant | It is the fallback. Its one field, if it has any, is a `StoredError` |
 /// | `fallback` | A field | It takes the fault, and the variant's other fields their defaults |
 /// | `fallback = function` | The type | A `fn(Fault) -> Self` is the fallback |

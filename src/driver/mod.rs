@@ -5,6 +5,8 @@ mod adoption;
 pub(crate) mod branch;
 pub(crate) mod call;
 pub(crate) mod codec;
+#[cfg(feature = "record")]
+pub(crate) mod context_log;
 pub(crate) mod context_values;
 #[cfg(feature = "record")]
 pub(crate) mod exchange;

@@ -31,6 +31,17 @@ pub(crate) struct Parts {
     pub(crate) code: Option<String>,
     pub(crate) data: Option<Value>,
     pub(crate) backtrace: Option<String>,
+    expected: Expected,
+}
+
+/// It is not stored, so it must not set a fault apart from its stored form.
+#[derive(Clone, Debug, Default)]
+struct Expected(bool);
+
+impl PartialEq for Expected {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Fault {
@@ -96,6 +107,34 @@ impl Fault {
     pub fn with_code(mut self, code: impl Into<String>) -> Self {
         self.0.code = Some(code.into());
         self
+    }
+
+    /// Marks it as an ordinary answer, such as "not found", as `#[stored(expected)]` does.
+    ///
+    /// A command that gives it is recorded and replayed as ever, but does not make its run one that went wrong. The mark
+    /// is not stored.
+    #[must_use]
+    pub fn expected(mut self) -> Self {
+        self.0.expected = Expected(true);
+        self
+    }
+
+    /// Whether it or one of its sources is [`expected`](Self::expected).
+    pub fn is_expected(&self) -> bool {
+        self.and_sources().any(|fault| fault.0.expected.0)
+    }
+
+    /// About the length of its stored form, without the cost of encoding it.
+    pub(crate) fn size(&self) -> usize {
+        const KEYS_AND_QUOTES: usize = 32;
+        let size = |fault: &Self| {
+            let optional = [fault.code(), fault.backtrace(), fault.data().map(Value::as_str)];
+            KEYS_AND_QUOTES
+                + fault.message().len()
+                + fault.type_name().len()
+                + optional.into_iter().flatten().map(str::len).sum::<usize>()
+        };
+        self.and_sources().map(size).sum()
     }
 
     /// The name of the error's type.
@@ -194,7 +233,15 @@ impl Fault {
         let build = |stored: Stored, value: &Value, source| {
             let Stored { message, code, backtrace, .. } = stored;
             let type_name = stored.r#type.unwrap_or_else(|| Self::UNTYPED.to_owned());
-            Self(Box::new(Parts { type_name, message, source, code, data: value.get("data"), backtrace }))
+            Self(Box::new(Parts {
+                type_name,
+                message,
+                source,
+                code,
+                data: value.get("data"),
+                backtrace,
+                ..Parts::default()
+            }))
         };
         let values = value.get("sources").map(|sources| sources.items()).unwrap_or_default();
         let sources = sources.into_iter().zip(&values).take(Self::MAX_SOURCES);

@@ -66,6 +66,8 @@ enum Kind {
 /// Keeps the variant and, of a database error, the message, code, kind, constraint and table. The driver's own type is
 /// not rebuilt: `try_downcast_ref::<PgDatabaseError>()` gives `None` on replay.
 ///
+/// `RowNotFound` is [expected](Fault::expected).
+///
 /// A fault from elsewhere arrives as `Error::Database` if its code is an SQLSTATE, and otherwise inside `Error::Io`.
 impl StoredError for Error {
     fn to_fault(&self) -> Fault {
@@ -97,7 +99,7 @@ impl StoredError for Error {
         };
         let mut fault = Fault::new(self.to_string()).with_type_name(NAME).with_data(&variant);
         fault.0.source = source;
-        fault
+        if matches!(self, Self::RowNotFound) { fault.expected() } else { fault }
     }
 
     fn from_fault(fault: Fault) -> Self {

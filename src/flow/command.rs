@@ -11,7 +11,7 @@ use crate::driver::open_step::call_sync;
 use crate::driver::seam::Role;
 use crate::driver::spec::Spec;
 use crate::fault::StoredError;
-use crate::run::{Name, StepKind};
+use crate::run::{Convention, Name, StepKind};
 
 /// Names a call to the outside world. Options come first, and the closure that makes the call comes last.
 ///
@@ -82,6 +82,12 @@ impl<P, S> Command<P, S> {
         if Frame::current(|frame| frame.driver.is_some()) {
             self.spec.metadata.push((key, value.into()));
         }
+        self
+    }
+
+    /// Gives the command's span a kind and conventional attributes, for trace viewers.
+    pub fn convention(mut self, convention: &'static Convention) -> Self {
+        self.spec.marks.convention = Some(convention);
         self
     }
 

@@ -2,15 +2,13 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version, request, response};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, request, response};
 
-use crate::run::http::{Body, BodyEnd, Request, Response};
+use crate::run::http::{Body, BodyEnd, Request, Response, VERSIONS, known_method};
 use crate::run::{Input, Name, Omission, Outcome, Output, Part, Run};
 
 /// The bytes that an entry takes besides its content.
 pub(super) const OVERHEAD: usize = 1 + size_of::<usize>();
-
-const VERSIONS: [Version; 5] = [Version::HTTP_11, Version::HTTP_2, Version::HTTP_3, Version::HTTP_10, Version::HTTP_09];
 
 macro_rules! tags {
     ($($(#[$doc:meta])* $tag:ident,)*) => {
@@ -107,7 +105,7 @@ impl Head for RequestHead<'_> {
 
     #[inline]
     fn write(&self, out: &mut Vec<u8>, room: Result<(), String>) {
-        let version = VERSIONS.iter().position(|version| *version == self.parts.version).unwrap_or(0);
+        let version = VERSIONS.iter().position(|(version, _)| *version == self.parts.version).unwrap_or(0);
         put(out, Tag::Method, &[&[version as u8], self.parts.method.as_str().as_bytes()]);
         if let Some(route) = self.route {
             put(out, Tag::Route, &[route.as_bytes()]);
@@ -143,8 +141,7 @@ impl Head for response::Parts {
 
 /// The name that the semantic conventions give a server's span. It holds nothing that a client chose freely.
 pub(super) fn flow_name(method: &Method, route: Option<&str>) -> Name {
-    const KNOWN: [&str; 10] = ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", "CONNECT", "TRACE", "QUERY"];
-    let method = KNOWN.into_iter().find(|known| *known == method.as_str()).unwrap_or("HTTP");
+    let method = known_method(method.as_str()).unwrap_or("HTTP");
     route.map_or(method.into(), |route| [method, " ", route].concat().into())
 }
 
@@ -207,7 +204,7 @@ impl Parsed {
         let Body { bytes, omitted, omitted_length, trailers, end, breaks, frames } = body;
         let text = || String::from_utf8_lossy(content).into_owned();
         match tag {
-            Tag::Method => (*version, *method) = (VERSIONS[usize::from(content[0])], content[1..].try_into().ok()?),
+            Tag::Method => (*version, *method) = (VERSIONS[usize::from(content[0])].0, content[1..].try_into().ok()?),
             Tag::Route => *route = Some(text()),
             Tag::Uri => *uri = text(),
             Tag::Peer => {

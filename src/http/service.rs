@@ -6,9 +6,8 @@ use std::task::{Context, Poll};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, Request, Response, Uri};
 use http_body::Body;
-use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::propagation::{Extractor, TextMapPropagator};
 use opentelemetry::trace::{SpanContext, TraceContextExt};
-use opentelemetry_http::HeaderExtractor;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use tower::Service;
 
@@ -22,6 +21,7 @@ use crate::hook::Hooks;
 use crate::record::{Recording, Side, Start};
 
 static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+static TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
 
 /// A service whose requests are recorded. Made by [`RecordLayer`](super::RecordLayer).
 ///
@@ -87,11 +87,27 @@ where
 }
 
 fn remote_parent(headers: &HeaderMap) -> Option<SpanContext> {
-    if !headers.contains_key(&TRACEPARENT) {
-        return None;
+    struct TraceHeaders<'a> {
+        parent: &'a str,
+        state: String,
     }
-    let context =
-        TraceContextPropagator::new().extract_with_context(&opentelemetry::Context::new(), &HeaderExtractor(headers));
+
+    impl Extractor for TraceHeaders<'_> {
+        fn get(&self, key: &str) -> Option<&str> {
+            Some(if key == TRACEPARENT { self.parent } else { &self.state })
+        }
+
+        fn keys(&self) -> Vec<&str> {
+            vec![TRACEPARENT.as_str(), TRACESTATE.as_str()]
+        }
+    }
+
+    let parent = headers.get(&TRACEPARENT)?.to_str().ok()?;
+    // W3C Trace Context lets the list come in several headers, with blanks and empty members.
+    let lists = headers.get_all(&TRACESTATE).into_iter().filter_map(|list| list.to_str().ok());
+    let members = lists.flat_map(|list| list.split(',')).map(str::trim).filter(|member| !member.is_empty());
+    let headers = TraceHeaders { parent, state: members.collect::<Vec<_>>().join(",") };
+    let context = TraceContextPropagator::new().extract_with_context(&opentelemetry::Context::new(), &headers);
     Some(context.span().span_context()).filter(|span| span.is_valid()).cloned()
 }
 

@@ -5,8 +5,8 @@ use std::mem;
 use std::time::{Duration, SystemTime};
 
 use super::steps::Steps;
-use crate::driver::Encoded;
-use crate::run::{Answer, ContextEntry, Input, Moment, Name, Omission, Outcome, Output, Parent, Run, RunId, TraceId};
+use crate::driver::context_log::ContextLog;
+use crate::run::{Answer, Input, Moment, Name, Omission, Outcome, Output, Parent, Run, RunId, TraceId};
 use crate::value::{Probe, Value};
 
 /// Turns the bytes that were written as a run's input and output into those fields of the run.
@@ -28,7 +28,7 @@ pub(crate) struct Buffer {
     pub(super) failure: Option<Output>,
     pub(super) cut: Option<Moment>,
     pub(super) omitted: Vec<Omission>,
-    pub(super) context: Context,
+    pub(super) context: ContextLog,
     pub(super) pages: Pages,
 }
 
@@ -39,13 +39,13 @@ impl Buffer {
         // Bodies that grow side by side leave holes, which each thread's heap keeps. Counted once each, a full budget of
         // uploads takes nearly twice the budget in resident memory.
         let sides = 4 * (self.pages.input.capacity() + self.pages.output.capacity());
-        size_of::<Self>() + sides + self.context.bytes + self.pages.steps.footprint()
+        size_of::<Self>() + sides + self.context.bytes() + self.pages.steps.footprint()
     }
 
     /// The bytes of values and bodies in it.
     #[inline]
     pub(super) fn size(&self) -> usize {
-        self.pages.input.len() + self.pages.output.len() + self.context.bytes + self.pages.steps.size()
+        self.pages.input.len() + self.pages.output.len() + self.context.bytes() + self.pages.steps.size()
     }
 }
 
@@ -132,7 +132,7 @@ impl From<Buffer> for Run {
         let mut run = Self::new(buffer.trace_id, buffer.id, buffer.flow, buffer.started, input);
         (run.parent, run.link, run.cut) = (buffer.parent, buffer.link, buffer.cut);
         (run.duration, run.outcome, run.omitted) = (buffer.duration, buffer.outcome, buffer.omitted);
-        (run.context, run.input_probe) = (buffer.context.entries, buffer.input_probe);
+        (run.context, run.input_probe) = (buffer.context.into_entries(), buffer.input_probe);
         run.output = buffer.failure.unwrap_or(Output::None);
         let (input, output) = buffer.pages.sides();
         (buffer.describe)(input, output, &mut run);
@@ -164,29 +164,6 @@ fn list_omitted_values(run: &mut Run) {
             && (step.marks.http || output.is_omitted())
         {
             check(output, &|| format!("step {} output", step.path));
-        }
-    }
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Context {
-    entries: Vec<ContextEntry>,
-    missed: Vec<&'static str>,
-    bytes: usize,
-}
-
-impl Context {
-    pub(super) fn note(&mut self, name: &'static str, set: Option<Encoded<'_>>) {
-        match (self.entries.iter_mut().find(|entry| entry.name == name), set) {
-            (Some(entry), Some(set)) => entry.varied |= entry.value.as_str().as_bytes() != set.text,
-            (Some(entry), None) => entry.missed = true,
-            (None, Some(Encoded { text, probe })) => {
-                let (value, missed) = (Value::from_encoded(text), self.missed.contains(&name));
-                self.entries.push(ContextEntry { name: name.into(), value, missed, varied: false, probe });
-                self.bytes += text.len();
-            }
-            (None, None) if self.missed.contains(&name) => {}
-            (None, None) => self.missed.push(name),
         }
     }
 }

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
-
 use super::buffer::Finished;
+use super::lasting_failure::has_lasting_failure;
 use super::recorder::Recorder;
 use crate::driver::Driver;
 use crate::export::Discard;
@@ -31,7 +30,8 @@ impl Recorder {
     /// the queue has no room for it.
     pub fn submit(&self, run: Run, sampled: bool) {
         let (flow, outcome, duration) = (&*run.flow, run.outcome, run.duration);
-        let step_failed = has_lasting_failure(&run.steps);
+        let step_failed =
+            has_lasting_failure(run.steps.iter().map(|step| (step.parent, step.place, Some(&step.answer))));
         let summary = Summary { flow, outcome, status: None, duration, step_failed, interrupted: run.cut.is_some() };
         self.hooks.each(|hook| hook.run_ended(&info(&run), &summary));
         let (queue, bytes) = (&self.shared.queue, footprint(&run));
@@ -47,29 +47,13 @@ fn info(run: &Run) -> RunInfo {
     RunInfo { id: run.id, trace_id: run.trace_id, flow: run.flow.clone() }
 }
 
-/// Whether a step panicked, or a command broke and neither it nor a block around it was tried again.
-fn has_lasting_failure(steps: &[Step]) -> bool {
-    let paths: HashSet<_> = steps.iter().map(|step| step.path.as_str()).collect();
-    let next_attempt = |step: &Step| {
-        let (position, attempt) = step.path.as_str().rsplit_once('r')?;
-        Some(format!("{position}r{}", attempt.parse::<u64>().ok()? + 1))
-    };
-    let mut retried = Vec::with_capacity(steps.len());
-    steps.iter().any(|step| {
-        let itself = next_attempt(step).is_some_and(|next| paths.contains(&*next));
-        let is_retried = itself || step.parent.is_some_and(|parent| retried[parent]);
-        retried.push(is_retried);
-        matches!((&step.answer, is_retried), (Answer::Panic(_), _) | (Answer::Fault(_), false))
-    })
-}
-
 /// Roughly the memory that a run holds.
 fn footprint(run: &Run) -> usize {
     let size = |value: &Value| value.as_str().len();
     let step = |step: &Step| {
         let answer = match &step.answer {
             Answer::Output(output) => size(output),
-            Answer::Fault(fault) | Answer::Veto(fault) => size(&fault.to_value()),
+            Answer::Fault(fault) | Answer::Veto(fault) => fault.size(),
             _ => 0,
         };
         size_of::<Step>() + step.name.len() + step.args.as_ref().map_or(0, size) + answer

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use super::buffer::{Buffer, Finished};
 use super::buffer_writer::BufferWriter;
+use super::lasting_failure::is_failure;
 use super::shared::Shared;
 use super::steps::ending_size;
 use super::validator::LazyRun;
@@ -93,7 +94,7 @@ impl Live {
         let size = ending_size(&ending);
         let too_large = matches!(ending, StepEnd::Other(_)) && size > self.shared.limits.value_bytes;
         self.write(|writer, shared| {
-            writer.saw_failure |= matches!(ending, StepEnd::Other(Answer::Fault(_) | Answer::Panic(_)));
+            writer.saw_failure |= matches!(&ending, StepEnd::Other(answer) if is_failure(answer));
             let ending = if too_large {
                 let reason = format!("its error is over the limit of {} bytes a value", shared.limits.value_bytes);
                 writer.failure_not_stored = true;

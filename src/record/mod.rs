@@ -6,6 +6,7 @@ mod builder;
 #[cfg(feature = "resume")]
 mod external_runs;
 mod job;
+mod lasting_failure;
 mod limits;
 mod live;
 mod recorder;

@@ -121,7 +121,7 @@ impl Recording {
     /// Sets the outcome, and the fault or panic that [`Describe`] will find as the run's output.
     pub(crate) fn fail(&self, outcome: Outcome, failure: Output) {
         let size = match &failure {
-            Output::Fault(fault) => fault.to_value().as_str().len(),
+            Output::Fault(fault) => fault.size(),
             Output::Panic(message) => message.len(),
             _ => 0,
         };

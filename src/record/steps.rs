@@ -3,10 +3,9 @@
 use std::mem;
 use std::ops::Range;
 
-use foldhash::HashMap;
-
+use super::lasting_failure::has_lasting_failure;
 use crate::driver::{StepEnd, StepRequest};
-use crate::run::{Answer, Marks, Moment, Name, Path, Place, RunId, Site, Step, StepKind, Suffix, span_id};
+use crate::run::{Answer, Marks, Moment, Name, Path, Place, RunId, Site, Step, StepKind, span_id};
 use crate::value::{Probe, Value};
 
 /// Outputs from this size up get an allocation of their own, so that growing the buffer does not copy them.
@@ -150,23 +149,11 @@ impl Steps {
         self.entries.iter().any(|entry| entry.kind.is_command() && matches!(entry.answer, BufferedAnswer::InFlight))
     }
 
-    /// Whether a step panicked, or a command broke and neither it nor a block around it was tried again.
     pub(super) fn has_lasting_failure(&self) -> bool {
-        let mut last_attempts = HashMap::default();
-        for entry in &self.entries {
-            if let Suffix::Attempt(number) = entry.place.suffix {
-                last_attempts.insert((entry.parent, entry.place.position), number);
-            }
-        }
-        let mut retried = Vec::with_capacity(self.entries.len());
-        self.entries.iter().any(|entry| {
-            let last = last_attempts.get(&(entry.parent, entry.place.position));
-            let itself = matches!(entry.place.suffix, Suffix::Attempt(number) if Some(&number) != last);
-            let is_retried = itself || entry.parent.is_some_and(|parent| retried[parent as usize]);
-            retried.push(is_retried);
-            let BufferedAnswer::Other(answer) = &entry.answer else { return false };
-            matches!((&**answer, is_retried), (Answer::Panic(_), _) | (Answer::Fault(_), false))
-        })
+        has_lasting_failure(self.entries.iter().map(|entry| {
+            let answer = if let BufferedAnswer::Other(answer) = &entry.answer { Some(&**answer) } else { None };
+            (entry.parent.map(|parent| parent as usize), entry.place, answer)
+        }))
     }
 
     pub(super) fn into_steps(mut self, run: RunId) -> Vec<Step> {
@@ -178,6 +165,7 @@ impl Steps {
                 span_id: span_id(run, index as u32),
                 parent,
                 path: parent.map_or(&top, |parent| &steps[parent].path).join(entry.place),
+                place: entry.place,
                 kind: entry.kind,
                 name: entry.name,
                 args: (!entry.args.is_empty()).then(|| value(entry.args)),
@@ -206,7 +194,7 @@ impl Steps {
 pub(super) fn ending_size(ending: &StepEnd<'_>) -> usize {
     match ending {
         StepEnd::Output(output) => output.text.len(),
-        StepEnd::Other(Answer::Fault(fault) | Answer::Veto(fault)) => fault.to_value().as_str().len(),
+        StepEnd::Other(Answer::Fault(fault) | Answer::Veto(fault)) => fault.size(),
         StepEnd::Other(Answer::Panic(message)) => message.len(),
         StepEnd::Other(_) => 0,
     }

@@ -1,6 +1,7 @@
 //! The data: a [`Run`], its [`Step`]s, and the values and faults that they carry.
 
 mod builtin;
+mod convention;
 pub mod http;
 pub(crate) mod id;
 pub(crate) mod narration;
@@ -15,6 +16,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 pub use self::builtin::Builtin;
+pub use self::convention::{Convention, RedactedCall};
 #[cfg(feature = "record")]
 pub(crate) use self::id::span_id;
 pub use self::id::{ParseIdError, RunId, TraceId};

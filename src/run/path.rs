@@ -2,6 +2,11 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::LazyLock;
 
+use xxhash_rust::xxh3::xxh3_64;
+
+/// The longest path that a step's own path repeats. Without a bound, steps that nest deeply take quadratic memory.
+const MAX_PREFIX: usize = 64;
+
 /// A step's address, for people. Replay does not match by it.
 ///
 /// | Path | Step |
@@ -15,6 +20,7 @@ use std::sync::LazyLock;
 /// | `3/1p8` | Item or batch 8 in stage 1 of the pipeline at position 3, and `3/1w8` that batch's timeout |
 /// | `4j` | The wait for the task at position 4 |
 /// | `5u` | The task that undoes the saga at position 5, and `5u/0` the first undo |
+/// | `~5be1f0c2a9d3477e/0` | The first step inside one whose path is over 64 bytes long, and has this hash |
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Path(pub(crate) Cow<'static, str>);
 
@@ -26,8 +32,9 @@ impl Path {
         if let (true, Some(position @ 0..100), Suffix::None) = (self.0.is_empty(), place.position, place.suffix) {
             return Self(Cow::Borrowed(&NUMBERS[position as usize]));
         }
-        let mut path = String::with_capacity(self.0.len() + 8);
-        path.push_str(&self.0);
+        let prefix = self.prefix();
+        let mut path = String::with_capacity(prefix.len() + 8);
+        path.push_str(&prefix);
         if let Some(position) = place.position {
             if !path.is_empty() {
                 path.push('/');
@@ -50,6 +57,38 @@ impl Path {
         Self(Cow::Owned(path))
     }
 
+    /// What the paths under this one begin with.
+    fn prefix(&self) -> Cow<'_, str> {
+        if self.0.len() <= MAX_PREFIX {
+            self.as_str().into()
+        } else {
+            format!("~{:016x}", xxh3_64(self.0.as_bytes())).into()
+        }
+    }
+
+    /// The opposite of [`join`](Self::join), for the reader of a stored format, which holds a place only as this text.
+    /// A path that `join` did not make gives the default place.
+    pub fn place_under(&self, parent: &Self) -> Place {
+        let read = || {
+            // Format 1 repeats a parent's path however long it is.
+            let own = self.0.strip_prefix(parent.as_str()).or_else(|| self.0.strip_prefix(&*parent.prefix()))?;
+            let own = own.strip_prefix('/').unwrap_or(own);
+            let (position, suffix) = own.split_at(own.bytes().take_while(u8::is_ascii_digit).count());
+            let suffix = match suffix.split_at_checked(1) {
+                None => Suffix::None,
+                Some(("r", "f")) => Suffix::Fallback,
+                Some(("r", number)) => Suffix::Attempt(number.parse().ok()?),
+                Some(("w", number)) => Suffix::Wait(number.parse().ok()?),
+                Some(("p", number)) => Suffix::Branch(number.parse().ok()?),
+                Some(("j", "")) => Suffix::Join,
+                Some(("u", "")) => Suffix::Undo,
+                Some(_) => return None,
+            };
+            Some(Place { position: position.parse().ok(), suffix })
+        };
+        read().unwrap_or_default()
+    }
+
     /// The path as text.
     pub fn as_str(&self) -> &str {
         &self.0
@@ -69,7 +108,7 @@ impl fmt::Display for Path {
 }
 
 /// The last part of a [`Path`]: where a step stands under its parent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Place {
     /// Its position among the parent's steps, or `None` for a part of the parent itself, such as a branch.
     pub position: Option<u32>,
@@ -78,10 +117,11 @@ pub struct Place {
 }
 
 /// Tells apart the steps that share a position. Numbers count from 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Suffix {
     /// The only step at its position.
+    #[default]
     None,
     /// An attempt of a retry.
     Attempt(u32),
@@ -95,4 +135,35 @@ pub enum Suffix {
     Join,
     /// The task that undoes a saga.
     Undo,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn at_any_depth_a_path_is_short_and_unique_and_gives_its_place_back() {
+        let (mut random, mut parent) = (fastrand::Rng::with_seed(1), Path::default());
+        let mut seen = std::collections::HashSet::new();
+        for _ in 0..5000 {
+            let number = random.u32(..) >> random.u32(..32);
+            let (position, part) = (Some(random.u32(..200)), None);
+            let places = [
+                (position, Suffix::None),
+                (position, Suffix::Attempt(number)),
+                (position, Suffix::Wait(number)),
+                (position, Suffix::Fallback),
+                (position, Suffix::Branch(number)),
+                (part, Suffix::Wait(number)),
+                (part, Suffix::Branch(number)),
+                (part, Suffix::Join),
+                (part, Suffix::Undo),
+            ];
+            let (position, suffix) = random.choice(places).unwrap();
+            let path = parent.join(Place { position, suffix });
+            assert_eq!(path.place_under(&parent), Place { position, suffix }, "{path} under {parent}");
+            assert!(path.as_str().len() < 100 && seen.insert(path.clone()), "{path}");
+            parent = path;
+        }
+    }
 }

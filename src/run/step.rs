@@ -3,7 +3,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Path};
+use super::convention::Convention;
+use super::{Name, Path, Place};
 use crate::fault::Fault;
 use crate::value::{Probe, Value};
 
@@ -17,6 +18,8 @@ pub struct Step {
     pub parent: Option<usize>,
     /// Its address.
     pub path: Path,
+    /// Where it stands under its parent.
+    pub place: Place,
     /// What sort of step it is.
     pub kind: StepKind,
     /// The name of the command or scope.
@@ -48,6 +51,7 @@ impl Step {
             span_id,
             parent: None,
             path: Path::default(),
+            place: Place::default(),
             kind,
             name: name.into(),
             args: None,
@@ -164,4 +168,7 @@ pub struct Marks {
     /// It is an outgoing HTTP call: its argument `request` is a [`Request`](super::http::Request), and its output a
     /// [`Response`](super::http::Response).
     pub http: bool,
+    /// How trace viewers should see its span. Not stored.
+    #[serde(skip)]
+    pub convention: Option<&'static Convention>,
 }

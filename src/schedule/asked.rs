@@ -3,7 +3,7 @@ use std::panic::Location;
 
 use crate::driver::{Role, StepRequest};
 use crate::run::narration::Signature;
-use crate::run::{Name, Path, StepKind};
+use crate::run::{Name, Path, Place, StepKind};
 use crate::value::Value;
 
 /// A step that a flow asked for while it was being replayed or tested.
@@ -18,6 +18,8 @@ pub struct Asked {
     pub args: Option<Value>,
     /// Its address in the flow as it is now.
     pub path: Path,
+    /// Where it stands under its parent.
+    pub place: Place,
     /// Where the source makes it.
     pub location: &'static Location<'static>,
     /// Whether it can take a fault as its answer.
@@ -33,6 +35,7 @@ impl Asked {
             name: request.name.clone(),
             args: request.args_value(),
             path: parent.map_or(&Path::default(), |parent| &parent.path).join(request.place),
+            place: request.place,
             location: request.location,
             fallible: request.fallible,
             role: request.role,

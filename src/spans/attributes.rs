@@ -12,16 +12,20 @@ use super::field::{Digest, Field};
 /// What one span's fields may take of a 3 MiB batch. The rest is for its other parts and the resource.
 const MAX_SPAN_BYTES: usize = 3 * 1024 * 1024 - 128 * 1024;
 
+/// With less, the notes on what was left out might not fit themselves.
+const MIN_SPAN_BYTES: usize = 16 * 1024;
+
 /// No less than what an attribute's key and framing take in OTLP.
 const ATTRIBUTE_BYTES: usize = 64;
 
 /// The reason given for what is left out to keep a span within a batch.
-pub(super) const TOO_LARGE: &str = "its span would be over the limit of 3 MiB a batch";
+pub(super) const TOO_LARGE: &str = "its span would be over the limit of 3 MiB a batch, or over that of the receiver";
 
 /// The fields of the span that is being written.
 #[derive(Debug)]
 pub(super) struct Attributes {
     piece_size: usize,
+    span_bytes: usize,
     texts: Vec<(Field, Cow<'static, str>)>,
     /// For each field, the keys of its pieces from 1 on.
     piece_keys: [Vec<Key>; Field::ALL.len()],
@@ -29,7 +33,21 @@ pub(super) struct Attributes {
 
 impl Attributes {
     pub(super) fn new(piece_size: usize) -> Self {
-        Self { piece_size: piece_size.max(char::MAX.len_utf8()), texts: Vec::new(), piece_keys: Default::default() }
+        Self {
+            piece_size: piece_size.max(char::MAX.len_utf8()),
+            span_bytes: MAX_SPAN_BYTES,
+            texts: Vec::new(),
+            piece_keys: Default::default(),
+        }
+    }
+
+    pub(super) fn piece_size(&self) -> usize {
+        self.piece_size
+    }
+
+    pub(super) fn limit_span(&mut self, bytes: usize) {
+        // Tiny pieces take many times their text.
+        self.span_bytes = bytes.max(MIN_SPAN_BYTES * (1 + 4 * ATTRIBUTE_BYTES / self.piece_size)).min(MAX_SPAN_BYTES);
     }
 
     /// Adds a field. Backends differ on empty values, so an empty one is the same as none.
@@ -59,7 +77,7 @@ impl Attributes {
             // A piece may end three bytes early, to keep a character whole.
             long => long + long.div_ceil(self.piece_size - 3) * ATTRIBUTE_BYTES,
         };
-        if self.texts.iter().map(|(_, text)| bytes(text)).sum::<usize>() <= MAX_SPAN_BYTES {
+        if self.texts.iter().map(|(_, text)| bytes(text)).sum::<usize>() <= self.span_bytes {
             return None;
         }
         let &(field, _) = self.texts.iter().max_by_key(|(_, text)| text.len())?;

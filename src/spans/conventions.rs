@@ -1,25 +1,24 @@
 //! What spans carry for trace viewers: names, statuses and the HTTP conventions. Loading reads none of it.
 
-use std::borrow::Cow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use opentelemetry::KeyValue;
-use opentelemetry::trace::Status;
-use opentelemetry_semantic_conventions::attribute::{
-    ERROR_TYPE, HTTP_REQUEST_METHOD, HTTP_REQUEST_METHOD_ORIGINAL, HTTP_RESPONSE_STATUS_CODE, HTTP_ROUTE, URL_PATH,
-    URL_QUERY, URL_SCHEME,
-};
+use opentelemetry::trace::{SpanKind, Status};
+use opentelemetry::{KeyValue, Value};
+use opentelemetry_sdk::trace::SpanData;
+use opentelemetry_semantic_conventions::attribute::{ERROR_TYPE, HTTP_RESPONSE_STATUS_CODE};
 
 use super::attributes::clip;
-use crate::run::http::Request;
-use crate::run::{Answer, Input, Name, Outcome, Output, Run};
+use super::http_conventions::{OUTGOING_CALL, describe_request};
+use crate::run::{Answer, Input, Name, Outcome, Output, RedactedCall, Run, Step};
+
+/// On every span of a run that must not be sampled away, so that a Collector can tell them one by one.
+const KEPT: &str = "replay.kept";
 
 /// Backends index names, and some drop a span whose name is too long for their index.
 const MAX_NAME_BYTES: usize = 255;
 
 /// The same goes for a status message, and for any attribute that does not come in pieces.
 const MAX_TEXT_BYTES: usize = 1024;
-
-const METHODS: [&str; 10] = ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", "CONNECT", "TRACE", "QUERY"];
 
 /// The name to give a span in place of `name`, if backends would refuse or change that one.
 pub(super) fn substitute_name(name: &str) -> Option<Name> {
@@ -30,13 +29,35 @@ pub(super) fn substitute_name(name: &str) -> Option<Name> {
     }
 }
 
-pub(super) fn step_status(answer: &Answer) -> Status {
-    match answer {
-        Answer::Fault(fault) | Answer::Veto(fault) => Status::error(short(fault.message())),
-        Answer::Panic(message) => Status::error(short(message)),
-        Answer::Failed => Status::error(""),
-        Answer::Output(_) | Answer::Done | Answer::Dropped => Status::Unset,
-    }
+pub(crate) fn mark_kept(spans: &mut [SpanData]) {
+    spans.iter_mut().for_each(|span| span.attributes.push(KeyValue::new(KEPT, true)));
+}
+
+/// The kind, the status and the conventional attributes of a step's span.
+pub(super) fn describe_step(step: &Step) -> (SpanKind, Status, Vec<KeyValue>) {
+    let (status, error_type) = match &step.answer {
+        Answer::Fault(fault) if fault.is_expected() => (Status::Unset, None),
+        Answer::Fault(fault) | Answer::Veto(fault) => (Status::error(short(fault.message())), Some(fault.type_name())),
+        Answer::Panic(message) => (Status::error(short(message)), Some("panic")),
+        Answer::Failed => (Status::error(""), None),
+        Answer::Output(_) | Answer::Done | Answer::Dropped => (Status::Unset, None),
+    };
+    let mut attributes = Vec::new();
+    let Some(convention) = step.marks.convention.or(step.marks.http.then_some(&OUTGOING_CALL)) else {
+        return (SpanKind::Internal, status, attributes);
+    };
+    let call = RedactedCall {
+        name: &step.name,
+        args: step.args.as_ref(),
+        output: if let Answer::Output(output) = &step.answer { Some(output) } else { None },
+        fault: if let Answer::Fault(fault) = &step.answer { Some(fault) } else { None },
+    };
+    // A bug in the user's function must not cost the run.
+    _ = catch_unwind(AssertUnwindSafe(|| (convention.describe)(&call, &mut attributes)));
+    let is_error = attributes.iter().any(|attribute| attribute.key.as_str() == ERROR_TYPE);
+    attributes.extend(error_type.filter(|_| !is_error).map(|name| KeyValue::new(ERROR_TYPE, name.to_owned())));
+    let status = if is_error && status == Status::Unset { Status::error("") } else { status };
+    (convention.kind.clone(), status, attributes)
 }
 
 pub(super) fn run_status(run: &Run) -> Status {
@@ -55,29 +76,25 @@ pub(super) fn describe_run(run: &Run, out: &mut Vec<KeyValue>) {
     if let Output::Response(response) = &run.output {
         out.push(KeyValue::new(HTTP_RESPONSE_STATUS_CODE, i64::from(response.status.as_u16())));
     }
-    let error_type: Cow<'static, str> = match (run.outcome, &run.output) {
+    let error_type = match (run.outcome, &run.output) {
         (Outcome::Ok | Outcome::Cancelled, _) => return,
-        (Outcome::Panic, _) => "panic".into(),
-        (_, Output::Fault(fault)) => short(fault.type_name()).into(),
-        (_, Output::Response(response)) if response.status.is_server_error() => short(response.status.as_str()).into(),
-        _ => "_OTHER".into(),
+        (Outcome::Panic, _) => "panic",
+        (_, Output::Fault(fault)) => fault.type_name(),
+        (_, Output::Response(response)) if response.status.is_server_error() => response.status.as_str(),
+        _ => "_OTHER",
     };
-    out.push(KeyValue::new(ERROR_TYPE, error_type));
+    out.push(KeyValue::new(ERROR_TYPE, error_type.to_owned()));
 }
 
-fn describe_request(request: &Request, out: &mut Vec<KeyValue>) {
-    let method = METHODS.into_iter().find(|method| *method == request.method.as_str());
-    out.push(KeyValue::new(HTTP_REQUEST_METHOD, method.unwrap_or("_OTHER")));
-    if method.is_none() {
-        out.push(KeyValue::new(HTTP_REQUEST_METHOD_ORIGINAL, short(request.method.as_str())));
-    }
-    out.push(KeyValue::new(URL_SCHEME, if request.uri.starts_with("https://") { "https" } else { "http" }));
-    out.push(KeyValue::new(URL_PATH, short(request.path())));
-    if let Some((_, query)) = request.uri.split_once('?').filter(|(_, query)| !query.is_empty()) {
-        out.push(KeyValue::new(URL_QUERY, short(query)));
-    }
-    if let Some(route) = &request.route {
-        out.push(KeyValue::new(HTTP_ROUTE, short(route)));
+/// Cuts the texts of conventional attributes, which do not come in pieces.
+pub(super) fn shorten(attributes: &mut [KeyValue], piece_size: usize) {
+    let limit = piece_size.min(MAX_TEXT_BYTES);
+    for attribute in attributes {
+        if let Value::String(text) = &attribute.value
+            && text.as_str().len() > limit
+        {
+            attribute.value = clip(text.as_str(), limit).to_owned().into();
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::field::Field;
 use super::{Damage, FORMAT, StoredSpan, run, step};
-use crate::run::{Run, Step};
+use crate::run::{Path, Run, Step};
 
 /// The spans of one run that have been seen so far.
 #[derive(Debug, Default)]
@@ -127,6 +127,7 @@ fn read_steps(run_id: u64, spans: BTreeMap<u64, StoredSpan>) -> Result<Vec<Step>
     let mut steps: Vec<Step> = Vec::with_capacity(read.len());
     for (parent, mut step) in read {
         step.parent = indexes.get(&parent).copied();
+        step.place = step.path.place_under(step.parent.map_or(&Path::default(), |parent| &steps[parent].path));
         let flaw = if step.parent.is_none() && parent != run_id {
             Some("has a parent that is neither the run nor an earlier step")
         } else if steps.last().is_some_and(|last| last.begin.order == step.begin.order) {

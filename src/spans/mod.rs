@@ -10,6 +10,7 @@ mod damage;
 mod field;
 #[cfg(feature = "import")]
 mod gather;
+mod http_conventions;
 mod lists;
 mod order;
 mod run;
@@ -20,6 +21,8 @@ mod stored;
 mod tests;
 mod writer;
 
+#[cfg(feature = "record")]
+pub(crate) use self::conventions::mark_kept;
 #[cfg(feature = "import")]
 pub(crate) use self::damage::Damage;
 #[cfg(feature = "import")]

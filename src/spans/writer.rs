@@ -42,6 +42,12 @@ impl Writer {
         }
     }
 
+    /// Leaves out of later spans what would make them larger than `bytes`, for a receiver that takes no more.
+    pub(crate) fn limit_spans(mut self, bytes: usize) -> Self {
+        self.attributes.limit_span(bytes);
+        self
+    }
+
     /// Appends a span for each step, and then the span of the run. Each fits in a batch of 3 MiB.
     pub(crate) fn write(&mut self, mut run: Run, out: &mut Vec<SpanData>) {
         let state = run.parent.as_ref().map(|parent| parent.trace_state.as_str());
@@ -65,17 +71,19 @@ impl Writer {
         for mut step in mem::take(&mut run.steps) {
             let parent = step.parent.and_then(|index| self.span_ids.get(index).copied()).unwrap_or(run.id.0);
             self.span_ids.push(step.span_id);
-            let status = conventions::step_status(&step.answer);
+            let (kind, status, mut attributes) = conventions::describe_step(&step);
+            conventions::shorten(&mut attributes, self.attributes.piece_size());
             let name = step::write(&mut step, &mut self.order, &mut self.attributes, &mut run.omitted);
             checksum = checksum.wrapping_add(self.attributes.digest(Digest::of_step(step.span_id, parent, &name)));
 
-            let mut attributes = Vec::with_capacity(1 + self.attributes.len());
+            // One more, for the mark of a run that is kept.
+            attributes.reserve_exact(2 + self.attributes.len());
             attributes.push(KeyValue::new(Field::Run.key(), run_id.clone()));
             self.attributes.drain_into(&mut attributes);
             let mut span = self.span(trace, step.span_id, name, step.begin.at, step.end.at);
             span.parent_span_id = parent.into();
             span.attributes = attributes;
-            span.status = status;
+            (span.span_kind, span.status) = (kind, status);
             out.push(span);
         }
         checksum
@@ -99,10 +107,11 @@ impl Writer {
         }
 
         let attributes = &mut span.attributes;
-        attributes.reserve(16);
+        attributes.reserve(20);
         attributes.push(KeyValue::new(Field::Format.key(), FORMAT));
         attributes.push(KeyValue::new(Field::Steps.key(), steps as i64));
         conventions::describe_run(&run, attributes);
+        conventions::shorten(attributes, self.attributes.piece_size());
         run::write(&mut run, &mut self.order, &mut self.attributes);
         let checksum = checksum.wrapping_add(self.attributes.digest(Digest::of_run(run.id.0)));
         attributes.push(KeyValue::new(Field::Checksum.key(), hex(checksum, &mut [0; 16]).to_owned()));

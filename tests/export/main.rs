@@ -2,6 +2,7 @@
 
 mod budget;
 mod collectors;
+mod conventions;
 mod exporters;
 mod file;
 mod jaeger;

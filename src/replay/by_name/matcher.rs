@@ -33,6 +33,7 @@ pub(crate) struct NameMatcher {
 
 struct Entry {
     asked: Asked,
+    parent: Option<StepId>,
     recorded: Option<usize>,
     /// `Dropped` if there is none.
     answer: Answer,
@@ -64,14 +65,14 @@ impl NameMatcher {
     }
 
     /// Whether a saga around the request was cancelled by this point in the recording, and has yet to hear of it.
-    fn is_cancelled(&mut self, asked: &Asked, task: Option<StepId>) -> bool {
+    fn is_cancelled(&mut self, request: &StepRequest<'_>) -> bool {
         self.cancellations.retain(|&(id, _)| matches!(self.entries[id].state, State::Held(_)));
-        let mut in_task = self.cancellations.iter().filter(|(_, own)| *own == task).map(|&(id, _)| &self.entries[id]);
-        matches!(asked.kind, StepKind::Command | StepKind::Task)
-            && in_task.any(|Entry { asked: wait, recorded, .. }| {
-                let saga = wait.path.as_str().strip_suffix("w0").unwrap_or_default();
+        let mut in_task =
+            self.cancellations.iter().filter(|(_, own)| *own == request.task).map(|&(id, _)| &self.entries[id]);
+        matches!(request.kind, StepKind::Command | StepKind::Task)
+            && in_task.any(|Entry { parent: saga, recorded, .. }| {
                 let cancelled = recorded.map_or(0, |step| self.run.steps[step].end.order);
-                asked.path.as_str().strip_prefix(saga).is_some_and(|rest| rest.starts_with('/'))
+                self.is_in_body_of(*saga, request)
                     && self
                         .chooser
                         .unused
@@ -80,12 +81,20 @@ impl NameMatcher {
             })
     }
 
+    /// The saga's own parts, such as the task of its undos, have no position in it.
+    fn is_in_body_of(&self, saga: Option<StepId>, request: &StepRequest<'_>) -> bool {
+        let mut outward = std::iter::successors(Some((request.parent, request.place)), |(parent, _)| {
+            parent.map(|parent| &self.entries[parent.0 as usize]).map(|entry| (entry.parent, entry.asked.place))
+        });
+        outward.any(|(parent, place)| parent == saga && place.position.is_some())
+    }
+
     fn step(&self, entry: &Entry) -> Step {
         let mut step = match entry.recorded {
             Some(index) => Step { parent: None, ..self.run.steps[index].clone() },
             None => Step::new(0, entry.asked.kind, entry.asked.name.clone(), Moment::default()),
         };
-        (step.path, step.args) = (entry.asked.path.clone(), entry.asked.args.clone());
+        (step.path, step.place, step.args) = (entry.asked.path.clone(), entry.asked.place, entry.asked.args.clone());
         step.answer = if matches!(entry.state, State::Dropped) { Answer::Dropped } else { entry.answer.clone() };
         step
     }
@@ -104,7 +113,7 @@ impl Matcher for NameMatcher {
         let id = self.entries.len();
         self.now = self.now.max(self.started.get_or_insert_with(Instant::now).elapsed());
         let asked = Asked::new(request, request.parent.map(|parent| &self.entries[parent.0 as usize].asked));
-        let is_stopped = self.divergence.is_some() || self.is_cancelled(&asked, request.task);
+        let is_stopped = self.divergence.is_some() || self.is_cancelled(request);
         let entered = if is_stopped { Ok((None, Decision::Halt)) } else { self.chooser.choose(&asked, self.now) };
         self.cancellations.extend((asked.role == Role::Cancellation).then_some((id, request.task)));
         let (recorded, decision) = entered.unwrap_or_else(|divergence| {
@@ -122,7 +131,7 @@ impl Matcher for NameMatcher {
             _ => (Answer::Dropped, State::Dropped),
         };
         self.progress += u64::from(asked.kind.is_command());
-        self.entries.push(Entry { asked, recorded, answer, state });
+        self.entries.push(Entry { asked, parent: request.parent, recorded, answer, state });
         // Answers repeat and timers fire at once, so nothing else would stop a loop that never ends.
         let most = 2 * self.run.steps.len() + 1_000_000;
         if id == most {

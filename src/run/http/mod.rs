@@ -6,6 +6,21 @@ use std::net::SocketAddr;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 
+/// Each version with its stored name. The first stands in for any other.
+pub(crate) const VERSIONS: [(Version, &str); 5] = [
+    (Version::HTTP_11, "1.1"),
+    (Version::HTTP_2, "2"),
+    (Version::HTTP_3, "3"),
+    (Version::HTTP_10, "1.0"),
+    (Version::HTTP_09, "0.9"),
+];
+
+/// The method's name, if the semantic conventions know it. A client can make up any other.
+pub(crate) fn known_method(method: &str) -> Option<&'static str> {
+    const KNOWN: [&str; 10] = ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", "CONNECT", "TRACE", "QUERY"];
+    KNOWN.into_iter().find(|known| *known == method)
+}
+
 /// Headers or trailers, in their order and with their repeats.
 pub type Headers = Vec<(HeaderName, HeaderValue)>;
 

@@ -6,23 +6,15 @@ use std::net::SocketAddr;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use http::{HeaderName, HeaderValue, StatusCode, Version};
+use http::{HeaderName, HeaderValue, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Body, BodyEnd, Headers, Request, Response};
+use super::{Body, BodyEnd, Headers, Request, Response, VERSIONS};
 use crate::value::{Value, ValueError};
 
 /// A body that nests deeper is stored as text, so that the value around it stays within what readers accept.
 const MAX_BODY_DEPTH: usize = 64;
-
-const VERSIONS: [(Version, &str); 5] = [
-    (Version::HTTP_11, "1.1"),
-    (Version::HTTP_2, "2"),
-    (Version::HTTP_3, "3"),
-    (Version::HTTP_10, "1.0"),
-    (Version::HTTP_09, "0.9"),
-];
 
 impl Request {
     /// The request as a run stores it. A body that was omitted is an [omission](Value::omission) in the value.

@@ -40,7 +40,12 @@ pub(super) fn run(rng: &mut Rng) -> Run {
             Output::Response(Response { status, headers: headers(rng), body: body(rng) })
         }
     };
-    run.steps = (0..rng.usize(..6)).map(|index| step(rng, index)).collect();
+    for index in 0..rng.usize(..6) {
+        let mut step = step(rng, index);
+        step.place =
+            step.path.place_under(&step.parent.map(|parent| run.steps[parent].path.clone()).unwrap_or_default());
+        run.steps.push(step);
+    }
     run.cut = maybe(rng, |rng| moment(rng, 77));
     run.omitted = some(rng, |rng| Omission { place: text(rng).into(), reason: text(rng) });
     run.redacted =

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tower_replay::driver::{Begun, Decision, Driver, DriverInfo, Encoded, Event, Role, StepEnd, StepId, StepRequest};
 use tower_replay::resume::span_id;
-use tower_replay::run::{Answer, ContextEntry, RunId, StepKind, printable};
+use tower_replay::run::{Answer, RunId, StepKind, printable};
 use tower_replay::{DivergenceKind, Value};
 
 use super::live::AMEND;
@@ -49,8 +49,7 @@ impl Journalled {
         let recording = || {
             let state = self.state.lock();
             let mut run = state.log.recording(row, &self.origin);
-            (run.context, run.input_probe) = (state.context.clone(), Some(code.input_probe));
-            run.context.iter_mut().for_each(|entry| entry.missed = state.missed_context.contains(&*entry.name));
+            (run.context, run.input_probe) = (state.context.clone().into_entries(), Some(code.input_probe));
             run.context.extend(state.log.foreign_secrets());
             run
         };
@@ -230,18 +229,10 @@ impl Driver for Journalled {
     }
 
     fn context(&self, name: &'static str, set: Option<Encoded<'_>>) -> Option<Value> {
-        let State { context, missed_context, .. } = &mut *self.state.lock();
-        match (context.iter_mut().find(|entry| entry.name == name), set) {
-            (_, None) if self.origin.context.contains_key(name) => {
-                return Some(Value::from_encoded(self.origin.context[name].as_str()));
-            }
-            (_, None) => _ = missed_context.insert(name),
-            (Some(entry), Some(set)) => entry.varied |= entry.value.as_str().as_bytes() != set.text,
-            (None, Some(Encoded { text, probe })) => {
-                let value = Value::from_encoded(text);
-                context.push(ContextEntry { name: name.into(), value, missed: false, varied: false, probe });
-            }
+        if let (None, Some(value)) = (set, self.origin.context.get(name)) {
+            return Some(Value::from_encoded(value.as_str()));
         }
+        self.state.lock().context.note(name, set);
         None
     }
 

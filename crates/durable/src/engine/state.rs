@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tower_replay::driver::{Role, StepId, StepRequest};
-use tower_replay::resume::Schedule;
+use tower_replay::resume::{ContextLog, Schedule};
 use tower_replay::run::{Answer, ContextEntry, Name, Path, Site};
 use tower_replay::{Divergence, DivergenceKind};
 
@@ -31,8 +31,7 @@ pub(super) struct State {
     /// The step of this crate's own whose closure is about to be called.
     pub(super) starting: Option<StepId>,
     pub(super) spawned: Vec<BoxFuture<'static, ()>>,
-    pub(super) context: Vec<ContextEntry>,
-    pub(super) missed_context: BTreeSet<&'static str>,
+    pub(super) context: ContextLog,
     pub(super) undo_failed: bool,
     /// What the flow gave, or the message of its panic.
     pub(super) conclusion: Option<Result<Conclusion, String>>,
@@ -109,8 +108,7 @@ impl State {
             counts: Counts::default(),
             starting: None,
             spawned: Vec::new(),
-            context,
-            missed_context: BTreeSet::new(),
+            context: context.into(),
             undo_failed: false,
             conclusion: None,
             is_draining: false,
@@ -140,6 +138,7 @@ impl State {
             kind: request.kind,
             name: request.name.clone(),
             path: Path::from(outer.cloned().unwrap_or_default()).join(request.place).as_str().to_owned(),
+            place: request.place,
             parent: None,
             args: (!request.args.is_empty()).then(|| String::from_utf8_lossy(request.args).into_owned()),
             site: (line, column),

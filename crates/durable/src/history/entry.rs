@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tower_replay::resume::span_id;
-use tower_replay::run::{Answer, Builtin, Marks, Moment, Name, Probe, RunId, Site, Step, StepKind};
+use tower_replay::run::{Answer, Builtin, Marks, Moment, Name, Place, Probe, RunId, Site, Step, StepKind};
 use tower_replay::{Fault, Value};
 
 use crate::error::{Cause, Error};
@@ -29,6 +29,9 @@ pub(crate) struct StoredRequest {
     pub(crate) kind: StepKind,
     pub(crate) name: Name,
     pub(crate) path: String,
+    /// The journal holds it as the end of the path.
+    #[serde(skip)]
+    pub(crate) place: Place,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) parent: Option<usize>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -164,6 +167,7 @@ impl Entry {
         let Self { request, events, .. } = self;
         let mut step = Step::new(span_id(run, index as u32), request.kind, request.name.clone(), events.begin.into());
         (step.parent, step.path, step.marks) = (request.parent, request.path.clone().into(), request.marks);
+        step.place = request.place;
         step.args = request.args.as_deref().map(Value::from_encoded);
         step.site = Site { line: request.site.0, column: request.site.1 };
         step.answer = self.answer.clone().filter(|_| !events.dropped).unwrap_or(Answer::Dropped);

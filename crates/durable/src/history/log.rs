@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use tower_replay::Value;
 use tower_replay::driver::current_poll;
-use tower_replay::run::{Answer, ContextEntry, Probe};
+use tower_replay::run::{Answer, ContextEntry, Path, Probe};
 
 use super::entry::{At, Entry, Events, StoredRequest};
 use super::secrets::Secrets;
@@ -45,13 +45,15 @@ struct Changed {
 
 impl Log {
     pub(crate) fn read(started: SystemTime, rows: &[StepRow]) -> Result<Self, Error> {
-        let (mut entries, mut clock) = (Vec::with_capacity(rows.len()), At::default());
+        let (mut entries, mut clock) = (Vec::<Entry>::with_capacity(rows.len()), At::default());
         let mut secrets = Secrets::default();
         for (index, row) in rows.iter().enumerate() {
-            let entry = Entry::read(row)?;
+            let mut entry = Entry::read(row)?;
             if row.step as usize != index || entry.request.parent.is_some_and(|parent| parent >= index) {
                 return Err(Cause::Unreadable("the journal", format!("step number {index} is missing")).into());
             }
+            let outer = entry.request.parent.map(|parent| entries[parent].request.path.clone()).unwrap_or_default();
+            entry.request.place = Path::from(entry.request.path.clone()).place_under(&outer.into());
             let Events { begin, start, end, .. } = entry.events;
             for At(order, poll, micros) in [Some(begin), start, end].into_iter().flatten() {
                 clock = At(clock.0.max(order.saturating_add(1)), clock.1.max(poll), clock.2.max(micros));

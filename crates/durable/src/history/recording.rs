@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use tower_replay::run::{
-    Answer, ContextEntry, Input, Moment, Omission, Outcome, Output, Parent, Part, Path, Place, RunId, StepKind, Suffix,
-};
+use tower_replay::run::{Answer, ContextEntry, Input, Moment, Omission, Outcome, Output, Parent, Part, RunId, Suffix};
 use tower_replay::{Fault, Run, Value};
 
 use super::entry::{At, Entry};
@@ -68,12 +66,7 @@ impl Log {
 
     /// The events that were emitted, except inside a saga that was undone.
     pub(crate) fn events(&self, run: RunId, origin: &Origin) -> Vec<Event> {
-        let is_undo = |Entry { request, .. }: &Entry| {
-            let undo_of = |saga: usize| {
-                Path::from(self.entries[saga].request.path.clone()).join(Place { position: None, suffix: Suffix::Undo })
-            };
-            request.kind == StepKind::Task && request.parent.is_some_and(|saga| undo_of(saga).as_str() == request.path)
-        };
+        let is_undo = |entry: &Entry| entry.request.place.suffix == Suffix::Undo;
         let mut is_undone = vec![false; self.entries.len()];
         let sagas = self.entries.iter().filter(|entry| is_undo(entry)).filter_map(|entry| entry.request.parent);
         sagas.for_each(|saga| is_undone[saga] = true);

@@ -15,7 +15,8 @@ pub(crate) fn expand(item: TokenStream) -> Result<TokenStream> {
     let input: DeriveInput = syn::parse2(item)?;
     let variants = model::variants(&input)?;
     let fallback = fallback(&input, &variants)?;
-    let stores = variants.iter().map(store);
+    let all_expected = model::type_marks(&input)?.expected;
+    let stores = variants.iter().map(|variant| store(variant, all_expected || variant.expected));
     let rebuilds = variants.iter().filter(|variant| !variant.opaque).map(rebuild);
     let generics = bounded(&input.generics, &variants);
     let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
@@ -36,7 +37,8 @@ pub(crate) fn expand(item: TokenStream) -> Result<TokenStream> {
 }
 
 /// The arm of `to_fault` for one variant.
-fn store(Variant { path, name, fields, opaque, .. }: &Variant<'_>) -> TokenStream {
+fn store(Variant { path, name, fields, opaque, .. }: &Variant<'_>, expected: bool) -> TokenStream {
+    let expected = expected.then(|| quote!(.expected()));
     let stored: Vec<_> = fields.iter().filter(|field| !opaque && field.role != Role::Skip).collect();
     let patterns = stored.iter().map(|Field { member, binding, .. }| quote!(#member: #binding));
     let data = (stored.iter().filter(|field| field.role == Role::Data))
@@ -46,7 +48,7 @@ fn store(Variant { path, name, fields, opaque, .. }: &Variant<'_>) -> TokenStrea
         None if fields.iter().any(|field| field.is_source) => quote!(.finish().with_sources_of(self)),
         None => quote!(.finish()),
     };
-    quote!(#path { #(#patterns,)* .. } => ::tower_replay::__private::VariantWriter::new(#name, self) #(#data)* #finish,)
+    quote!(#path { #(#patterns,)* .. } => ::tower_replay::__private::VariantWriter::new(#name, self) #(#data)* #finish #expected,)
 }
 
 /// The statement of `from_fault` that returns one variant, if the fault is of it.
@@ -77,7 +79,7 @@ fn fallback(input: &DeriveInput, variants: &[Variant<'_>]) -> Result<TokenStream
     };
     let marked: Vec<_> = variants.iter().filter(is_marked).collect();
     let obvious: Vec<_> = variants.iter().filter(is_obvious).collect();
-    let variant = match (model::fallback_function(input)?, &*marked, &*obvious) {
+    let variant = match (model::type_marks(input)?.fallback, &*marked, &*obvious) {
         (Some(function), [], _) => return Ok(quote!((#function)(fault))),
         (None, [variant], _) | (None, [], [variant]) => variant,
         (_, [.., extra], _) => {

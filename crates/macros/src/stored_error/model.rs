@@ -14,6 +14,8 @@ pub(super) struct Variant<'a> {
     pub(super) fields: Vec<Field<'a>>,
     /// Whether only its messages are stored.
     pub(super) opaque: bool,
+    /// Whether it is an ordinary answer.
+    pub(super) expected: bool,
     pub(super) marked_fallback: bool,
 }
 
@@ -52,11 +54,16 @@ pub(super) fn variants(input: &DeriveInput) -> Result<Vec<Variant<'_>>> {
         }
         Data::Enum(data) => (data.variants.iter())
             .map(|syn::Variant { ident, attrs, fields, .. }| {
-                let marks = marks(attrs, &["fallback", "opaque"], "a variant takes `fallback` or `opaque`")?;
+                let marks = marks(
+                    attrs,
+                    &["expected", "fallback", "opaque"],
+                    "a variant takes `expected`, `fallback` or `opaque`",
+                )?;
                 let variant =
                     variant(ident, quote!(Self::#ident), format!("{name}::{}", ident.unraw()), attrs, fields)?;
                 Ok(Variant {
                     opaque: marks.contains(&"opaque"),
+                    expected: marks.contains(&"expected"),
                     marked_fallback: marks.contains(&"fallback"),
                     ..variant
                 })
@@ -76,7 +83,8 @@ fn variant<'a>(
     let transparent = attrs.iter().any(|attr| {
         attr.path().is_ident("error") && attr.parse_args::<Ident>().is_ok_and(|word| word == "transparent")
     });
-    let mut variant = Variant { ident, path, name, fields: Vec::new(), opaque: false, marked_fallback: false };
+    let mut variant =
+        Variant { ident, path, name, fields: Vec::new(), opaque: false, expected: false, marked_fallback: false };
     for (index, (field, member)) in fields.iter().zip(fields.members()).enumerate() {
         let usage = "a field takes `source`, `data`, `skip` or `fallback`";
         let marks = marks(&field.attrs, &["source", "data", "skip", "fallback"], usage)?;
@@ -117,17 +125,29 @@ fn marks(attrs: &[Attribute], known: &[&'static str], usage: &str) -> Result<Vec
     Ok(marks)
 }
 
-/// The function in `#[stored(fallback = function)]` on the type.
-pub(super) fn fallback_function(input: &DeriveInput) -> Result<Option<TokenStream>> {
-    let mut function = None;
+/// What `#[stored(..)]` says on the type itself.
+#[derive(Default)]
+pub(super) struct TypeMarks {
+    /// The function in `fallback = function`.
+    pub(super) fallback: Option<TokenStream>,
+    pub(super) expected: bool,
+}
+
+pub(super) fn type_marks(input: &DeriveInput) -> Result<TypeMarks> {
+    let mut marks = TypeMarks::default();
     for attr in input.attrs.iter().filter(|attr| attr.path().is_ident("stored")) {
         attr.parse_nested_meta(|meta| {
-            if !meta.path.is_ident("fallback") || !meta.input.peek(syn::Token![=]) {
-                return Err(meta.error("the type takes `fallback = function`, for a `fn(Fault) -> Self`"));
+            if meta.path.is_ident("expected") {
+                marks.expected = true;
+            } else if meta.path.is_ident("fallback") && meta.input.peek(syn::Token![=]) {
+                marks.fallback = Some(meta.value()?.parse::<Expr>()?.into_token_stream());
+            } else {
+                return Err(
+                    meta.error("the type takes `fallback = function`, for a `fn(Fault) -> Self`, or `expected`")
+                );
             }
-            function = Some(meta.value()?.parse::<Expr>()?.into_token_stream());
             Ok(())
         })?;
     }
-    Ok(function)
+    Ok(marks)
 }

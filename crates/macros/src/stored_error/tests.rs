@@ -18,7 +18,7 @@ fn a_foreign_fault_must_have_one_place_to_land() {
 
 #[test]
 fn a_misplaced_mark_is_answered_with_those_that_fit() {
-    assert_refused("enum E { #[stored(skip)] A(Fault) }", "a variant takes `fallback` or `opaque`");
+    assert_refused("enum E { #[stored(skip)] A(Fault) }", "a variant takes `expected`, `fallback` or `opaque`");
     assert_refused("enum E { A(#[stored(opaque)] Fault) }", "a field takes `source`, `data`, `skip` or `fallback`");
     assert_refused("#[stored(fallback)] struct E(String);", "the type takes `fallback = function`");
 }
