@@ -108,7 +108,9 @@ impl<M> Replay<M> {
         self
     }
 
-    /// Lets the code change any file, start programs and use the network, for real. Commands are still never run.
+    /// Lets the code change any file, start programs and use `std::net`, for real.
+    ///
+    /// Commands are still never run, and tokio still has no I/O driver.
     pub fn allow_side_effects(mut self) -> Self {
         self.options.permits.everything = true;
         self

@@ -24,6 +24,7 @@ pub struct Guard {
 enum Activity {
     /// It has ended, or waits for something other than time.
     Idle,
+    LongAsleep,
     Asleep,
     Running,
 }
@@ -44,14 +45,15 @@ impl Guard {
 
     /// Lets the threads that were started under the guard finish what they are doing, so that the watcher hears of it.
     ///
-    /// It waits for those that are `running` and those that are `asleep` for at most so long.
+    /// It waits for those that are `running` and those that are `asleep` for at most so long. It does not wait for a
+    /// sleep of a second or more.
     pub fn settle(&self, running: Duration, asleep: Duration) {
         let (started, mut was_settled) = (Instant::now(), false);
         loop {
             let children = self.shared.children().clone().unwrap_or_default();
             let is_settled = match children.iter().map(|child| activity(child)).max() {
                 None => return,
-                Some(Activity::Idle) => true,
+                Some(Activity::Idle | Activity::LongAsleep) => true,
                 Some(Activity::Asleep) => started.elapsed() >= asleep,
                 Some(Activity::Running) => started.elapsed() >= running,
             };
@@ -76,7 +78,7 @@ fn activity(thread: &Thread) -> Activity {
     if is_running(thread.id.load(SeqCst)) {
         Activity::Running
     } else if was_asleep || is_asleep() {
-        Activity::Asleep
+        if thread.sleeps_long.load(SeqCst) { Activity::LongAsleep } else { Activity::Asleep }
     } else {
         Activity::Idle
     }

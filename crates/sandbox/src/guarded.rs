@@ -27,6 +27,8 @@ pub struct Thread {
     /// The kernel's number for it, or 0 until it has started.
     pub(crate) id: AtomicU64,
     pub(crate) is_asleep: AtomicBool,
+    /// Whether its latest sleep is so long that waiting for its end would only slow the tests down.
+    pub(crate) sleeps_long: AtomicBool,
     pub(crate) is_ending: AtomicBool,
     pub(crate) is_held: AtomicBool,
     pub(crate) is_released: AtomicBool,

@@ -173,6 +173,16 @@ fn settling_waits_for_a_forgotten_thread_but_not_for_a_pool_which_is_then_releas
 }
 
 #[test]
+fn settling_does_not_wait_for_a_long_sleep() {
+    let (sleeper, _) = guarded(|guard| {
+        let sleeper = thread::spawn(|| thread::sleep(LONG / 2));
+        guard.settle(LONG, LONG);
+        sleeper
+    });
+    assert!(!sleeper.is_finished());
+}
+
+#[test]
 fn a_thread_that_is_busy_as_the_guard_ends_is_held_until_it_rests() {
     use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
     let folder = tempfile::tempdir().unwrap();

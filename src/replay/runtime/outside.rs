@@ -1,8 +1,8 @@
 //! Catches the commands that are made on a replay's threads but are no part of its run.
 //!
 //! A command with no driver runs for real. So each of a replay's threads gets [`Outside`] as the driver of last resort,
-//! and keeps it to its end. The exception is a thread of the user's that outlives the replay, such as a pool's: it loses
-//! the driver when the sandbox releases it.
+//! and keeps it to its end. The exception is a thread of the user's that outlives the replay, such as a pool's: it
+//! loses the driver when the sandbox releases it.
 
 use std::cell::RefCell;
 use std::sync::Arc;

@@ -49,8 +49,8 @@ guarded! {
     fn sendfile64(to: c_int, from: c_int, offset: *mut off_t, length: size_t) -> ssize_t, -1, behind(to);
     fn splice(from: c_int, start: *mut off_t, to: c_int, offset: *mut off_t, length: size_t, flags: u32) -> ssize_t,
         -1, behind(to);
-    fn copy_file_range(from: c_int, start: *mut off_t, to: c_int, offset: *mut off_t, length: size_t, flags: u32) -> ssize_t,
-        -1, behind(to);
+    fn copy_file_range(from: c_int, start: *mut off_t, to: c_int, offset: *mut off_t, length: size_t, flags: u32)
+        -> ssize_t, -1, behind(to);
 }
 
 // `File::set_times` uses this.

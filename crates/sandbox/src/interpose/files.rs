@@ -66,7 +66,8 @@ macro_rules! open {
                 as unsafe extern "C-unwind" fn($(open!(@type $folder),)? Name, c_int, ...) -> c_int,
             // SAFETY: the caller's own arguments.
             |real| unsafe {
-                if is_refused(stringify!($name), || opened($base, name, flags)) { -1 } else { real($($folder,)? name, flags, mode) }
+                let is_refused = is_refused(stringify!($name), || opened($base, name, flags));
+                if is_refused { -1 } else { real($($folder,)? name, flags, mode) }
             }
         );
     };
@@ -95,7 +96,8 @@ guarded! {
     fn rename(old: Name, new: Name) -> c_int, -1, [file(AT_FDCWD, old), file(AT_FDCWD, new)];
     fn renameat(from: c_int, old: Name, to: c_int, new: Name) -> c_int, -1, [file(from, old), file(to, new)];
     fn link(old: Name, new: Name) -> c_int, -1, [file(AT_FDCWD, new), file(AT_FDCWD, old)];
-    fn linkat(from: c_int, old: Name, to: c_int, new: Name, flags: c_int) -> c_int, -1, [file(to, new), file(from, old)];
+    fn linkat(from: c_int, old: Name, to: c_int, new: Name, flags: c_int) -> c_int,
+        -1, [file(to, new), file(from, old)];
     fn symlink(old: Name, new: Name) -> c_int, -1, [file(AT_FDCWD, new)];
     fn symlinkat(old: Name, to: c_int, new: Name) -> c_int, -1, [file(to, new)];
     fn truncate(name: Name, length: off_t) -> c_int, -1, [file(AT_FDCWD, name)];
@@ -112,7 +114,8 @@ guarded! {
     fn fopen64(name: Name, mode: Name) -> *mut FILE, ptr::null_mut(), streamed(name, mode);
     fn mkstemp64(name: *mut c_char) -> c_int, -1, [file(AT_FDCWD, name)];
     fn truncate64(name: Name, length: off_t) -> c_int, -1, [file(AT_FDCWD, name)];
-    fn renameat2(from: c_int, old: Name, to: c_int, new: Name, flags: c_uint) -> c_int, -1, [file(from, old), file(to, new)];
+    fn renameat2(from: c_int, old: Name, to: c_int, new: Name, flags: c_uint) -> c_int,
+        -1, [file(from, old), file(to, new)];
 }
 
 // `fs::copy` clones where it can.

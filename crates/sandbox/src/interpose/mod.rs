@@ -11,14 +11,17 @@
 /// Write `as` and a type after the signature where libc's function is variadic.
 macro_rules! stand_in {
     (fn $name:ident($($arg:ident: $type:ty),*) -> $output:ty, |$real:ident| $body:expr) => {
-        stand_in!(fn $name($($arg: $type),*) -> $output as unsafe extern "C-unwind" fn($($type),*) -> $output, |$real| $body);
+        stand_in!(
+            fn $name($($arg: $type),*) -> $output as unsafe extern "C-unwind" fn($($type),*) -> $output,
+            |$real| $body
+        );
     };
     (fn $name:ident($($arg:ident: $type:ty),*) -> $output:ty as $pointer:ty, |$real:ident| $body:expr) => {
         const _: () = {
             static REAL: $crate::interpose::real::Real =
                 $crate::interpose::real::Real::named(concat!(stringify!($name), "\0"));
 
-            // Looking a function up is not safe in a signal handler or after a fork, so it is done as the program loads.
+            // Looking a function up is not safe in a signal handler or after a fork, so it is done at load time.
             #[used]
             #[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
             #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
@@ -47,7 +50,8 @@ macro_rules! guarded {
             // SAFETY: the targets are read from the caller's own arguments, as libc would read them, and then libc gets
             // those arguments unchanged.
             unsafe {
-                if $crate::interpose::refuse::is_refused(stringify!($name), || $targets) { $refused } else { real($($arg),*) }
+                let is_refused = $crate::interpose::refuse::is_refused(stringify!($name), || $targets);
+                if is_refused { $refused } else { real($($arg),*) }
             }
         });
     )*};

@@ -21,15 +21,18 @@ guarded! {
     fn connect(socket: c_int, address: *const sockaddr, size: socklen_t) -> c_int, -1, named(address, size);
     fn bind(socket: c_int, address: *const sockaddr, size: socklen_t) -> c_int, -1, named(address, size);
     fn send(socket: c_int, bytes: *const c_void, length: size_t, flags: c_int) -> ssize_t, -1, behind(socket);
-    fn sendto(socket: c_int, bytes: *const c_void, length: size_t, flags: c_int, address: *const sockaddr, size: socklen_t) -> ssize_t,
-        -1, named(address, size).or_else(|| behind(socket));
+    fn sendto(
+        socket: c_int, bytes: *const c_void, length: size_t, flags: c_int, address: *const sockaddr, size: socklen_t
+    ) -> ssize_t, -1, named(address, size).or_else(|| behind(socket));
     fn sendmsg(socket: c_int, message: *const msghdr, flags: c_int) -> ssize_t,
-        -1, message.as_ref().and_then(|message| named(message.msg_name.cast(), message.msg_namelen)).or_else(|| behind(socket));
-    fn getaddrinfo(name: *const c_char, service: *const c_char, hints: *const addrinfo, out: *mut *mut addrinfo) -> c_int,
-        libc::EAI_SYSTEM, host(name);
+        -1, message.as_ref().and_then(|it| named(it.msg_name.cast(), it.msg_namelen)).or_else(|| behind(socket));
+    fn getaddrinfo(name: *const c_char, service: *const c_char, hints: *const addrinfo, out: *mut *mut addrinfo)
+        -> c_int, libc::EAI_SYSTEM, host(name);
     fn gethostbyname(name: *const c_char) -> *mut hostent, ptr::null_mut(), host(name);
-    fn getnameinfo(address: *const sockaddr, size: socklen_t, name: *mut c_char, name_size: socklen_t, service: *mut c_char, service_size: socklen_t, flags: c_int) -> c_int,
-        libc::EAI_SYSTEM, named(address, size);
+    fn getnameinfo(
+        address: *const sockaddr, size: socklen_t, name: *mut c_char, name_size: socklen_t,
+        service: *mut c_char, service_size: socklen_t, flags: c_int
+    ) -> c_int, libc::EAI_SYSTEM, named(address, size);
 }
 
 #[cfg(target_os = "linux")]

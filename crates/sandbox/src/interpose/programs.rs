@@ -19,10 +19,10 @@ unsafe fn program(name: Name) -> [Target; 1] {
 }
 
 guarded! {
-    fn posix_spawn(id: *mut pid_t, name: Name, actions: *const c_void, options: *const c_void, args: Names, env: Names) -> c_int,
-        libc::EPERM, program(name);
-    fn posix_spawnp(id: *mut pid_t, name: Name, actions: *const c_void, options: *const c_void, args: Names, env: Names) -> c_int,
-        libc::EPERM, program(name);
+    fn posix_spawn(id: *mut pid_t, name: Name, actions: *const c_void, options: *const c_void, args: Names, env: Names)
+        -> c_int, libc::EPERM, program(name);
+    fn posix_spawnp(id: *mut pid_t, name: Name, actions: *const c_void, options: *const c_void, args: Names, env: Names)
+        -> c_int, libc::EPERM, program(name);
     fn fork() -> pid_t, -1, program(ptr::null());
     fn execv(name: Name, args: Names) -> c_int, -1, program(name);
     fn execvp(name: Name, args: Names) -> c_int, -1, program(name);

@@ -15,7 +15,8 @@ stand_in!(
         if number == libc::SYS_getrandom && unsafe { fill(a as _, b as _) } {
             return b;
         }
-        if number == libc::SYS_futex && matches!(b as c_int & libc::FUTEX_CMD_MASK, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET) {
+        let operation = b as c_int & libc::FUTEX_CMD_MASK;
+        if number == libc::SYS_futex && matches!(operation, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET) {
             rest();
         }
         // SAFETY: the caller's own arguments.

@@ -18,7 +18,8 @@ struct Start {
 }
 
 stand_in!(
-    fn pthread_create(thread: *mut pthread_t, attributes: *const pthread_attr_t, main: Main, argument: *mut c_void) -> c_int,
+    fn pthread_create(thread: *mut pthread_t, attributes: *const pthread_attr_t, main: Main, argument: *mut c_void)
+        -> c_int,
     |real| {
         // SAFETY: the caller's own arguments.
         let Some(marks) = Marks::with(Marks::child) else { return unsafe { real(thread, attributes, main, argument) } };

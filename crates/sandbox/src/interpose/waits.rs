@@ -10,25 +10,27 @@ pub(super) fn rest() {
     Marks::with(|marks| marks.guarded.as_ref().map(|guarded| guarded.rest()));
 }
 
-fn asleep(sleep: impl FnOnce() -> c_int) -> c_int {
-    let set =
-        |is_asleep| Marks::with(|marks| marks.guarded.as_ref().map(|it| it.thread.is_asleep.store(is_asleep, SeqCst)));
+/// `length` is `None` for a sleep that is given by its end.
+fn asleep(length: Option<timespec>, sleep: impl FnOnce() -> c_int) -> c_int {
+    let Some(thread) = Marks::with(|marks| Some(marks.guarded.as_ref()?.thread.clone())) else { return sleep() };
     rest();
-    set(true);
+    thread.sleeps_long.store(length.is_some_and(|length| length.tv_sec > 0), SeqCst);
+    thread.is_asleep.store(true, SeqCst);
     let result = sleep();
-    set(false);
+    thread.is_asleep.store(false, SeqCst);
     result
 }
 
 stand_in!(fn nanosleep(time: *const timespec, left: *mut timespec) -> c_int, |real| {
-    // SAFETY: the caller's own arguments.
-    asleep(|| unsafe { real(time, left) })
+    // SAFETY: the caller's own arguments. `time` is copied, since `left` may be the same place.
+    unsafe { asleep(time.as_ref().copied(), || real(time, left)) }
 });
 
 #[cfg(target_os = "linux")]
-stand_in!(fn clock_nanosleep(clock: libc::clockid_t, flags: c_int, time: *const timespec, left: *mut timespec) -> c_int, |real| {
-    // SAFETY: the caller's own arguments.
-    asleep(|| unsafe { real(clock, flags, time, left) })
+stand_in!(fn clock_nanosleep(clock: c_int, flags: c_int, time: *const timespec, left: *mut timespec) -> c_int, |real| {
+    let is_relative = flags & libc::TIMER_ABSTIME == 0;
+    // SAFETY: the caller's own arguments. `time` is copied, since `left` may be the same place.
+    unsafe { asleep(time.as_ref().copied().filter(|_| is_relative), || real(clock, flags, time, left)) }
 });
 
 /// Defines stand-ins for calls in which a thread waits for work.
@@ -52,5 +54,7 @@ waits! {
 waits! {
     fn pthread_cond_wait(condition: *mut c_void, mutex: *mut c_void) -> c_int;
     fn dispatch_semaphore_wait(semaphore: *mut c_void, timeout: u64) -> isize;
-    fn kevent(queue: c_int, changes: *const c_void, count: c_int, events: *mut c_void, room: c_int, timeout: *const timespec) -> c_int;
+    fn kevent(
+        queue: c_int, changes: *const c_void, count: c_int, events: *mut c_void, room: c_int, timeout: *const timespec
+    ) -> c_int;
 }
