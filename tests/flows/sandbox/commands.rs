@@ -6,10 +6,11 @@ use std::time::Duration;
 use std::{fs, future, thread};
 
 use tower_replay::DivergenceKind::{Extra, OutsideRun, Stuck};
+use tower_replay::validate::{Mode, Validation};
 use tower_replay::{Fault, Recorder, Replay, command};
 
 use super::{assert_reported, empty};
-use crate::support::{Log, RUNTIME, job, replay, step};
+use crate::support::{Job, Log, RUNTIME, job, record_with, replay, step};
 
 const REPORT: &str = "`stray` was made outside the run, and was not run";
 
@@ -104,4 +105,19 @@ fn a_pool_that_a_replay_was_the_first_to_use_serves_other_tests_afterwards() {
         RUNTIME.block_on(recorder.run("job", (), |()| step("a", 0, Ok(1)))).unwrap();
     });
     assert_eq!((ran.entries().len(), RUNTIME.block_on(recorder.runs()).unwrap().len()), (2, 2));
+}
+
+#[test]
+fn without_the_sandbox_tokio_is_still_watched() {
+    fn assert_validation_reports(offline: impl Job<()> + Sync, text: &str) {
+        let validation = Validation::new(Mode::Quiet).job("job", move |()| offline());
+        record_with(&Recorder::builder().validate(&validation).in_memory(), job!());
+        let reports = RUNTIME.block_on(validation.reports());
+        assert!(reports[0].to_string().contains(text), "{reports:?}");
+    }
+    let (ran, listener) = (Log::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = listener.local_addr().unwrap();
+    assert_validation_reports(job!([ran] _ = tokio::task::spawn_blocking(move || stray(&ran)).await), REPORT);
+    assert_validation_reports(job!(_ = tokio::net::TcpStream::connect(address).await), "has no I/O driver");
+    assert_eq!(ran.entries().len(), 0);
 }
