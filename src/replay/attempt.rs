@@ -17,20 +17,20 @@ use super::options::Options;
 use super::replayed::Replayed;
 use super::runtime::confinement::{Confinement, LAST_CALL, network_use};
 use super::runtime::driver::{ReplayDriver, State};
-use super::runtime::player::{Player, Stop};
+use super::runtime::player::{Player, Stop, TimerRule};
 use super::runtime::watchdog::{Heartbeat, stalled};
 use super::subject::{EndSlot, Flow, FlowEnd, Subject};
 use crate::driver::{Driver, drive, panic_message};
 use crate::hook::{RunInfo, Summary, hooked};
 use crate::run::narration::Brief;
 use crate::run::{Omission, Outcome, Output, Part, Run};
-use crate::schedule::{Divergence, DivergenceKind, Schedule, Tasks, TieBreak};
+use crate::schedule::{Divergence, DivergenceKind, Doubts, Schedule, Tasks, TieBreak};
 
 /// How a try settles what the recording leaves open.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Tactics {
     policy: TieBreak,
-    margin: Option<Duration>,
+    timers: TimerRule,
     /// Only the first try waits for other threads.
     is_first: bool,
 }
@@ -38,11 +38,7 @@ pub(super) struct Tactics {
 impl Tactics {
     /// The first is the plainest, and the rest rotate through the others.
     pub(super) fn number(number: u32) -> Self {
-        Self {
-            policy: TieBreak::number(number),
-            margin: (number % 6 == 4).then_some(Duration::from_millis(3)),
-            is_first: number == 0,
-        }
+        Self { policy: TieBreak::number(number), timers: TimerRule::of_try(number), is_first: number == 0 }
     }
 }
 
@@ -52,6 +48,7 @@ pub(super) struct Failure {
     pub(super) progress: u64,
     /// Whether another try could match.
     pub(super) may_vary: bool,
+    pub(super) race_hints: Vec<&'static str>,
 }
 
 pub(super) fn attempt<T: 'static>(
@@ -59,7 +56,7 @@ pub(super) fn attempt<T: 'static>(
     subject: &mut Subject<T>,
     tactics: Tactics,
     heartbeat: &Arc<Heartbeat>,
-) -> Result<Replayed<T>, Failure> {
+) -> Result<(Replayed<T>, Doubts), Failure> {
     let comparer = Comparer::new(&options.run, &options.unordered);
     let matcher = matcher(options, &comparer, tactics.policy);
     let driver = Arc::new(ReplayDriver::new(options.run.clone(), matcher, options.context.clone(), heartbeat.clone()));
@@ -72,7 +69,7 @@ pub(super) fn attempt<T: 'static>(
         let Some(divergence) = verdict(options, state, stop, &ending, &differences) else {
             let mut changes = state.matcher.changes();
             changes.notes.extend(state.notes.drain(..).chain(comparer.notes()));
-            return Ok(Replayed::new(options.run.clone(), ending, changes, differences));
+            return Ok((Replayed::new(options.run.clone(), ending, changes, differences), state.matcher.doubts()));
         };
         use DivergenceKind::{Network, Omitted, OutsideRun, Setup, SideEffect};
         let is_racy = match divergence.kind() {
@@ -82,7 +79,12 @@ pub(super) fn attempt<T: 'static>(
         };
         let may_vary =
             is_racy && state.matcher.may_vary() && !matches!(stop, Stop::Unbuilt | Stop::Spinning | Stop::Stalled);
-        Err(Failure { divergence, progress: state.matcher.progress(), may_vary })
+        Err(Failure {
+            divergence,
+            progress: state.matcher.progress(),
+            may_vary,
+            race_hints: state.matcher.race_hints(),
+        })
     })
 }
 
@@ -155,6 +157,7 @@ fn play<T: 'static>(
     flow: Flow,
     slot: EndSlot<T>,
 ) -> Stop {
+    tactics.timers.shift_clock(runtime);
     let (run, started) = (&options.run, Instant::now());
     driver.state(|state| state.clock = Some((runtime.handle().clone(), started)));
     let info = (!options.hooks.is_empty())
@@ -171,9 +174,9 @@ fn play<T: 'static>(
         ending.replace(FlowEnd { output: Output::Panic(message), outcome: Outcome::Panic, ..FlowEnd::default() });
     });
     let is_behind = &|| slot.borrow().is_behind;
-    let (duration, margin) = (run.duration, tactics.margin);
+    let (duration, timers, idle) = (run.duration, tactics.timers, Duration::ZERO);
     let grace = if tactics.is_first { options.patience / 10 } else { Duration::ZERO };
-    let mut player = Player { runtime, driver, tasks: Tasks::new(), started, duration, margin, is_behind, grace };
+    let mut player = Player { runtime, driver, tasks: Tasks::new(), started, duration, timers, idle, is_behind, grace };
     let stop = player.play(flow.boxed_local());
     if stop == Stop::Ended {
         // Lets tasks that were started with `tokio::spawn` and forgotten show what they would do.

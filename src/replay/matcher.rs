@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::driver::{Decision, StepId, StepRequest};
 use crate::run::{Answer, Name, Step};
-use crate::schedule::{Asked, Divergence, Next, Schedule};
+use crate::schedule::{Asked, Divergence, Doubts, Next, Schedule};
 use crate::value::{Difference, ValueError};
 
 /// The methods mean what those of [`Schedule`] do.
@@ -28,9 +28,13 @@ pub(super) trait Matcher: Send {
     }
 
     fn next(&mut self) -> Next;
+    fn paced_answer(&self, _polls: u32) -> Option<(Duration, u32)> {
+        None
+    }
     fn release(&mut self);
     fn cut(&mut self);
     fn before_timers(&mut self);
+    fn timer_came_first(&mut self) {}
     fn now(&self) -> Duration;
     fn progress(&self) -> u64;
     /// How far past its time, by the paused clock, the flow may be before it counts as stuck.
@@ -42,6 +46,12 @@ pub(super) trait Matcher: Send {
     fn may_vary(&self) -> bool;
     fn divergence(&self, has_ended: bool) -> Divergence;
     fn in_context(&self, divergence: Divergence) -> Divergence;
+    fn race_hints(&self) -> Vec<&'static str> {
+        Vec::new()
+    }
+    fn doubts(&self) -> Doubts {
+        Doubts::none()
+    }
     fn changes(&mut self) -> Changes;
 }
 
@@ -88,9 +98,13 @@ impl Matcher for Schedule {
         fn dropped(self: &mut Self, step: StepId, withdrawn: bool);
         fn asked(self: &Self, step: StepId) -> &Asked;
         fn next(self: &mut Self) -> Next;
+        fn paced_answer(self: &Self, polls: u32) -> Option<(Duration, u32)>;
+        fn race_hints(self: &Self) -> Vec<&'static str>;
+        fn doubts(self: &Self) -> Doubts;
         fn release(self: &mut Self);
         fn cut(self: &mut Self);
         fn before_timers(self: &mut Self);
+        fn timer_came_first(self: &mut Self);
         fn now(self: &Self) -> Duration;
         fn progress(self: &Self) -> u64;
         fn has_diverged(self: &Self) -> bool;
@@ -112,6 +126,6 @@ impl Matcher for Schedule {
     }
 
     fn changes(&mut self) -> Changes {
-        Changes { notes: self.notes(), ..Changes::NONE }
+        Changes::NONE
     }
 }

@@ -1,5 +1,6 @@
 //! Tries a replay again where the recording leaves races open, and explains the try that got furthest.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::attempt::{Failure, Tactics, attempt};
@@ -11,9 +12,12 @@ use super::runtime::watchdog::Heartbeat;
 use super::subject::Subject;
 use crate::hook::Hooks;
 use crate::run::narration::Brief;
-use crate::schedule::{Divergence, DivergenceKind, Schedule, TieBreak};
+use crate::schedule::{Divergence, DivergenceKind, Doubts};
 
 const TRIES: u32 = 30;
+
+/// The tries that a [doubt](Doubts) gets. The coin of a `select!` with many branches seldom falls on a given one.
+const TRIES_IN_DOUBT: u32 = 100;
 
 /// Accepts only a full match.
 pub(super) fn replay<T: 'static>(
@@ -24,37 +28,53 @@ pub(super) fn replay<T: 'static>(
     // What the flow leaves behind is dropped on this thread, after its try.
     Outside::new(heartbeat, None, &options.outside).watch_thread();
     let (mut furthest, mut is_steady): (Option<Failure>, _) = (None, true);
-    for number in 0..TRIES {
+    let (mut doubts, mut hints): (Option<Doubts>, _) = (None, BTreeSet::new());
+    for number in 0..TRIES_IN_DOUBT {
+        if number >= TRIES && doubts.is_none() {
+            break;
+        }
         heartbeat.beat();
         let failure = match attempt(options, subject, Tactics::number(number), heartbeat) {
-            Ok(mut replayed) => {
+            Ok((mut replayed, found)) => {
+                let doubts = doubts.get_or_insert_with(|| found.clone());
+                doubts.compare(&found);
+                if doubts.first().is_some() {
+                    continue;
+                }
                 replayed.changes.notes.extend(other_build(options));
                 return Ok(replayed);
             }
             Err(failure) => failure,
         };
         let may_vary = failure.may_vary;
+        hints.extend(failure.race_hints.iter().copied());
         is_steady &=
             furthest.as_ref().is_none_or(|other| other.divergence.to_string() == failure.divergence.to_string());
         furthest = furthest.filter(|furthest| may_vary && furthest.progress >= failure.progress).or(Some(failure));
-        if !may_vary {
+        if !may_vary && doubts.is_none() {
             break;
         }
     }
-    let Failure { mut divergence, may_vary, .. } = furthest.expect("there was a try");
+    if let Some(doubt) = doubts.as_ref().and_then(Doubts::first) {
+        return Err(doubt.clone());
+    }
+    let Failure { mut divergence, .. } = furthest.expect("there was a try");
     if let Some((name, is_removed)) = &mut divergence.0.passed_over {
         // Only by going on can a removed command be told from one that has moved.
         let onward = Options { amendments: Some(Amendments::default()), hooks: Hooks::new(), ..options.clone() };
         let onward = attempt(&onward, subject, Tactics::number(1), heartbeat).ok();
         let is_command = options.run.steps.iter().any(|step| step.name == *name && step.kind.is_command());
-        *is_removed = onward.filter(|_| is_command).map(|onward| onward.changes.skipped.contains(name));
+        *is_removed = onward.filter(|_| is_command).map(|onward| onward.0.changes.skipped.contains(name));
     }
-    divergence.0.causes = causes(options, divergence.kind(), may_vary.then_some(is_steady));
+    divergence.0.causes = causes(options, divergence.kind());
+    // A changed flow diverges at the same place in every try. Only tries that differ are evidence of a race.
+    if !is_steady {
+        divergence.0.causes.extend(hints.into_iter().map(str::to_owned));
+    }
     Err(divergence)
 }
 
-/// `is_steady` says whether all tries ended alike, if they were all made.
-fn causes(options: &Options, kind: DivergenceKind, is_steady: Option<bool>) -> Vec<String> {
+fn causes(options: &Options, kind: DivergenceKind) -> Vec<String> {
     use DivergenceKind::{Arguments, Extra, Missing, Order, Output};
     let mut causes = Vec::from_iter(other_build(options));
     if let ([first, others @ ..], Arguments | Extra | Missing | Order | Output) = (&options.run.redacted[..], kind) {
@@ -63,19 +83,6 @@ fn causes(options: &Options, kind: DivergenceKind, is_steady: Option<bool>) -> V
             "Redaction replaced secrets ({}{more}). Code that checks, hashes or decodes a secret must be a command.",
             Brief(&first.place)
         ));
-    }
-    let is_steady = is_steady.filter(|_| Schedule::new(options.run.clone(), TieBreak::default()).has_races());
-    if is_steady == Some(true) {
-        causes.push(format!(
-            "All {TRIES} tries ended here. If the code is unchanged, look for a race on tokio's timers, tasks or channels."
-        ));
-    } else if is_steady == Some(false) {
-        causes.extend([
-            format!("The run had races, and none of {TRIES} tries matched. These races are not recorded:"),
-            "- tokio's timers against commands: use `tower_replay::sleep` and `tower_replay::timeout`".to_owned(),
-            "- `select!` between identical calls, or against something that is no command: add `biased;`".to_owned(),
-            "- shared state whose order depends on spawned tasks or on channels".to_owned(),
-        ]);
     }
     causes
 }

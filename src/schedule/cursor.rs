@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use super::events::{Event, Kind, is_instant};
 use super::state::{Mismatch, Offer, Schedule};
-use crate::driver::StepId;
+use crate::driver::{StepId, current_poll};
 use crate::run::{Answer, StepKind};
+
+/// How many events ahead a policy that [wakes early](super::TieBreak::wakes_early) looks.
+const EARLY_WAKES: usize = 16;
 
 /// What a [`Schedule`] wants once the flow is quiet. Times are recorded offsets from the start of the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,12 +54,25 @@ impl Schedule {
         }
     }
 
+    /// Under a lockstep policy, the time of the answer that is due, and how many more polls the flow had live before it
+    /// got that answer. `polls` is how many it has had here.
+    pub(crate) fn paced_answer(&self, polls: u32) -> Option<(Duration, u32)> {
+        let &Event { kind, step, at, poll, .. } = self.events.get(self.cursor).filter(|_| self.policy.lockstep)?;
+        let is_due = kind == Kind::Finish && self.is_awaited(step) && !self.slots[step].released;
+        let live_polls = poll.saturating_sub(self.last_poll + 1);
+        (is_due && self.due() == Some(self.cursor))
+            .then(|| (at, live_polls.saturating_sub(polls.saturating_sub(self.last_own_poll))))
+    }
+
     /// Hands out the answer that is [due](Next::Answer).
     pub fn release(&mut self) {
         let Some(&Event { kind: Kind::Finish, step, at, poll, .. }) = self.events.get(self.cursor) else { return };
         (self.last_poll, self.woken_until) = (poll, self.cursor);
         self.now = self.now.max(at);
         self.release_step(step);
+        if self.policy.lockstep {
+            self.wake_ahead();
+        }
     }
 
     /// The flow is about to be dropped, as it was [live](Next::Cut), or has ended before that point.
@@ -70,11 +86,18 @@ impl Schedule {
     /// The owner is about to let timers run, because the schedule is [blocked](Next::Blocked).
     pub fn before_timers(&mut self) {
         self.ages.timer_rounds += 1;
+        self.leniency.timers_ran = true;
         let Some(&Event { poll, at, .. }) = self.events.get(self.cursor).filter(|_| self.policy.rescue) else { return };
         let is_near = |event: &&Event| event.poll == poll || event.at <= at + Duration::from_millis(2);
         for event in self.events[self.cursor..].iter().take_while(is_near).filter(|event| event.kind == Kind::Finish) {
             self.slots[event.step].released |= self.slots[event.step].holder.is_some();
         }
+    }
+
+    /// One of tokio's timers has woken the flow ahead of an answer that was due, which another try may order otherwise.
+    pub(crate) fn timer_came_first(&mut self) {
+        self.ages.timer_rounds += 1;
+        (self.leniency.timers_ran, self.saw_race) = (true, true);
     }
 
     /// Whether only drops are left, which is as good as used up once every task has ended: they are of steps that
@@ -115,7 +138,7 @@ impl Schedule {
                 Kind::Finish if self.is_awaited(step) => {
                     self.slots[step].holder.into_iter().for_each(|holder| self.waiters[holder].wake())
                 }
-                Kind::Begin if !done && self.run.steps[step].kind != StepKind::Sync => return,
+                Kind::Begin if !done && !self.policy.lockstep && self.run.steps[step].kind != StepKind::Sync => return,
                 _ => {}
             }
             self.woken_until += 1;
@@ -196,6 +219,7 @@ impl Schedule {
     }
 
     fn skip(&mut self, begin: usize) {
+        self.leniency.skipped.push(self.events[begin].step);
         if let Some(end) = self.slots[self.events[begin].step].span.end {
             self.events[end].done = true;
         }
@@ -204,6 +228,10 @@ impl Schedule {
 
     /// Gives a recorded step to a request.
     pub(super) fn bind(&mut self, waiter: usize, index: usize) {
+        let step = &self.run.steps[index];
+        if step.kind.is_scope() || step.end.poll == step.begin.poll && step.answer != Answer::Dropped {
+            self.note_held(waiter, waiter + 1);
+        }
         let (request, step) = (&mut self.waiters[waiter], &self.run.steps[index]);
         self.waiting.remove(&request.groups(), waiter);
         (request.holds, self.slots[index].holder, self.offer) = (Some(index), Some(waiter), None);
@@ -214,6 +242,13 @@ impl Schedule {
             self.mismatch.get_or_insert(Mismatch::Omitted(waiter));
         } else if let Some(begin) = self.slots[index].span.begin {
             self.pass(begin);
+        }
+    }
+
+    /// A request goes on that live did not wait, so the requests from number `first` on may never have been made live.
+    pub(super) fn note_held(&mut self, waiter: usize, first: usize) {
+        if first < self.waiters.len() {
+            self.leniency.while_held.push((self.waiters[waiter].task, first..self.waiters.len()));
         }
     }
 
@@ -236,6 +271,7 @@ impl Schedule {
             self.now = self.now.max(event.at);
             self.follow = event.then;
             self.last_poll = event.poll;
+            self.last_own_poll = self.last_own_poll.max(current_poll());
             let holder = self.slots.get(event.step).and_then(|slot| slot.holder).filter(|_| event.kind != Kind::Cut);
             if let Some(holder) = holder {
                 let waiter = &self.waiters[holder];
@@ -254,5 +290,20 @@ impl Schedule {
             self.cursor += 1;
         }
         self.wake_ahead();
+        if self.policy.wakes_early {
+            self.wake_early();
+        }
+    }
+
+    /// Wakes the requests whose answers come next, in that order, up to the first that is not waiting yet.
+    fn wake_early(&mut self) {
+        let events = self.events[self.cursor..].iter().take(EARLY_WAKES);
+        for event in events.filter(|event| event.kind == Kind::Finish && !event.done) {
+            match self.slots[event.step].holder.map(|holder| &mut self.waiters[holder]) {
+                Some(waiter) if waiter.asked.kind.is_scope() => {}
+                Some(waiter) if waiter.has_waited => waiter.wake(),
+                _ => return,
+            }
+        }
     }
 }

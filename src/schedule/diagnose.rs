@@ -1,6 +1,6 @@
 //! Works out why a schedule cannot go on.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::divergence::{Divergence, DivergenceKind};
 use super::events::Kind;
@@ -56,41 +56,44 @@ impl Schedule {
         // Only its source line keeps such a request from the step that is due.
         let has_moved = |key| self.waiters.iter().any(|waiter| waiter.holds.is_none() && waiter.key == key);
         let due = self.events.get(self.cursor).filter(|event| event.kind == Kind::Begin);
+        // A poll that left no event may have been for one of tokio's timers. Try 1 looks for such a timer, and
+        // there are no more tries unless it finds one.
+        let has_silent_polls = || self.events.windows(2).any(|pair| pair[1].poll > pair[0].poll + 1);
         self.has_races
+            || (self.policy.number != 1 && has_silent_polls())
             || self.saw_race
             || self.run.steps.iter().any(may_have_won)
             || due.is_some_and(|due| has_moved(self.slots[due.step].key))
     }
 
-    /// Whether the recorded steps overlapped or were dropped.
-    pub fn has_races(&self) -> bool {
-        self.has_races
-    }
-
-    /// What matched though it was not quite as recorded.
-    pub fn notes(&self) -> Vec<String> {
-        let forgiven = self.forgiven.iter().map(|&waiter| &self.waiters[waiter]);
-        let new = forgiven.filter(|waiter| waiter.asked.kind.is_command());
-        let mut notes: Vec<_> = new
-            .map(|waiter| format!("`{}` was asked for and dropped at once, with no step for it", waiter.asked))
-            .collect();
-        // Asked for before the step ahead of it had its answer, though live it came after that answer.
-        let awaited =
-            self.run.steps.iter().zip(&self.slots).filter_map(|(step, slot)| Some((step, &self.waiters[slot.holder?])));
-        let awaited: Vec<_> = awaited.filter(|(step, _)| step.kind == StepKind::Command && !self.has_races).collect();
-        for pair in awaited.windows(2) {
-            if let [(first, first_waiter), (_, waiter)] = pair
-                && !first.instant
-                && first_waiter.born.0 == waiter.born.0
-            {
-                notes.push(format!(
-                    "`{}` now runs beside `{}`, and was recorded after it",
-                    waiter.asked, first_waiter.asked
-                ));
-            }
-        }
-        notes.dedup();
-        notes
+    /// The unrecorded races that there is evidence for, in the recording or in this try, each as a hint.
+    pub(crate) fn race_hints(&self) -> Vec<&'static str> {
+        let steps = || self.run.steps.iter().zip(&self.slots).filter(|(_, slot)| slot.span.begin.is_some());
+        let mut finishes = self.events.iter().filter(|event| event.kind == Kind::Finish);
+        let mut polls = HashSet::default();
+        let has_batch = finishes.any(|event| !self.run.steps[event.step].kind.is_scope() && !polls.insert(event.poll));
+        let hints = [
+            (
+                self.waiters.iter().any(|waiter| waiter.follows_timers) || self.leniency.timers_ran,
+                "A timer of tokio's, such as an `interval`, a `sleep` or a `timeout`, raced a command, and its ticks are \
+                 not recorded. Use `tower_replay::sleep` and `tower_replay::timeout`.",
+            ),
+            (
+                has_batch,
+                "Live, several answers arrived in one poll. How many of them `recv_many`, `try_recv` or `ready_chunks` \
+                 takes at once is not recorded. Batch with a `Pipeline`, or read each batch in a command.",
+            ),
+            (
+                !self.leniency.dropped.is_empty() || steps().any(|(_, slot)| slot.span.optional),
+                "A command was dropped in the poll that made it. If that is a `select!`, its coin is not recorded: add \
+                 `biased;`.",
+            ),
+            (
+                steps().any(|(step, _)| step.kind == StepKind::Task),
+                "The run has tasks, and the order in which they reach shared state or a channel is not recorded.",
+            ),
+        ];
+        hints.into_iter().filter_map(|(has_evidence, hint)| has_evidence.then_some(hint)).collect()
     }
 
     fn omitted(&self, waiter: &Waiter) -> Divergence {
@@ -179,6 +182,12 @@ impl Schedule {
                     kind,
                     format!("step {}: the flow {verb} for `{}`", Brief(expected.path.as_str()), Brief(&expected.name)),
                 )
+            }
+            (Some(due), ..) if waiting.first().is_some_and(|waiter| waiter.asked.kind == StepKind::Sync) => {
+                let waiter = waiting[0];
+                let (name, other) = (Brief(&waiter.asked.name), Brief(&self.run.steps[due.step].name));
+                let headline = format_args!("`{name}` no longer waits for `{other}`, and was recorded after it");
+                Divergence::at(DivergenceKind::Order, &waiter.asked, headline)
             }
             (Some(due), ..) => {
                 let step = &self.run.steps[due.step];

@@ -20,6 +20,10 @@ impl Key {
         Self { name: hash((kind, name)), args: args.map_or(0, Value::fingerprint) }
     }
 
+    pub(super) fn without_args(self) -> Self {
+        Self { args: 0, ..self }
+    }
+
     /// The group of those in `scope` with this name.
     pub(super) fn named(self, scope: Option<usize>) -> Group {
         Group(hash((scope, self.name)))

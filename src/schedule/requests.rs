@@ -6,7 +6,7 @@ use super::asked::Asked;
 use super::events::{Kind, is_instant};
 use super::pool::Key;
 use super::state::{Mismatch, Schedule, Waiter, step_groups};
-use crate::driver::{Decision, StepId, StepRequest, current_poll};
+use crate::driver::{Decision, Role, StepId, StepRequest, current_poll};
 use crate::run::{Answer, Site, StepKind};
 
 impl Schedule {
@@ -24,12 +24,16 @@ impl Schedule {
             holds: None,
             waker: None,
             born: (current_poll(), self.ages.of(request.task)),
+            stretch: self.leniency.stretch,
+            follows_timers: std::mem::take(&mut self.leniency.timers_ran),
+            settled_at: usize::MAX,
             has_waited: false,
             arrived: false,
             gone: false,
         });
         self.waiting.insert(&self.waiters[id].groups(), id);
         let decision = if request.kind == StepKind::Sync { self.begin_sync(id) } else { self.decide(id) };
+        self.leniency.stretch += u32::from(matches!(decision, Decision::Wait | Decision::Promise));
         (StepId(id as u32), decision)
     }
 
@@ -123,9 +127,13 @@ impl Schedule {
     pub fn poll_answer(&mut self, step: StepId, cx: &Context<'_>) -> Poll<Answer> {
         let id = step.0 as usize;
         let released = self.waiters[id].holds.filter(|&index| self.slots[index].released && self.mismatch.is_none());
-        if !std::mem::replace(&mut self.waiters[id].has_waited, true) && released.is_some() {
-            cx.waker().wake_by_ref();
-            return Poll::Pending;
+        // A step that was pending live is pending at least once here too.
+        if !std::mem::replace(&mut self.waiters[id].has_waited, true) {
+            let is_command = self.waiters[id].asked.kind == StepKind::Command;
+            if released.is_some() || (is_command && self.policy.wakes_itself(id)) {
+                cx.waker().wake_by_ref();
+            }
+            return self.park(id, cx);
         }
         let Some((index, end)) = released.and_then(|index| Some((index, self.slots[index].span.end?))) else {
             return self.park(id, cx);
@@ -135,7 +143,17 @@ impl Schedule {
             self.mismatch = Some(Mismatch::Omitted(id));
             return Poll::Pending;
         }
-        self.waiters[id].gone = true;
+        (self.waiters[id].gone, self.waiters[id].settled_at) = (true, self.waiters.len());
+        self.leniency.stretch += 1;
+        self.leniency.timers_ran = false;
+        if self.waiters[id].asked.role == Role::Cancellation {
+            // A cancel stops a saga in mid-poll, but is recorded only when the saga is next polled. So the requests
+            // that now wait for a step were stopped live before they were made.
+            let task = self.waiters[id].task;
+            let is_waiting = |&other: &usize| self.waiters[other].holds.is_none() && !self.waiters[other].gone;
+            let waiting = (id..self.waiters.len()).filter(is_waiting);
+            self.leniency.while_held.extend(waiting.map(|other| (task, other..other + 1)));
+        }
         self.pass(end);
         self.advance();
         Poll::Ready(answer)
@@ -143,8 +161,9 @@ impl Schedule {
 
     /// A scope has come to its end. See [`Driver::end`](crate::driver::Driver::end).
     pub fn end(&mut self, step: StepId, panicked: bool) -> Poll<()> {
-        let waiter = &mut self.waiters[step.0 as usize];
-        (waiter.arrived, waiter.gone) = (true, panicked);
+        let (made, waiter) = (self.waiters.len(), &mut self.waiters[step.0 as usize]);
+        (waiter.arrived, waiter.gone, waiter.settled_at) = (true, panicked, made);
+        self.leniency.stretch += 1;
         self.try_end(step.0 as usize)
     }
 
@@ -156,11 +175,21 @@ impl Schedule {
     fn try_end(&mut self, id: usize) -> Poll<()> {
         let has_ended = self.take_turn(id, Kind::Finish);
         self.waiters[id].gone |= has_ended;
-        if has_ended { Poll::Ready(()) } else { Poll::Pending }
+        if !has_ended {
+            return Poll::Pending;
+        }
+        self.note_held(id, self.waiters[id].settled_at);
+        Poll::Ready(())
     }
 
-    /// See [`Driver::dropped`](crate::driver::Driver::dropped), and for `withdrawn`
-    /// [`Driver::withdrawn`](crate::driver::Driver::withdrawn).
+    /// Whether the same poll made the request next to this one, and that one never had its answer live.
+    fn is_beside_one_in_flight(&self, id: usize) -> bool {
+        let neighbours = [id.wrapping_sub(1), id + 1].into_iter().filter_map(|other| self.waiters.get(other));
+        let steps = neighbours.filter(|other| other.born.0 == self.waiters[id].born.0).filter_map(|other| other.holds);
+        steps.map(|step| &self.run.steps[step]).any(|step| step.kind.is_command() && step.answer == Answer::Dropped)
+    }
+
+    /// See [`Event::Dropped`](crate::driver::Event::Dropped).
     ///
     /// A request that was made and dropped again before its task moved on is forgiven: live, the other side of a
     /// `select!` may have been polled first.
@@ -176,8 +205,10 @@ impl Schedule {
             self.waiting.remove(&waiter.groups(), id);
             self.saw_race = true;
             let is_cut = self.is_cut && waiter.task.is_none();
-            if is_brief || withdrawn || is_cut {
-                self.forgiven.push(id);
+            if is_cut && !self.is_beside_one_in_flight(id) {
+                // The caller left before the flow got this far.
+            } else if is_brief || withdrawn || is_cut {
+                self.leniency.dropped.push(id);
             } else {
                 self.mismatch = Some(Mismatch::Unmatched(id));
             }
@@ -200,6 +231,7 @@ impl Schedule {
             self.mismatch = Some(Mismatch::Dropped(id));
             return;
         }
+        self.leniency.dropped.push(id);
         // It took a step that was meant for another request, so the step is offered again.
         let slot = &mut self.slots[index];
         (slot.holder, slot.released, slot.span.optional) = (None, false, was_dropped && span.end.is_some());

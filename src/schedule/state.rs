@@ -1,6 +1,7 @@
 //! What a schedule knows: the recorded events, the flow's requests, and which holds which.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use foldhash::{HashMap, HashSet};
 use super::asked::Asked;
 use super::events::{self, Event, Span};
 use super::pool::{Group, Key, Pool};
+use super::tie_break::TieBreak;
 use crate::driver::StepId;
 use crate::run::{Run, Site, Step, StepKind};
 use crate::value::{Difference, Value};
@@ -39,6 +41,8 @@ pub struct Schedule {
     pub(super) woken_until: usize,
     /// The live poll of the last event.
     pub(super) last_poll: u32,
+    /// The replay's own poll in which that event was repeated.
+    pub(super) last_own_poll: u32,
     pub(super) now: Duration,
     pub(super) progress: u64,
 
@@ -53,35 +57,9 @@ pub struct Schedule {
     pub(super) ages: Ages,
     /// Whether something happened that another try might do differently.
     pub(super) saw_race: bool,
-    pub(super) forgiven: Vec<usize>,
+    pub(super) leniency: Leniency,
     pub(super) is_cut: bool,
     pub(super) mismatch: Option<Mismatch>,
-}
-
-/// How a [`Schedule`] settles what a recording leaves open. After a divergence, another policy may still match.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct TieBreak {
-    /// Source lines break no ties, because the code has moved.
-    pub(super) ignore_sites: bool,
-    /// The answers of one live poll are woken together, and do not wait for the flow to go quiet.
-    pub(super) eager: bool,
-    /// A synchronous step that is asked for early is not one that came right after an answer.
-    pub(super) spare_continuations: bool,
-    /// Before timers run, the answers that came at about the same time are made ready, so that they win.
-    pub(super) rescue: bool,
-}
-
-impl TieBreak {
-    /// The policy for try `number`. Number 0 is the default, and the others rotate through the alternatives.
-    pub fn number(number: u32) -> Self {
-        let is_set = |bit: u32| number >> bit & 1 == 1;
-        Self {
-            eager: is_set(0),
-            spare_continuations: is_set(1),
-            rescue: number % 3 == 2,
-            ignore_sites: number % 5 == 4,
-        }
-    }
 }
 
 /// A recorded step.
@@ -107,6 +85,12 @@ pub(super) struct Waiter {
     pub(super) waker: Option<Waker>,
     /// The replay's own poll that made it, and its task's age then.
     pub(super) born: (u32, u64),
+    /// See [`Leniency::stretch`].
+    pub(super) stretch: u32,
+    /// It is the first since tokio's timers ran.
+    pub(super) follows_timers: bool,
+    /// How many requests had been made when it got its answer, or when a scope came to its end.
+    pub(super) settled_at: usize,
     /// It has been pending once, as it was live.
     pub(super) has_waited: bool,
     /// A scope has come to its end.
@@ -157,6 +141,23 @@ impl Ages {
     }
 }
 
+/// Where a schedule let the flow differ from the recording, because a race could explain it.
+#[derive(Debug, Default)]
+pub(super) struct Leniency {
+    /// The requests that were dropped at once, with no step of their own.
+    pub(super) dropped: Vec<usize>,
+    /// The recorded steps that were dropped at once live, and that nothing asked for.
+    pub(super) skipped: Vec<usize>,
+    /// The requests that a task made while the schedule held back something which live did not wait. The flow may
+    /// have gone on to branches that it never got to live.
+    pub(super) while_held: Vec<(Option<StepId>, Range<usize>)>,
+    /// tokio's timers have run since the last request or answer.
+    pub(super) timers_ran: bool,
+    /// Counts the points at which the flow may have changed to another branch: a request had to wait, or got an
+    /// answer that it had waited for. Requests with the same count were made one straight after the other.
+    pub(super) stretch: u32,
+}
+
 /// A divergence that is certain as soon as it happens. Each names a request.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Mismatch {
@@ -202,6 +203,7 @@ impl Schedule {
             offer: None,
             woken_until: 0,
             last_poll: 0,
+            last_own_poll: 0,
             now: Duration::ZERO,
             progress: 0,
             slots,
@@ -210,7 +212,7 @@ impl Schedule {
             waiting: Pool::default(),
             ages: Ages::default(),
             saw_race: false,
-            forgiven: Vec::new(),
+            leniency: Leniency::default(),
             is_cut: false,
             mismatch: None,
         }

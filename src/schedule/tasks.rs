@@ -70,6 +70,11 @@ impl<F: Future<Output = ()> + ?Sized> Tasks<F> {
         true
     }
 
+    /// Has a task polled again, unless it has ended.
+    pub fn wake(&self, task: usize) {
+        self.tasks[task].iter().for_each(|(_, flag)| flag.wake_by_ref());
+    }
+
     /// Ready when a task has been woken.
     pub fn poll_woken(&self, cx: &Context<'_>) -> Poll<()> {
         self.woken.owner.register(cx.waker());

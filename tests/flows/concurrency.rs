@@ -1,13 +1,21 @@
 //! Plain async code interleaves on replay as it did live.
 
+use std::future::pending;
+use std::pin::pin;
+
 use futures_util::future::join_all;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::task::yield_now;
 use tokio::{join, select, try_join};
 use tower_replay::run::Outcome;
-use tower_replay::{Recorder, Replay, now, random, scope, sleep, spawn, spawn_blocking, timeout};
+use tower_replay::{
+    Fault, Recorder, Replay, command, now, parallel, random, scope, sleep, spawn, spawn_blocking, timeout,
+};
 
-use crate::support::{Log, RUNTIME, call, job, ms, outline, record, record_many, replay, round_trip, step};
+use crate::support::{
+    Log, RUNTIME, call, cases, events, job, ms, outline, outside_world, record, record_many, replay, round_trip, step,
+    wake_once,
+};
 
 /// Each flow is recorded many times with random latencies. A strict replay compares its result too.
 macro_rules! replays_exactly {
@@ -15,10 +23,10 @@ macro_rules! replays_exactly {
         #[test]
         fn $name() {
             let job = job!($($body)*);
-            for run in record_many(&Recorder::in_memory(), 60, job) {
-                if let Err(error) = replay(&run, job) {
-                    panic!("{error}\n\n{run}");
-                }
+            let runs = record_many(&Recorder::in_memory(), cases(60) as usize, job);
+            let failed: Vec<_> = runs.iter().filter_map(|run| Some((replay(run, job).err()?, run))).collect();
+            if let Some((error, run)) = failed.first() {
+                panic!("{} of {} diverged, such as:\n{error}\n\n{}", failed.len(), runs.len(), events(run));
             }
         }
     )*};
@@ -45,6 +53,10 @@ async fn retry_by_hand(id: u64) -> Option<u64> {
         tokio::time::sleep(ms(1 << attempt)).await;
     }
     None
+}
+
+async fn slow(millis: u64) {
+    command("work").run_infallible(|| tokio::time::sleep(ms(millis + fastrand::u64(0..3)))).await;
 }
 
 fn same_call() -> impl Future<Output = u64> {
@@ -165,9 +177,86 @@ replays_exactly! {
         let branch = async |id| (id, draw(), call("a", id).await, draw());
         stream::iter(0..8).map(branch).buffer_unordered(3).collect::<Vec<_>>().await
     }
+    batches_from_a_channel_in_a_join {
+        let (send, mut receive) = tokio::sync::mpsc::unbounded_channel();
+        let produce = |id| {
+            let send = send.clone();
+            async move { for _ in 0..3 { _ = send.send(call("read", id).await) } }
+        };
+        let (first, second, third) = (produce(0), produce(1), produce(2));
+        drop(send);
+        let consume = async {
+            let mut batch = Vec::new();
+            while receive.recv_many(&mut batch, 4).await > 0 {
+                command("write").arg("batch", &std::mem::take(&mut batch)).run_infallible(outside_world).await;
+            }
+        };
+        join!(first, consume, second, third).1
+    }
+    batches_from_one_producer {
+        let (send, mut receive) = tokio::sync::mpsc::channel(8);
+        let produce = async move { for id in 0..10 { _ = send.send(call("read", id).await).await } };
+        let consume = async {
+            let mut batch = Vec::new();
+            while receive.recv_many(&mut batch, 4).await > 0 {
+                command("write").arg("batch", &std::mem::take(&mut batch)).run_infallible(outside_world).await;
+            }
+        };
+        join!(produce, consume).1
+    }
+    buffer_unordered_whose_busy_consumer_leaves_early {
+        stream::iter(0..12).map(|id| call("a", id)).buffer_unordered(3).take(5).then(|id| call("b", id)).collect::<Vec<_>>().await
+    }
+    futures_that_never_began_behind_two_that_woke_themselves {
+        let endless = |id| command("endless").arg("id", &id).run(|| wake_once().then(|()| pending::<Result<(), Fault>>()));
+        let fast = || command("fast").run_infallible(wake_once);
+        select! { biased; () = fast() => {}, _ = parallel(0..3).run(endless) => {} }
+        select! { biased; () = fast() => {}, _ = stream::iter(3..6).map(endless).buffer_unordered(3).count() => {} }
+    }
     blocking_work_with_synchronous_steps {
         let work = spawn_blocking(|| (random::<u64>(), random::<u64>()));
         (call("a", 0).await, work.await.unwrap())
+    }
+}
+
+/// Nothing records these races, so now and then no try matches. The report must then name the race.
+macro_rules! replays_or_names_the_race {
+    ($($name:ident: $hint:literal { $($body:tt)* })*) => {$(
+        #[test]
+        fn $name() {
+            let job = job!($($body)*);
+            let runs = record_many(&Recorder::in_memory(), cases(60) as usize, job);
+            let reports: Vec<_> = runs.iter().filter_map(|run| Some(replay(run, job).err()?.to_string())).collect();
+            reports.iter().for_each(|report| assert!(report.contains($hint), "{report}"));
+            assert!(reports.len() < runs.len() / 2, "{} of {} diverged", reports.len(), runs.len());
+        }
+    )*};
+}
+
+replays_or_names_the_race! {
+    chunks_of_whatever_is_ready: "`ready_chunks`" {
+        let answers = stream::iter(0..12).map(|id| call("read", id)).buffer_unordered(4);
+        answers.ready_chunks(4).collect::<Vec<_>>().await
+    }
+    heartbeats_beside_slow_work: "`interval`" {
+        let (mut interval, mut work) = (tokio::time::interval(ms(3)), pin!(slow(10)));
+        loop {
+            select! { () = &mut work => break, _ = interval.tick() => { _ = call("heartbeat", 0).await; } }
+        }
+    }
+    heartbeats_beside_a_sequence: "`interval`" {
+        let log = Log::new();
+        let (mut interval, mut work) = (tokio::time::interval(ms(2)), pin!(async { for _ in 0..3 { slow(3).await } }));
+        loop {
+            select! { () = &mut work => break, _ = interval.tick() => { _ = log.push(call("heartbeat", 0).await); } }
+        }
+        log.entries()
+    }
+    ticks_counted_beside_slow_work: "`interval`" {
+        let (mut interval, mut work, mut ticks) = (tokio::time::interval(ms(3)), pin!(slow(10)), 0);
+        loop {
+            select! { () = &mut work => break ticks, _ = interval.tick() => ticks += 1 }
+        }
     }
 }
 
@@ -226,23 +315,6 @@ fn a_job_that_its_caller_dropped_stops_at_the_same_place() {
     assert_eq!(run.outcome, Outcome::Cancelled);
     assert_eq!(Replay::of(&run).job(move |()| job()).unwrap().outcome(), Outcome::Cancelled);
     assert_eq!(reached.entries(), [1, 1]);
-}
-
-#[test]
-fn changes_that_no_recording_can_refute_pass_with_a_note() {
-    let run = record(job!(step("a", 0, Ok(1)).await? + step("b", 0, Ok(2)).await?));
-    let notes = |replayed: tower_replay::Replayed<_>| replayed.notes().to_vec();
-
-    let dropped_at_once = job! {
-        call("new", 0).now_or_never();
-        step("a", 0, Ok(1)).await? + step("b", 0, Ok(2)).await?
-    };
-    let replayed = Replay::of(&run).job(move |()| dropped_at_once()).unwrap();
-    assert_eq!(notes(replayed), [r#"`new {"id":0}` was asked for and dropped at once, with no step for it"#]);
-
-    let joined = job!(try_join!(step("a", 0, Ok(1)), step("b", 0, Ok(2))).map(|(a, b)| a + b)?);
-    let replayed = Replay::of(&run).job(move |()| joined()).unwrap();
-    assert_eq!(notes(replayed), [r#"`b {"id":0}` now runs beside `a {"id":0}`, and was recorded after it"#]);
 }
 
 #[test]

@@ -16,6 +16,7 @@ mod retry;
 mod runtime;
 mod sagas;
 mod sandbox;
+mod strictness;
 mod support;
 mod validation;
 mod without_mocks;

@@ -15,7 +15,7 @@ use tower_replay::{
 };
 
 use crate::random_pipelines::random_pipeline;
-use crate::support::{Log, RUNTIME, ms, outside_world};
+use crate::support::{self, Log, RUNTIME, events, ms, outside_world};
 
 #[derive(Clone, Debug)]
 enum Node {
@@ -250,7 +250,7 @@ async fn flow(node: Node) -> Result<(Vec<(u64, u64)>, Option<String>), Fault> {
 
 /// Records the flow of each seed, and hands it to `check` with its run.
 fn for_each_flow(cases: u64, twins: bool, mut check: impl FnMut(u64, Node, Run)) {
-    let cases = std::env::var("TOWER_REPLAY_CASES").map_or(cases, |cases| cases.parse().unwrap());
+    let cases = support::cases(cases);
     for first in (0..cases).step_by(500) {
         let recorder = Recorder::in_memory();
         let runs = RUNTIME.block_on(async {
@@ -278,9 +278,7 @@ fn random_flows_replay_to_the_same_result() {
     let mut failures = Vec::new();
     for_each_flow(600, true, |seed, node, run| {
         if let Err(error) = replay(&run, &node) {
-            let events =
-                run.steps.iter().map(|step| format!("{step} {:?} {:?} {}\n", step.begin, step.end, step.instant));
-            failures.push(format!("seed {seed}: {node:?}\n{error}\n{}", events.collect::<String>()));
+            failures.push(format!("seed {seed}: {node:?}\n{error}\n{}", events(&run)));
         }
     });
     assert!(

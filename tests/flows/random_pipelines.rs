@@ -8,7 +8,7 @@ use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use tower_replay::pipeline::{Batches, Pipeline, Stage};
 use tower_replay::{Fault, Recorder, Replay, command};
 
-use crate::support::{Log, RUNTIME, call, ms, outside_world};
+use crate::support::{self, Log, RUNTIME, call, ms, outside_world};
 
 fn stage(name: &'static str, rng: &mut Rng) -> Stage {
     let stage = Stage::new(name).limit(rng.usize(1..5));
@@ -90,7 +90,7 @@ fn random_pipelines_replay_at_the_first_try() {
         let flaky = |id| async move { if call("flaky", id).await < 100 { Err(Fault::new("broke")) } else { Ok(()) } };
         random_pipeline(seed, (0..seed % 6).map(|id| flaky(id).boxed()).collect())
     }
-    let cases = std::env::var("TOWER_REPLAY_CASES").map_or(300, |cases| cases.parse().unwrap());
+    let cases = support::cases(300);
     for first in (0..cases).step_by(500) {
         let (recorder, seeds) = (Recorder::in_memory(), first..cases.min(first + 500));
         let runs = RUNTIME.block_on(async {
@@ -100,10 +100,14 @@ fn random_pipelines_replay_at_the_first_try() {
         });
         assert_eq!(runs.len(), seeds.count());
         for run in runs {
-            let tries = Log::new();
-            let counted = tries.clone();
-            let replayed = Replay::of(&run).job(move |seed| (counted.push(()), flow(seed)).1);
-            assert!(replayed.is_ok() && tries.entries().len() == 1, "{replayed:?}\n{run}");
+            let (tries, results) = (Log::new(), Log::new());
+            let noted = results.clone();
+            let replayed = Replay::of(&run).job(move |seed| {
+                let (number, noted) = (tries.push(()), noted.clone());
+                flow(seed).inspect(move |result| _ = noted.push((number, result.clone())))
+            });
+            let output = replayed.unwrap_or_else(|error| panic!("{error}\n{run}")).into_output();
+            assert_eq!(results.entries()[0], (1, output), "{run}");
         }
     }
 }

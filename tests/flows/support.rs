@@ -1,10 +1,13 @@
 use std::fmt::Debug;
+use std::future::poll_fn;
 use std::sync::{Arc, LazyLock, Mutex};
+use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use tokio::runtime::{Builder, Runtime};
+use tower_replay::run::Moment;
 use tower_replay::{DivergenceKind, Fault, Recorder, Replay, ReplayError, Run, command};
 
 pub(crate) static RUNTIME: LazyLock<Runtime> =
@@ -12,6 +15,11 @@ pub(crate) static RUNTIME: LazyLock<Runtime> =
 
 pub(crate) const fn ms(milliseconds: u64) -> Duration {
     Duration::from_millis(milliseconds)
+}
+
+/// How many cases a property test makes: `TOWER_REPLAY_CASES`, if that is set.
+pub(crate) fn cases(usual: u64) -> u64 {
+    std::env::var("TOWER_REPLAY_CASES").map_or(usual, |cases| cases.parse().unwrap())
 }
 
 /// A job with no input.
@@ -48,6 +56,17 @@ pub(crate) fn record<T: Serialize + Send + 'static>(job: impl Job<T>) -> Run {
     record_with(&Recorder::in_memory(), job)
 }
 
+/// Records a job on a paused clock, where its timers are exact and take no time.
+pub(crate) fn record_paused<T: Serialize + Send + 'static>(job: impl Job<T>) -> Run {
+    let recorder = Recorder::in_memory();
+    Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(async {
+        _ = recorder.run("job", (), move |()| job()).await;
+        // Lets the job's own tasks end.
+        tokio::time::sleep(ms(1000)).await;
+    });
+    RUNTIME.block_on(recorder.runs()).unwrap().remove(0)
+}
+
 pub(crate) fn replay<T: Serialize + Send + 'static>(
     run: &Run,
     job: impl Job<T>,
@@ -67,9 +86,27 @@ pub(crate) fn kind_of<T: Debug>(result: Result<T, ReplayError>) -> DivergenceKin
     result.unwrap_err().divergence().unwrap().kind()
 }
 
+/// Each step with the order, the poll and the time of its beginning and its end.
+pub(crate) fn events(run: &Run) -> String {
+    let moment = |moment: Moment| format!("#{} p{} {:?}", moment.order, moment.poll, moment.at);
+    run.steps.iter().map(|step| format!("{step}  [{} .. {}]\n", moment(step.begin), moment(step.end))).collect()
+}
+
 /// Each step as `path name`.
 pub(crate) fn outline(run: &Run) -> Vec<String> {
     run.steps.iter().map(|step| format!("{} {}", step.path, step.name)).collect()
+}
+
+/// Is pending once, and wakes its task from inside that poll. tokio's `yield_now` wakes it only afterwards.
+pub(crate) fn wake_once() -> impl Future<Output = ()> + Send {
+    let mut is_first = true;
+    poll_fn(move |cx| {
+        if !std::mem::take(&mut is_first) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
 }
 
 /// Takes a random time, in one of the ways that real calls do, and gives a random number.

@@ -63,6 +63,11 @@ impl ReplayDriver {
         access(&mut self.state.lock())
     }
 
+    /// How many polls the run's tasks have had.
+    pub(crate) fn polls(&self) -> u32 {
+        self.polls.load(Relaxed)
+    }
+
     /// Ends the replay with a divergence, unless it has one already.
     pub(crate) fn fail(&self, divergence: Divergence) {
         self.state(|state| state.fail(divergence));

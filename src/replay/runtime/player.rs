@@ -13,7 +13,7 @@ use tokio::runtime::Runtime;
 use tokio::time::{self, Instant};
 
 use super::driver::ReplayDriver;
-use crate::schedule::{DivergenceKind, Next, Tasks};
+use crate::schedule::{DivergenceKind, Next, TIMER_LATENESS, Tasks};
 
 /// After this many polls with no progress, a flow that is never quiet is treated as if it were.
 const BUSY_POLLS: u32 = 1000;
@@ -40,6 +40,40 @@ pub(crate) enum Stop {
     Stalled,
 }
 
+/// Whether one of tokio's timers or a recorded answer comes first, when the timer is up before the answer.
+///
+/// tokio's timers are not recorded. Live, one that was up may still have lost, because the thread was busy until both
+/// were ready. So the answer usually wins a close race, and tries differ in what they take for close.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TimerRule {
+    /// A timer that was up this long before an answer fires ahead of it.
+    margin: Option<Duration>,
+    /// Whatever the margin, a timer does not lose by more than this, or by a quarter of the wait if that is longer.
+    /// Otherwise a timeout that was made far shorter than its call would never fire.
+    lateness: Duration,
+    /// tokio rounds deadlines up to its next millisecond, so it matters where in one the run begins.
+    phase: Duration,
+}
+
+impl TimerRule {
+    pub(crate) fn of_try(number: u32) -> Self {
+        const MARGINS: [u32; 5] = [3, 1, 0, 2, 8];
+        let margin = (number % 3 == 1 && number > 1).then(|| MARGINS[(number / 3 - 1) as usize % MARGINS.len()]);
+        Self {
+            margin: margin.map(|margin| margin * MILLISECOND),
+            lateness: TIMER_LATENESS - number * 7 % 50 * MILLISECOND,
+            phase: number * 3 % 10 * MILLISECOND / 10,
+        }
+    }
+
+    /// Call it just before the run begins.
+    pub(crate) fn shift_clock(self, runtime: &Runtime) {
+        if !self.phase.is_zero() {
+            runtime.block_on(time::advance(self.phase));
+        }
+    }
+}
+
 pub(crate) struct Player<'a> {
     pub(crate) runtime: &'a Runtime,
     pub(crate) driver: &'a ReplayDriver,
@@ -47,8 +81,9 @@ pub(crate) struct Player<'a> {
     pub(crate) started: Instant,
     /// How long the recorded run took.
     pub(crate) duration: Duration,
-    /// Lets timers that were up this long before an answer fire ahead of it.
-    pub(crate) margin: Option<Duration>,
+    pub(crate) timers: TimerRule,
+    /// How long the flow has waited for answers, by the recording, since tokio's timers last ran.
+    pub(crate) idle: Duration,
     /// How long a flow that seems stuck may really be waiting for a thread of the user's, in real time.
     pub(crate) grace: Duration,
     /// Whether a cut should wait for the flow to catch up.
@@ -74,9 +109,7 @@ impl Player<'_> {
             let due = match next {
                 Next::Poll => continue,
                 Next::Answer(at) => {
-                    if is_busy || !self.margin.is_some_and(|margin| self.run_timers_until(at.saturating_sub(margin))) {
-                        self.driver.matcher(|matcher| matcher.release());
-                    }
+                    self.answer(at, is_busy);
                     continue;
                 }
                 Next::Cut(at) if (self.is_behind)() && self.started.elapsed() < at + slack => at,
@@ -116,6 +149,52 @@ impl Player<'_> {
         }
     }
 
+    /// Hands out the answer that is due at `at`, unless a timer comes first and wakes the flow.
+    fn answer(&mut self, at: Duration, is_busy: bool) {
+        let idle = self.idle + at.saturating_sub(self.started.elapsed());
+        let lateness = self.timers.lateness.max(idle / 4);
+        let margin = self.timers.margin.or((idle > lateness).then_some(lateness)).filter(|_| !is_busy);
+        if idle > lateness && !is_busy && self.is_woken() {
+            // Timers only run while the flow is quiet.
+            return;
+        }
+        if margin.is_some_and(|margin| self.timer_fires_before(at.saturating_sub(margin))) {
+            return;
+        }
+        self.idle = idle;
+        if idle > lateness && !is_busy {
+            // The clock is moved without firing timers, so some may be up already. One turn of the runtime fires them.
+            self.idle = Duration::ZERO;
+            self.runtime.block_on(tokio::task::yield_now());
+            if self.is_woken() {
+                self.driver.matcher(|matcher| matcher.timer_came_first());
+                return;
+            }
+        }
+        self.driver.matcher(|matcher| matcher.release());
+    }
+
+    fn timer_fires_before(&self, offset: Duration) -> bool {
+        let has_fired = !self.is_woken() && self.run_timers_until(offset);
+        has_fired && self.driver.matcher(|matcher| matcher.timer_came_first()).is_some()
+    }
+
+    fn is_woken(&self) -> bool {
+        self.tasks.poll_woken(&Context::from_waker(Waker::noop())).is_ready()
+    }
+
+    /// Keeps the flow's polls in step with the live ones, if the matcher wants that: an answer comes after as many
+    /// polls as it did live, whether or not the flow is quiet by then.
+    fn keep_pace(&mut self) {
+        let polls = self.driver.polls();
+        match self.driver.state(|state| state.matcher.paced_answer(polls)) {
+            Some((at, 0)) => self.answer(at, false),
+            // Live, a timer woke the flow for this poll, or a command did that was not finished yet.
+            Some((at, 1..BUSY_POLLS)) if !self.timer_fires_before(at) && !self.is_woken() => self.tasks.wake(MAIN),
+            _ => {}
+        }
+    }
+
     /// Gives whether the flow is still busy.
     fn poll_until_quiet(&mut self) -> Result<bool, Stop> {
         let (mut polls, mut seen) = (0, None);
@@ -133,6 +212,7 @@ impl Player<'_> {
                 self.driver.heartbeat.beat();
                 polls = 0;
             }
+            self.keep_pace();
             if !self.tasks.poll_one() {
                 return Ok(false);
             }

@@ -1,0 +1,188 @@
+//! Tells a change in the code from a race, where one try cannot.
+//!
+//! A schedule lets a few differences through, because unchanged code can cause them. `select!` tosses a coin for the
+//! branch that it polls first, so a replay may ask for a command that lost live before it was ever asked for. But a
+//! new `delete` beside a failing guard in `try_join!` looks just the same.
+//!
+//! What differs is how they behave over several tries. A race comes out differently sooner or later, and a change
+//! is there every time. So each such difference is a [`Doubt`], which is cleared once two matching tries disagree on
+//! how often it happened. One that is never cleared is the replay's divergence.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::time::Duration;
+
+use super::divergence::{Divergence, DivergenceKind};
+use super::pool::Key;
+use super::state::{Schedule, Waiter};
+use crate::driver::Role;
+use crate::run::narration::{Brief, Signature};
+use crate::run::{Answer, Site, Step, StepKind};
+
+/// A poll that began this many steps may have used up the task's budget in tokio, which then holds back locks and
+/// channels until a later poll.
+const CROWDED_POLL: usize = 16;
+
+/// How late a busy machine may be with a timer.
+pub(crate) const TIMER_LATENESS: Duration = Duration::from_millis(100);
+
+/// A difference that a try let through, and how often.
+#[derive(Clone)]
+struct Doubt {
+    id: (Sort, Key, Site),
+    count: usize,
+    divergence: Divergence,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Sort {
+    Dropped,
+    Skipped,
+    Moved,
+    Beside,
+}
+
+/// The doubts that every matching try so far has had.
+#[derive(Clone)]
+pub(crate) struct Doubts(Vec<Doubt>);
+
+impl Doubts {
+    /// Clears those that another matching try does not share.
+    pub(crate) fn compare(&mut self, other: &Self) {
+        let counts: HashMap<_, _> = other.0.iter().map(|doubt| (doubt.id, doubt.count)).collect();
+        self.0.retain(|doubt| counts.get(&doubt.id) == Some(&doubt.count));
+    }
+
+    /// The report on the first that is left.
+    pub(crate) fn first(&self) -> Option<&Divergence> {
+        self.0.first().map(|doubt| &doubt.divergence)
+    }
+
+    pub(crate) const fn none() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl Schedule {
+    /// What this try let through, though it was not as recorded.
+    pub(crate) fn doubts(&self) -> Doubts {
+        let (mut doubts, mut places) = (Vec::<Doubt>::new(), HashMap::new());
+        let mut add = |id, report: &dyn Fn() -> Divergence| {
+            let place = *places.entry(id).or_insert(doubts.len());
+            if place == doubts.len() {
+                doubts.push(Doubt { id, count: 0, divergence: self.in_context(report()) });
+            }
+            doubts[place].count += 1;
+        };
+        let id = |sort, waiter: &Waiter| (sort, waiter.key.without_args(), Site::from(waiter.asked.location));
+        for waiter in self.new_and_dropped() {
+            add(id(Sort::Dropped, waiter), &|| dropped(waiter));
+        }
+        // In a loop around a `select!`, too many coins must fall right for a given loser to be asked for. So only a
+        // command that this try never asked for counts.
+        let asked: HashSet<_> = self.waiters.iter().map(|waiter| waiter.key).collect();
+        for &index in &self.leniency.skipped {
+            let step = &self.run.steps[index];
+            if step.kind.is_command() && !asked.contains(&self.slots[index].key) {
+                add((Sort::Skipped, self.slots[index].key, step.site), &|| skipped(step));
+            }
+        }
+        for (early, overtaken) in self.moved_ahead() {
+            add(id(Sort::Moved, early), &|| moved(early, overtaken));
+        }
+        for (early, awaited) in self.made_beside() {
+            add(id(Sort::Beside, early), &|| beside(early, awaited));
+        }
+        Doubts(doubts)
+    }
+
+    fn step_of(&self, waiter: &Waiter) -> Option<&Step> {
+        waiter.holds.map(|index| &self.run.steps[index])
+    }
+
+    /// The requests that had no step and were dropped at once, but for those that the schedule itself brought on.
+    fn new_and_dropped(&self) -> impl Iterator<Item = &Waiter> {
+        // A pipeline starts a stage's job when it has room, and whether that is polled before the next item goes out
+        // depends on the order of wakes.
+        let has_effect = |&id: &usize| {
+            let asked = &self.waiters[id].asked;
+            !matches!(asked.kind, StepKind::Timer | StepKind::Join) && !matches!(asked.role, Role::Stage(_))
+        };
+        let dropped = self.leniency.dropped.iter().copied().filter(has_effect);
+        let mut dropped: BTreeSet<_> = dropped.map(|id| (self.waiters[id].task, id)).collect();
+        for (task, made) in &self.leniency.while_held {
+            dropped.extract_if((*task, made.start)..(*task, made.end), |_| true).for_each(drop);
+        }
+        dropped.into_iter().map(|(_, id)| &self.waiters[id])
+    }
+
+    /// Each synchronous step that was followed at once by a request which live came before it, with that request.
+    fn moved_ahead(&self) -> Vec<(&Waiter, &Waiter)> {
+        let mut moved = Vec::new();
+        for stretch in self.waiters.chunk_by(|a, b| (a.stretch, a.task) == (b.stretch, b.task)) {
+            let mut latest: Option<(u32, &Waiter)> = None;
+            for (waiter, step) in stretch.iter().filter_map(|waiter| Some((waiter, self.step_of(waiter)?))) {
+                match latest {
+                    Some((order, early)) if step.begin.order < order => moved.push((early, waiter)),
+                    _ if step.kind == StepKind::Sync => latest = Some((step.begin.order, waiter)),
+                    _ => {}
+                }
+            }
+        }
+        moved
+    }
+
+    /// Each request that was made in one poll with another, though live it began only when that one had its answer.
+    fn made_beside(&self) -> Vec<(&Waiter, &Waiter)> {
+        let mut begun = HashMap::<u32, usize>::new();
+        self.run.steps.iter().for_each(|step| *begun.entry(step.begin.poll).or_default() += 1);
+        let was_awaited = |step: &Step| {
+            !step.kind.is_scope()
+                && step.answer != Answer::Dropped
+                && step.end.poll != step.begin.poll
+                && begun[&step.begin.poll] < CROWDED_POLL
+        };
+        let (mut beside, mut made) = (Vec::new(), 0);
+        for poll in self.waiters.chunk_by(|a, b| a.born.0 == b.born.0) {
+            made += poll.len();
+            let steps = poll.iter().filter_map(|waiter| Some((waiter, self.step_of(waiter)?)));
+            // Two of tokio's timers may fire in one poll here and in two live, with time for a quick step in between.
+            let is_telling = |step: &Step| !poll[0].follows_timers || step.duration() > TIMER_LATENESS;
+            let in_flight = (steps.clone())
+                .filter(|(waiter, step)| was_awaited(step) && is_telling(step) && waiter.settled_at >= made);
+            if let Some((awaited, first)) = in_flight.min_by_key(|(_, step)| step.end.order) {
+                let later = steps.filter(|(_, step)| step.begin.order > first.end.order);
+                beside.extend(later.map(|(early, _)| (early, awaited)));
+            }
+        }
+        beside
+    }
+}
+
+fn dropped(Waiter { asked, .. }: &Waiter) -> Divergence {
+    let headline = format_args!("the code asks for `{}`, which the recording does not have here", Brief(&asked.name));
+    Divergence::at(DivergenceKind::Extra, asked, headline)
+        .detail(format!("+ now       {asked}"))
+        .detail("It is dropped at once, but by then a real call has begun.")
+}
+
+fn skipped(step: &Step) -> Divergence {
+    let headline = format!("step {}: the flow goes on without asking for `{}`", step.path, Brief(&step.name));
+    Divergence::new(DivergenceKind::Missing, headline)
+        .detail(format!("- recorded  {}", Signature(&step.name, step.args.as_ref())))
+        .detail("Live it was dropped at once, but by then the call had begun.")
+}
+
+fn moved(early: &Waiter, overtaken: &Waiter) -> Divergence {
+    let (name, other) = (Brief(&early.asked.name), Brief(&overtaken.asked.name));
+    let headline = format_args!("`{name}` now comes before `{other}`, and was recorded after it");
+    Divergence::at(DivergenceKind::Order, &early.asked, headline)
+}
+
+fn beside(early: &Waiter, awaited: &Waiter) -> Divergence {
+    let (name, other) = (Brief(&early.asked.name), Brief(&awaited.asked.name));
+    let headline = format_args!("`{name}` no longer waits for `{other}`, and was recorded after its answer");
+    Divergence::at(DivergenceKind::Order, &early.asked, headline).advise(
+        "If the change is meant, replay with `.after_change()`, or record again.\n\
+         If the code is unchanged, something that is no command held it back live, such as a lock: make that wait a command.",
+    )
+}
