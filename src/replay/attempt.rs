@@ -17,6 +17,7 @@ use super::options::Options;
 use super::replayed::Replayed;
 use super::runtime::confinement::{Confinement, LAST_CALL, network_use};
 use super::runtime::driver::{ReplayDriver, State};
+use super::runtime::leftovers::Leftovers;
 use super::runtime::player::{Player, Stop, TimerRule};
 use super::runtime::watchdog::{Heartbeat, stalled};
 use super::subject::{EndSlot, Flow, FlowEnd, Subject};
@@ -177,10 +178,11 @@ fn play<T: 'static>(
     let (duration, timers, idle) = (run.duration, tactics.timers, Duration::ZERO);
     let grace = if tactics.is_first { options.patience / 10 } else { Duration::ZERO };
     let mut player = Player { runtime, driver, tasks: Tasks::new(), started, duration, timers, idle, is_behind, grace };
+    let leftovers = Leftovers::from_now(runtime);
     let stop = player.play(flow.boxed_local());
+    let duration = started.elapsed();
     if stop == Stop::Ended {
-        // Lets tasks that were started with `tokio::spawn` and forgotten show what they would do.
-        (0..3).for_each(|_| runtime.block_on(tokio::task::yield_now()));
+        leftovers.run(runtime, driver);
     }
     let unstarted = driver.state(|state| {
         state.clock = None;
@@ -194,7 +196,7 @@ fn play<T: 'static>(
         let ending = slot.borrow();
         let status =
             if let Output::Response(response) = &ending.output { Some(response.status.as_u16()) } else { None };
-        let (outcome, duration) = (ending.outcome, started.elapsed());
+        let outcome = ending.outcome;
         let summary = Summary { flow: &run.flow, outcome, status, duration, step_failed: false, interrupted: false };
         options.hooks.each(|hook| hook.run_ended(&info, &summary));
     }

@@ -41,7 +41,7 @@ pub(super) trait Matcher: Send {
     fn slack(&self) -> Duration;
 
     fn has_diverged(&self) -> bool;
-    /// Whether it is content for every task to have ended.
+    /// Whether the run may end here, with no recorded step left that the flow still owes.
     fn may_end(&self) -> bool;
     fn may_vary(&self) -> bool;
     fn divergence(&self, has_ended: bool) -> Divergence;

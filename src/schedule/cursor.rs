@@ -295,13 +295,14 @@ impl Schedule {
         }
     }
 
-    /// Wakes the requests whose answers come next, in that order, up to the first that is not waiting yet.
+    /// Wakes the requests whose answers come next, in that order.
     fn wake_early(&mut self) {
         let events = self.events[self.cursor..].iter().take(EARLY_WAKES);
         for event in events.filter(|event| event.kind == Kind::Finish && !event.done) {
             match self.slots[event.step].holder.map(|holder| &mut self.waiters[holder]) {
                 Some(waiter) if waiter.asked.kind.is_scope() => {}
                 Some(waiter) if waiter.has_waited => waiter.wake(),
+                _ if self.policy.wakes_past_gaps(self.cursor) => {}
                 _ => return,
             }
         }

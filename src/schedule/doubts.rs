@@ -107,12 +107,16 @@ impl Schedule {
             let asked = &self.waiters[id].asked;
             !matches!(asked.kind, StepKind::Timer | StepKind::Join) && !matches!(asked.role, Role::Stage(_))
         };
-        let dropped = self.leniency.dropped.iter().copied().filter(has_effect);
-        let mut dropped: BTreeSet<_> = dropped.map(|id| (self.waiters[id].task, id)).collect();
+        self.unprovoked(self.leniency.dropped.iter().copied().filter(has_effect)).map(|id| &self.waiters[id])
+    }
+
+    /// Leaves out the requests that were made [while the schedule held others back](super::state::Leniency::while_held).
+    fn unprovoked(&self, requests: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
+        let mut requests: BTreeSet<_> = requests.map(|id| (self.waiters[id].task, id)).collect();
         for (task, made) in &self.leniency.while_held {
-            dropped.extract_if((*task, made.start)..(*task, made.end), |_| true).for_each(drop);
+            requests.extract_if((*task, made.start)..(*task, made.end), |_| true).for_each(drop);
         }
-        dropped.into_iter().map(|(_, id)| &self.waiters[id])
+        requests.into_iter().map(|(_, id)| id)
     }
 
     /// Each synchronous step that was followed at once by a request which live came before it, with that request.
@@ -141,20 +145,23 @@ impl Schedule {
                 && step.end.poll != step.begin.poll
                 && begun[&step.begin.poll] < CROWDED_POLL
         };
-        let (mut beside, mut made) = (Vec::new(), 0);
+        let (mut beside, mut made) = (HashMap::new(), 0);
         for poll in self.waiters.chunk_by(|a, b| a.born.0 == b.born.0) {
-            made += poll.len();
+            let ids = made..made + poll.len();
+            made = ids.end;
             let steps = poll.iter().filter_map(|waiter| Some((waiter, self.step_of(waiter)?)));
             // Two of tokio's timers may fire in one poll here and in two live, with time for a quick step in between.
             let is_telling = |step: &Step| !poll[0].follows_timers || step.duration() > TIMER_LATENESS;
-            let in_flight = (steps.clone())
-                .filter(|(waiter, step)| was_awaited(step) && is_telling(step) && waiter.settled_at >= made);
+            let in_flight =
+                steps.filter(|(waiter, step)| was_awaited(step) && is_telling(step) && waiter.settled_at >= made);
             if let Some((awaited, first)) = in_flight.min_by_key(|(_, step)| step.end.order) {
-                let later = steps.filter(|(_, step)| step.begin.order > first.end.order);
-                beside.extend(later.map(|(early, _)| (early, awaited)));
+                let is_later = |&id: &usize| {
+                    self.step_of(&self.waiters[id]).is_some_and(|step| step.begin.order > first.end.order)
+                };
+                beside.extend(ids.filter(is_later).map(|early| (early, awaited)));
             }
         }
-        beside
+        self.unprovoked(beside.keys().copied()).map(|early| (&self.waiters[early], beside[&early])).collect()
     }
 }
 

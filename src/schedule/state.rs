@@ -120,14 +120,17 @@ pub(super) struct Offer {
     pub(super) judged: usize,
 }
 
-/// Tells whether a request lived long enough to have been seen live.
+/// Tells whether a request that was dropped lived long enough that it would have been seen live.
+///
+/// A task's age counts the times that it has moved on: tokio's timers ran, or it got an answer from a later live poll.
+/// A request that is dropped at the age at which it was made is *brief*: live, the poll may have ended before it.
 #[derive(Debug, Default)]
 pub(super) struct Ages {
     pub(super) timer_rounds: u64,
-    /// For each task, the live poll that it is repeating and how many it has moved on by.
+    /// For each task, the live poll that it is repeating, and how many such polls it has had.
     pub(super) turns: HashMap<Option<StepId>, (u32, u64)>,
-    /// For each of the replay's polls, the age at which one of its requests last took a step. Until then they were
-    /// all early, which is no fault of theirs.
+    /// For each of the replay's polls, the task's age when one of the requests made in it last took a step. A replay
+    /// may make requests long before the cursor gets to them, so their age counts from then and not from their birth.
     pub(super) on_time: HashMap<u32, u64>,
 }
 

@@ -30,8 +30,8 @@ impl TieBreak {
         Self {
             number,
             eager: number % 2 == 1,
-            lockstep: number % 4 == 1 || number % 8 == 7,
-            wakes_early: number % 8 == 3 || number % 16 == 13,
+            lockstep: number % 4 == 1,
+            wakes_early: number % 4 == 3,
             spare_continuations: number % 4 >= 2,
             rescue: number % 3 == 2,
             ignore_sites: number % 5 == 4,
@@ -43,7 +43,16 @@ impl TieBreak {
     /// A live command may do so, and no recording says which did. It matters because `FuturesUnordered` ends its poll
     /// after two such wakes, before the futures behind them have begun. So the later tries guess.
     pub(super) fn wakes_itself(self, request: usize) -> bool {
-        let is_drawn = || !FixedState::default().hash_one((self.number, request)).is_multiple_of(3);
-        self.eager && (self.number == 5 || (self.number > 5 && is_drawn()))
+        self.lockstep && (self.number == 5 || (self.number > 5 && !self.draw(request).is_multiple_of(3)))
+    }
+
+    /// Whether early wakes at this event reach past an answer whose request is yet to be made. The first two tries that
+    /// wake early take one way each, and the later ones mix them.
+    pub(super) fn wakes_past_gaps(self, event: usize) -> bool {
+        self.number == 3 || (self.number > 7 && self.draw(event).is_multiple_of(2))
+    }
+
+    fn draw(self, subject: usize) -> u64 {
+        FixedState::default().hash_one((self.number, subject))
     }
 }

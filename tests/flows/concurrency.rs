@@ -13,8 +13,8 @@ use tower_replay::{
 };
 
 use crate::support::{
-    Log, RUNTIME, call, cases, events, job, ms, outline, outside_world, record, record_many, replay, round_trip, step,
-    wake_once,
+    Log, RUNTIME, call, cases, events, job, ms, outline, outside_world, record, record_many, record_paused, replay,
+    round_trip, step, wake_once,
 };
 
 /// Each flow is recorded many times with random latencies. A strict replay compares its result too.
@@ -204,9 +204,6 @@ replays_exactly! {
         };
         join!(produce, consume).1
     }
-    buffer_unordered_whose_busy_consumer_leaves_early {
-        stream::iter(0..12).map(|id| call("a", id)).buffer_unordered(3).take(5).then(|id| call("b", id)).collect::<Vec<_>>().await
-    }
     futures_that_never_began_behind_two_that_woke_themselves {
         let endless = |id| command("endless").arg("id", &id).run(|| wake_once().then(|()| pending::<Result<(), Fault>>()));
         let fast = || command("fast").run_infallible(wake_once);
@@ -258,6 +255,19 @@ replays_or_names_the_race! {
             select! { () = &mut work => break ticks, _ = interval.tick() => ticks += 1 }
         }
     }
+}
+
+#[test]
+fn futures_that_never_began_because_others_were_ready_first() {
+    let takes =
+        |name, millis| command(name).arg("millis", &millis).run_infallible(move || tokio::time::sleep(ms(millis)));
+    let job = job! {
+        let reads = stream::iter([5, 1, 2, 3, 4]).map(|millis| takes("read", millis)).buffer_unordered(3);
+        reads.take(3).for_each(|()| takes("write", 10)).await
+    };
+    let run = record_paused(job);
+    assert_eq!(run.steps.iter().filter(|step| step.name == "read").count(), 3);
+    replay(&run, job).unwrap().unwrap();
 }
 
 #[test]

@@ -6,10 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use http_body_util::BodyExt;
 use tokio::task::yield_now;
+use tower::ServiceExt;
 use tower_replay::{Answers, DivergenceKind, Replay, Run, command, now};
 
-use crate::support::{Job, Log, job, kind_of, ms, record, replay, round_trip, step};
+use crate::support::{Job, Log, RUNTIME, job, kind_of, ms, record, replay, round_trip, step};
 
 fn recording() -> Run {
     record(job!(step("a", 0, Ok(1)).await?))
@@ -107,6 +109,38 @@ fn a_command_in_a_plain_tokio_task_never_runs_and_fails_the_replay() {
     }
     Replay::of(&run).allow_outside("stray").job(move |()| forgotten()).unwrap();
     assert_eq!(ran.entries().len(), 0);
+}
+
+#[test]
+fn a_plain_tokio_task_that_sleeps_before_its_command_fails_the_replay() {
+    for pause in [ms(1), Duration::from_secs(90), Duration::from_secs(30 * 24 * 3600)] {
+        let job = job! {
+            tokio::spawn(async move {
+                for _ in 0..3 {
+                    tokio::time::sleep(pause).await;
+                }
+                step("delete_everything", 0, Ok(0)).await
+            });
+            step("a", 0, Ok(1)).await?
+        };
+        assert_eq!(kind_of(replay(&recording(), job)), DivergenceKind::OutsideRun, "{pause:?}");
+    }
+}
+
+#[test]
+fn what_the_builders_own_loop_does_after_the_run_is_no_divergence() {
+    let routes = || axum::Router::new().route("/", axum::routing::get(async || step("a", 0, Ok(1)).await.map(drop)));
+    let recorder = tower_replay::Recorder::in_memory();
+    let run = RUNTIME.block_on(async {
+        let response = routes().layer(recorder.layer()).oneshot(http::Request::new(String::new())).await;
+        response.unwrap().into_body().collect().await.unwrap();
+        recorder.runs().await.unwrap().remove(0)
+    });
+    let build = move || {
+        tokio::spawn(tokio::time::sleep(Duration::from_secs(3600)).then(|()| step("clean_up", 0, Ok(0))));
+        routes()
+    };
+    assert_eq!(Replay::of(&run).service(build).unwrap().status(), 200);
 }
 
 #[test]

@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
+use tokio::task;
 use tokio::time::Instant;
 
 use super::watchdog::Heartbeat;
@@ -32,13 +33,16 @@ pub(crate) struct State {
     pub(crate) failure: Option<Divergence>,
     pub(crate) spawned: Vec<BoxFuture<'static, ()>>,
     pub(crate) notes: Vec<String>,
+    /// Tasks of tokio's that are older than this one can no longer fail the try.
+    pub(crate) deaf_before: Option<task::Id>,
     /// The replay's runtime, and its paused clock as the run began. `None` before that, and once the try is over.
     pub(crate) clock: Option<(Handle, Instant)>,
 }
 
 impl State {
     fn fail(&mut self, divergence: Divergence) {
-        if !self.has_failed() {
+        let is_too_old = self.deaf_before.is_some_and(|first| task::try_id().is_some_and(|task| task < first));
+        if !self.has_failed() && !is_too_old {
             self.failure = Some(divergence);
         }
     }
@@ -55,7 +59,8 @@ impl ReplayDriver {
         replaced: Vec<(&'static str, Value)>,
         heartbeat: Arc<Heartbeat>,
     ) -> Self {
-        let state = State { matcher, failure: None, spawned: Vec::new(), notes: Vec::new(), clock: None };
+        let state =
+            State { matcher, failure: None, spawned: Vec::new(), notes: Vec::new(), deaf_before: None, clock: None };
         Self { run, replaced, heartbeat, polls: AtomicU32::new(0), state: Mutex::new(state) }
     }
 

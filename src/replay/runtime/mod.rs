@@ -2,6 +2,7 @@
 
 pub(super) mod confinement;
 pub(super) mod driver;
+pub(super) mod leftovers;
 pub(super) mod outside;
 pub(super) mod player;
 pub(super) mod watchdog;
