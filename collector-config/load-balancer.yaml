@@ -27,11 +27,13 @@ exporters:
       queue_size: ${env:QUEUE_BYTES:-1073741824}
     retry_on_failure:
       enabled: true
+      # This exporter has no defaults for these. Without a multiplier it would retry every second for ever.
       initial_interval: 1s
-      max_interval: 10s
+      multiplier: 1.5
+      randomization_factor: 0.5
+      max_interval: 30s
       max_elapsed_time: 0s # for as long as it takes
     timeout: 10s
-    # Routing. The tests replace the rest of this exporter with the address of one instance.
     routing_key: traceID
     resolver:
       dns:

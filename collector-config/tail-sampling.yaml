@@ -3,7 +3,10 @@
 #   JAEGER_ENDPOINT=jaeger:4317 otelcol-contrib --config tail-sampling.yaml
 #
 # All spans of a trace must reach one instance. To run several, put load-balancer.yaml in front of them.
-# Traces wait for their decision in memory, so a crash loses the last DECISION_WAIT of them.
+#
+# A tail sampler applies its verdict on a trace to all later spans of it, and so would drop a failure that comes after a
+# success. The runs that a recorder marks as kept therefore go around it, straight to the queue on disk. It still sees
+# them, so as to keep the rest of their traces. That rest waits in memory, and a crash loses the last DECISION_WAIT of it.
 
 receivers:
   otlp:
@@ -17,13 +20,24 @@ processors:
   memory_limiter:
     check_interval: 1s
     limit_mib: ${env:MEMORY_LIMIT_MIB:-1024}
+  filter/only_kept:
+    trace_conditions:
+      - span.attributes["replay.kept"] != true
+  filter/not_kept:
+    trace_conditions:
+      - span.attributes["replay.kept"] == true
   tail_sampling:
     decision_wait: ${env:DECISION_WAIT:-30s}
     num_traces: ${env:WAITING_TRACES:-50000} # at least traces a second times DECISION_WAIT
     decision_cache:
-      # Late spans of a kept trace are kept too. Refusals are not cached, so a failure that ends late is judged anew.
+      # Late spans of a kept trace are kept too.
       sampled_cache_size: 500000
     policies:
+      - name: kept-runs
+        type: boolean_attribute
+        boolean_attribute:
+          key: replay.kept
+          value: true
       - name: failed-runs
         type: string_attribute
         string_attribute:
@@ -65,9 +79,13 @@ extensions:
 service:
   extensions: [file_storage]
   pipelines:
-    traces:
+    traces/kept:
       receivers: [otlp]
-      processors: [memory_limiter, tail_sampling]
+      processors: [memory_limiter, filter/only_kept]
+      exporters: [otlp_grpc/jaeger]
+    traces/sampled:
+      receivers: [otlp]
+      processors: [memory_limiter, tail_sampling, filter/not_kept]
       exporters: [otlp_grpc/jaeger]
   telemetry:
     metrics:

@@ -117,7 +117,7 @@ pub use crate::import::{LoadError, Runs};
 #[cfg(feature = "macros")]
 pub use crate::macros::{__private, StoredError, command};
 #[cfg(feature = "record")]
-pub use crate::record::{Limits, Recorder, RecorderBuilder, Sampler};
+pub use crate::record::{Limits, Recorder, RecorderBuilder, Sampler, shutdown_signal};
 #[cfg(feature = "_spans")]
 pub use crate::redact::Redaction;
 #[cfg(feature = "replay-core")]

@@ -5,7 +5,9 @@ import (
 	"log"
 
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/fileexporter"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/loadbalancingexporter"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/extension/storage/filestorage"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/tailsamplingprocessor"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/confmap"
@@ -32,12 +34,14 @@ func components() (otelcol.Factories, error) {
 		Receivers: must(otelcol.MakeFactoryMap(otlpreceiver.NewFactory())),
 		Processors: must(otelcol.MakeFactoryMap(
 			memorylimiterprocessor.NewFactory(),
+			filterprocessor.NewFactory(),
 			tailsamplingprocessor.NewFactory(),
 		)),
 		Exporters: must(otelcol.MakeFactoryMap(
 			otlpexporter.NewFactory(),
 			otlphttpexporter.NewFactory(),
 			fileexporter.NewFactory(),
+			loadbalancingexporter.NewFactory(),
 		)),
 		Extensions: must(otelcol.MakeFactoryMap(filestorage.NewFactory())),
 		Telemetry:  otelconftelemetry.NewFactory(),

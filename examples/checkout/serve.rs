@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use tokio::net::TcpListener;
-use tower_replay::Recorder;
+use tower_replay::{Recorder, shutdown_signal};
 use tracing_subscriber::filter::LevelFilter;
 
 use crate::shop::{World, routes};
@@ -19,8 +19,8 @@ pub(crate) async fn run(port: u16, out: Option<PathBuf>) -> anyhow::Result<()> {
         Some(file) => recorder.to_file(file)?,
         None => {
             let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
-            let has_endpoint = is_set("OTEL_EXPORTER_OTLP_ENDPOINT") || is_set("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT");
-            ensure!(has_endpoint, "runs have nowhere to go: give --out FILE, or set OTEL_EXPORTER_OTLP_ENDPOINT");
+            let places = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "TOWER_REPLAY_FILE"];
+            ensure!(places.into_iter().any(is_set), "runs have nowhere to go: give --out FILE, or set OTEL_EXPORTER_OTLP_ENDPOINT");
             recorder.from_env()?
         }
     };
@@ -28,7 +28,7 @@ pub(crate) async fn run(port: u16, out: Option<PathBuf>) -> anyhow::Result<()> {
     let world = World::start().await?;
     let listener =
         TcpListener::bind(("127.0.0.1", port)).await.with_context(|| format!("cannot listen on port {port}"))?;
-    let (signal, (stop, stopped)) = (signal()?, tokio::sync::oneshot::channel());
+    let (signal, (stop, stopped)) = (shutdown_signal(), tokio::sync::oneshot::channel());
     println!("listening on http://{}", listener.local_addr()?);
     let app = routes(world.shop.clone()).layer(recorder.layer());
     let server =
@@ -41,17 +41,4 @@ pub(crate) async fn run(port: u16, out: Option<PathBuf>) -> anyhow::Result<()> {
     let flushed = recorder.shutdown().await;
     world.stop().await?;
     Ok(flushed?)
-}
-
-/// Listens from this call on, so that a signal sent right after the address is printed is not lost.
-#[cfg(unix)]
-fn signal() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move { _ = tokio::select! { signal = interrupt.recv() => signal, signal = terminate.recv() => signal } })
-}
-
-#[cfg(not(unix))]
-fn signal() -> std::io::Result<impl Future<Output = ()>> {
-    Ok(async { _ = tokio::signal::ctrl_c().await })
 }

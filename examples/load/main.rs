@@ -4,7 +4,9 @@
 //! cargo run --release --example load -- steady
 //! cargo run --release --example load -- stalled
 //! cargo run --release --example load -- uploads
+//! cargo run --release --example load -- respawn
 //! .ci/with-servers cargo run --release --example load -- outage
+//! .ci/with-servers cargo run --release --example load -- storm
 //! ```
 
 mod measure;
@@ -12,6 +14,7 @@ mod scenarios;
 #[path = "../../tests/servers/mod.rs"]
 mod servers;
 mod service;
+mod storm;
 
 use clap::{Parser, Subcommand};
 
@@ -48,6 +51,21 @@ enum Scenario {
         #[arg(long, default_value_t = 100)]
         megabytes: u64,
     },
+    /// Tasks respawn themselves, ever deeper: the same bound
+    Respawn {
+        /// How deep each goes
+        #[arg(long, default_value_t = 24_000)]
+        depth: u32,
+    },
+    /// Everything that can cost a failure, at once and through real Collectors: every failed request must arrive
+    Storm {
+        /// How long it lasts
+        #[arg(long, default_value_t = 60)]
+        seconds: u64,
+    },
+    /// The part of `storm` that dies of a panic
+    #[command(hide = true)]
+    Abort { collector: std::net::SocketAddr },
     /// A real Collector is killed and restarted: every failed run must arrive, and the counts must add up
     Outage {
         /// Requests a second, of which one in a hundred fails
@@ -67,6 +85,9 @@ async fn main() -> anyhow::Result<()> {
         Scenario::Steady { runs } => scenarios::steady(budget, runs).await,
         Scenario::Stalled { runs } => scenarios::stalled(budget, runs).await,
         Scenario::Uploads { uploads, megabytes } => scenarios::uploads(budget, uploads, megabytes).await,
+        Scenario::Respawn { depth } => scenarios::respawn(budget, depth).await,
+        Scenario::Storm { seconds } => storm::run(budget, seconds).await,
+        Scenario::Abort { collector } => storm::abort(collector).await,
         Scenario::Outage { rate, seconds } => scenarios::outage(budget, rate, seconds).await,
     }
 }

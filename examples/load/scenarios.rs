@@ -12,7 +12,7 @@ use indicatif::ProgressIterator;
 use tokio::net::TcpListener;
 use tower_replay::import::Loader;
 use tower_replay::run::Outcome;
-use tower_replay::{Limits, Recorder, Stats};
+use tower_replay::{Limits, Recorder, RecorderBuilder, Stats};
 
 use crate::measure::{check_peak, resident};
 use crate::servers::{Server, config};
@@ -77,6 +77,20 @@ pub(crate) async fn uploads(budget: usize, uploads: u64, megabytes: u64) -> Resu
     check_peak(baseline, budget)
 }
 
+pub(crate) async fn respawn(budget: usize, depth: u32) -> Result<()> {
+    const RUNS: u64 = 5;
+    let (collector, _) = discarding_collector().await?;
+    let baseline = warm_up(budget).await?;
+    let (recorder, service) = start(collector, budget)?;
+    for _ in 0..RUNS {
+        service.get(&format!("/respawn/{depth}"), None).await?;
+        while recorder.flush().await.is_err_and(|error| error.is_timeout()) {}
+    }
+    recorder.shutdown().await?;
+    ensure!(report(&recorder, RUNS)?.exported == RUNS, "not every run was exported");
+    check_peak(baseline, budget)
+}
+
 pub(crate) async fn outage(budget: usize, rate: u64, seconds: u64) -> Result<()> {
     let jaeger = Server::jaeger();
     let endpoint = jaeger.otlp_grpc().to_string();
@@ -116,16 +130,19 @@ pub(crate) async fn outage(budget: usize, rate: u64, seconds: u64) -> Result<()>
     Ok(())
 }
 
-fn start(collector: SocketAddr, budget: usize) -> Result<(Recorder, Service)> {
+pub(crate) fn builder(collector: SocketAddr, budget: usize) -> RecorderBuilder {
     let endpoint = move |name: &str| (name == "OTEL_EXPORTER_OTLP_ENDPOINT").then(|| format!("http://{collector}"));
-    let builder = Recorder::builder().variables(endpoint).service_name("load");
-    let recorder = builder.limits(Limits::new().total_bytes(budget)).from_env()?;
+    Recorder::builder().variables(endpoint).service_name("load").limits(Limits::new().total_bytes(budget))
+}
+
+fn start(collector: SocketAddr, budget: usize) -> Result<(Recorder, Service)> {
+    let recorder = builder(collector, budget).from_env()?;
     let service = Service::new(&recorder);
     Ok((recorder, service))
 }
 
 /// Exports one run, so that the program's code is paged in, and gives the resident memory after that.
-async fn warm_up(budget: usize) -> Result<f64> {
+pub(crate) async fn warm_up(budget: usize) -> Result<f64> {
     let (recorder, service) = start(discarding_collector().await?.0, budget)?;
     service.order(true).await?;
     recorder.shutdown().await?;
@@ -147,9 +164,9 @@ async fn discarding_collector() -> Result<(SocketAddr, Arc<AtomicU64>)> {
 }
 
 /// Prints the stats, and checks that they account for all of the `runs`.
-fn report(recorder: &Recorder, runs: u64) -> Result<Stats> {
-    let stats @ Stats { started, exported, queued, dropped, .. } = recorder.stats();
-    println!("runs: {started} started, {exported} exported, {queued} queued; dropped: {dropped}");
-    ensure!(started == runs && exported + queued + dropped.total() == runs, "the counts do not add up to {runs}");
+pub(crate) fn report(recorder: &Recorder, runs: u64) -> Result<Stats> {
+    let stats @ Stats { started, exported, queued, unsampled, dropped, .. } = recorder.stats();
+    println!("runs: {started} started, {exported} exported, {queued} queued, {unsampled} unsampled; dropped: {dropped}");
+    ensure!(started == runs && exported + queued + unsampled + dropped.total() == runs, "the counts do not add up to {runs}");
     Ok(stats)
 }

@@ -117,6 +117,13 @@ pub enum Event<'a> {
     BodyOmitted(StepId, &'a str),
     /// The value that [`Driver::context`] gave for this name does not read as its type. The flow then unwinds.
     UnreadableContext(&'static str, &'a ValueError),
+    /// The flow has panicked, and the process is about to die without unwinding.
+    Dying {
+        /// The innermost step whose code was running.
+        step: Option<StepId>,
+        /// The panic's message.
+        message: &'a str,
+    },
     /// An undo has failed, so the run leaves something half done.
     UndoFailed,
     /// A [stage](Role::Stage) is about to end well, and passes on this many items.

@@ -1,6 +1,9 @@
-//! The state that request threads and the worker share.
+//! The memory budget and the queued runs, which request threads and the worker share.
+//!
+//! What a run is worth is not known until it ends. So a run in flight may evict queued successes, and nothing else. To
+//! leave it room all the same, the other queued runs may hold only three quarters of the budget. Past that they give
+//! way to each other as they arrive, by their worth.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -8,15 +11,14 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use parking_lot::{Condvar, Mutex};
 
 use super::batch::MAX_BATCH_BYTES;
-use super::stats::{Dropped, Stats};
+use super::line::{End, Entry, Line, Ticket};
+use super::stats::{Dropped, Reason, Stats};
 use super::status::Status;
-
-/// The runs that each line has room for from the start, so that a worker that keeps up costs requests no allocation.
-const ROOM: usize = 256;
+use super::worth::{Queued, Worth};
 
 pub(super) struct Backlog<T> {
     /// The bytes that runs may hold: the budget, less the worker's share.
-    capacity: usize,
+    pub(super) capacity: usize,
     /// The most that one batch weighs.
     pub(super) batch_bytes: usize,
     used: AtomicUsize,
@@ -30,27 +32,21 @@ pub(super) struct Backlog<T> {
     pub(super) status: Arc<Status>,
 }
 
-/// A finished run.
-pub(super) struct Entry<T> {
-    pub(super) run: T,
-    /// What it holds of the budget.
-    pub(super) bytes: usize,
-    /// Its place in the order of arrival.
-    pub(super) number: u64,
-}
-
 pub(super) struct State<T> {
-    failures: Line<T>,
-    successes: Line<T>,
+    /// By [`Worth`].
+    lines: [Line<T>; Worth::COUNT],
     /// The number of the next run.
     pub(super) arrivals: u64,
-    /// How many runs the worker has taken and not yet accounted for.
-    pub(super) held: u64,
-    pub(super) exported: u64,
+    /// How many runs the worker has taken and not yet accounted for, and how many of those went wrong.
+    held: (u64, u64),
+    exported: u64,
     pub(super) dropped: Dropped,
+    failures_lost: u64,
+    /// Whether the destination was ever given a run that went wrong.
+    pub(super) has_exported_failure: bool,
     /// `dropped` as the last flush left it.
     pub(super) dropped_by_last_flush: Dropped,
-    /// The worker wants to be woken once this many bytes are queued.
+    /// The worker wants to be woken once this many bytes are queued. The maximum, unless it is waiting for runs.
     pub(super) wake_at: usize,
     /// Flushes want the runs with numbers below this one to be out.
     pub(super) flush_wanted: u64,
@@ -70,79 +66,91 @@ pub(super) enum Phase {
     Closed,
 }
 
-struct Line<T> {
-    entries: VecDeque<Entry<T>>,
-    bytes: usize,
-}
-
-impl<T> Line<T> {
-    fn new() -> Self {
-        Self { entries: VecDeque::with_capacity(ROOM), bytes: 0 }
-    }
-
-    fn pop(&mut self) -> Option<Entry<T>> {
-        self.entries.pop_front().inspect(|entry| self.bytes -= entry.bytes)
-    }
-
-    fn oldest(&self) -> u64 {
-        self.entries.front().map_or(u64::MAX, |entry| entry.number)
-    }
-}
-
 impl<T> State<T> {
-    pub(super) fn push(&mut self, run: T, bytes: usize, failed: bool) {
-        let line = if failed { &mut self.failures } else { &mut self.successes };
-        line.entries.push_back(Entry { run, bytes, number: self.arrivals });
-        line.bytes += bytes;
-        self.arrivals += 1;
+    /// Takes the oldest run for the worker: of all, or else of those that are worth the most.
+    pub(super) fn take(&mut self, by_worth: bool) -> Option<Entry<T>> {
+        let mut lines = self.lines.iter_mut().filter(|line| line.len() > 0);
+        let entry = if by_worth { lines.next_back() } else { lines.min_by_key(|line| line.oldest()) }?.pop()?;
+        self.held = (self.held.0 + 1, self.held.1 + u64::from(entry.ticket.worth.went_wrong()));
+        Some(entry)
     }
 
-    /// Takes the oldest run, or the oldest failure if `failures_first`.
-    pub(super) fn pop(&mut self, failures_first: bool) -> Option<Entry<T>> {
-        if failures_first || self.failures.oldest() < self.successes.oldest() {
-            self.failures.pop().or_else(|| self.successes.pop())
-        } else {
-            self.successes.pop()
+    /// Accounts for a run that the worker took: as exported, unless it was `lost`.
+    pub(super) fn settle(&mut self, worth: Worth, lost: Option<Reason>) {
+        // A shutdown that timed out has counted it already.
+        if self.phase == Phase::Closed {
+            return;
         }
+        self.held = (self.held.0 - 1, self.held.1 - u64::from(worth.went_wrong()));
+        match lost {
+            Some(reason) => self.lose(worth, reason),
+            None => {
+                self.exported += 1;
+                self.has_exported_failure |= worth.went_wrong();
+            }
+        }
+    }
+
+    pub(super) fn lose(&mut self, worth: Worth, reason: Reason) {
+        *self.dropped.count(reason) += 1;
+        self.failures_lost += u64::from(worth.went_wrong());
+    }
+
+    /// Closes the queue, and counts all that is not out as lost. Gives the runs that the worker had not taken.
+    pub(super) fn abandon(&mut self) -> Vec<Entry<T>> {
+        let left = std::iter::from_fn(|| self.take(false)).collect();
+        let (runs, failures) = std::mem::take(&mut self.held);
+        self.dropped.shutdown += runs;
+        self.failures_lost += failures;
+        self.phase = Phase::Closed;
+        left
     }
 
     /// The number of the oldest run in line, or of the next to arrive.
     pub(super) fn oldest(&self) -> u64 {
-        self.failures.oldest().min(self.successes.oldest()).min(self.arrivals)
+        self.lines.iter().filter_map(Line::oldest).min().unwrap_or(self.arrivals)
     }
 
-    pub(super) fn len(&self) -> u64 {
-        (self.failures.entries.len() + self.successes.entries.len()) as u64
+    pub(super) fn len(&self) -> usize {
+        self.lines.iter().map(Line::len).sum()
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.failures.bytes + self.successes.bytes
+        self.lines.iter().map(Line::bytes).sum()
     }
 
-    /// Gives back the room that an outage made the lines grow to.
+    pub(super) fn has_failed_run(&self) -> bool {
+        self.lines[Worth::Failed as usize].len() > 0
+    }
+
     pub(super) fn shrink(&mut self) {
-        self.failures.entries.shrink_to(ROOM * 16);
-        self.successes.entries.shrink_to(ROOM * 16);
+        self.lines.iter_mut().for_each(Line::shrink);
+    }
+
+    fn successes(&mut self) -> &mut Line<T> {
+        &mut self.lines[Worth::Success as usize]
     }
 }
 
 impl<T> Backlog<T> {
     pub(super) fn new(budget: usize, status: Arc<Status>) -> Self {
-        // While a batch is encoded it exists as spans, as protobuf messages and twice as bytes.
-        let batch_bytes = (budget / 40).min(MAX_BATCH_BYTES);
+        // While a batch is sent it exists as spans, as protobuf messages and as bytes, plain and compressed. The rest
+        // of the share is for what the heap cannot reuse.
+        let batch_bytes = (budget / 48).min(MAX_BATCH_BYTES);
         Self {
-            capacity: budget - 5 * batch_bytes,
+            capacity: budget - budget / 8,
             batch_bytes,
             used: AtomicUsize::new(0),
             started: AtomicU64::new(0),
             unsampled: AtomicU64::new(0),
             state: Mutex::new(State {
-                failures: Line::new(),
-                successes: Line::new(),
+                lines: [Worth::Success, Worth::Chosen, Worth::StepFailed, Worth::Failed].map(Line::new),
                 arrivals: 0,
-                held: 0,
+                held: (0, 0),
                 exported: 0,
                 dropped: Dropped::default(),
+                failures_lost: 0,
+                has_exported_failure: false,
                 dropped_by_last_flush: Dropped::default(),
                 wake_at: usize::MAX,
                 flush_wanted: 0,
@@ -156,7 +164,25 @@ impl<T> Backlog<T> {
         }
     }
 
-    /// Takes `bytes` from the budget, evicting the oldest queued successes if that makes them fit.
+    pub(super) fn release(&self, bytes: usize) {
+        self.used.fetch_sub(bytes, Relaxed);
+    }
+
+    pub(super) fn stats(&self) -> Stats {
+        let state = self.state.lock();
+        let State { exported, dropped, failures_lost, .. } = *state;
+        let queued = state.len() as u64 + state.held.0;
+        // `started` is read last, so it includes every run that the other counts do.
+        let unsampled = self.unsampled.load(Acquire);
+        let started = self.started.load(Relaxed);
+        let in_flight = started.saturating_sub(queued + exported + unsampled + dropped.total());
+        let memory_bytes = self.used.load(Relaxed) as u64;
+        Stats { started, in_flight, queued, exported, unsampled, dropped, failures_lost, memory_bytes }
+    }
+}
+
+impl<T: Queued> Backlog<T> {
+    /// Takes `bytes` from the budget, evicting queued successes if that makes them fit.
     pub(super) fn reserve(&self, bytes: usize) -> bool {
         let add = |used: usize| used.checked_add(bytes).filter(|total| *total <= self.capacity);
         while self.used.fetch_update(Relaxed, Relaxed, add).is_err() {
@@ -165,35 +191,66 @@ impl<T> Backlog<T> {
             if add(used).is_some() {
                 continue;
             }
-            if add(used.saturating_sub(state.successes.bytes)).is_none() {
+            if add(used.saturating_sub(state.successes().bytes())).is_none() {
                 return false;
             }
-            let Some(evicted) = state.successes.pop() else { return false };
-            state.dropped.evicted += 1;
-            self.release(evicted.bytes);
+            let Some(_evicted) = self.evict_success(&mut state) else { return false };
             // Freeing the run can take a while, so it happens outside the lock.
             drop(state);
         }
         true
     }
 
-    /// Takes `bytes` from the budget even if that overdraws it, for memory that is needed either way.
-    pub(super) fn charge(&self, bytes: usize) {
-        self.used.fetch_add(bytes, Relaxed);
+    /// Queues a run of `bytes`, which has `reserved` that many or fewer.
+    pub(super) fn push(&self, run: T, bytes: usize, reserved: usize, worth: Worth) {
+        // A line that grows by doubling has up to two slots for each run.
+        let bytes = bytes + 2 * size_of::<Entry<T>>();
+        let mut state = self.state.lock();
+        if state.phase != Phase::Open {
+            state.lose(worth, Reason::Shutdown);
+            return self.release(reserved);
+        }
+        self.used.fetch_add(bytes - reserved, Relaxed);
+        let ticket = Ticket { bytes, number: state.arrivals, worth };
+        state.arrivals += 1;
+        state.lines[worth as usize].push(Entry { run, ticket });
+        let _evicted: Vec<_> = match worth {
+            Worth::Success => Vec::new(),
+            _ => std::iter::from_fn(|| self.evict_excess(&mut state)).collect(),
+        };
+        let wakes = state.wake_at != usize::MAX && (worth == Worth::Failed || state.bytes() >= state.wake_at);
+        if wakes {
+            state.wake_at = usize::MAX;
+        }
+        drop(state);
+        if wakes {
+            self.work.notify_one();
+        }
     }
 
-    pub(super) fn release(&self, bytes: usize) {
-        self.used.fetch_sub(bytes, Relaxed);
+    fn evict_success(&self, state: &mut State<T>) -> Option<Entry<T>> {
+        let entry = state.successes().evict(End::Oldest)?;
+        state.lose(Worth::Success, Reason::Evicted);
+        self.release(entry.ticket.bytes);
+        Some(entry)
     }
 
-    pub(super) fn stats(&self) -> Stats {
-        let state = self.state.lock();
-        let (queued, exported, dropped) = (state.len() + state.held, state.exported, state.dropped);
-        // `started` is read last, so it includes every run that the other counts do.
-        let unsampled = self.unsampled.load(Acquire);
-        let started = self.started.load(Relaxed);
-        let in_flight = started.saturating_sub(queued + exported + unsampled + dropped.total());
-        let memory_bytes = self.used.load(Relaxed) as u64;
-        Stats { started, in_flight, queued, exported, unsampled, dropped, memory_bytes }
+    /// Evicts the run of least worth, if the budget is overdrawn or the runs that are kept hold too much of it.
+    fn evict_excess(&self, state: &mut State<T>) -> Option<Entry<T>> {
+        let overdraft = self.used.load(Relaxed).saturating_sub(self.capacity);
+        if overdraft > 0 && state.successes().len() > 0 {
+            return self.evict_success(state);
+        }
+        // A small overdraft comes out of the worker's share, until the next run takes it back from those in flight.
+        let allowed = if overdraft > self.capacity / 32 { 0 } else { self.capacity / 4 * 3 };
+        let kept = &mut state.lines[Worth::Chosen as usize..];
+        if kept.iter().map(Line::bytes).sum::<usize>() <= allowed || kept.iter().map(Line::len).sum::<usize>() == 1 {
+            return None;
+        }
+        // The first failures of a storm say the most about its cause.
+        let entry = kept.iter_mut().find_map(|line| line.evict(End::Newest))?;
+        state.lose(entry.ticket.worth, Reason::Memory);
+        self.release(entry.ticket.bytes);
+        Some(entry)
     }
 }

@@ -1,10 +1,65 @@
-use std::time::Duration;
+//! How large a batch may be. Everything here goes by a span's [`weight`].
+
+use std::time::{Duration, Instant};
 
 use opentelemetry::{KeyValue, Value};
 use opentelemetry_sdk::trace::SpanData;
 
-/// The size of the largest batch. A Collector refuses a gRPC message of more than 4 MiB.
-pub(super) const MAX_BATCH_BYTES: usize = 3 << 20;
+/// The weight of the largest batch. nginx and several backends refuse a request of more than 1 MB.
+pub(super) const MAX_BATCH_BYTES: usize = 900_000;
+
+/// The most that a batch may hold: what the settings allow, or less if the receiver has shown that it takes less.
+#[derive(Clone, Copy)]
+pub(super) struct BatchLimit {
+    weight: usize,
+    spans: usize,
+    /// A lower weight, and when it was learned.
+    learned: Option<(usize, Instant)>,
+}
+
+impl BatchLimit {
+    /// The cause may have been passing trouble, so a weight that was learned doubles each time this has passed.
+    const FADES_IN: Duration = Duration::from_secs(60);
+
+    pub(super) fn new(weight: usize, spans: usize) -> Self {
+        Self { weight, spans, learned: None }
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        let Some((weight, since)) = self.learned else { return self.weight };
+        let doublings = (since.elapsed().as_secs() / Self::FADES_IN.as_secs()).min(16);
+        weight.saturating_mul(1 << doublings).min(self.weight)
+    }
+
+    pub(super) fn allows(&self, weight: usize, spans: usize) -> bool {
+        weight <= self.weight() && spans <= self.spans
+    }
+
+    pub(super) fn lower_to(&mut self, weight: usize) {
+        self.learned = Some((weight, Instant::now()));
+    }
+
+    /// How many of `spans` make the first batch, and what they weigh. A span that is too heavy is a batch of its own.
+    pub(super) fn first_batch(&self, spans: &[SpanData]) -> (usize, usize) {
+        let (mut count, mut total) = (0, 0);
+        for weight in spans.iter().map(weight) {
+            if count > 0 && !self.allows(total + weight, count + 1) {
+                break;
+            }
+            (count, total) = (count + 1, total + weight);
+        }
+        (count, total)
+    }
+
+    /// Cuts `spans` into batches.
+    pub(super) fn split(self, spans: Vec<SpanData>) -> impl Iterator<Item = Vec<SpanData>> {
+        let mut spans = spans.into_iter();
+        std::iter::from_fn(move || {
+            let (count, _) = self.first_batch(spans.as_slice());
+            (count > 0).then(|| spans.by_ref().take(count).collect())
+        })
+    }
+}
 
 /// How much a batch should weigh.
 ///
@@ -56,21 +111,4 @@ pub(super) fn weight(span: &SpanData) -> usize {
         + status
         + trace_state.sum::<usize>()
         + span.attributes.iter().map(attribute).sum::<usize>()
-}
-
-/// Cuts `spans` into batches that weigh at most `limit`. A span that weighs more is a batch of its own.
-pub(super) fn split(spans: Vec<SpanData>, limit: usize) -> impl Iterator<Item = Vec<SpanData>> {
-    let mut spans = spans.into_iter().peekable();
-    std::iter::from_fn(move || {
-        let first = spans.next()?;
-        let mut total = weight(&first);
-        let mut batch = vec![first];
-        batch.extend(std::iter::from_fn(|| {
-            spans.next_if(|span| {
-                total += weight(span);
-                total <= limit
-            })
-        }));
-        Some(batch)
-    })
 }

@@ -12,6 +12,14 @@ use super::status::Topic;
 /// How often shutdown looks for runs in flight. Looking spares each run from having to announce its end.
 const LOOK_EVERY: Duration = Duration::from_millis(2);
 
+/// The runs in flight, which the queue can have ended early and submitted as far as they have got.
+pub(crate) trait Unfinished: Send + Sync {
+    /// Ends those that are out of time.
+    fn end_overdue(&self);
+
+    fn end_all(&self);
+}
+
 /// Runs `wait` on a thread of its own, so that its timeout needs neither the caller's clock nor a live worker.
 pub(super) async fn unblock(
     wait: impl FnOnce() -> Result<(), ExportError> + Send + 'static,
@@ -39,7 +47,6 @@ pub(super) fn flush<T>(backlog: &Backlog<T>, timeout: Duration) -> Result<(), Ex
         state.dropped_by_last_flush = state.dropped;
         Shortfall {
             dropped,
-            in_flight: 0,
             timed_out: timed_out.then_some(timeout),
             unfinished: state.unfinished.clone(),
             last_trouble: backlog.status.last_trouble(),
@@ -48,22 +55,30 @@ pub(super) fn flush<T>(backlog: &Backlog<T>, timeout: Duration) -> Result<(), Ex
     })
 }
 
-pub(super) fn shutdown<T>(backlog: &Backlog<T>, timeout: Duration) -> Result<(), ExportError> {
+/// Waits for the runs in flight for `patience`, and for the export until `timeout`.
+pub(super) fn shutdown<T>(
+    backlog: &Backlog<T>,
+    in_flight: &dyn Unfinished,
+    patience: Duration,
+    timeout: Duration,
+) -> Result<(), ExportError> {
     backlog.status.hurry(|| {
         let began = Instant::now();
         backlog.work.notify_one();
-        // A run that never ends must leave time to send those that did.
-        let patience = timeout - timeout / 4;
         while backlog.stats().in_flight > 0 && began.elapsed() < patience && backlog.state.lock().phase == Phase::Open {
             thread::sleep(LOOK_EVERY);
         }
+        in_flight.end_all();
         let finished = close(backlog, timeout.saturating_sub(began.elapsed()));
-        let stats = backlog.stats();
+        let (stats, state) = (backlog.stats(), backlog.state.lock());
+        // An exporter that does not close may still have held what it was given.
+        if stats.failures_lost == 0 && !(state.unfinished.is_some() && state.has_exported_failure) {
+            return Ok(());
+        }
         Shortfall {
             dropped: stats.dropped,
-            in_flight: stats.in_flight,
             timed_out: (!finished).then_some(timeout),
-            unfinished: backlog.state.lock().unfinished.clone(),
+            unfinished: state.unfinished.clone(),
             last_trouble: backlog.status.last_trouble(),
         }
         .into_result()
@@ -72,12 +87,7 @@ pub(super) fn shutdown<T>(backlog: &Backlog<T>, timeout: Duration) -> Result<(),
 
 /// Closes the queue when nobody is left to be given an error.
 pub(super) fn close_unattended<T>(backlog: &Backlog<T>, timeout: Duration) {
-    if !backlog.status.hurry(|| close(backlog, timeout)) {
-        let lost = backlog.stats().dropped.shutdown;
-        backlog
-            .status
-            .warn(Topic::Closed, format_args!("the recorder was dropped, and {lost} runs were not out in time"));
-    }
+    backlog.status.hurry(|| close(backlog, timeout));
 }
 
 /// Tells the worker to send what is queued and stop.
@@ -97,11 +107,10 @@ fn close<T>(backlog: &Backlog<T>, timeout: Duration) -> bool {
     if state.phase == Phase::Closed {
         return true;
     }
-    state.phase = Phase::Closed;
-    state.dropped.shutdown += state.len() + std::mem::take(&mut state.held);
-    let left: Vec<_> = std::iter::from_fn(|| state.pop(false)).collect();
+    let (left, lost) = (state.abandon(), state.dropped.shutdown);
     drop(state);
-    backlog.release(left.iter().map(|entry| entry.bytes).sum());
+    backlog.release(left.iter().map(|entry| entry.ticket.bytes).sum());
+    backlog.status.warn(Topic::Closed, format_args!("the recorder has stopped, and {lost} runs were not out in time"));
     backlog.status.abandon();
     backlog.progress.notify_all();
     false

@@ -48,8 +48,6 @@ pub struct ExportError(Box<Shortfall>);
 #[derive(Clone, Default)]
 pub(super) struct Shortfall {
     pub(super) dropped: Dropped,
-    /// The runs that had not ended.
-    pub(super) in_flight: u64,
     /// The timeout, if it passed before the worker was done.
     pub(super) timed_out: Option<Duration>,
     /// Why the destination could not flush or close.
@@ -60,7 +58,7 @@ pub(super) struct Shortfall {
 impl Shortfall {
     pub(super) fn into_result(self) -> Result<(), ExportError> {
         let clean =
-            self.dropped.total() == 0 && self.in_flight == 0 && self.timed_out.is_none() && self.unfinished.is_none();
+            self.dropped.total() == 0 && self.timed_out.is_none() && self.unfinished.is_none();
         if clean { Ok(()) } else { Err(ExportError(Box::new(self))) }
     }
 }
@@ -71,19 +69,18 @@ impl ExportError {
         self.0.dropped
     }
 
-    /// Whether the timeout passed while runs were still queued or in flight.
+    /// Whether the timeout passed while runs were still queued.
     pub fn is_timeout(&self) -> bool {
-        self.0.timed_out.is_some() || self.0.in_flight > 0
+        self.0.timed_out.is_some()
     }
 }
 
 impl fmt::Display for ExportError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Shortfall { dropped, in_flight, timed_out, unfinished, last_trouble } = &*self.0;
+        let Shortfall { dropped, timed_out, unfinished, last_trouble } = &*self.0;
         let parts = [
             timed_out.map(|timeout| format!("export did not finish within {timeout:?}")),
             (dropped.total() > 0).then(|| format!("runs were dropped ({dropped})")),
-            (*in_flight > 0).then(|| format!("runs had not ended ({in_flight})")),
             unfinished.clone(),
             last_trouble.as_ref().map(|trouble| format!("last trouble: {trouble}")),
         ];

@@ -1,12 +1,19 @@
-//! Gets finished runs out of the process: a queue bounded in bytes, and a worker thread that redacts each run, turns
-//! it into spans and sends them to a destination.
+//! Gets finished runs out of the process.
+//!
+//! Request threads put runs in a [`Queue`], whose [backlog] is bounded in bytes and gives way by [`Worth`]. One
+//! [worker] thread takes them, redacts them and turns them into spans. Its [courier] sends those to a [`Destination`],
+//! and splits and retries what does not get through.
 
 mod backlog;
+mod backoff;
 mod batch;
+mod courier;
 mod destination;
 mod drain;
 mod error;
+mod line;
 mod metrics;
+mod outgoing;
 mod queue;
 mod resource;
 mod settings;
@@ -14,10 +21,13 @@ mod stats;
 mod status;
 mod variables;
 mod worker;
+mod worth;
 
 pub(crate) use self::destination::{Destination, Memory};
+pub(crate) use self::drain::Unfinished;
 pub use self::error::{ExportError, SetupError};
 pub(crate) use self::queue::{Discard, Queue};
 pub(crate) use self::settings::Settings;
 pub use self::stats::{Dropped, Stats};
 pub(crate) use self::variables::Variables;
+pub(crate) use self::worth::{Queued, Worth};

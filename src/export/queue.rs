@@ -4,20 +4,21 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use super::backlog::{Backlog, Entry, Phase};
+use super::backlog::Backlog;
 use super::destination::Destination;
+use super::drain::Unfinished;
 use super::error::{ExportError, SetupError};
 use super::settings::Settings;
-use super::stats::Stats;
+use super::stats::{Reason, Stats};
 use super::status::Status;
 use super::variables::Variables;
 use super::worker::Worker;
+use super::worth::{Queued, Worth};
 use super::{drain, metrics, resource};
-use crate::run::Run;
 
 /// A handle to the queue of finished runs. Dropping the last one sends what is left.
 ///
-/// `T` is the recorder's raw buffer, which the worker turns into a [`Run`]. Each run is [opened](Self::open) once, and
+/// `T` is the recorder's raw buffer, which the worker turns into spans. Each run is [opened](Self::open) once, and
 /// then either [submitted](Self::submit) or [discarded](Self::discard).
 pub(crate) struct Queue<T> {
     backlog: Arc<Backlog<T>>,
@@ -28,43 +29,47 @@ pub(crate) struct Queue<T> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Discard {
     Unsampled,
-    KeepRate,
-    Memory,
+    KeepRate(Worth),
+    Memory(Worth),
 }
 
 /// Stops the worker when the last handle goes.
 struct Owner<T> {
     backlog: Arc<Backlog<T>>,
+    in_flight: Arc<dyn Unfinished>,
     worker: ThreadId,
     flush_timeout: Duration,
     shutdown_timeout: Duration,
 }
 
-impl<T: Into<Run> + Send + 'static> Queue<T> {
+impl<T: Queued> Queue<T> {
     /// Opens the destination and starts the worker. The `budget` covers runs in flight, queued runs and the worker.
     pub(crate) fn start(
         destination: Destination,
         variables: &Variables,
         budget: usize,
-        settings: Settings,
+        mut settings: Settings,
+        in_flight: Arc<dyn Unfinished>,
     ) -> Result<Self, SetupError> {
+        settings.read(variables)?;
         let shutdown_timeout = settings.shutdown_timeout;
         // Memory cannot stall, and a test on a busy machine must still see all of its runs.
         let flush_timeout = if destination.is_memory() { Duration::MAX } else { shutdown_timeout };
         let status = Arc::new(Status::new());
-        let resource = resource::resource(variables, settings.resource)?;
+        let resource = resource::resource(variables, settings.resource.clone())?;
         let sink = destination.open(&resource, variables, settings.rotation, settings.retry_for, &status)?;
 
         let backlog = Arc::new(Backlog::new(budget, status));
-        let worker = Worker::new(Arc::clone(&backlog), settings.redaction, settings.piece_size, sink);
+        let meter = settings.meter.take();
+        let worker = Worker::new(Arc::clone(&backlog), Arc::clone(&in_flight), settings, sink);
         let worker = thread::Builder::new().name("replay-export".to_owned()).spawn(|| worker.run());
         let worker = worker.map_err(SetupError::thread)?.thread().id();
 
-        if let Some(meter) = &settings.meter {
+        if let Some(meter) = &meter {
             let backlog = Arc::downgrade(&backlog);
             metrics::observe(meter, move || Some(backlog.upgrade()?.stats()));
         }
-        let owner = Arc::new(Owner { backlog: Arc::clone(&backlog), worker, flush_timeout, shutdown_timeout });
+        let owner = Arc::new(Owner { backlog: Arc::clone(&backlog), in_flight, worker, flush_timeout, shutdown_timeout });
         Ok(Self { backlog, owner })
     }
 
@@ -84,39 +89,23 @@ impl<T: Into<Run> + Send + 'static> Queue<T> {
         self.backlog.release(bytes);
     }
 
-    /// Closes an open run and queues it. A `failed` run is never evicted.
-    pub(crate) fn submit(&self, run: T, reserved_bytes: usize, failed: bool) {
-        // A line that grows by doubling has up to two slots for each run.
-        let slots = 2 * size_of::<Entry<T>>();
-        let mut state = self.backlog.state.lock();
-        if state.phase != Phase::Open {
-            state.dropped.shutdown += 1;
-            self.backlog.release(reserved_bytes);
-            return;
-        }
-        self.backlog.charge(slots);
-        state.push(run, reserved_bytes + slots, failed);
-        if state.bytes() >= state.wake_at {
-            state.wake_at = usize::MAX;
-            drop(state);
-            self.backlog.work.notify_one();
-        }
+    /// The bytes that all runs together may hold.
+    pub(crate) fn capacity(&self) -> usize {
+        self.backlog.capacity
+    }
+
+    /// Closes an open run of `bytes` and queues it. If it has `reserved` less, runs of no more worth make up for that.
+    pub(crate) fn submit(&self, run: T, bytes: usize, reserved: usize, worth: Worth) {
+        self.backlog.push(run, bytes.max(reserved), reserved, worth);
     }
 
     /// Closes an open run without exporting it.
-    pub(crate) fn discard(&self, reserved_bytes: usize, why: Discard) {
-        self.backlog.release(reserved_bytes);
-        if why == Discard::Unsampled {
-            self.backlog.unsampled.fetch_add(1, Release);
-            return;
-        }
-        let mut state = self.backlog.state.lock();
-        *(if why == Discard::KeepRate { &mut state.dropped.keep_rate } else { &mut state.dropped.memory }) += 1;
-        // An idle worker is woken to log the loss.
-        if state.wake_at == 0 {
-            state.wake_at = usize::MAX;
-            drop(state);
-            self.backlog.work.notify_one();
+    pub(crate) fn discard(&self, reserved: usize, why: Discard) {
+        self.backlog.release(reserved);
+        match why {
+            Discard::Unsampled => _ = self.backlog.unsampled.fetch_add(1, Release),
+            Discard::KeepRate(worth) => self.backlog.state.lock().lose(worth, Reason::KeepRate),
+            Discard::Memory(worth) => self.backlog.state.lock().lose(worth, Reason::Memory),
         }
     }
 
@@ -126,10 +115,21 @@ impl<T: Into<Run> + Send + 'static> Queue<T> {
         drain::unblock(move || drain::flush(&backlog, timeout)).await
     }
 
-    /// Waits for open runs, sends everything and stops the worker. Fails if any run was ever lost.
+    /// Waits for open runs, sends everything and stops the worker. Fails if a run that went wrong was ever lost.
     pub(crate) async fn shutdown(&self) -> Result<(), ExportError> {
-        let (backlog, timeout) = (Arc::clone(&self.backlog), self.owner.shutdown_timeout);
-        drain::unblock(move || drain::shutdown(&backlog, timeout)).await
+        let (backlog, in_flight) = (Arc::clone(&self.backlog), Arc::clone(&self.owner.in_flight));
+        let timeout = self.owner.shutdown_timeout;
+        // A run that never ends must leave time to send the others.
+        drain::unblock(move || drain::shutdown(&backlog, &*in_flight, timeout - timeout / 4, timeout)).await
+    }
+
+    /// Blocks while everything is sent, without waiting for open runs to end: the process is about to die.
+    pub(crate) fn shutdown_now(&self) {
+        let Owner { in_flight, worker, shutdown_timeout, .. } = &*self.owner;
+        if thread::current().id() != *worker {
+            // Losses have been logged, and nobody is left to be given an error.
+            _ = drain::shutdown(&self.backlog, &**in_flight, Duration::ZERO, *shutdown_timeout);
+        }
     }
 
     pub(crate) fn stats(&self) -> Stats {

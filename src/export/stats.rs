@@ -18,6 +18,8 @@ pub struct Stats {
     pub unsampled: u64,
     /// Runs that should have been exported and were not.
     pub dropped: Dropped,
+    /// How many of the dropped runs [went wrong](crate::hook::Summary::went_wrong). This is the count to alert on.
+    pub failures_lost: u64,
     /// The bytes of the memory budget that runs in flight and queued runs hold.
     pub memory_bytes: u64,
 }
@@ -28,7 +30,7 @@ pub struct Stats {
 pub struct Dropped {
     /// Successful runs that left the queue to make room for newer runs.
     pub evicted: u64,
-    /// Runs that found the memory budget used up by failed runs and runs in flight.
+    /// Runs for which the memory budget had no room, beside runs in flight and those of no less worth.
     pub memory: u64,
     /// Kept but unsampled runs past the limit for one second.
     pub keep_rate: u64,
@@ -43,7 +45,31 @@ pub struct Dropped {
     pub shutdown: u64,
 }
 
+/// A field of [`Dropped`].
+#[derive(Clone, Copy)]
+pub(super) enum Reason {
+    Evicted,
+    Memory,
+    KeepRate,
+    Rejected,
+    Undelivered,
+    Panic,
+    Shutdown,
+}
+
 impl Dropped {
+    pub(super) fn count(&mut self, reason: Reason) -> &mut u64 {
+        match reason {
+            Reason::Evicted => &mut self.evicted,
+            Reason::Memory => &mut self.memory,
+            Reason::KeepRate => &mut self.keep_rate,
+            Reason::Rejected => &mut self.rejected,
+            Reason::Undelivered => &mut self.undelivered,
+            Reason::Panic => &mut self.panic,
+            Reason::Shutdown => &mut self.shutdown,
+        }
+    }
+
     /// The sum over all reasons.
     pub fn total(&self) -> u64 {
         self.by_reason().iter().map(|(_, runs)| runs).sum()

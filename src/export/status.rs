@@ -14,13 +14,14 @@ pub(super) struct Status {
     waiting: AtomicUsize,
     abandoned: SetOnce<()>,
     last_trouble: Mutex<Option<String>>,
-    warned: Mutex<[Option<Instant>; 4]>,
+    warned: Mutex<[Option<Instant>; Topic::Closed as usize + 1]>,
 }
 
 /// What a warning is about. Each has a rate limit of its own, so that one cannot hide another.
 #[derive(Clone, Copy)]
 pub(super) enum Topic {
     Retrying,
+    Splitting,
     Failed,
     Dropped,
     Closed,
@@ -32,11 +33,11 @@ impl Status {
             waiting: AtomicUsize::new(0),
             abandoned: SetOnce::new(),
             last_trouble: Mutex::new(None),
-            warned: Mutex::new([None; 4]),
+            warned: Mutex::default(),
         }
     }
 
-    /// Runs `wait`, during which the worker does not linger and retries come sooner.
+    /// Runs `wait`, during which retries come sooner.
     pub(super) fn hurry<R>(&self, wait: impl FnOnce() -> R) -> R {
         self.waiting.fetch_add(1, Relaxed);
         let result = wait();

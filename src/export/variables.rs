@@ -1,5 +1,6 @@
 use std::ffi::OsString;
 use std::fmt;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
@@ -49,33 +50,49 @@ impl Variable {
         SetupError::setting(&self.name, problem)
     }
 
-    /// An error that quotes the value and says what was `expected` instead.
-    pub(crate) fn is_not(&self, expected: impl fmt::Display) -> SetupError {
-        self.error(format_args!("{:?} is not {expected}", self.value))
+    /// Warns that the value is not used. OpenTelemetry asks for that, since other SDKs may know values that this does not.
+    pub(crate) fn ignore(&self, problem: impl fmt::Display) {
+        tracing::warn!(target: "tower_replay::export", "{}: {problem}, and is ignored", self.name);
     }
 
-    /// The meaning of the value among `choices`, in any letter case.
-    pub(crate) fn one_of<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T, SetupError> {
+    /// The meaning of the value among `choices`, in any letter case, or else a warning.
+    pub(crate) fn one_of<T: Copy>(&self, choices: &[(&str, T)]) -> Option<T> {
         let choice = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(&self.value));
-        choice.map(|(_, meaning)| *meaning).ok_or_else(|| {
+        if choice.is_none() {
             let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
-            self.is_not(format_args!("one of {}", words.join(", ")))
-        })
+            self.ignore(format_args!("{:?} is not one of {}", self.value, words.join(", ")));
+        }
+        choice.map(|(_, meaning)| *meaning)
     }
 
-    pub(crate) fn boolean(&self) -> Result<bool, SetupError> {
-        self.one_of(&[("true", true), ("false", false)])
+    pub(crate) fn is_true(&self) -> bool {
+        self.one_of(&[("true", true), ("false", false)]) == Some(true)
+    }
+
+    /// The value as a number that `is_valid`, or else a warning of what was `expected`.
+    pub(crate) fn number<T: FromStr>(&self, expected: &str, is_valid: impl Fn(&T) -> bool) -> Option<T> {
+        let number = self.value.parse().ok().filter(is_valid);
+        if number.is_none() {
+            self.ignore(format_args!("{:?} is not {expected}", self.value));
+        }
+        number
+    }
+
+    /// The members of a list with commas between them.
+    pub(crate) fn members(&self) -> impl Iterator<Item = Self> {
+        let members = self.value.split(',').map(str::trim).filter(|member| !member.is_empty());
+        members.map(|member| Self { name: self.name.clone(), value: member.to_owned() })
     }
 
     /// The value as a list of `key=value`, with commas between the entries and percent escapes in the values.
-    pub(crate) fn pairs(&self) -> Result<Vec<(String, String)>, SetupError> {
+    pub(crate) fn pairs(&self) -> Result<Vec<(String, String)>, String> {
         let entries = self.value.split(',').zip(1..).filter(|(entry, _)| !entry.trim().is_empty());
         entries
             .map(|(entry, number)| {
                 let pair = entry.split_once('=').filter(|(key, _)| !key.trim().is_empty());
-                let (key, value) = pair.ok_or_else(|| self.error(format_args!("entry {number} is not key=value")))?;
+                let (key, value) = pair.ok_or_else(|| format!("entry {number} is not key=value"))?;
                 let value = percent_decode_str(value.trim()).decode_utf8();
-                let value = value.map_err(|_| self.error(format_args!("entry {number} does not decode to UTF-8")))?;
+                let value = value.map_err(|_| format!("entry {number} does not decode to UTF-8"))?;
                 Ok((key.trim().to_owned(), value.into_owned()))
             })
             .collect()

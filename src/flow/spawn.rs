@@ -24,6 +24,8 @@ use crate::run::{Builtin, Place, StepKind, Suffix};
 
 /// Like `tokio::spawn`, but the task is part of the current run, which stays open until the task is done.
 ///
+/// A run that has failed waits for its tasks for at most 5 seconds. They go on unrecorded after that.
+///
 /// ```
 /// # use tower_replay::{command, spawn};
 /// # async fn handler() {

@@ -10,7 +10,7 @@ use http::HeaderMap;
 use http::header::CONTENT_LENGTH;
 use http_body::{Body, Frame};
 
-use super::message_buffer::{Head, OVERHEAD, Tag, headers_size, put, put_headers};
+use super::message_buffer::{Head, OVERHEAD, Tag, headers_size, omit_body, put, put_headers};
 use crate::record::{Recording, Side, Tap};
 
 /// The most that is set aside for a body before any of it has come.
@@ -23,8 +23,6 @@ pub(super) struct Copier {
     tap: Tap,
     side: Side,
     limit: usize,
-    /// Where the body begins in the buffer.
-    start: usize,
     /// The least that the body will come to, by its own account.
     announced: u64,
     bytes: u64,
@@ -41,20 +39,18 @@ impl Copier {
         let limits = recording.limits();
         let limit = if side == Side::Input { limits.request_body_bytes } else { limits.response_body_bytes };
         let (is_empty, announced) = (body.is_end_stream(), body.size_hint().lower());
-        let (size, mut start) = (head.size(), 0);
+        let size = head.size();
         recording.write(side, size, |out, room| {
             out.reserve_exact(if room.is_ok() { size + announced.min(MAX_ADVANCE) as usize + 2 * OVERHEAD } else { 0 });
             head.write(out, room);
             if is_empty {
                 put(out, Tag::Finished, &[]);
             }
-            start = out.len();
         });
         (!is_empty).then(|| Self {
             tap: recording.tap(),
             side,
             limit,
-            start,
             announced,
             bytes: 0,
             frames: 0,
@@ -150,11 +146,7 @@ impl Copier {
     #[cold]
     fn omit(&mut self, reason: &str) {
         self.is_omitted = true;
-        self.tap.write(self.side, 0, |out, _| {
-            out.truncate(self.start);
-            put(out, Tag::BodyOmitted, &[reason.as_bytes()]);
-            out.shrink_to(out.len() + 4 * OVERHEAD);
-        });
+        self.tap.write(self.side, 0, |out, _| *out = omit_body(out, reason));
         self.tap.trim();
     }
 

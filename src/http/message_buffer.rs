@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, request, response};
 
+use crate::record::Form;
 use crate::run::http::{Body, BodyEnd, Request, Response, VERSIONS, known_method};
 use crate::run::{Input, Name, Omission, Outcome, Output, Part, Run};
 
@@ -145,8 +146,51 @@ pub(super) fn flow_name(method: &Method, route: Option<&str>) -> Name {
     route.map_or(method.into(), |route| [method, " ", route].concat().into())
 }
 
+/// Each side is one message.
+pub(super) static REQUEST: Form = Form { describe, route, without_body, outline };
+
+fn entries(mut buffer: &[u8]) -> impl Iterator<Item = (Tag, &[u8])> {
+    std::iter::from_fn(move || {
+        let (&[tag, length @ ..], rest) = buffer.split_first_chunk::<OVERHEAD>()?;
+        let content;
+        (content, buffer) = rest.split_at(usize::from_ne_bytes(length));
+        Some((TAGS[usize::from(tag)], content))
+    })
+}
+
+/// The method and the route. A gRPC call has its path for a route.
+fn route(request: &[u8]) -> [&[u8]; 2] {
+    let find = |wanted| entries(request).find_map(|(tag, content)| (tag == wanted).then_some(content));
+    let is_grpc = || entries(request).any(|(tag, content)| tag == Tag::Value && content.starts_with(b"application/grpc"));
+    let method = find(Tag::Method).and_then(|content| known_method(str::from_utf8(&content[1..]).ok()?));
+    let route = find(Tag::Route).or_else(|| find(Tag::Uri).filter(|_| is_grpc()));
+    [method.unwrap_or_default().as_bytes(), route.unwrap_or_default()]
+}
+
+fn without_body(message: &[u8], reason: &str) -> Option<Vec<u8>> {
+    entries(message).any(|(tag, _)| tag == Tag::Data).then(|| omit_body(message, reason))
+}
+
+pub(super) fn omit_body(message: &[u8], reason: &str) -> Vec<u8> {
+    rewrite(message, |tag, _| tag != Tag::Data, (Tag::BodyOmitted, reason))
+}
+
+fn outline(message: &[u8], reason: &str) -> Vec<u8> {
+    const SHORT_URI: usize = 256;
+    let names_it = |tag, length| matches!((tag, length), (Tag::Method | Tag::Route | Tag::Status, _) | (Tag::Uri, ..SHORT_URI));
+    rewrite(message, names_it, (Tag::HeadOmitted, reason))
+}
+
+/// The entries that it `keeps` by their tag and length, and then one that says why the others are gone.
+fn rewrite(message: &[u8], keeps: fn(Tag, usize) -> bool, (omission, reason): (Tag, &str)) -> Vec<u8> {
+    let kept = || entries(message).filter(|(tag, content)| keeps(*tag, content.len())).chain([(omission, reason.as_bytes())]);
+    let mut out = Vec::with_capacity(kept().map(|(_, content)| OVERHEAD + content.len()).sum());
+    kept().for_each(|(tag, content)| put(&mut out, tag, &[content]));
+    out
+}
+
 /// Makes a run's request and response of their buffers.
-pub(super) fn describe(input: &[u8], output: &[u8], run: &mut Run) {
+fn describe(input: &[u8], output: &[u8], run: &mut Run) {
     let mut omit = |place: Part, reason: &Option<String>| {
         run.omitted.extend(reason.clone().map(|reason| Omission { place, reason }));
     };
@@ -187,14 +231,10 @@ struct Parsed {
 }
 
 impl Parsed {
-    fn of(mut buffer: &[u8]) -> Self {
+    fn of(buffer: &[u8]) -> Self {
         let mut parsed = Self::default();
         parsed.request.body.end = BodyEnd::Unread;
-        while let Some((&[tag, length @ ..], rest)) = buffer.split_first_chunk::<OVERHEAD>() {
-            let content;
-            (content, buffer) = rest.split_at(usize::from_ne_bytes(length));
-            parsed.add(TAGS[usize::from(tag)], content);
-        }
+        entries(buffer).for_each(|(tag, content)| _ = parsed.add(tag, content));
         parsed
     }
 

@@ -13,7 +13,7 @@ use tower::Service;
 
 use super::copier::Copier;
 use super::future::ResponseFuture;
-use super::message_buffer::{RequestHead, describe, flow_name};
+use super::message_buffer::{REQUEST, RequestHead, flow_name};
 use super::options::Options;
 use super::request_body::RequestBody;
 use super::response_body::ResponseBody;
@@ -48,7 +48,7 @@ impl<S> Record<S> {
             name_is_cheap: false,
             remote_parent: &|| remote_parent(&request.headers),
             link: None,
-            describe,
+            form: &REQUEST,
             input_probe: None,
         };
         Recording::start(&recorder.shared, hooks.as_ref().unwrap_or(&recorder.hooks), start)

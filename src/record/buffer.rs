@@ -1,16 +1,29 @@
 //! A run as the request's thread writes it: appended bytes and flat entries. The worker makes it a [`Run`].
 
 use std::cell::RefCell;
+use std::hash::BuildHasher;
 use std::mem;
 use std::time::{Duration, SystemTime};
 
+use foldhash::fast::FixedState;
+
 use super::steps::Steps;
 use crate::driver::context_log::ContextLog;
-use crate::run::{Answer, Input, Moment, Name, Omission, Outcome, Output, Parent, Run, RunId, TraceId};
+use crate::export::Queued;
+use crate::run::{Answer, Input, Moment, Name, Omission, Outcome, Output, Parent, Part, Run, RunId, TraceId};
 use crate::value::{Probe, Value};
 
-/// Turns the bytes that were written as a run's input and output into those fields of the run.
-pub(crate) type Describe = fn(&[u8], &[u8], &mut Run);
+/// How to read the bytes that a run's owner writes as its input and its output: those of a job, or of a request.
+pub(crate) struct Form {
+    /// Turns the input and the output into those fields of the run.
+    pub(crate) describe: fn(&[u8], &[u8], &mut Run),
+    /// What in the input names the route, if the name of the flow may not.
+    pub(crate) route: fn(&[u8]) -> [&[u8]; 2],
+    /// Either side with its body left out for this reason, if it has one.
+    pub(crate) without_body: fn(&[u8], &str) -> Option<Vec<u8>>,
+    /// Either side with only the few bytes that tell which request it was.
+    pub(crate) outline: fn(&[u8], &str) -> Vec<u8>,
+}
 
 #[derive(Clone)]
 pub(crate) struct Buffer {
@@ -22,7 +35,8 @@ pub(crate) struct Buffer {
     pub(super) started: SystemTime,
     pub(super) duration: Duration,
     pub(super) outcome: Outcome,
-    pub(super) describe: Describe,
+    pub(super) status: Option<u16>,
+    pub(super) form: &'static Form,
     pub(super) input_probe: Option<Probe>,
     /// The fault or panic that came in place of an output, or after part of one.
     pub(super) failure: Option<Output>,
@@ -39,7 +53,30 @@ impl Buffer {
         // Bodies that grow side by side leave holes, which each thread's heap keeps. Counted once each, a full budget of
         // uploads takes nearly twice the budget in resident memory.
         let sides = 4 * (self.pages.input.capacity() + self.pages.output.capacity());
-        size_of::<Self>() + sides + self.context.bytes() + self.pages.steps.footprint()
+        size_of::<Self>() + sides + self.context.bytes() + self.pages.steps.footprint() + spans_size(self.pages.steps.len())
+    }
+
+    pub(super) fn group(&self) -> u64 {
+        let route = (self.form.route)(self.pages.sides().0);
+        FixedState::default().hash_one((&self.flow, route, self.status, self.outcome))
+    }
+
+    /// A buffer for what happens after this one was ended early. It is a run of its own, linked to this one.
+    pub(super) fn sequel(&self, why: &str) -> Self {
+        let outline = |side: &[u8]| if side.is_empty() { Vec::new() } else { (self.form.outline)(side, why) };
+        let reason = format!("the recording ended as run {}: {why}", self.id);
+        Self {
+            id: RunId(rand::random::<u64>().max(1)),
+            link: Some((self.trace_id, self.id)),
+            parent: self.parent.clone(),
+            flow: self.flow.clone(),
+            failure: None,
+            cut: None,
+            omitted: vec![Omission { place: Part::LaterSteps, reason }],
+            context: ContextLog::default(),
+            pages: Pages { input: outline(&self.pages.input), output: outline(&self.pages.output), ..Pages::default() },
+            ..*self
+        }
     }
 
     /// The bytes of values and bodies in it.
@@ -49,10 +86,24 @@ impl Buffer {
     }
 }
 
+/// What the spans of a run with this many `steps` will take, beyond what the worker's share of the budget covers. A run
+/// sets that aside as it goes, because the worker cannot refuse it later.
+#[inline]
+pub(super) fn spans_size(steps: usize) -> usize {
+    const COVERED_STEPS: usize = 128;
+    const SPAN_BYTES: usize = 1536;
+    steps.saturating_sub(COVERED_STEPS) * SPAN_BYTES
+}
+
+/// The [group](Queued::group) of a run that another driver made.
+pub(super) fn group_of(run: &Run) -> u64 {
+    FixedState::default().hash_one((&run.flow, run.outcome))
+}
+
 /// What a run appends to.
 ///
-/// Memory that the worker has freed is in another core's cache, and each write to it would stall. So a thread writes
-/// its small runs on the same few pages, and hands the worker one packed copy.
+/// Fresh memory was usually last touched by the worker, on another core, which makes it slow to write to. So a thread
+/// writes its small runs to the same few buffers again and again, and hands the worker one packed copy.
 #[derive(Clone, Default)]
 pub(super) struct Pages {
     pub(super) input: Vec<u8>,
@@ -117,6 +168,15 @@ pub(crate) enum Finished {
     Run(Box<Run>),
 }
 
+impl Queued for Finished {
+    fn group(&self) -> u64 {
+        match self {
+            Self::Buffer(buffer) => buffer.group(),
+            Self::Run(run) => group_of(run),
+        }
+    }
+}
+
 impl From<Finished> for Run {
     fn from(finished: Finished) -> Self {
         match finished {
@@ -135,7 +195,7 @@ impl From<Buffer> for Run {
         (run.context, run.input_probe) = (buffer.context.into_entries(), buffer.input_probe);
         run.output = buffer.failure.unwrap_or(Output::None);
         let (input, output) = buffer.pages.sides();
-        (buffer.describe)(input, output, &mut run);
+        (buffer.form.describe)(input, output, &mut run);
         run.steps = buffer.pages.steps.into_steps(buffer.id);
         list_omitted_values(&mut run);
         run

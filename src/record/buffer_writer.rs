@@ -3,50 +3,79 @@
 use tokio::time::Instant;
 
 use super::buffer::Buffer;
-use super::shared::Shared;
+use super::open_runs::{Holding, Key, over_time};
+use super::shared::{Shared, worth};
 use crate::driver::{StepId, StepRequest, current_poll};
-use crate::run::{Moment, Omission, Part};
+use crate::export::Worth;
+use crate::hook::Summary;
+use crate::run::{Moment, Omission, Outcome, Part};
 
 /// The least that is taken from the memory budget at a time. It covers most runs whole.
 const CHUNK: usize = 6 << 10;
+
+/// Messages of less than this are mostly head, so there is no body worth taking from them.
+const LEAST_BODIES: usize = 4 << 10;
+
+/// The two byte strings that a run's owner writes, and its [`Form`](super::Form) reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Side {
+    Input,
+    Output,
+}
 
 pub(super) struct BufferWriter {
     pub(super) buffer: Buffer,
     /// Bytes taken from the recorder's memory budget.
     pub(super) reserved: usize,
-    pub(super) status: Option<u16>,
-    pub(super) interrupted: bool,
+    /// Its place among the open runs, until it is over or ended early.
+    pub(super) key: Option<Key>,
+    /// If the run was ended early and this is its [sequel](Buffer::sequel), what it was worth then.
+    pub(super) ended_as: Option<Worth>,
     pub(super) saw_failure: bool,
-    pub(super) failure_not_stored: bool,
-    pub(super) undo_failed: bool,
+    /// A step has failed for good, though the steps that are stored do not show it.
+    pub(super) step_failed: bool,
+    interrupted: bool,
     started: Instant,
     events: u32,
     steps: u32,
     /// Whether a limit has ended the recording of steps.
     stopped: bool,
+    /// By [`Side`], whether its body was given up for another run.
+    gave_up: [bool; 2],
 }
 
 impl BufferWriter {
-    pub(super) fn new(mut buffer: Buffer, started: Instant, shared: &Shared) -> Self {
-        let reserve = |bytes| (!shared.disabled && shared.queue.reserve(bytes)).then_some(bytes);
-        // Pages that an earlier run made larger must not cost this one its place in a budget that is nearly spent.
-        let reserved = reserve(CHUNK.max(buffer.footprint() + CHUNK / 4)).or_else(|| {
+    pub(super) fn open(mut buffer: Buffer, key: Option<Key>, shared: &Shared) -> Self {
+        let roomy = CHUNK.max(buffer.footprint() + CHUNK / 4);
+        let reserved = if shared.disabled {
+            0
+        } else if shared.queue.reserve(roomy) {
+            roomy
+        } else {
+            // Pages that an earlier run made larger must not cost this one its place in a budget that is nearly spent.
             buffer.pages = Default::default();
-            reserve(CHUNK)
-        });
-        let reserved = reserved.unwrap_or(0);
+            if shared.reserve(CHUNK, 0) { CHUNK } else { 0 }
+        };
+        if reserved == 0 {
+            buffer.omitted.push(Omission { place: Part::LaterSteps, reason: shared.no_memory() });
+        }
+        Self { key, ..Self::new(buffer, reserved, Instant::now()) }
+    }
+
+    fn new(buffer: Buffer, reserved: usize, started: Instant) -> Self {
         Self {
             buffer,
             reserved,
-            status: None,
-            interrupted: false,
+            key: None,
+            ended_as: None,
             saw_failure: false,
-            failure_not_stored: false,
-            undo_failed: false,
+            step_failed: false,
+            interrupted: false,
             started,
             events: 0,
             steps: 0,
             stopped: reserved == 0,
+            gave_up: [false; 2],
         }
     }
 
@@ -58,19 +87,56 @@ impl BufferWriter {
     /// Makes room for `bytes` more, or names the limit that forbids it.
     #[inline]
     pub(super) fn make_room(&mut self, shared: &Shared, bytes: usize) -> Result<(), String> {
-        let limits = &shared.limits;
-        if self.buffer.size() + bytes > limits.run_bytes {
-            return Err(format!("the run is over the limit of {} bytes", limits.run_bytes));
+        if self.buffer.size() + bytes > shared.limits.run_bytes {
+            return Err(format!("the run is over the limit of {} bytes", shared.limits.run_bytes));
         }
         let needed = self.buffer.footprint() + bytes;
         if needed > self.reserved {
+            if self.ended_as.is_some() {
+                return Err("the recording had ended".to_owned());
+            }
             let more = (needed - self.reserved).max(CHUNK);
-            if !(self.has_memory() && shared.queue.reserve(more)) {
-                return Err(format!("the recorder is at its limit of {} bytes over all runs", limits.total_bytes));
+            let own_bodies = if self.has_failed() { 0 } else { self.bodies() };
+            if !(self.has_memory() && shared.reserve(more, own_bodies)) {
+                return Err(shared.no_memory());
             }
             self.reserved += more;
         }
         Ok(())
+    }
+
+    /// One side's bytes, and whether there is room for `bytes` more of them.
+    #[inline]
+    pub(super) fn side(&mut self, shared: &Shared, side: Side, bytes: usize) -> (&mut Vec<u8>, Result<(), String>) {
+        let room = if self.gave_up[side as usize] { Err(shared.no_memory()) } else { self.make_room(shared, bytes) };
+        (if side == Side::Input { &mut self.buffer.pages.input } else { &mut self.buffer.pages.output }, room)
+    }
+
+    fn bodies(&self) -> usize {
+        self.buffer.pages.input.len() + self.buffer.pages.output.len()
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        matches!(self.buffer.outcome, Outcome::Failure | Outcome::Panic)
+    }
+
+    pub(super) fn holding(&self) -> Option<Holding> {
+        (self.has_memory() && !self.has_failed()).then(|| Holding {
+            bodies: Some(self.bodies()).filter(|bytes| *bytes >= LEAST_BODIES).unwrap_or(0),
+            age: self.started.elapsed(),
+            is_answered: self.buffer.outcome == Outcome::Ok,
+            saw_failure: self.saw_failure,
+        })
+    }
+
+    pub(super) fn give_up_bodies(&mut self, shared: &Shared, why: &str) {
+        let Buffer { pages, form, .. } = &mut self.buffer;
+        for (side, gave_up) in [&mut pages.input, &mut pages.output].into_iter().zip(&mut self.gave_up) {
+            if let Some(rest) = (side.len() >= LEAST_BODIES / 2).then(|| (form.without_body)(side, why)).flatten() {
+                (*side, *gave_up) = (rest, true);
+            }
+        }
+        self.trim(shared);
     }
 
     /// Gives the budget back what the run has freed.
@@ -101,7 +167,7 @@ impl BufferWriter {
         }
         let moment = self.moment();
         if moment.at > shared.limits.run_time {
-            self.stop(format!("the run is over the limit of {:?}", shared.limits.run_time));
+            self.stop(over_time(shared.limits.run_time));
             return None;
         }
         Some(moment)
@@ -151,8 +217,34 @@ impl BufferWriter {
         self.end_steps(None);
     }
 
-    /// Where the failure was not stored, nothing tells whether it was retried, so it counts.
-    pub(super) fn has_lasting_failure(&self) -> bool {
-        self.saw_failure && (self.stopped || self.failure_not_stored || self.buffer.pages.steps.has_lasting_failure())
+    /// Closes the run as far as it has got, and gives it. This writer goes on with its sequel.
+    pub(super) fn end_early(&mut self, why: &str) -> Self {
+        let steps = &self.buffer.pages.steps;
+        let is_unanswered = self.buffer.outcome == Outcome::Cancelled && self.buffer.status.is_none();
+        self.interrupted |= is_unanswered && steps.has_command_in_flight();
+        // Once steps are no longer recorded, a failure counts as lasting. These have all been seen.
+        let has_failed_step = self.summary().step_failed;
+        (self.step_failed, self.saw_failure) = (has_failed_step, false);
+        if self.stopped {
+            self.buffer.omitted.push(Omission { place: "its end".into(), reason: why.to_owned() });
+            self.close();
+        } else {
+            let going = self.buffer.pages.steps.list_in_flight();
+            self.stop(if going.is_empty() { why.to_owned() } else { format!("{why}; still going: {going}") });
+        }
+        let sequel = Self {
+            ended_as: Some(worth(&self.summary())),
+            step_failed: self.step_failed,
+            ..Self::new(self.buffer.sequel(why), 0, self.started)
+        };
+        std::mem::replace(self, sequel)
+    }
+
+    #[inline]
+    pub(super) fn summary(&self) -> Summary<'_> {
+        let Buffer { flow, outcome, status, duration, pages, .. } = &self.buffer;
+        // Where steps are no longer recorded, nothing tells whether a failure was retried, so it counts.
+        let step_failed = self.step_failed || (self.saw_failure && (self.stopped || pages.steps.has_lasting_failure()));
+        Summary { flow, outcome: *outcome, status: *status, duration: *duration, step_failed, interrupted: self.interrupted }
     }
 }

@@ -7,9 +7,12 @@ use opentelemetry::metrics::Meter;
 use opentelemetry_sdk::trace::SpanExporter;
 use opentelemetry_semantic_conventions::resource::{SERVICE_NAME, SERVICE_VERSION};
 
+use super::fatal_panic;
+use super::keep::{Keep, KeepRate};
 use super::limits::Limits;
+use super::open_runs::OpenRuns;
 use super::recorder::Recorder;
-use super::sampler::{Keep, KeepRate, Sampler};
+use super::sampler::Sampler;
 use super::shared::Shared;
 use super::validator::Validator;
 use crate::export::{Destination, Memory, Queue, Settings, SetupError, Variables};
@@ -22,11 +25,14 @@ impl Recorder {
         RecorderBuilder::new()
     }
 
-    /// Exports over OTLP, as the standard `OTEL_*` variables say.
+    /// Exports over OTLP, as the standard `OTEL_*` variables say, or to the file that `TOWER_REPLAY_FILE` names.
+    ///
+    /// An unknown choice or a bad number is logged as a warning, and the default is used.
     ///
     /// # Errors
     ///
-    /// If a variable has a bad value, or asks for a feature that is off. The error names the variable.
+    /// If the endpoint, a header, a certificate, the proxy or the file cannot be used, or needs a feature that is off.
+    /// The error names the variable or the file.
     #[cfg(feature = "otlp")]
     pub fn from_env() -> Result<Self, SetupError> {
         Self::builder().from_env()
@@ -71,6 +77,7 @@ pub struct RecorderBuilder {
     keep: Keep,
     hooks: Hooks,
     backtraces: bool,
+    fatal_panics: Option<bool>,
     pub(crate) validator: Option<Arc<dyn Validator>>,
 }
 
@@ -98,7 +105,7 @@ impl RecorderBuilder {
 
     /// Sets the rule for exporting a run that was not sampled. The default is [`Summary::went_wrong`].
     ///
-    /// A run that the rule keeps is also never evicted from a full queue. If the rule panics, the default decides.
+    /// In a full queue, a run that the rule keeps outranks other successes. If the rule panics, the default decides.
     pub fn keep(self, rule: impl Fn(&Summary<'_>) -> bool + Send + Sync + 'static) -> Self {
         Self { keep: Keep(Some(Arc::new(rule))), ..self }
     }
@@ -111,6 +118,14 @@ impl RecorderBuilder {
     /// Stores a backtrace with the fault of each command that breaks. Off by default, since it takes milliseconds.
     pub fn backtraces(self, backtraces: bool) -> Self {
         Self { backtraces, ..self }
+    }
+
+    /// Says that a panic ends the process without unwinding. The default is true only under `panic = "abort"`.
+    ///
+    /// The recorder then adds a panic hook, which exports the run that panics, the runs in flight and the queue, and
+    /// shuts the recorder down. Set this if a hook of your own exits. Install that hook before the recorder starts.
+    pub fn fatal_panics(self, fatal: bool) -> Self {
+        Self { fatal_panics: Some(fatal), ..self }
     }
 
     /// Sets `service.name`, in place of `OTEL_SERVICE_NAME`.
@@ -140,15 +155,16 @@ impl RecorderBuilder {
 
     /// Sets the longest attribute value. A longer value continues in further attributes.
     ///
-    /// The default of 2,000 bytes suits every common backend.
+    /// The default is `OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT`, or `OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT`, or 2,000 bytes.
+    /// The manual's page on operating says what each backend needs.
     pub fn piece_size(mut self, bytes: usize) -> Self {
-        self.export.piece_size = bytes;
+        self.export.piece_size = Some(bytes);
         self
     }
 
     /// Sets how long a batch is retried over OTLP, and how long an [exporter](Self::exporter) may take over one.
     ///
-    /// The default is 15 minutes. Later runs wait in the queue meanwhile.
+    /// The default is 15 minutes. During an outage, later runs wait in the queue.
     pub fn retry_for(mut self, time: Duration) -> Self {
         self.export.retry_for = time;
         self
@@ -187,9 +203,13 @@ impl RecorderBuilder {
     /// If a setting or variable has a bad value.
     #[cfg(feature = "otlp")]
     pub fn from_env(self) -> Result<Recorder, SetupError> {
-        let exporter = self.variables.clone().unwrap_or_default().get("OTEL_TRACES_EXPORTER")?;
-        let exports = exporter.map_or(Ok(true), |it| it.one_of(&[("otlp", true), ("none", false)]))?;
-        self.start(exports.then(Destination::otlp_from_env), None)
+        let variables = self.variables.clone().unwrap_or_default();
+        let exporters = variables.get("OTEL_TRACES_EXPORTER")?;
+        let exporters = exporters.iter().flat_map(|list| list.members());
+        let exports = exporters.filter_map(|it| it.one_of(&[("otlp", true), ("none", false)])).max().unwrap_or(true);
+        let file = variables.get("TOWER_REPLAY_FILE")?;
+        let destination = file.map_or_else(Destination::otlp_from_env, |file| Destination::file(file.value));
+        self.start(exports.then_some(destination), None)
     }
 
     /// See [`Recorder::to_file`].
@@ -224,26 +244,31 @@ impl RecorderBuilder {
 
     /// With no destination, the recorder records nothing.
     fn start(self, destination: Option<Destination>, memory: Option<Memory>) -> Result<Recorder, SetupError> {
-        let Self { limits, sampler, variables, export, keep, hooks, backtraces, validator } = self;
+        let Self { limits, sampler, variables, export, keep, hooks, backtraces, fatal_panics, validator } = self;
         let validator = validator.map(|validator| validator.with_redaction(export.redaction.clone()));
         let variables = variables.unwrap_or_default();
         let sampler = sampler.map_or_else(|| Sampler::from_variables(&variables), Sampler::checked)?;
-        let switched_off = variables.get("OTEL_SDK_DISABLED")?.map_or(Ok(false), |it| it.boolean())?;
+        let switched_off = variables.get("OTEL_SDK_DISABLED")?.is_some_and(|it| it.is_true());
         let destination = destination.filter(|_| !switched_off);
         let disabled = destination.is_none();
         let destination = destination.unwrap_or_else(|| Destination::memory().0);
-        let queue = Queue::start(destination, &variables, limits.total_bytes, export)?;
-        let shared = Shared {
+        let open_runs = Arc::new(OpenRuns::new(limits.run_time));
+        let queue = Queue::start(destination, &variables, limits.total_bytes, export, open_runs.clone())?;
+        let shared = Arc::new(Shared {
             limits,
             sampler,
             keep,
-            keep_rate: KeepRate::new(),
+            keep_rate: KeepRate::new(limits.kept_per_second),
             backtraces,
             disabled,
             validator,
+            open_runs,
             queue,
             memory,
-        };
-        Ok(Recorder { shared: Arc::new(shared), hooks })
+        });
+        if !disabled && fatal_panics.unwrap_or(cfg!(panic = "abort")) {
+            fatal_panic::watch(&shared);
+        }
+        Ok(Recorder { shared, hooks })
     }
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::buffer::Finished;
+use super::buffer::{Finished, group_of, spans_size};
 use super::lasting_failure::has_lasting_failure;
 use super::recorder::Recorder;
 use crate::driver::Driver;
-use crate::export::Discard;
+use crate::export::{Discard, Worth};
 use crate::hook::{RunInfo, Summary, hooked};
 use crate::run::{Answer, Input, Output, Run, Step, TraceId};
 use crate::value::Value;
@@ -36,9 +36,12 @@ impl Recorder {
         self.hooks.each(|hook| hook.run_ended(&info(&run), &summary));
         let (queue, bytes) = (&self.shared.queue, footprint(&run));
         queue.open();
-        match self.shared.choose(&summary, sampled) {
-            Ok(matters) if queue.reserve(bytes) => queue.submit(Finished::Run(Box::new(run)), bytes, matters),
-            choice => queue.discard(0, choice.err().unwrap_or(Discard::Memory)),
+        match self.shared.choose(&summary, sampled, || group_of(&run)) {
+            Ok(worth) if self.shared.reserve(bytes, 0) => queue.submit(Finished::Run(Box::new(run)), bytes, bytes, worth),
+            Ok(worth) if worth > Worth::Success && bytes <= queue.capacity() / 4 => {
+                queue.submit(Finished::Run(Box::new(run)), bytes, 0, worth);
+            }
+            choice => queue.discard(0, choice.map_or_else(|why| why, Discard::Memory)),
         }
     }
 }
@@ -60,5 +63,5 @@ fn footprint(run: &Run) -> usize {
     };
     let input = if let Input::Value(input) = &run.input { size(input) } else { 0 };
     let output = if let Output::Value(output) = &run.output { size(output) } else { 0 };
-    size_of::<Run>() + input + output + run.steps.iter().map(step).sum::<usize>()
+    size_of::<Run>() + spans_size(run.steps.len()) + input + output + run.steps.iter().map(step).sum::<usize>()
 }

@@ -3,8 +3,10 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::buffer::Form;
+use super::buffer_writer::Side;
 use super::recorder::Recorder;
-use super::recording::{Recorded, Recording, Side, Start};
+use super::recording::{Recorded, Recording, Start};
 use crate::driver::{current_run, with_scratch};
 use crate::fault::StoredError;
 use crate::flow::command;
@@ -103,7 +105,7 @@ impl Recorder {
             name_is_cheap: true,
             remote_parent: &|| None,
             link,
-            describe,
+            form: &JOB,
             input_probe: Some(Probe::of::<I>()),
         });
         if let Some(recording) = &recording {
@@ -131,6 +133,14 @@ fn store<T: Serialize>(recording: &Recording, side: Side, value: &T) {
         });
     });
 }
+
+/// Each side is one encoded value.
+static JOB: Form = Form {
+    describe,
+    route: |_| [&[], &[]],
+    without_body: |_, _| None,
+    outline: |_, why| Value::omitted(why).as_str().into(),
+};
 
 fn describe(input: &[u8], output: &[u8], run: &mut Run) {
     run.input = Input::Value(Value::from_encoded(input));

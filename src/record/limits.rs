@@ -60,7 +60,7 @@ impl Limits {
         run_bytes: usize,
         /// The most steps in one run.
         run_steps: usize,
-        /// How long into a run its steps are recorded.
+        /// How long a run is recorded. One that takes longer is exported as far as it has got.
         run_time: Duration,
         /// The most memory for all runs in flight and queued.
         total_bytes: usize,

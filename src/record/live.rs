@@ -1,26 +1,30 @@
 //! The driver of a recorded run: every step runs, and is appended to the run's buffer.
 
 use std::backtrace::Backtrace;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use opentelemetry::trace::{SpanContext, SpanId};
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
 use super::buffer::{Buffer, Finished};
 use super::buffer_writer::BufferWriter;
 use super::lasting_failure::is_failure;
-use super::shared::Shared;
+use super::open_runs::{Holding, OpenRun};
+use super::shared::{Shared, worth};
 use super::steps::ending_size;
 use super::validator::LazyRun;
 use crate::driver::{Begun, Decision, Driver, DriverInfo, Encoded, Event, Repeats, StepEnd, StepId, StepRequest};
-use crate::export::Discard;
-use crate::hook::{Hooks, RunInfo, Summary};
-use crate::run::{Answer, RunId, TraceId, span_id};
+use crate::export::{Discard, Worth};
+use crate::hook::{Hooks, RunInfo};
+use crate::run::{Answer, Omission, Outcome, Output, Part, RunId, TraceId, span_id};
 use crate::value::Value;
+
+/// A failure's error is stored up to this size even when the budget has no room. The queue makes up for it.
+const SMALL_ERROR: usize = 2 << 10;
 
 pub(super) struct Live {
     pub(super) shared: Arc<Shared>,
@@ -41,10 +45,13 @@ impl Live {
         span: SpanContext,
         buffer: Buffer,
         hooks: Option<(Hooks, Arc<RunInfo>)>,
-    ) -> Self {
+    ) -> Arc<Self> {
         shared.queue.open();
-        let writer = Mutex::new(Some(BufferWriter::new(buffer, Instant::now(), &shared)));
-        Self { shared, span, writer, holds: AtomicU32::new(1), polls: AtomicU32::new(0), hooks }
+        Arc::new_cyclic(|this: &Weak<Self>| {
+            let key = (!shared.disabled).then(|| shared.open_runs.add(this.clone()));
+            let writer = Mutex::new(Some(BufferWriter::open(buffer, key, &shared)));
+            Self { shared, span, writer, holds: AtomicU32::new(1), polls: AtomicU32::new(0), hooks }
+        })
     }
 
     /// Writes to the run, unless it is over.
@@ -53,21 +60,47 @@ impl Live {
         self.writer.lock().as_mut().map(|writer| write(writer, &self.shared))
     }
 
-    pub(super) fn release(&self) {
-        if self.holds.fetch_sub(1, Relaxed) != 1 {
-            return;
-        }
+    /// Sets the outcome, and the status if there is a response.
+    pub(super) fn conclude(&self, outcome: Outcome, status: Option<u16>) {
+        self.write(|writer, shared| {
+            (writer.buffer.outcome, writer.buffer.status) = (outcome, status.or(writer.buffer.status));
+            if let Some(key) = writer.key.filter(|_| writer.has_failed()) {
+                shared.open_runs.note_failure(key);
+            }
+        });
+    }
+
+    /// Sets the outcome, and the fault or panic that came in place of an output.
+    pub(super) fn fail(&self, outcome: Outcome, failure: Output) {
+        let size = match &failure {
+            Output::Fault(fault) => fault.size(),
+            Output::Panic(message) => message.len(),
+            _ => 0,
+        };
+        self.conclude(outcome, None);
+        self.write(|writer, shared| {
+            let room = match self.error_over_limit(size) {
+                Some(reason) => Err(reason),
+                None => writer.make_room(shared, size).or_else(|reason| if size <= SMALL_ERROR { Ok(()) } else { Err(reason) }),
+            };
+            match room {
+                Ok(()) => writer.buffer.failure = Some(failure),
+                Err(reason) => writer.buffer.omitted.push(Omission { place: Part::Output, reason }),
+            }
+        });
+    }
+
+    fn error_over_limit(&self, size: usize) -> Option<String> {
+        let limit = self.shared.limits.value_bytes;
+        (size > limit).then(|| format!("its error is over the limit of {limit} bytes a value"))
+    }
+
+    /// The run is over.
+    fn close(&self) {
         let Some(mut writer) = self.writer.lock().take() else { return };
         writer.close();
-        let summary = Summary {
-            flow: &writer.buffer.flow,
-            outcome: writer.buffer.outcome,
-            status: writer.status,
-            duration: writer.buffer.duration,
-            step_failed: writer.undo_failed || writer.has_lasting_failure(),
-            interrupted: writer.interrupted,
-        };
         if let Some((hooks, run)) = &self.hooks {
+            let summary = writer.summary();
             hooks.each(|hook| hook.run_ended(run, &summary));
         }
         if let Some(validator) = self.shared.validator.as_ref().filter(|_| writer.has_memory()) {
@@ -77,32 +110,60 @@ impl Live {
             };
             validator.run_ended(writer.buffer.footprint(), Box::new(copy));
         }
-        match self.shared.choose(&summary, self.span.is_sampled()) {
-            Ok(matters) if writer.has_memory() => {
+        if let Some(ended_as) = writer.ended_as {
+            // The run is out already. Its sequel is only worth having if something has gone wrong since.
+            if !((writer.has_failed() || writer.saw_failure) && worth(&writer.summary()) > ended_as) {
+                return;
+            }
+            self.shared.queue.open();
+        }
+        self.submit(writer);
+    }
+
+    #[inline]
+    fn submit(&self, mut writer: BufferWriter) {
+        let shared = &*self.shared;
+        if let Some(key) = writer.key {
+            shared.open_runs.remove(key);
+        }
+        match shared.choose(&writer.summary(), self.span.is_sampled(), || writer.buffer.group()) {
+            // Even with none of its steps, a failure tells that it happened, and why.
+            Ok(worth) if writer.has_memory() || worth > Worth::Success => {
                 writer.buffer.pages.pack();
-                writer.trim(&self.shared);
-                self.shared.queue.submit(Finished::Buffer(writer.buffer), writer.reserved, matters);
+                writer.trim(shared);
+                let bytes = writer.buffer.footprint() + if writer.has_memory() { 0 } else { SMALL_ERROR };
+                shared.queue.submit(Finished::Buffer(writer.buffer), bytes, writer.reserved, worth);
             }
             choice => {
-                self.shared.queue.discard(writer.reserved, choice.err().unwrap_or(Discard::Memory));
+                shared.queue.discard(writer.reserved, choice.map_or_else(|why| why, Discard::Memory));
                 writer.buffer.pages.recycle();
             }
         }
     }
 
+    /// Records what unwinding would have.
+    #[cold]
+    fn die(&self, step: Option<StepId>, message: &str) {
+        let unwound = step.and_then(|step| self.write(|writer, _| writer.buffer.pages.steps.enclosing(step.0)));
+        for step in unwound.unwrap_or_default() {
+            self.finish(StepId(step), StepEnd::Other(Answer::Panic(message.to_owned())), false);
+        }
+        self.fail(Outcome::Panic, Output::Panic(message.to_owned()));
+        self.close();
+    }
+
     fn finish(&self, step: StepId, ending: StepEnd<'_>, instant: bool) {
         let size = ending_size(&ending);
-        let too_large = matches!(ending, StepEnd::Other(_)) && size > self.shared.limits.value_bytes;
+        let is_failure = matches!(&ending, StepEnd::Other(answer) if is_failure(answer));
+        let over_limit = if let StepEnd::Other(_) = ending { self.error_over_limit(size) } else { None };
         self.write(|writer, shared| {
-            writer.saw_failure |= matches!(&ending, StepEnd::Other(answer) if is_failure(answer));
-            let ending = if too_large {
-                let reason = format!("its error is over the limit of {} bytes a value", shared.limits.value_bytes);
-                writer.failure_not_stored = true;
-                StepEnd::Other(Answer::Output(Value::omitted(&reason)))
-            } else {
-                ending
+            writer.saw_failure |= is_failure;
+            writer.step_failed |= is_failure && over_limit.is_some();
+            let (ending, size) = match over_limit {
+                Some(reason) => (StepEnd::Other(Answer::Output(Value::omitted(&reason))), 0),
+                None => (ending, size),
             };
-            if let Some(moment) = writer.event(shared, if too_large { 0 } else { size }) {
+            if let Some(moment) = writer.event(shared, size) {
                 writer.buffer.pages.steps.end(step.0 as usize, ending, instant, moment);
             }
         });
@@ -139,7 +200,8 @@ impl Driver for Live {
     fn notify(&self, event: Event<'_>) {
         match event {
             Event::Dropped { step, .. } => self.finish(step, StepEnd::Other(Answer::Dropped), false),
-            Event::UndoFailed => _ = self.write(|writer, _| writer.undo_failed = true),
+            Event::UndoFailed => _ = self.write(|writer, _| writer.step_failed = true),
+            Event::Dying { step, message } => self.die(step, message),
             _ => {}
         }
     }
@@ -173,12 +235,37 @@ impl Driver for Live {
     }
 }
 
+impl OpenRun for Live {
+    fn holding(&self) -> Option<Holding> {
+        self.writer.try_lock()?.as_ref()?.holding()
+    }
+
+    fn give_up_bodies(&self, why: &str) -> usize {
+        let mut writer = self.writer.try_lock();
+        let Some(writer) = writer.as_mut().and_then(|it| it.as_mut()).filter(|it| !it.has_failed()) else { return 0 };
+        let before = writer.reserved;
+        writer.give_up_bodies(&self.shared, why);
+        before - writer.reserved
+    }
+
+    fn end_early(&self, why: &str, patience: Duration) -> usize {
+        let lock = self.writer.try_lock_for(patience);
+        let ended = lock.and_then(|mut lock| Some(lock.as_mut().filter(|it| it.ended_as.is_none())?.end_early(why)));
+        let Some(ended) = ended else { return 0 };
+        let held = ended.reserved;
+        self.submit(ended);
+        held
+    }
+}
+
 /// Keeps a run open until it is dropped.
 pub(super) struct Hold(pub(super) Arc<Live>);
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        self.0.release();
+        if self.0.holds.fetch_sub(1, Relaxed) == 1 {
+            self.0.close();
+        }
     }
 }
 

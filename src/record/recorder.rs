@@ -48,11 +48,12 @@ impl Recorder {
     /// Waits for the runs in flight, exports everything, and stops the worker. Runs that end later are dropped.
     ///
     /// It takes at most the [timeout](super::RecorderBuilder::shutdown_timeout), and waits for runs in flight for
-    /// three quarters of that.
+    /// three quarters of that. Those that are still going are then exported as far as they have got.
     ///
     /// # Errors
     ///
-    /// If any run was lost in the recorder's life, or is still in flight.
+    /// If a run that [went wrong](crate::hook::Summary::went_wrong) was lost in the recorder's life. Other losses are
+    /// only in the [stats](Self::stats) and the log.
     pub async fn shutdown(&self) -> Result<(), ExportError> {
         self.shared.queue.shutdown().await
     }

@@ -10,33 +10,27 @@ use opentelemetry::trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, Tra
 use pin_project_lite::pin_project;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use super::buffer::{Buffer, Describe, Pages};
+use super::buffer::{Buffer, Form, Pages};
+use super::buffer_writer::Side;
 use super::limits::Limits;
 use super::live::{Hold, Live};
 use super::shared::Shared;
 use crate::driver::{Driver, Root, is_driven, panic_message, poll_and_release};
 use crate::hook::{Hooks, RunInfo, hooked};
-use crate::run::{Name, Omission, Outcome, Output, Parent, Part, RunId, TraceId};
+use crate::run::{Name, Outcome, Output, Parent, RunId, TraceId};
 use crate::value::Probe;
 
 /// What the owner of a run knows as it begins.
 pub(crate) struct Start<'a> {
-    /// Called only if a hook or a keep rule will read the name. Otherwise `describe` must set it.
+    /// Called only if a hook or a keep rule will read the name. Otherwise the `form` must set it.
     pub(crate) flow: &'a dyn Fn() -> Name,
     /// Whether to call `flow` regardless.
     pub(crate) name_is_cheap: bool,
     /// The parent to use if no span is current.
     pub(crate) remote_parent: &'a dyn Fn() -> Option<SpanContext>,
     pub(crate) link: Option<(TraceId, RunId)>,
-    pub(crate) describe: Describe,
+    pub(crate) form: &'static Form,
     pub(crate) input_probe: Option<Probe>,
-}
-
-/// The two byte strings that a run's owner writes, and its [`Describe`] reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Side {
-    Input,
-    Output,
 }
 
 /// An open run. It ends when this is dropped and its spawned tasks are done, as cancelled unless told otherwise.
@@ -78,7 +72,8 @@ impl Recording {
             started: SystemTime::now(),
             duration: Duration::ZERO,
             outcome: Outcome::Cancelled,
-            describe: start.describe,
+            status: None,
+            form: start.form,
             input_probe: start.input_probe,
             failure: None,
             cut: None,
@@ -87,7 +82,7 @@ impl Recording {
             pages: Pages::take(),
         };
         let watchers = info.clone().map(|info| (hooks.clone(), info));
-        let hold = Hold(Arc::new(Live::open(shared.clone(), span.clone(), buffer, watchers)));
+        let hold = Hold(Live::open(shared.clone(), span.clone(), buffer, watchers));
         let mut driver: Arc<dyn Driver> = hold.0.clone();
         if let Some(info) = info {
             driver = hooked(driver, hooks, info);
@@ -115,25 +110,12 @@ impl Recording {
 
     /// Sets the outcome, and the status if there is a response.
     pub(crate) fn conclude(&self, outcome: Outcome, status: Option<u16>) {
-        self.hold.0.write(|writer, _| (writer.buffer.outcome, writer.status) = (outcome, status));
+        self.hold.0.conclude(outcome, status);
     }
 
-    /// Sets the outcome, and the fault or panic that [`Describe`] will find as the run's output.
+    /// Sets the outcome, and the fault or panic that the [`Form`] will find as the run's output.
     pub(crate) fn fail(&self, outcome: Outcome, failure: Output) {
-        let size = match &failure {
-            Output::Fault(fault) => fault.size(),
-            Output::Panic(message) => message.len(),
-            _ => 0,
-        };
-        self.hold.0.write(|writer, shared| {
-            writer.buffer.outcome = outcome;
-            let limit = shared.limits.value_bytes;
-            let over = || Err(format!("its error is over the limit of {limit} bytes a value"));
-            match if size > limit { over() } else { writer.make_room(shared, size) } {
-                Ok(()) => writer.buffer.failure = Some(failure),
-                Err(reason) => writer.buffer.omitted.push(Omission { place: Part::Output, reason }),
-            }
-        });
+        self.hold.0.fail(outcome, failure);
     }
 
     /// A handle for writing to the run from elsewhere, such as a request body. It does not hold the run open.
@@ -176,8 +158,8 @@ impl Tap {
 #[inline]
 fn write_side(live: &Live, side: Side, bytes: usize, write: impl FnOnce(&mut Vec<u8>, Result<(), String>)) {
     live.write(|writer, shared| {
-        let room = writer.make_room(shared, bytes);
-        write(if side == Side::Input { &mut writer.buffer.pages.input } else { &mut writer.buffer.pages.output }, room);
+        let (stored, room) = writer.side(shared, side, bytes);
+        write(stored, room);
     });
 }
 

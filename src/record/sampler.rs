@@ -1,14 +1,4 @@
-//! Which runs are exported: the head sampler, and the keep rule that overrides it.
-
-use std::fmt;
-use std::sync::Arc;
-use std::time::Duration;
-
-use parking_lot::Mutex;
-use tokio::time::Instant;
-
 use crate::export::{SetupError, Variables};
-use crate::hook::{Summary, guarded};
 
 /// Decides, as a run begins, whether it is exported however it ends.
 ///
@@ -52,18 +42,17 @@ impl Sampler {
     /// What `OTEL_TRACES_SAMPLER` and `OTEL_TRACES_SAMPLER_ARG` say.
     pub(super) fn from_variables(variables: &Variables) -> Result<Self, SetupError> {
         let Some(name) = variables.get("OTEL_TRACES_SAMPLER")? else { return Ok(Self::default()) };
-        let (parent_based, ratio) = name.one_of(&[
+        let known = name.one_of(&[
             ("always_on", (false, Some(1.0))),
             ("always_off", (false, Some(0.0))),
             ("traceidratio", (false, None)),
             ("parentbased_always_on", (true, Some(1.0))),
             ("parentbased_always_off", (true, Some(0.0))),
             ("parentbased_traceidratio", (true, None)),
-        ])?;
-        let ratio = match (ratio, variables.get("OTEL_TRACES_SAMPLER_ARG")?) {
-            (None, Some(arg)) => arg.value.parse().ok().filter(is_share).ok_or_else(|| arg.is_not(SHARE))?,
-            (ratio, _) => ratio.unwrap_or(1.0),
-        };
+        ]);
+        let Some((parent_based, ratio)) = known else { return Ok(Self::default()) };
+        let argument = variables.get("OTEL_TRACES_SAMPLER_ARG")?;
+        let ratio = ratio.or_else(|| argument?.number(SHARE, is_share)).unwrap_or(1.0);
         Ok(Self { parent_based, ratio })
     }
 
@@ -89,41 +78,4 @@ const SHARE: &str = "a number from 0 to 1";
 
 fn is_share(ratio: &f64) -> bool {
     (0.0..=1.0).contains(ratio)
-}
-
-type Rule = dyn Fn(&Summary<'_>) -> bool + Send + Sync;
-
-/// Decides as a run ends whether it matters.
-#[derive(Clone, Default)]
-pub(crate) struct Keep(pub(crate) Option<Arc<Rule>>);
-
-impl Keep {
-    pub(crate) fn keeps(&self, summary: &Summary<'_>) -> bool {
-        self.0.as_ref().and_then(|rule| guarded(|| rule(summary))).unwrap_or_else(|| summary.went_wrong())
-    }
-}
-
-impl fmt::Debug for Keep {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.0.is_some() { "Custom" } else { "Default" })
-    }
-}
-
-/// Counts the unsampled runs kept in the current second.
-#[derive(Debug)]
-pub(crate) struct KeepRate(Mutex<(Instant, u32)>);
-
-impl KeepRate {
-    pub(crate) fn new() -> Self {
-        Self(Mutex::new((Instant::now(), 0)))
-    }
-
-    pub(crate) fn admits(&self, per_second: u32) -> bool {
-        let (since, count) = &mut *self.0.lock();
-        if since.elapsed() >= Duration::from_secs(1) {
-            (*since, *count) = (Instant::now(), 0);
-        }
-        *count = count.saturating_add(1);
-        *count <= per_second
-    }
 }

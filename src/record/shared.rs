@@ -1,11 +1,14 @@
 use std::sync::Arc;
 
 use super::buffer::Finished;
+use super::keep::{Keep, KeepRate};
 use super::limits::Limits;
-use super::sampler::{Keep, KeepRate, Sampler};
+use super::open_runs::OpenRuns;
+use super::sampler::Sampler;
 use super::validator::Validator;
-use crate::export::{Discard, Memory, Queue};
+use crate::export::{Discard, Memory, Queue, Worth};
 use crate::hook::Summary;
+use crate::run::Outcome;
 
 /// What all of a recorder's runs have in common.
 pub(crate) struct Shared {
@@ -17,21 +20,51 @@ pub(crate) struct Shared {
     /// Nothing is recorded or exported. Hooks still work.
     pub(super) disabled: bool,
     pub(super) validator: Option<Arc<dyn Validator>>,
+    pub(super) open_runs: Arc<OpenRuns>,
     pub(super) queue: Queue<Finished>,
     pub(super) memory: Option<Memory>,
 }
 
 impl Shared {
-    /// Decides whether a run that has ended is exported. If so, gives whether it outranks successes in a full queue.
+    /// Decides whether a run that has ended is exported, and what it is worth.
     #[inline]
-    pub(super) fn choose(&self, summary: &Summary<'_>, sampled: bool) -> Result<bool, Discard> {
+    pub(super) fn choose(&self, summary: &Summary<'_>, sampled: bool, group: impl FnOnce() -> u64) -> Result<Worth, Discard> {
         let kept = self.keep.keeps(summary);
+        let worth = worth(summary).max(if kept { Worth::Chosen } else { Worth::Success });
         if self.disabled || !(sampled || kept) {
             Err(Discard::Unsampled)
-        } else if sampled || self.keep_rate.admits(self.limits.kept_per_second) {
-            Ok(kept || summary.went_wrong())
+        } else if sampled || self.keep_rate.admits(worth, group()) {
+            Ok(worth)
         } else {
-            Err(Discard::KeepRate)
+            Err(Discard::KeepRate(worth))
         }
+    }
+
+    /// Takes `bytes` from the budget for a run that holds `own_bodies`, from other runs in flight if it must.
+    #[inline]
+    pub(super) fn reserve(&self, bytes: usize, own_bodies: usize) -> bool {
+        self.queue.reserve(bytes) || self.reclaim(bytes, own_bodies)
+    }
+
+    #[cold]
+    fn reclaim(&self, bytes: usize, own_bodies: usize) -> bool {
+        // A search looks at every run, so it frees enough for many.
+        let capacity = self.queue.capacity();
+        bytes <= capacity
+            && self.open_runs.reclaim(bytes + capacity / 32, own_bodies, &self.no_memory(), || self.queue.reserve(bytes))
+    }
+
+    pub(super) fn no_memory(&self) -> String {
+        format!("the recorder is at its limit of {} bytes over all runs", self.limits.total_bytes)
+    }
+}
+
+/// What a run is worth, whatever the keep rule says.
+#[inline]
+pub(super) fn worth(summary: &Summary<'_>) -> Worth {
+    match summary.outcome {
+        Outcome::Failure | Outcome::Panic => Worth::Failed,
+        _ if summary.went_wrong() => Worth::StepFailed,
+        _ => Worth::Success,
     }
 }

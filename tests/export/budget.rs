@@ -1,21 +1,10 @@
-use tower_replay::{Limits, Recorder};
-
-use crate::support::{Gate, builder, fail, failures, read, replay_all, settled, succeed, until};
+use crate::support::{fail, failures, read, replay_all, settled, stalled, succeed};
 
 const BUDGET: usize = 1 << 20;
 
-/// A recorder whose worker is stuck on one successful run.
-async fn stalled() -> (Recorder, Gate) {
-    let gate = Gate::default();
-    let recorder = builder(&[]).limits(Limits::new().total_bytes(BUDGET)).exporter(gate.clone()).unwrap();
-    succeed(&recorder, 10).await;
-    until(|| gate.is_holding()).await;
-    (recorder, gate)
-}
-
 #[tokio::test]
 async fn within_the_budget_nothing_is_dropped() {
-    let (recorder, gate) = stalled().await;
+    let (recorder, gate) = stalled(BUDGET).await;
     for _ in 0..25 {
         succeed(&recorder, 20_000).await;
     }
@@ -26,7 +15,7 @@ async fn within_the_budget_nothing_is_dropped() {
 
 #[tokio::test]
 async fn past_the_budget_successes_make_way_and_every_failure_arrives_whole() {
-    let (recorder, gate) = stalled().await;
+    let (recorder, gate) = stalled(BUDGET).await;
     for number in 1..=400 {
         if number % 20 == 0 {
             fail(&recorder, 20_000).await
@@ -36,7 +25,8 @@ async fn past_the_budget_successes_make_way_and_every_failure_arrives_whole() {
         assert!(recorder.stats().memory_bytes <= BUDGET as u64);
     }
     gate.open();
-    let dropped = recorder.shutdown().await.unwrap_err().dropped();
+    recorder.shutdown().await.expect("only successes were lost");
+    let dropped = recorder.stats().dropped;
     assert!(dropped.evicted > 300 && dropped.evicted == dropped.total(), "{dropped}");
 
     let (runs, stats) = (gate.runs(), settled(&recorder, 401));
@@ -46,21 +36,21 @@ async fn past_the_budget_successes_make_way_and_every_failure_arrives_whole() {
 
 #[tokio::test]
 async fn a_large_failure_finds_room_in_a_queue_full_of_small_successes() {
-    let (recorder, gate) = stalled().await;
+    let (recorder, gate) = stalled(BUDGET).await;
     for _ in 0..500 {
         succeed(&recorder, 10).await;
     }
     assert!(recorder.stats().dropped.evicted > 0);
     recorder.run("read", (7, 100_000, true), read).await.unwrap_err();
     gate.open();
-    recorder.shutdown().await.unwrap_err();
+    recorder.shutdown().await.unwrap();
     assert_eq!(failures(&gate.runs()), 1);
     replay_all(&gate.runs());
 }
 
 #[tokio::test]
 async fn a_value_that_cannot_fit_evicts_nothing() {
-    let (recorder, gate) = stalled().await;
+    let (recorder, gate) = stalled(BUDGET).await;
     for _ in 0..10 {
         succeed(&recorder, 10).await;
     }
@@ -73,12 +63,12 @@ async fn a_value_that_cannot_fit_evicts_nothing() {
 
 #[tokio::test]
 async fn a_queue_full_of_failures_keeps_the_first_and_counts_the_rest() {
-    let (recorder, gate) = stalled().await;
+    let (recorder, gate) = stalled(BUDGET).await;
     for _ in 0..500 {
         fail(&recorder, 10).await;
     }
     let full = recorder.stats();
-    assert!(full.dropped.memory > 0 && full.dropped.memory == full.dropped.total(), "{full:?}");
+    assert!(full.dropped.memory > 0 && full.dropped.memory == full.failures_lost && full.dropped.memory == full.dropped.total(), "{full:?}");
     assert!(full.memory_bytes <= BUDGET as u64);
 
     gate.open();
@@ -91,7 +81,7 @@ async fn a_queue_full_of_failures_keeps_the_first_and_counts_the_rest() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn counts_add_up_when_threads_race_for_the_budget() {
-    let (recorder, gate) = stalled().await;
+    let (recorder, gate) = stalled(BUDGET).await;
     let tasks = (0..4).map(|_| {
         let (recorder, gate) = (recorder.clone(), gate.clone());
         tokio::spawn(async move {
@@ -108,7 +98,7 @@ async fn counts_add_up_when_threads_race_for_the_budget() {
         })
     });
     futures_util::future::try_join_all(tasks).await.unwrap();
-    recorder.shutdown().await.unwrap_err();
+    recorder.shutdown().await.unwrap();
     let (runs, stats) = (gate.runs(), settled(&recorder, 4001));
     assert_eq!((failures(&runs), runs.len() as u64, stats.memory_bytes), (80, stats.exported, 0));
 }

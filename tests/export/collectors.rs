@@ -1,14 +1,13 @@
 //! The files in `collector-config/`, on a real Collector in front of a real Jaeger.
 
-use std::fs;
 use std::time::Duration;
 
-use tempfile::NamedTempFile;
+use opentelemetry::context::FutureExt;
 use tower_replay::{Limits, Runs};
 
 use crate::servers::{Server, config};
-use crate::shop::{Shop, replayed_statuses, search};
-use crate::support::{GRPC, HTTP, failures, otlp, read, replay_all, settled};
+use crate::shop::{Shop, ask, replayed_statuses, search};
+use crate::support::{GRPC, HTTP, JSON, fail, failures, otlp, parent, read, replay_all, settled, succeed};
 
 fn in_front_of(jaeger: &Server, file: &str) -> Server {
     let endpoint = jaeger.otlp_grpc().to_string();
@@ -61,15 +60,35 @@ async fn tail_sampling_passes_on_a_failure_larger_than_a_grpc_message() {
     replay_all(&search(&jaeger, "failure", 1).await);
 }
 
-/// `load-balancer.yaml` with a plain OTLP exporter in place of the load-balancing one, which the test build lacks.
-fn first_tier_for(second: &Server) -> NamedTempFile {
-    let text = fs::read_to_string(config("load-balancer.yaml")).unwrap();
-    let (before, after) = (text.find("    # Routing.").unwrap(), text.find("\nextensions:").unwrap());
-    let route = format!("    endpoint: {}\n    tls:\n      insecure: true\n", second.otlp_grpc());
-    let file = NamedTempFile::new().unwrap();
-    fs::write(&file, [&text[..before], &route, &text[after..]].concat().replace("load_balancing", "otlp_grpc"))
-        .unwrap();
-    file
+#[tokio::test]
+#[ignore = "needs Jaeger and a Collector"]
+async fn tail_sampling_keeps_a_late_failure_in_a_trace_that_it_has_refused() {
+    let jaeger = Server::jaeger();
+    let collector = in_front_of(&jaeger, "tail-sampling.yaml");
+    let recorder = otlp(HTTP, collector.otlp_http(), &[]).service_name("shop").from_env().unwrap();
+    succeed(&recorder, 10).with_context(parent(7, true)).await;
+    // Traces are judged in order. Once the success in this later one is through, the first has been refused.
+    succeed(&recorder, 10).with_context(parent(8, true)).await;
+    fail(&recorder, 10).with_context(parent(8, true)).await;
+    assert_eq!(search(&jaeger, "ok", 1).await[0].trace_id.0, 8);
+
+    fail(&recorder, 10).with_context(parent(7, true)).await;
+    let runs = search(&jaeger, "failure", 2).await;
+    assert_eq!((runs.len(), failures(&runs)), (3, 2));
+    replay_all(&runs);
+    let trace: serde_json::Value = serde_json::from_slice(&ask(&jaeger, "/api/traces/8").await).unwrap();
+    assert_eq!(trace["data"][0]["spans"].as_array().unwrap().len(), 4, "a span came by both ways");
+}
+
+#[tokio::test]
+#[ignore = "needs Jaeger and a Collector"]
+async fn a_collector_takes_json() {
+    let jaeger = Server::jaeger();
+    let collector = in_front_of(&jaeger, "jaeger-and-files.yaml");
+    let recorder = otlp(JSON, collector.otlp_http(), &[]).service_name("shop").from_env().unwrap();
+    fail(&recorder, 10_000).await;
+    recorder.shutdown().await.unwrap();
+    replay_all(&search(&jaeger, "failure", 1).await);
 }
 
 #[tokio::test]
@@ -77,8 +96,9 @@ fn first_tier_for(second: &Server) -> NamedTempFile {
 async fn the_first_tier_holds_runs_on_disk_through_a_crash_of_both_tiers() {
     let jaeger = Server::jaeger();
     let mut second = in_front_of(&jaeger, "tail-sampling.yaml");
-    let first_config = first_tier_for(&second);
-    let mut first = Server::collector(first_config.path(), &[]);
+    let port = second.otlp_grpc().port().to_string();
+    let samplers = [("SAMPLERS_HOST", "127.0.0.1"), ("SAMPLERS_PORT", &port)];
+    let mut first = Server::collector(&config("load-balancer.yaml"), &samplers);
     second.kill();
     send_orders(&first, &[true, false, true]).await;
     first.kill();
@@ -116,8 +136,9 @@ async fn no_failure_is_lost_when_the_collector_is_killed_for_30_seconds_under_lo
 
     let mut exported = 0;
     for recorder in &recorders {
-        let dropped = recorder.shutdown().await.unwrap_err().dropped();
-        assert_eq!(dropped.evicted, dropped.total(), "{dropped}");
+        recorder.shutdown().await.unwrap();
+        let dropped = recorder.stats().dropped;
+        assert!(dropped.evicted > 0 && dropped.evicted == dropped.total(), "{dropped}");
         exported += settled(recorder, ROUNDS * 10).exported;
     }
     let runs = Runs::load(collector.directory().join("runs")).unwrap().all().unwrap();

@@ -55,7 +55,7 @@ async fn an_exporter_may_block_on_a_runtime_of_its_own() {
 #[tokio::test]
 async fn an_exporter_that_never_finishes_is_given_up_on() {
     let recorder = builder(&[]).retry_for(Duration::from_millis(50)).exporter(Gate::default()).unwrap();
-    succeed(&recorder, 10).await;
+    fail(&recorder, 10).await;
     assert_eq!(recorder.shutdown().await.unwrap_err().dropped().undelivered, 1);
 }
 
@@ -88,6 +88,6 @@ async fn stats_are_reported_as_metrics() {
         }
     }
     let expected =
-        [("replay.runs.dropped reason=keep_rate", 1), ("replay.runs.started", 3), ("replay.runs.unsampled", 2)];
+        [("replay.runs.dropped reason=keep_rate", 1), ("replay.runs.failures_lost", 1), ("replay.runs.started", 3), ("replay.runs.unsampled", 2)];
     assert_eq!(counts, expected.map(|(name, count)| (name.to_owned(), count)).into());
 }

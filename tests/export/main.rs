@@ -3,13 +3,17 @@
 mod budget;
 mod collectors;
 mod conventions;
+#[cfg(unix)]
+mod dying;
 mod exporters;
 mod file;
+mod in_flight;
 mod jaeger;
 #[cfg(unix)]
 mod logging;
 mod otlp;
 mod peer;
+mod receivers;
 mod sampling;
 #[path = "../servers/mod.rs"]
 mod servers;
@@ -18,3 +22,4 @@ mod shop;
 mod shutdown;
 mod support;
 mod tls;
+mod worth;

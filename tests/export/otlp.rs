@@ -5,11 +5,11 @@ use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
 use crate::peer::{Peer, Reply};
-use crate::support::{GRPC, HTTP, builder, fail, otlp, read, replay_all, settled, succeed, until};
+use crate::support::{GRPC, HTTP, JSON, builder, fail, otlp, read, replay_all, settled, succeed, until};
 
 #[tokio::test]
 async fn a_lone_run_goes_out_without_a_flush_and_replays() {
-    for protocol in [HTTP, GRPC] {
+    for protocol in [HTTP, JSON, GRPC] {
         let peer = Peer::start([]);
         let recorder = otlp(protocol, peer.address, &[]).from_env().unwrap();
         fail(&recorder, 100).await;
@@ -33,15 +33,15 @@ async fn runs_that_wait_together_share_a_batch() {
 }
 
 #[tokio::test]
-async fn a_large_run_spans_batches_of_at_most_3_mib() {
-    for protocol in [HTTP, GRPC] {
+async fn a_large_run_spans_batches_of_under_1_mb() {
+    for protocol in [HTTP, JSON, GRPC] {
         let peer = Peer::start([]);
         let recorder = otlp(protocol, peer.address, &[]).from_env().unwrap();
         succeed(&recorder, 10).await;
         recorder.run("read", (5, 900_000, false), read).await.unwrap();
         succeed(&recorder, 10).await;
         recorder.shutdown().await.unwrap();
-        assert!(peer.calls().iter().all(|call| call.message.encoded_len() <= 3 << 20));
+        assert!(peer.calls().iter().all(|call| call.message.encoded_len() < 1_000_000));
         assert_eq!(peer.runs().len(), 3);
         assert_eq!(settled(&recorder, 3).memory_bytes, 0);
     }
@@ -137,6 +137,14 @@ async fn a_refusal_is_counted_and_not_retried() {
         (GRPC, Reply::Grpc(Status::invalid_argument("no tenant")), "no tenant"),
         (GRPC, Reply::Grpc(Status::resource_exhausted("too large")), "too large"),
         (HTTP, Reply::Partial(1), "rejected 1 spans: \"too old\""),
+        (JSON, Reply::Partial(3), "rejected 3 spans: \"too old\""),
+        (HTTP, Reply::Page(200, "text/html", b"<h1>Sign in</h1>".into()), "no OTLP reply: \"<h1>Sign in"),
+        (HTTP, Reply::Page(200, "text/html", vec![]), "no OTLP reply"),
+        (HTTP, Reply::Page(200, "application/octet-stream", vec![b'<'; 200_000]), "no OTLP reply"),
+        (JSON, Reply::Page(200, "application/json", br#"{"error":"sign in"}"#.into()), "no OTLP reply"),
+        (HTTP, Reply::Page(400, "application/x-protobuf", b"\x08\x03\x12\x09no tenant".into()), ": \"no tenant\""),
+        (JSON, Reply::Page(400, "application/json", br#"{"code":3,"message":"no tenant"}"#.into()), ": \"no tenant\""),
+        (HTTP, Reply::Page(403, "text/plain", b"no\x1b[2J key\n".into()), r#"Forbidden: "no\u{1b}[2J key""#),
         (GRPC, Reply::Partial(2), "rejected 2 spans: \"too old\""),
     ] {
         let peer = Peer::start([reply]);

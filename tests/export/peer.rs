@@ -29,6 +29,8 @@ use tower_replay::{Run, Runs};
 #[derive(Clone, Debug)]
 pub(crate) enum Reply {
     Http(u16),
+    /// A status, a content type and a body.
+    Page(u16, &'static str, Vec<u8>),
     /// A 429 that asks for this many seconds of quiet.
     RetryAfter(u32),
     Grpc(tonic::Status),
@@ -44,14 +46,17 @@ pub(crate) struct Call {
     pub(crate) uri: String,
     pub(crate) headers: HeaderMap,
     pub(crate) message: ExportTraceServiceRequest,
-    accepted: bool,
+    pub(crate) accepted: bool,
 }
+
+type Rule = dyn Fn(&ExportTraceServiceRequest) -> Option<Reply> + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Peer {
     pub(crate) address: SocketAddr,
     socket: Arc<Mutex<Option<TcpSocket>>>,
     script: Arc<Mutex<VecDeque<Reply>>>,
+    rule: Arc<Rule>,
     calls: Arc<Mutex<Vec<Call>>>,
     hang_up: Arc<Notify>,
 }
@@ -70,7 +75,12 @@ impl Peer {
         let socket = TcpSocket::new_v4().unwrap();
         socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
         let (address, socket) = (socket.local_addr().unwrap(), Arc::new(Mutex::new(Some(socket))));
-        Self { address, socket, script: Arc::default(), calls: Arc::default(), hang_up: Arc::default() }
+        Self { address, socket, script: Arc::default(), rule: Arc::new(|_| None), calls: Arc::default(), hang_up: Arc::default() }
+    }
+
+    /// Has it accept only the messages to which `rule` gives no other reply.
+    pub(crate) fn refusing(self, rule: impl Fn(&ExportTraceServiceRequest) -> Option<Reply> + Send + Sync + 'static) -> Self {
+        Self { rule: Arc::new(rule), ..self }
     }
 
     pub(crate) fn listen(&self, tls: Option<TlsAcceptor>) {
@@ -116,7 +126,7 @@ impl Peer {
         headers: HeaderMap,
         message: ExportTraceServiceRequest,
     ) -> Result<ExportTraceServiceResponse, Reply> {
-        let reply = self.script.lock().pop_front();
+        let reply = self.script.lock().pop_front().or_else(|| (self.rule)(&message));
         self.calls.lock().push(Call { uri, headers, message, accepted: reply.is_none() });
         match reply {
             None => Ok(ExportTraceServiceResponse::default()),
@@ -140,7 +150,13 @@ async fn over_http(State(peer): State<Peer>, uri: Uri, headers: HeaderMap, body:
         plain.clear();
         flate2::read::GzDecoder::new(&*body).read_to_end(&mut plain).unwrap();
     }
-    match peer.answer(uri.to_string(), headers, Message::decode(&*plain).unwrap()).await {
+    let is_json = headers["content-type"] == "application/json";
+    let message = if is_json { serde_json::from_slice(&plain).unwrap() } else { Message::decode(&*plain).unwrap() };
+    match peer.answer(uri.to_string(), headers, message).await {
+        Ok(response) if is_json => axum::Json(response).into_response(),
+        Err(Reply::Page(status, content_type, body)) => {
+            (StatusCode::from_u16(status).unwrap(), [("content-type", content_type)], body).into_response()
+        }
         Ok(response) => response.encode_to_vec().into_response(),
         Err(Reply::Http(status)) => StatusCode::from_u16(status).unwrap().into_response(),
         Err(Reply::RetryAfter(seconds)) => {

@@ -7,17 +7,12 @@ use futures_util::FutureExt;
 use http::{Request, StatusCode};
 use opentelemetry::Context;
 use opentelemetry::context::FutureExt as _;
-use opentelemetry::trace::{SpanContext, SpanKind, TraceContextExt, TraceFlags, TraceState};
+use opentelemetry::trace::SpanKind;
 use opentelemetry_sdk::trace::{Sampler as SdkSampler, SamplingDecision, ShouldSample};
 use tower::ServiceExt;
 use tower_replay::{Fault, Limits, Recorder, Sampler, command};
 
-use crate::support::{builder, fail, settled, succeed};
-
-fn parent(trace_id: u128, sampled: bool) -> Context {
-    let flags = TraceFlags::default().with_sampled(sampled);
-    Context::new().with_remote_span_context(SpanContext::new(trace_id.into(), 1.into(), flags, true, TraceState::NONE))
-}
+use crate::support::{builder, fail, parent, settled, succeed};
 
 async fn flows(recorder: &Recorder) -> Vec<String> {
     let mut flows: Vec<_> = recorder.runs().await.unwrap().into_iter().map(|run| run.flow.into_owned()).collect();

@@ -45,13 +45,24 @@ fn flush_and_shutdown_need_no_tokio() {
 }
 
 #[tokio::test]
-async fn a_run_that_outlasts_shutdown_is_reported_and_then_counted() {
-    let recorder = builder(&[]).shutdown_timeout(BRIEFLY).in_memory();
-    let mut endless = Box::pin(recorder.run("endless", (), |()| std::future::pending::<Result<(), Fault>>()));
+async fn a_run_that_outlasts_shutdown_is_exported_as_far_as_it_got() {
+    let recorder = builder(&[]).shutdown_timeout(Duration::from_secs(8)).in_memory();
+    let hangs = |()| command("wait").run(std::future::pending::<Result<(), Fault>>);
+    let mut endless = Box::pin(recorder.run("endless", (), hangs));
     assert!(endless.as_mut().now_or_never().is_none());
-    let error = recorder.shutdown().await.unwrap_err();
-    assert!(error.is_timeout() && error.to_string().contains("runs had not ended (1)"), "{error}");
+    recorder.shutdown().await.unwrap();
     drop(endless);
+    assert_eq!(settled(&recorder, 1).exported, 1);
+    let run = &recorder.runs().await.unwrap()[0];
+    assert_eq!(run.omitted[0].reason, "the recorder was shut down; still going: `wait`");
+}
+
+#[tokio::test]
+async fn shutdown_does_not_fail_over_successes_that_did_not_get_out() {
+    let peer = Peer::down();
+    let recorder = otlp(HTTP, peer.address, &[]).shutdown_timeout(BRIEFLY).from_env().unwrap();
+    succeed(&recorder, 10).await;
+    recorder.shutdown().await.unwrap();
     assert_eq!(settled(&recorder, 1).dropped.shutdown, 1);
 }
 

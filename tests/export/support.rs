@@ -5,14 +5,21 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use axum::Router;
+use axum::body::Body;
+use http::Request;
+use tower::ServiceExt;
+use opentelemetry::Context;
+use opentelemetry::trace::{SpanContext, TraceContextExt, TraceFlags, TraceState};
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tower_replay::run::Outcome;
-use tower_replay::{Fault, Recorder, RecorderBuilder, Replay, Run, Runs, Stats, command};
+use tower_replay::{Fault, Limits, Recorder, RecorderBuilder, Replay, Run, Runs, Stats, command};
 
 pub(crate) const HTTP: &str = "http/protobuf";
+pub(crate) const JSON: &str = "http/json";
 pub(crate) const GRPC: &str = "grpc";
 
 /// A builder that sees these variables and no others, and is patient with a busy machine.
@@ -94,6 +101,25 @@ pub(crate) fn rerun_argument() -> Option<OsString> {
     std::env::var_os("RERUN_WITH")
 }
 
+/// A recorder with this budget, whose worker is stuck on one successful run.
+pub(crate) async fn stalled(budget: usize) -> (Recorder, Gate) {
+    let gate = Gate::default();
+    let recorder = builder(&[]).limits(Limits::new().total_bytes(budget)).exporter(gate.clone()).unwrap();
+    succeed(&recorder, 10).await;
+    until(|| gate.is_holding()).await;
+    (recorder, gate)
+}
+
+/// How many of the runs are of this flow and leave nothing out.
+pub(crate) fn whole(runs: &[Run], flow: &str) -> usize {
+    runs.iter().filter(|run| run.flow == flow && run.omitted.is_empty()).count()
+}
+
+/// Sends a request, and gives the response's body unread.
+pub(crate) async fn get(app: &Router, path: &str) -> Body {
+    app.clone().oneshot(Request::get(path).body(Body::empty()).unwrap()).await.unwrap().into_body()
+}
+
 /// An exporter that takes nothing until it is opened.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Gate {
@@ -126,4 +152,10 @@ impl SpanExporter for Gate {
         self.spans.lock().extend(batch);
         Ok(())
     }
+}
+
+/// The context of a span in another process.
+pub(crate) fn parent(trace_id: u128, sampled: bool) -> Context {
+    let flags = TraceFlags::default().with_sampled(sampled);
+    Context::new().with_remote_span_context(SpanContext::new(trace_id.into(), 1.into(), flags, true, TraceState::NONE))
 }

@@ -4,7 +4,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SpanExporter;
 
 use super::reactor::Reactor;
-use super::sink::{Batches, SendError, Sink};
+use super::sink::{Batches, SendError, Sink, Trouble};
 
 /// The user's exporter. Its errors are final: only the exporter knows which are worth a retry.
 pub(super) struct CustomSink<E> {
@@ -29,7 +29,7 @@ impl<E: SpanExporter> Sink for CustomSink<E> {
                     Ok(Err(error)) => format!("the exporter failed: {error}"),
                     Err(_) => format!("the exporter did not finish within {:?}", self.timeout),
                 };
-                return Err(SendError::Undelivered(why));
+                return Err(Trouble::Failed.because(why));
             }
             Ok(())
         })

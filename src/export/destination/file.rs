@@ -11,7 +11,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SpanData;
 use same_file::Handle;
 
-use super::sink::{Batches, SendError, Sink};
+use super::sink::{Batches, SendError, Sink, Trouble};
 use crate::export::error::SetupError;
 use crate::export::status::{Status, Topic};
 
@@ -131,7 +131,7 @@ impl FileSink {
 
 impl Sink for FileSink {
     fn send(&mut self, batches: Batches<'_>) -> Result<(), SendError> {
-        self.append(batches).map_err(|error| SendError::Undelivered(format!("cannot write {:?}: {error}", self.path)))
+        self.append(batches).map_err(|error| Trouble::Failed.because(format!("cannot write {:?}: {error}", self.path)))
     }
 }
 

@@ -21,7 +21,7 @@ use self::file::FileSink;
 pub(crate) use self::file::Rotation;
 pub(crate) use self::memory::Memory;
 use self::reactor::Reactor;
-pub(super) use self::sink::{Batches, SendError, Sink};
+pub(super) use self::sink::{Batches, SendError, Sink, Trouble};
 use super::error::SetupError;
 use super::status::Status;
 use super::variables::Variables;
@@ -79,7 +79,7 @@ impl Destination {
     ) -> Result<Box<dyn Sink>, SetupError> {
         Ok(match self.0 {
             #[cfg(feature = "otlp")]
-            Kind::Otlp => otlp::open(resource, variables, retry_for, status)?,
+            Kind::Otlp => otlp::open(resource, variables, status)?,
             Kind::File(path) => Box::new(FileSink::open(path, rotation, resource, status)?),
             Kind::Memory(memory) => Box::new(memory.describe(resource)),
             Kind::Custom(open) => open(resource, Reactor::start(status, None)?, retry_for),

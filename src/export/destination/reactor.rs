@@ -8,7 +8,7 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 use tracing::Dispatch;
 
-use super::sink::SendError;
+use super::sink::{SendError, Trouble};
 use crate::export::error::SetupError;
 use crate::export::status::Status;
 
@@ -55,7 +55,7 @@ impl Reactor {
     pub(super) fn block_on(&self, export: impl Future<Output = Result<(), SendError>>) -> Result<(), SendError> {
         let (abandoned, export) = (pin!(self.status.abandoned()), pin!(export));
         match self.enter(|| futures_executor::block_on(select(abandoned, export))) {
-            Either::Left(_) => Err(SendError::Abandoned),
+            Either::Left(_) => Err(Trouble::Abandoned.because("shutdown timed out")),
             Either::Right((result, _)) => result,
         }
     }

@@ -18,9 +18,16 @@ pub(super) struct Config {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Protocol {
-    Http,
+    HttpProtobuf,
+    HttpJson,
     #[cfg(feature = "grpc")]
     Grpc,
+}
+
+impl Protocol {
+    pub(super) fn is_http(self) -> bool {
+        matches!(self, Self::HttpProtobuf | Self::HttpJson)
+    }
 }
 
 /// `OTEL_EXPORTER_OTLP_TRACES_{suffix}`, or else `OTEL_EXPORTER_OTLP_{suffix}`.
@@ -34,11 +41,11 @@ pub(super) fn setting(variables: &Variables, suffix: &str) -> Result<Option<Vari
 impl Config {
     pub(super) fn read(variables: &Variables) -> Result<Self, SetupError> {
         let setting = |suffix| setting(variables, suffix);
-        let protocol = setting("PROTOCOL")?.map_or(Ok(Protocol::Http), |it| protocol(&it))?;
-        let insecure = setting("INSECURE")?.map_or(Ok(false), |it| it.boolean())?;
+        let protocol = setting("PROTOCOL")?.map_or(Ok(Protocol::HttpProtobuf), |it| protocol(&it))?;
+        let insecure = setting("INSECURE")?.is_some_and(|it| it.is_true());
         let endpoint = match setting("ENDPOINT")? {
             Some(variable) => endpoint(&variable, protocol, insecure)?,
-            None if protocol == Protocol::Http => Uri::from_static("http://localhost:4318/v1/traces"),
+            None if protocol.is_http() => Uri::from_static("http://localhost:4318/v1/traces"),
             None => Uri::from_static("http://localhost:4317"),
         };
         let mut headers = setting("HEADERS")?.map_or(Ok(HeaderMap::new()), |it| headers(&it))?;
@@ -49,29 +56,29 @@ impl Config {
             protocol,
             endpoint,
             headers,
-            timeout: setting("TIMEOUT")?.map_or(Ok(Duration::from_secs(10)), |it| timeout(&it))?,
-            gzip: setting("COMPRESSION")?.map_or(Ok(false), |it| it.one_of(&[("gzip", true), ("none", false)]))?,
+            timeout: setting("TIMEOUT")?.and_then(|it| timeout(&it)).unwrap_or(Duration::from_secs(10)),
+            gzip: setting("COMPRESSION")?.and_then(|it| it.one_of(&[("gzip", true), ("none", false)])) == Some(true),
         })
     }
 }
 
 fn protocol(variable: &Variable) -> Result<Protocol, SetupError> {
-    match variable.one_of(&[("http/protobuf", false), ("grpc", true)])? {
-        false => Ok(Protocol::Http),
-        #[cfg(feature = "grpc")]
-        true => Ok(Protocol::Grpc),
-        #[cfg(not(feature = "grpc"))]
-        true => Err(variable.error("gRPC needs the feature `grpc` of tower-replay")),
-    }
+    #[cfg(feature = "grpc")]
+    let grpc = Some(Protocol::Grpc);
+    #[cfg(not(feature = "grpc"))]
+    let grpc = None;
+    let choices = [("http/protobuf", Some(Protocol::HttpProtobuf)), ("http/json", Some(Protocol::HttpJson)), ("grpc", grpc)];
+    let protocol = variable.one_of(&choices).unwrap_or(Some(Protocol::HttpProtobuf));
+    protocol.ok_or_else(|| variable.error("gRPC needs the feature `grpc` of tower-replay"))
 }
 
 /// The errors do not quote the URL, which may hold a key.
 fn endpoint(variable: &Variable, protocol: Protocol, insecure: bool) -> Result<Uri, SetupError> {
     let mut url = variable.value.clone();
-    if protocol != Protocol::Http && !url.contains("://") {
+    if !protocol.is_http() && !url.contains("://") {
         url.insert_str(0, if insecure { "http://" } else { "https://" });
     }
-    if protocol == Protocol::Http && !variable.name.contains("TRACES") {
+    if protocol.is_http() && !variable.name.contains("TRACES") {
         let (base, query) = url.split_at(url.find('?').unwrap_or(url.len()));
         url = format!("{}/v1/traces{query}", base.trim_end_matches('/'));
     }
@@ -98,14 +105,11 @@ fn headers(variable: &Variable) -> Result<HeaderMap, SetupError> {
         value.set_sensitive(true);
         Ok((HeaderName::try_from(name).map_err(|_| invalid())?, value))
     };
-    variable.pairs()?.into_iter().zip(1..).map(header).collect()
+    variable.pairs().map_err(|problem| variable.error(problem))?.into_iter().zip(1..).map(header).collect()
 }
 
-fn timeout(variable: &Variable) -> Result<Duration, SetupError> {
-    match variable.value.parse() {
-        // OpenTelemetry reads a timeout of zero as no limit.
-        Ok(0) => Ok(Duration::MAX),
-        Ok(milliseconds) => Ok(Duration::from_millis(milliseconds)),
-        Err(_) => Err(variable.is_not("a whole number of milliseconds")),
-    }
+fn timeout(variable: &Variable) -> Option<Duration> {
+    let milliseconds = variable.number("a whole number of milliseconds", |_| true)?;
+    // OpenTelemetry reads a timeout of zero as no limit.
+    Some(if milliseconds == 0 { Duration::MAX } else { Duration::from_millis(milliseconds) })
 }

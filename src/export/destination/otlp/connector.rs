@@ -37,11 +37,12 @@ mod tls {
     use rustls::pki_types::{CertificateDer, PrivateKeyDer};
     use rustls::{ClientConfig, RootCertStore};
 
-    use super::super::config::{Protocol, setting};
-    use super::{Config, HttpConnector, SetupError, Variables, tcp};
+    use super::super::config::setting;
+    use super::super::proxy::{Route, route};
+    use super::{Config, SetupError, Variables, tcp};
     use crate::export::variables::Variable;
 
-    pub(crate) type Connector = HttpsConnector<HttpConnector>;
+    pub(crate) type Connector = HttpsConnector<Route>;
 
     pub(in super::super) fn connector(config: &Config, variables: &Variables) -> Result<Connector, SetupError> {
         // The provider is named, because the process-wide default depends on the features of other crates.
@@ -50,8 +51,9 @@ mod tls {
         let tls = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(|error| SetupError::setting("TLS", error))?;
+        let route = route(tcp(), &config.endpoint, variables)?;
         if config.endpoint.scheme_str() != Some("https") {
-            return Ok((tcp(), tls.with_root_certificates(RootCertStore::empty()).with_no_client_auth()).into());
+            return Ok((route, tls.with_root_certificates(RootCertStore::empty()).with_no_client_auth()).into());
         }
 
         let tls = match setting(variables, "CERTIFICATE")? {
@@ -80,8 +82,8 @@ mod tls {
             (None, None) => tls.with_no_client_auth(),
         };
         tls.alpn_protocols =
-            vec![if config.protocol == Protocol::Http { b"http/1.1".to_vec() } else { b"h2".to_vec() }];
-        Ok((tcp(), tls).into())
+            vec![if config.protocol.is_http() { b"http/1.1".to_vec() } else { b"h2".to_vec() }];
+        Ok((route, tls).into())
     }
 
     fn certificates(file: &Variable) -> Result<Vec<CertificateDer<'static>>, SetupError> {

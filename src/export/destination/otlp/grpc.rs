@@ -19,9 +19,9 @@ use tracing::subscriber::NoSubscriber;
 
 use super::config::Config;
 use super::connector::Connector;
-use super::retry::{Failure, Retry};
+use super::receiver::{Receiver, connection_error, quote};
 use crate::export::destination::reactor::Reactor;
-use crate::export::destination::sink::{Batches, SendError, Sink};
+use crate::export::destination::sink::{Batches, SendError, Sink, Trouble};
 use crate::export::error::SetupError;
 use crate::export::status::Status;
 
@@ -37,7 +37,7 @@ pub(super) struct GrpcSink {
     /// The client of the last call, if that was answered. One that timed out may be on a dead connection.
     proven: Mutex<Option<Service>>,
     resource: ResourceAttributesWithSchema,
-    retry: Retry,
+    receiver: Receiver,
     reactor: Reactor,
     /// Hides connections from `tracing`. Suppressing telemetry is not enough: h2 gives each a root span, which lifts that.
     untraced: Dispatch,
@@ -48,12 +48,12 @@ impl GrpcSink {
         config: Config,
         connector: Connector,
         resource: &Resource,
-        retry: Retry,
         status: &Arc<Status>,
     ) -> Result<Self, SetupError> {
         let untraced = Dispatch::new(NoSubscriber::new());
         let reactor = Reactor::start(status, Some(untraced.clone()))?;
-        Ok(Self { config, connector, proven: Mutex::new(None), resource: resource.into(), retry, reactor, untraced })
+        let receiver = Receiver::new(&config);
+        Ok(Self { config, connector, proven: Mutex::new(None), resource: resource.into(), receiver, reactor, untraced })
     }
 
     fn connect(&self) -> Service {
@@ -63,7 +63,7 @@ impl GrpcSink {
         if self.config.gzip { service.send_compressed(CompressionEncoding::Gzip) } else { service }
     }
 
-    async fn attempt(&self, message: ExportTraceServiceRequest) -> Result<ExportTraceServiceResponse, Failure> {
+    async fn attempt(&self, message: ExportTraceServiceRequest) -> Result<ExportTraceServiceResponse, SendError> {
         let mut service = self.proven.lock().take().unwrap_or_else(|| self.connect());
         let metadata = MetadataMap::from_headers(self.config.headers.clone());
         let response =
@@ -79,29 +79,31 @@ impl Sink for GrpcSink {
             for batch in batches {
                 let resource_spans = group_spans_by_resource_and_scope(batch, &self.resource);
                 let message = ExportTraceServiceRequest { resource_spans };
-                self.retry.send(|| self.attempt(message.clone()).with_subscriber(self.untraced.clone())).await?;
+                self.receiver.call(self.attempt(message).with_subscriber(self.untraced.clone())).await?;
             }
             Ok(())
         })
     }
+
+    fn may_be_retried(&self) -> bool {
+        true
+    }
 }
 
 /// Sorts a status by OTLP's table of retryable codes.
-fn failure(status: tonic::Status) -> Failure {
+fn failure(status: tonic::Status) -> SendError {
     // Only a status that was made on this side of the connection has a source.
     if let Some(error) = status.source() {
-        return Failure::connection(error);
+        return connection_error(error);
     }
-    let why = format!("answered {:?}: {:?}", status.code(), status.message());
     let throttle = status.get_details_retry_info().map(|info| info.retry_delay.unwrap_or_default());
-    match status.code() {
-        Code::ResourceExhausted if throttle.is_some() => Failure::Passing { why, throttle },
-        Code::Cancelled
-        | Code::DeadlineExceeded
-        | Code::Aborted
-        | Code::OutOfRange
-        | Code::Unavailable
-        | Code::DataLoss => Failure::Passing { why, throttle },
-        _ => Failure::Final(why),
-    }
+    let trouble = match status.code() {
+        Code::ResourceExhausted if throttle.is_none() => Trouble::TooLarge,
+        Code::ResourceExhausted | Code::Aborted | Code::Unavailable | Code::DataLoss => Trouble::Busy(throttle),
+        // These may be due to the batch's size. A tonic server calls a message that is too large out of range.
+        Code::Cancelled | Code::DeadlineExceeded | Code::OutOfRange => Trouble::Broken,
+        Code::Unauthenticated | Code::Unimplemented => Trouble::Misconfigured,
+        _ => Trouble::Refused,
+    };
+    trouble.because(format!("answered {:?}{}", status.code(), quote(status.message())))
 }
