@@ -20,7 +20,10 @@ pub(crate) async fn run(port: u16, out: Option<PathBuf>) -> anyhow::Result<()> {
         None => {
             let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
             let places = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "TOWER_REPLAY_FILE"];
-            ensure!(places.into_iter().any(is_set), "runs have nowhere to go: give --out FILE, or set OTEL_EXPORTER_OTLP_ENDPOINT");
+            ensure!(
+                places.into_iter().any(is_set),
+                "runs have nowhere to go: give --out FILE, or set OTEL_EXPORTER_OTLP_ENDPOINT"
+            );
             recorder.from_env()?
         }
     };

@@ -166,7 +166,12 @@ async fn discarding_collector() -> Result<(SocketAddr, Arc<AtomicU64>)> {
 /// Prints the stats, and checks that they account for all of the `runs`.
 pub(crate) fn report(recorder: &Recorder, runs: u64) -> Result<Stats> {
     let stats @ Stats { started, exported, queued, unsampled, dropped, .. } = recorder.stats();
-    println!("runs: {started} started, {exported} exported, {queued} queued, {unsampled} unsampled; dropped: {dropped}");
-    ensure!(started == runs && exported + queued + unsampled + dropped.total() == runs, "the counts do not add up to {runs}");
+    println!(
+        "runs: {started} started, {exported} exported, {queued} queued, {unsampled} unsampled; dropped: {dropped}"
+    );
+    ensure!(
+        started == runs && exported + queued + unsampled + dropped.total() == runs,
+        "the counts do not add up to {runs}"
+    );
     Ok(stats)
 }

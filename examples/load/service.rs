@@ -68,7 +68,9 @@ pub(crate) struct Service(Router);
 
 impl Service {
     pub(crate) fn new(recorder: &Recorder) -> Self {
-        let routes = Router::new().route("/order/{fails}", get(order)).route("/upload", post(upload))
+        let routes = Router::new()
+            .route("/order/{fails}", get(order))
+            .route("/upload", post(upload))
             .route("/miss", get(miss))
             .route("/events", get(async || idle_stream()))
             .route("/report", get(report))
@@ -115,7 +117,7 @@ impl Service {
     /// Starts an event stream or an upload that goes quiet and never ends.
     pub(crate) fn stall(&self, is_upload: bool) -> Result<()> {
         let request = match is_upload {
-            true => Request::post("/upload").body(idle_stream())?,
+            true => Request::post("/upload").header("content-type", "text/plain").body(idle_stream())?,
             false => Request::get("/events").body(Body::empty())?,
         };
         let response = self.0.clone().oneshot(request);

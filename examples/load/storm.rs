@@ -141,7 +141,8 @@ async fn capping_proxy(collector: SocketAddr) -> Result<(SocketAddr, Arc<AtomicU
             count.fetch_add(1, Relaxed);
             return StatusCode::PAYLOAD_TOO_LARGE;
         }
-        let request = client.post(format!("http://{collector}/v1/traces")).header("content-type", "application/x-protobuf");
+        let request =
+            client.post(format!("http://{collector}/v1/traces")).header("content-type", "application/x-protobuf");
         request.body(body).send().await.map_or(StatusCode::BAD_GATEWAY, |response| response.status())
     };
     tokio::spawn(axum::serve(listener, Router::new().fallback(forward)).into_future());

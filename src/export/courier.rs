@@ -235,7 +235,8 @@ impl Courier {
     fn lose(&mut self, mut parcel: Parcel, lost: u64, reason: Reason, why: &str) {
         self.status.trouble(Topic::Failed, "runs were lost", why);
         parcel.runs.sort_by_key(|run| Reverse(run.ticket.worth));
-        self.settled.extend(parcel.runs.iter().zip(0..).map(|(run, rank)| (run.ticket, (rank < lost).then_some(reason))));
+        self.settled
+            .extend(parcel.runs.iter().zip(0..).map(|(run, rank)| (run.ticket, (rank < lost).then_some(reason))));
     }
 }
 

@@ -57,8 +57,7 @@ pub(super) struct Shortfall {
 
 impl Shortfall {
     pub(super) fn into_result(self) -> Result<(), ExportError> {
-        let clean =
-            self.dropped.total() == 0 && self.timed_out.is_none() && self.unfinished.is_none();
+        let clean = self.dropped.total() == 0 && self.timed_out.is_none() && self.unfinished.is_none();
         if clean { Ok(()) } else { Err(ExportError(Box::new(self))) }
     }
 }

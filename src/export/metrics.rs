@@ -30,7 +30,9 @@ pub(super) fn observe(meter: &Meter, stats: impl Fn() -> Option<Stats> + Clone +
             to.observe(runs, &[KeyValue::new("reason", reason)]);
         }
     });
-    counter("replay.runs.failures_lost", "Dropped runs that went wrong", |stats, to| to.observe(stats.failures_lost, &[]));
+    counter("replay.runs.failures_lost", "Dropped runs that went wrong", |stats, to| {
+        to.observe(stats.failures_lost, &[])
+    });
     gauge("replay.runs.in_flight", "Runs that have not ended", "{run}", |stats, to| to.observe(stats.in_flight, &[]));
     gauge("replay.runs.queued", "Runs that wait for export", "{run}", |stats, to| to.observe(stats.queued, &[]));
     gauge("replay.memory.usage", "Memory that runs hold", "By", |stats, to| to.observe(stats.memory_bytes, &[]));

@@ -69,7 +69,8 @@ impl<T: Queued> Queue<T> {
             let backlog = Arc::downgrade(&backlog);
             metrics::observe(meter, move || Some(backlog.upgrade()?.stats()));
         }
-        let owner = Arc::new(Owner { backlog: Arc::clone(&backlog), in_flight, worker, flush_timeout, shutdown_timeout });
+        let owner =
+            Arc::new(Owner { backlog: Arc::clone(&backlog), in_flight, worker, flush_timeout, shutdown_timeout });
         Ok(Self { backlog, owner })
     }
 
@@ -96,7 +97,7 @@ impl<T: Queued> Queue<T> {
 
     /// Closes an open run of `bytes` and queues it. If it has `reserved` less, runs of no more worth make up for that.
     pub(crate) fn submit(&self, run: T, bytes: usize, reserved: usize, worth: Worth) {
-        self.backlog.push(run, bytes.max(reserved), reserved, worth);
+        self.backlog.push(run, bytes, reserved, worth);
     }
 
     /// Closes an open run without exporting it.

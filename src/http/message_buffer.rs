@@ -161,7 +161,8 @@ fn entries(mut buffer: &[u8]) -> impl Iterator<Item = (Tag, &[u8])> {
 /// The method and the route. A gRPC call has its path for a route.
 fn route(request: &[u8]) -> [&[u8]; 2] {
     let find = |wanted| entries(request).find_map(|(tag, content)| (tag == wanted).then_some(content));
-    let is_grpc = || entries(request).any(|(tag, content)| tag == Tag::Value && content.starts_with(b"application/grpc"));
+    let is_grpc =
+        || entries(request).any(|(tag, content)| tag == Tag::Value && content.starts_with(b"application/grpc"));
     let method = find(Tag::Method).and_then(|content| known_method(str::from_utf8(&content[1..]).ok()?));
     let route = find(Tag::Route).or_else(|| find(Tag::Uri).filter(|_| is_grpc()));
     [method.unwrap_or_default().as_bytes(), route.unwrap_or_default()]
@@ -177,13 +178,15 @@ pub(super) fn omit_body(message: &[u8], reason: &str) -> Vec<u8> {
 
 fn outline(message: &[u8], reason: &str) -> Vec<u8> {
     const SHORT_URI: usize = 256;
-    let names_it = |tag, length| matches!((tag, length), (Tag::Method | Tag::Route | Tag::Status, _) | (Tag::Uri, ..SHORT_URI));
+    let names_it =
+        |tag, length| matches!((tag, length), (Tag::Method | Tag::Route | Tag::Status, _) | (Tag::Uri, ..SHORT_URI));
     rewrite(message, names_it, (Tag::HeadOmitted, reason))
 }
 
 /// The entries that it `keeps` by their tag and length, and then one that says why the others are gone.
 fn rewrite(message: &[u8], keeps: fn(Tag, usize) -> bool, (omission, reason): (Tag, &str)) -> Vec<u8> {
-    let kept = || entries(message).filter(|(tag, content)| keeps(*tag, content.len())).chain([(omission, reason.as_bytes())]);
+    let kept =
+        || entries(message).filter(|(tag, content)| keeps(*tag, content.len())).chain([(omission, reason.as_bytes())]);
     let mut out = Vec::with_capacity(kept().map(|(_, content)| OVERHEAD + content.len()).sum());
     kept().for_each(|(tag, content)| put(&mut out, tag, &[content]));
     out

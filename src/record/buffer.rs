@@ -13,6 +13,10 @@ use crate::export::Queued;
 use crate::run::{Answer, Input, Moment, Name, Omission, Outcome, Output, Parent, Part, Run, RunId, TraceId};
 use crate::value::{Probe, Value};
 
+/// How many times a run's input and output count against the budget. Bodies that grow side by side leave holes, which
+/// each thread's heap keeps. Counted once, a full budget of uploads takes nearly twice the budget in resident memory.
+pub(super) const SIDE_FACTOR: usize = 4;
+
 /// How to read the bytes that a run's owner writes as its input and its output: those of a job, or of a request.
 pub(crate) struct Form {
     /// Turns the input and the output into those fields of the run.
@@ -50,10 +54,12 @@ impl Buffer {
     /// The memory that it holds.
     #[inline]
     pub(super) fn footprint(&self) -> usize {
-        // Bodies that grow side by side leave holes, which each thread's heap keeps. Counted once each, a full budget of
-        // uploads takes nearly twice the budget in resident memory.
-        let sides = 4 * (self.pages.input.capacity() + self.pages.output.capacity());
-        size_of::<Self>() + sides + self.context.bytes() + self.pages.steps.footprint() + spans_size(self.pages.steps.len())
+        let sides = SIDE_FACTOR * (self.pages.input.capacity() + self.pages.output.capacity());
+        size_of::<Self>()
+            + sides
+            + self.context.bytes()
+            + self.pages.steps.footprint()
+            + spans_size(self.pages.steps.len())
     }
 
     pub(super) fn group(&self) -> u64 {

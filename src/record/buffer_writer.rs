@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use super::buffer::Buffer;
+use super::buffer::{Buffer, SIDE_FACTOR};
 use super::open_runs::{Holding, Key, over_time};
 use super::shared::{Shared, worth};
 use crate::driver::{StepId, StepRequest, current_poll};
@@ -87,10 +87,16 @@ impl BufferWriter {
     /// Makes room for `bytes` more, or names the limit that forbids it.
     #[inline]
     pub(super) fn make_room(&mut self, shared: &Shared, bytes: usize) -> Result<(), String> {
+        self.make_room_at(shared, bytes, bytes)
+    }
+
+    /// The same, for `bytes` that count as `footprint` against the budget.
+    #[inline]
+    fn make_room_at(&mut self, shared: &Shared, bytes: usize, footprint: usize) -> Result<(), String> {
         if self.buffer.size() + bytes > shared.limits.run_bytes {
             return Err(format!("the run is over the limit of {} bytes", shared.limits.run_bytes));
         }
-        let needed = self.buffer.footprint() + bytes;
+        let needed = self.buffer.footprint() + footprint;
         if needed > self.reserved {
             if self.ended_as.is_some() {
                 return Err("the recording had ended".to_owned());
@@ -108,7 +114,13 @@ impl BufferWriter {
     /// One side's bytes, and whether there is room for `bytes` more of them.
     #[inline]
     pub(super) fn side(&mut self, shared: &Shared, side: Side, bytes: usize) -> (&mut Vec<u8>, Result<(), String>) {
-        let room = if self.gave_up[side as usize] { Err(shared.no_memory()) } else { self.make_room(shared, bytes) };
+        let stored = if side == Side::Input { &self.buffer.pages.input } else { &self.buffer.pages.output };
+        let growth = bytes.saturating_sub(stored.capacity() - stored.len());
+        let room = if self.gave_up[side as usize] {
+            Err(shared.no_memory())
+        } else {
+            self.make_room_at(shared, bytes, SIDE_FACTOR * growth)
+        };
         (if side == Side::Input { &mut self.buffer.pages.input } else { &mut self.buffer.pages.output }, room)
     }
 
@@ -245,6 +257,13 @@ impl BufferWriter {
         let Buffer { flow, outcome, status, duration, pages, .. } = &self.buffer;
         // Where steps are no longer recorded, nothing tells whether a failure was retried, so it counts.
         let step_failed = self.step_failed || (self.saw_failure && (self.stopped || pages.steps.has_lasting_failure()));
-        Summary { flow, outcome: *outcome, status: *status, duration: *duration, step_failed, interrupted: self.interrupted }
+        Summary {
+            flow,
+            outcome: *outcome,
+            status: *status,
+            duration: *duration,
+            step_failed,
+            interrupted: self.interrupted,
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! The driver of a recorded run: every step runs, and is appended to the run's buffer.
 
 use std::backtrace::Backtrace;
-use std::sync::{Arc, Weak};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -81,7 +81,9 @@ impl Live {
         self.write(|writer, shared| {
             let room = match self.error_over_limit(size) {
                 Some(reason) => Err(reason),
-                None => writer.make_room(shared, size).or_else(|reason| if size <= SMALL_ERROR { Ok(()) } else { Err(reason) }),
+                None => writer
+                    .make_room(shared, size)
+                    .or_else(|reason| if size <= SMALL_ERROR { Ok(()) } else { Err(reason) }),
             };
             match room {
                 Ok(()) => writer.buffer.failure = Some(failure),
@@ -131,7 +133,7 @@ impl Live {
             Ok(worth) if writer.has_memory() || worth > Worth::Success => {
                 writer.buffer.pages.pack();
                 writer.trim(shared);
-                let bytes = writer.buffer.footprint() + if writer.has_memory() { 0 } else { SMALL_ERROR };
+                let bytes = if writer.has_memory() { writer.reserved } else { writer.buffer.footprint() + SMALL_ERROR };
                 shared.queue.submit(Finished::Buffer(writer.buffer), bytes, writer.reserved, worth);
             }
             choice => {

@@ -140,7 +140,9 @@ impl Unfinished for OpenRuns {
     fn end_overdue(&self) {
         let now = Instant::now();
         let overdue = self.find(|slot| match (*slot.seen.get_or_insert(now), slot.failed) {
-            (_, Some(failed)) if now - failed >= GRACE => Some("a run that has failed is exported within 5s".to_owned()),
+            (_, Some(failed)) if now - failed >= GRACE => {
+                Some("a run that has failed is exported within 5s".to_owned())
+            }
             (seen, _) => (now - seen >= self.run_time).then(|| over_time(self.run_time)),
         });
         overdue.iter().for_each(|(why, run)| _ = run.end_early(why, Duration::ZERO));

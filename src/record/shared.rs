@@ -28,7 +28,12 @@ pub(crate) struct Shared {
 impl Shared {
     /// Decides whether a run that has ended is exported, and what it is worth.
     #[inline]
-    pub(super) fn choose(&self, summary: &Summary<'_>, sampled: bool, group: impl FnOnce() -> u64) -> Result<Worth, Discard> {
+    pub(super) fn choose(
+        &self,
+        summary: &Summary<'_>,
+        sampled: bool,
+        group: impl FnOnce() -> u64,
+    ) -> Result<Worth, Discard> {
         let kept = self.keep.keeps(summary);
         let worth = worth(summary).max(if kept { Worth::Chosen } else { Worth::Success });
         if self.disabled || !(sampled || kept) {
@@ -51,7 +56,9 @@ impl Shared {
         // A search looks at every run, so it frees enough for many.
         let capacity = self.queue.capacity();
         bytes <= capacity
-            && self.open_runs.reclaim(bytes + capacity / 32, own_bodies, &self.no_memory(), || self.queue.reserve(bytes))
+            && self
+                .open_runs
+                .reclaim(bytes + capacity / 32, own_bodies, &self.no_memory(), || self.queue.reserve(bytes))
     }
 
     pub(super) fn no_memory(&self) -> String {

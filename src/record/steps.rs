@@ -153,7 +153,9 @@ impl Steps {
     pub(super) fn list_in_flight(&self) -> String {
         const LISTED: usize = 5;
         let mut going = self.entries.iter().filter(|entry| matches!(entry.answer, BufferedAnswer::InFlight));
-        let name = |entry: &Entry| if let Name::Borrowed(name) = entry.name { format!("`{name}`") } else { "a step".to_owned() };
+        let name = |entry: &Entry| {
+            if let Name::Borrowed(name) = entry.name { format!("`{name}`") } else { "a step".to_owned() }
+        };
         let mut names: Vec<_> = going.by_ref().take(LISTED).map(name).collect();
         names.extend(Some(going.count()).filter(|more| *more > 0).map(|more| format!("{more} more")));
         names.join(", ")
@@ -161,8 +163,11 @@ impl Steps {
 
     /// The step, and those that hold it within its task: all that its panic would unwind through.
     pub(super) fn enclosing(&self, step: u32) -> Vec<u32> {
-        let open = |step: &u32| self.entries.get(*step as usize).filter(|entry| matches!(entry.answer, BufferedAnswer::InFlight));
-        let outward = std::iter::successors(Some(step), |step| open(step).filter(|entry| entry.kind != StepKind::Task)?.parent);
+        let open = |step: &u32| {
+            self.entries.get(*step as usize).filter(|entry| matches!(entry.answer, BufferedAnswer::InFlight))
+        };
+        let outward =
+            std::iter::successors(Some(step), |step| open(step).filter(|entry| entry.kind != StepKind::Task)?.parent);
         outward.filter(|step| open(step).is_some()).collect()
     }
 

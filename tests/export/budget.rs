@@ -68,7 +68,12 @@ async fn a_queue_full_of_failures_keeps_the_first_and_counts_the_rest() {
         fail(&recorder, 10).await;
     }
     let full = recorder.stats();
-    assert!(full.dropped.memory > 0 && full.dropped.memory == full.failures_lost && full.dropped.memory == full.dropped.total(), "{full:?}");
+    assert!(
+        full.dropped.memory > 0
+            && full.dropped.memory == full.failures_lost
+            && full.dropped.memory == full.dropped.total(),
+        "{full:?}"
+    );
     assert!(full.memory_bytes <= BUDGET as u64);
 
     gate.open();

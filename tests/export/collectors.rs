@@ -73,10 +73,10 @@ async fn tail_sampling_keeps_a_late_failure_in_a_trace_that_it_has_refused() {
     assert_eq!(search(&jaeger, "ok", 1).await[0].trace_id.0, 8);
 
     fail(&recorder, 10).with_context(parent(7, true)).await;
-    let runs = search(&jaeger, "failure", 2).await;
+    let runs = search(&jaeger, "failure", 3).await;
     assert_eq!((runs.len(), failures(&runs)), (3, 2));
     replay_all(&runs);
-    let trace: serde_json::Value = serde_json::from_slice(&ask(&jaeger, "/api/traces/8").await).unwrap();
+    let trace: serde_json::Value = serde_json::from_slice(&ask(&jaeger, "/api/traces/0000000000000008").await).unwrap();
     assert_eq!(trace["data"][0]["spans"].as_array().unwrap().len(), 4, "a span came by both ways");
 }
 

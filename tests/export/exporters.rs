@@ -87,7 +87,11 @@ async fn stats_are_reported_as_metrics() {
             counts.insert(format!("{}{reason}", metric.name()), point.value());
         }
     }
-    let expected =
-        [("replay.runs.dropped reason=keep_rate", 1), ("replay.runs.failures_lost", 1), ("replay.runs.started", 3), ("replay.runs.unsampled", 2)];
+    let expected = [
+        ("replay.runs.dropped reason=keep_rate", 1),
+        ("replay.runs.failures_lost", 1),
+        ("replay.runs.started", 3),
+        ("replay.runs.unsampled", 2),
+    ];
     assert_eq!(counts, expected.map(|(name, count)| (name.to_owned(), count)).into());
 }

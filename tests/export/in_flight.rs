@@ -9,7 +9,7 @@ use http::{Request, StatusCode};
 use tokio::sync::{mpsc, oneshot};
 use tower::ServiceExt;
 use tower_replay::run::{Input, Outcome, Output};
-use tower_replay::{Fault, Limits, Recorder, Replay, Run, Sampler, command, sleep, spawn};
+use tower_replay::{DivergenceKind, Fault, Limits, Recorder, Replay, Run, Sampler, command, sleep, spawn};
 
 use crate::support::{builder, get, read, settled, until, whole};
 
@@ -24,7 +24,8 @@ fn text(bytes: usize) -> Result<Bytes, Fault> {
 }
 
 fn app(recorder: &Recorder) -> Router {
-    let events = async |axum::extract::Path(bytes)| Body::from_stream(stream::iter([text(bytes)]).chain(stream::pending()));
+    let events =
+        async |axum::extract::Path(bytes)| Body::from_stream(stream::iter([text(bytes)]).chain(stream::pending()));
     Router::new()
         .route("/events/{bytes}", routing::get(events))
         .route("/upload", routing::post(async |_: Bytes| StatusCode::BAD_GATEWAY))
@@ -65,7 +66,9 @@ async fn stalled_uploads_give_their_bodies_to_a_failure_and_say_so() {
         let (sender, mut chunks) = mpsc::unbounded_channel();
         sender.send(text(25_000)).unwrap();
         let body = Body::from_stream(stream::poll_fn(move |cx| chunks.poll_recv(cx)));
-        let mut upload = Box::pin(app(&recorder).oneshot(Request::post("/upload").body(body).unwrap()));
+        let mut upload = Box::pin(
+            app(&recorder).oneshot(Request::post("/upload").header("content-type", "text/plain").body(body).unwrap()),
+        );
         assert!(upload.as_mut().now_or_never().is_none());
         uploads.push((sender, upload));
     }
@@ -123,7 +126,7 @@ async fn a_request_that_fails_after_its_recording_ended_arrives_as_a_linked_run(
 }
 
 #[tokio::test]
-async fn a_failure_does_not_wait_long_for_its_tasks_and_still_replays() {
+async fn a_failure_does_not_wait_long_for_its_tasks_and_says_what_was_still_going() {
     let flow = async |()| {
         spawn(sleep(Duration::from_secs(3600)));
         spawn(command("send_receipt").run_infallible(|| tokio::time::sleep(Duration::from_millis(1))));
@@ -134,7 +137,9 @@ async fn a_failure_does_not_wait_long_for_its_tasks_and_still_replays() {
     until(|| recorder.stats().exported == 1).await;
     let run = &recorder.runs().await.unwrap()[0];
     assert!(run.omitted[0].reason.ends_with("within 5s; still going: `spawn`, `sleep`"), "{:?}", run.omitted);
-    Replay::of(run).job(flow).unwrap().into_output().unwrap_err();
+    assert_eq!(Replay::of(run).job(flow).unwrap_err().divergence().unwrap().kind(), DivergenceKind::Omitted);
+    let replayed = Replay::of(run).after_change().job(flow).unwrap();
+    assert_eq!(replayed.into_output(), Err(Fault::new("the last page is torn")));
 }
 
 #[tokio::test]

@@ -75,11 +75,21 @@ impl Peer {
         let socket = TcpSocket::new_v4().unwrap();
         socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
         let (address, socket) = (socket.local_addr().unwrap(), Arc::new(Mutex::new(Some(socket))));
-        Self { address, socket, script: Arc::default(), rule: Arc::new(|_| None), calls: Arc::default(), hang_up: Arc::default() }
+        Self {
+            address,
+            socket,
+            script: Arc::default(),
+            rule: Arc::new(|_| None),
+            calls: Arc::default(),
+            hang_up: Arc::default(),
+        }
     }
 
     /// Has it accept only the messages to which `rule` gives no other reply.
-    pub(crate) fn refusing(self, rule: impl Fn(&ExportTraceServiceRequest) -> Option<Reply> + Send + Sync + 'static) -> Self {
+    pub(crate) fn refusing(
+        self,
+        rule: impl Fn(&ExportTraceServiceRequest) -> Option<Reply> + Send + Sync + 'static,
+    ) -> Self {
         Self { rule: Arc::new(rule), ..self }
     }
 

@@ -18,8 +18,7 @@ async fn a_bad_endpoint_header_or_certificate_is_an_error_that_names_it_and_leak
         ("HTTPS_PROXY", "socks5://me:hunter2@127.0.0.1:1", "not a URL such as"),
         ("https_proxy", "http://me:hunter2@ ?", "not a URL such as"),
     ] {
-        let variables =
-            [("OTEL_EXPORTER_OTLP_ENDPOINT", &*secure), (name, value)];
+        let variables = [("OTEL_EXPORTER_OTLP_ENDPOINT", &*secure), (name, value)];
         let error = otlp(HTTP, peer.address, &variables).from_env().unwrap_err().to_string();
         assert!(error.starts_with(&format!("{name}: ")) && error.contains(cause), "{name}: {error}");
         assert!(!error.contains("hunter2"), "{error}");

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 use axum::Router;
 use axum::body::Body;
 use http::Request;
-use tower::ServiceExt;
 use opentelemetry::Context;
 use opentelemetry::trace::{SpanContext, TraceContextExt, TraceFlags, TraceState};
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use tower::ServiceExt;
 use tower_replay::run::Outcome;
 use tower_replay::{Fault, Limits, Recorder, RecorderBuilder, Replay, Run, Runs, Stats, command};
 

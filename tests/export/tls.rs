@@ -37,7 +37,8 @@ fn secure_peer(server: &CertifiedKey<KeyPair>, client: &CertifiedKey<KeyPair>) -
 /// A proxy that tunnels to `peer`: its URL, and the head of each request that it gets.
 async fn proxy_to(peer: &Peer) -> (String, mpsc::UnboundedReceiver<String>) {
     let (listener, target) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), peer.address);
-    let (url, (report, heads)) = (format!("http://me:pw@{}", listener.local_addr().unwrap()), mpsc::unbounded_channel());
+    let (url, (report, heads)) =
+        (format!("http://me:pw@{}", listener.local_addr().unwrap()), mpsc::unbounded_channel());
     tokio::spawn(async move {
         while let Ok((client, _)) = listener.accept().await {
             let (mut client, mut head) = (BufReader::new(client), String::new());
@@ -71,7 +72,10 @@ async fn runs_go_over_mutual_tls_to_a_trusted_collector_only_and_through_the_pro
                 ("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", &chain),
                 ("OTEL_EXPORTER_OTLP_CLIENT_KEY", &key),
             ];
-            let recorder = otlp(protocol, peer.address, &[&variables, more].concat()).retry_for(Duration::ZERO).from_env().unwrap();
+            let recorder = otlp(protocol, peer.address, &[&variables, more].concat())
+                .retry_for(Duration::ZERO)
+                .from_env()
+                .unwrap();
             fail(&recorder, 10).await;
             recorder.shutdown().await
         };

@@ -13,7 +13,10 @@ fn app(recorder: &Recorder) -> Router {
     let miss = async || command("cached").run(|| async { Err(Fault::new("not found")) }).await.unwrap_or(0).to_string();
     let answer = async |Path(status)| StatusCode::from_u16(status).unwrap();
     let routes = Router::new().route("/miss", routing::get(miss));
-    routes.route("/busy/{status}", routing::get(answer)).route("/rare/{status}", routing::get(answer)).layer(recorder.layer())
+    routes
+        .route("/busy/{status}", routing::get(answer))
+        .route("/rare/{status}", routing::get(answer))
+        .layer(recorder.layer())
 }
 
 async fn send(app: &Router, count: usize, path: &str) {

@@ -67,7 +67,8 @@ fn protocol(variable: &Variable) -> Result<Protocol, SetupError> {
     let grpc = Some(Protocol::Grpc);
     #[cfg(not(feature = "grpc"))]
     let grpc = None;
-    let choices = [("http/protobuf", Some(Protocol::HttpProtobuf)), ("http/json", Some(Protocol::HttpJson)), ("grpc", grpc)];
+    let choices =
+        [("http/protobuf", Some(Protocol::HttpProtobuf)), ("http/json", Some(Protocol::HttpJson)), ("grpc", grpc)];
     let protocol = variable.one_of(&choices).unwrap_or(Some(Protocol::HttpProtobuf));
     protocol.ok_or_else(|| variable.error("gRPC needs the feature `grpc` of tower-replay"))
 }

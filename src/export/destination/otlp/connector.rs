@@ -81,8 +81,7 @@ mod tls {
             (None, Some(key)) => return Err(key.error("it needs OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE")),
             (None, None) => tls.with_no_client_auth(),
         };
-        tls.alpn_protocols =
-            vec![if config.protocol.is_http() { b"http/1.1".to_vec() } else { b"h2".to_vec() }];
+        tls.alpn_protocols = vec![if config.protocol.is_http() { b"http/1.1".to_vec() } else { b"h2".to_vec() }];
         Ok((route, tls).into())
     }
 

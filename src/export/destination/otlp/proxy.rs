@@ -23,7 +23,8 @@ pub(super) fn route(tcp: HttpConnector, endpoint: &Uri, variables: &Variables) -
     let exceptions = either_case("NO_PROXY")?.map(|it| it.value).unwrap_or_default();
     // The error does not quote the URL, which may hold a password.
     let unusable = || proxy.error("it is not a URL such as http://proxy:3128");
-    let matcher = Matcher::builder().https(proxy.value.clone()).no(exceptions).build_strict().map_err(|_| unusable())?;
+    let matcher =
+        Matcher::builder().https(proxy.value.clone()).no(exceptions).build_strict().map_err(|_| unusable())?;
     let Some(intercept) = matcher.intercept(endpoint) else { return Ok(direct) };
     if intercept.uri().scheme_str() != Some("http") {
         return Err(unusable());

@@ -54,5 +54,9 @@ pub(super) fn connection_error(error: &(dyn Error + 'static)) -> SendError {
 /// The receiver's own words, cut short and escaped, to follow a description of its answer.
 pub(super) fn quote(message: &str) -> String {
     let message = message.trim();
-    if message.is_empty() { String::new() } else { format!(": {:?}", &message[..message.floor_char_boundary(MESSAGE_BYTES)]) }
+    if message.is_empty() {
+        String::new()
+    } else {
+        format!(": {:?}", &message[..message.floor_char_boundary(MESSAGE_BYTES)])
+    }
 }

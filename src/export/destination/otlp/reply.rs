@@ -2,9 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
+use http::HeaderMap;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::response::Parts;
-use http::HeaderMap;
 use opentelemetry_proto::tonic::collector::trace::v1::{ExportTracePartialSuccess, ExportTraceServiceResponse};
 use prost::Message;
 use serde::Deserialize;
@@ -26,7 +26,8 @@ pub(super) fn read(head: &Parts, body: &[u8]) -> Result<ExportTraceServiceRespon
             };
             return reply.ok_or_else(|| {
                 let words = quote(&String::from_utf8_lossy(body));
-                Trouble::Misconfigured.because(format!("answered {} with something that is no OTLP reply{words}", head.status))
+                Trouble::Misconfigured
+                    .because(format!("answered {} with something that is no OTLP reply{words}", head.status))
             });
         }
         413 => Trouble::TooLarge,
@@ -57,7 +58,9 @@ fn json_reply(body: &[u8]) -> Option<ExportTraceServiceResponse> {
     let count = &partial["rejectedSpans"];
     let rejected_spans = count.as_i64().or_else(|| count.as_str()?.parse().ok()).unwrap_or(0);
     let error_message = partial["errorMessage"].as_str().unwrap_or_default().to_owned();
-    Some(ExportTraceServiceResponse { partial_success: Some(ExportTracePartialSuccess { rejected_spans, error_message }) })
+    Some(ExportTraceServiceResponse {
+        partial_success: Some(ExportTracePartialSuccess { rejected_spans, error_message }),
+    })
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
