@@ -3,6 +3,9 @@
 
 ci=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 cache=${TOWER_REPLAY_CI_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tower-replay-ci}
+# Where the oldest Rust that the crates support is installed.
+# shellcheck disable=SC2034
+oldest_rust=$cache/rust-$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$ci/../Cargo.toml")
 
 # Prints this many different loopback ports that are free now.
 free_ports() {

@@ -1,4 +1,9 @@
-//! How a parallel stops its branches after a failure.
+//! How a parallel, a pipeline or a saga stops its branches after a failure.
+//!
+//! Dropping a branch at once would cut off its commands in flight, and nobody would know whether they took effect. So
+//! the owner closes a [`Gate`]. From then on no step begins behind it, each command in flight holds its [`Branch`]
+//! through an [`InFlight`], and the owner drops a branch when nothing holds it. Branches nest, and a command holds all
+//! those around it.
 
 use std::iter;
 use std::sync::Arc;
@@ -58,7 +63,7 @@ impl Branch {
     #[cold]
     pub(crate) fn refuse(&self, waker: &Waker) {
         let stopping = self.and_outer().filter(|branch| branch.gate.is_closed() && branch.is_held());
-        stopping.for_each(|branch| branch.poll_check.lock().call(waker));
+        stopping.for_each(|branch| branch.poll_check.lock().check(waker));
     }
 
     /// Whether it has something left to finish.
@@ -77,7 +82,7 @@ impl Branch {
 #[derive(Debug)]
 pub(crate) struct InFlight {
     branch: Arc<Branch>,
-    /// Its entry on the roll of the branch and of each around it, once it has waited.
+    /// Its number in the [`PollCheck`] of the branch and of each around it, once it has waited.
     entries: SmallVec<[usize; 2]>,
 }
 
@@ -87,7 +92,7 @@ impl InFlight {
         for (depth, branch) in self.branch.and_outer().enumerate() {
             let mut poll_check = branch.poll_check.lock();
             match self.entries.get(depth) {
-                Some(&entry) => poll_check.answer(entry, waker),
+                Some(&entry) => poll_check.was_polled(entry, waker),
                 None => self.entries.push(poll_check.enter(waker)),
             }
         }

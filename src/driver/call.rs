@@ -1,4 +1,14 @@
 //! The future behind every awaited step: commands, timers, scopes and tasks.
+//!
+//! It asks the [`Driver`] what to do, and then either runs the user's future or waits for an answer in its place:
+//!
+//! ```text
+//! New -> Waiting -> Starting -> Live -> Ending -> Over     it runs
+//!                -> Promised -> Answered       -> Over     it is answered
+//!                -> Halted                                 the flow must stop here
+//! ```
+//!
+//! Most steps skip most phases: while recording, a command goes from `New` to `Live` to `Over`.
 
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -50,13 +60,22 @@ pub(crate) struct Progress {
 }
 
 enum Phase {
+    /// The driver has not heard of it.
     New,
+    /// The driver has not decided yet.
     Waiting,
+    /// It will run, once the driver lets it start.
     Starting,
-    Live { first: bool },
+    /// Its own future runs. `first` is set until that has been polled.
+    Live {
+        first: bool,
+    },
+    /// It will not run, and its answer is to come.
     Promised,
     Answered(Answer),
+    /// It has finished, and the driver keeps the result from the flow for now, for example until it is stored.
     Ending,
+    /// It stays pending for good.
     Halted,
     Over,
 }

@@ -27,8 +27,9 @@ pub(crate) struct Frame {
     pub(crate) task: Option<StepId>,
     /// The position of the next step inside this one.
     pub(crate) next: u32,
-    /// Whether this is a command, or inside one.
+    /// Whether this is a command, or inside one. Steps in there are only detail for the trace: a replay skips them.
     pub(crate) detail: bool,
+    /// What the idempotency keys of this step and those inside it come from. See [`Self::key`].
     pub(crate) key: Option<u128>,
     pub(crate) values: Values,
     pub(crate) branch: Option<Arc<Branch>>,
@@ -61,16 +62,17 @@ impl Frame {
     /// Makes this the current frame while `body` runs.
     #[inline]
     pub(crate) fn install<R>(&mut self, body: impl FnOnce() -> R) -> R {
-        struct Restore<'a>(&'a mut Frame);
-        impl Drop for Restore<'_> {
-            #[inline]
-            fn drop(&mut self) {
-                Frame::current(|current| mem::swap(current, self.0));
-            }
-        }
-        Self::current(|current| mem::swap(current, self));
-        let _restore = Restore(self);
-        body()
+        Self::install_part(|frame| frame, self, body)
+    }
+
+    /// Puts `value` in one part of the current frame while `body` runs, and takes it back afterwards, also on a panic.
+    #[inline]
+    pub(crate) fn install_part<T, R>(
+        part: impl Fn(&mut Self) -> &mut T + Copy,
+        value: &mut T,
+        body: impl FnOnce() -> R,
+    ) -> R {
+        swapped(|| Self::current(|frame| mem::swap(part(frame), value)), body)
     }
 
     #[inline]
@@ -123,12 +125,21 @@ pub fn current_poll() -> u32 {
 /// Runs `body` as one poll of one of the driver's tasks.
 #[inline]
 pub(crate) fn as_poll<R>(driver: Option<&dyn Driver>, body: impl FnOnce() -> R) -> R {
-    struct Restore(u32);
-    impl Drop for Restore {
+    let mut poll = driver.map_or(0, Driver::next_poll);
+    swapped(|| poll = POLL.replace(poll), body)
+}
+
+/// Calls `swap` before `body` and again after it, however that ends.
+#[inline]
+fn swapped<R>(mut swap: impl FnMut(), body: impl FnOnce() -> R) -> R {
+    struct SwapBack<F: FnMut()>(F);
+    impl<F: FnMut()> Drop for SwapBack<F> {
+        #[inline]
         fn drop(&mut self) {
-            POLL.set(self.0);
+            (self.0)();
         }
     }
-    let _restore = Restore(POLL.replace(driver.map_or(0, Driver::next_poll)));
+    swap();
+    let _swap_back = SwapBack(swap);
     body()
 }

@@ -3,6 +3,7 @@
 #[cfg(feature = "replay-core")]
 mod adoption;
 pub(crate) mod branch;
+pub(crate) mod branch_set;
 pub(crate) mod call;
 pub(crate) mod codec;
 #[cfg(feature = "record")]
@@ -17,6 +18,7 @@ pub(crate) mod retry_state;
 pub(crate) mod root;
 pub(crate) mod seam;
 pub(crate) mod spec;
+pub(crate) mod yield_once;
 
 #[cfg(feature = "replay-core")]
 pub(crate) use self::context_values::ContextValue;

@@ -114,7 +114,8 @@ impl OpenStep {
         if !spec.cancellable {
             self.hold_branch();
         }
-        // Keys that outlast a step are settled whether or not it runs, so that a resumed run has the same ones.
+        // Later attempts reuse this step's idempotency key. It is drawn even if the step is answered and does not run, so
+        // that a resumed run gives those attempts the keys that they had before.
         let frame = &mut self.ambient.frame;
         match (&spec.relation, &self.retry_state) {
             (Relation::Attempt(Some(key)), _) => frame.key = Some(*key),

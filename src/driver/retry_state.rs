@@ -1,4 +1,7 @@
 //! What a retried block remembers about its commands: which of them broke, and their idempotency keys.
+//!
+//! A block is tried again only if its error comes from a command that broke, and not for an error of its own logic. And
+//! a command that the next attempt makes again, with the same arguments, must carry the same key as before.
 
 use std::iter;
 use std::sync::{Arc, OnceLock};

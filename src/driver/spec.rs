@@ -74,7 +74,7 @@ impl Spec {
 pub(crate) struct Args {
     text: Vec<u8>,
     pub(crate) count: u32,
-    /// Whether one was added where nothing had a use for it.
+    /// Whether one was added outside any run, where arguments are not encoded.
     skipped: bool,
 }
 

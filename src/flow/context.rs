@@ -1,10 +1,9 @@
 //! Setting and reading typed context values.
 
 use std::future::poll_fn;
-use std::mem;
 use std::pin::pin;
 
-use crate::driver::context_values::{ContextValue, Values, announce};
+use crate::driver::context_values::{ContextValue, announce};
 use crate::driver::frame::Frame;
 use crate::driver::open_step::halt;
 use crate::driver::seam::{Driver, Event};
@@ -36,7 +35,7 @@ pub async fn with_context<T: ContextValue, F: Future>(value: T, flow: F) -> F::O
     let restored = driver.and_then(|driver| read(announce(&value, &*driver), &*driver));
     let mut values = outer.with(restored.unwrap_or(value));
     let mut flow = pin!(flow);
-    poll_fn(|cx| install(&mut values, || flow.as_mut().poll(cx))).await
+    poll_fn(|cx| Frame::install_part(|frame| &mut frame.values, &mut values, || flow.as_mut().poll(cx))).await
 }
 
 /// The innermost value of this type that [`with_context`] has set.
@@ -58,16 +57,4 @@ fn read<T: ContextValue>(value: Option<Value>, driver: &dyn Driver) -> Option<T>
             halt()
         })
     })
-}
-
-fn install<R>(values: &mut Values, body: impl FnOnce() -> R) -> R {
-    struct Restore<'a>(&'a mut Values);
-    impl Drop for Restore<'_> {
-        fn drop(&mut self) {
-            Frame::current(|frame| mem::swap(&mut frame.values, self.0));
-        }
-    }
-    Frame::current(|frame| mem::swap(&mut frame.values, values));
-    let _restore = Restore(values);
-    body()
 }

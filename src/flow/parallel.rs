@@ -7,11 +7,11 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
+use futures_util::FutureExt;
 use pin_project_lite::pin_project;
 
 use crate::driver::branch::{Branch, Gate};
+use crate::driver::branch_set::BranchSet;
 use crate::driver::call::Scoped;
 use crate::driver::codec::TryScope;
 use crate::driver::frame::Frame;
@@ -102,7 +102,7 @@ impl<I: Iterator> Parallel<I> {
     {
         let Self { items, limit, spec } = self;
         let (mut items, location, gate) = (items.fuse(), spec.location, Gate::default());
-        let mut branches = FuturesUnordered::new();
+        let mut branches = BranchSet::new();
         let (mut results, mut failure, mut running) = (Vec::new(), None, 0);
         let all = poll_fn(move |cx| {
             loop {
@@ -115,15 +115,14 @@ impl<I: Iterator> Parallel<I> {
                 if running == 0 {
                     return Poll::Ready(failure.take().map_or_else(|| Ok(results.drain(..).flatten().collect()), Err));
                 }
-                let (index, result) = ready!(branches.poll_next_unpin(cx)).expect("a branch is running");
+                let (index, result) = ready!(branches.poll_next(cx));
                 running -= 1;
                 match result.map(judge) {
                     Some(Ok(kept)) => results[index] = Some(kept),
                     Some(Err(error)) if failure.is_none() => {
                         failure = Some(error);
                         gate.close();
-                        running -=
-                            Pin::new(&mut branches).iter_pin_mut().filter_map(BranchFuture::drop_if_stopped).count();
+                        running -= branches.iter_mut().filter_map(BranchFuture::drop_if_stopped).count();
                     }
                     Some(Err(_)) | None => {}
                 }

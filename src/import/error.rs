@@ -99,7 +99,7 @@ impl LoadError {
 
 /// The start of a text from an export, made safe for a terminal.
 pub(super) fn excerpt(text: &str) -> String {
-    printable(&text[..text.floor_char_boundary(200)]).to_string()
+    crate::run::excerpt(text, 200)
 }
 
 impl fmt::Display for LoadError {

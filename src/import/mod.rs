@@ -28,9 +28,10 @@ mod memory;
 mod protobuf;
 mod runs;
 mod save;
+mod shortcuts;
 
 pub use self::contents::Contents;
 pub use self::error::{LoadError, LoadErrorKind};
 pub use self::loader::Loader;
-pub use self::runs::Runs;
+pub use self::runs::{Runs, list_runs};
 pub use crate::spans::search_attributes;

@@ -1,12 +1,11 @@
 use std::fmt::Write as _;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use opentelemetry_sdk::trace::SpanData;
 
 use super::collect::{Collector, Settings};
 use super::error::excerpt;
-use super::{Contents, LoadError, LoadErrorKind, Loader, memory};
+use super::{Contents, LoadError, LoadErrorKind, memory};
 use crate::run::{Run, RunId};
 
 /// How many runs an error lists.
@@ -14,7 +13,7 @@ const LISTED: usize = 10;
 
 /// The runs of an export, oldest first, and the errors of those that are damaged.
 ///
-/// It holds them all in memory. [`Loader::for_each`] does not.
+/// It holds them all in memory. [`Loader::for_each`](super::Loader::for_each) does not.
 #[derive(Clone, Debug, Default)]
 pub struct Runs {
     whole: Vec<Run>,
@@ -23,31 +22,7 @@ pub struct Runs {
     source: Option<PathBuf>,
 }
 
-impl Run {
-    /// Loads the only run in a file or a folder.
-    ///
-    /// It is an error if there is none, if there are several, or if the run is not whole.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self, LoadError> {
-        Runs::load(path)?.only()
-    }
-
-    /// Loads one run by its id from a file or a folder of any size, without parsing the lines that do not mention it.
-    pub fn find(path: impl AsRef<Path>, id: RunId) -> Result<Self, LoadError> {
-        Loader::new().path(path).find(id)
-    }
-}
-
 impl Runs {
-    /// Loads every run in a file, or in a folder and the folders below it.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self, LoadError> {
-        Loader::new().path(path).load()
-    }
-
-    /// Loads every run from a reader.
-    pub fn read(reader: impl Read) -> Result<Self, LoadError> {
-        Loader::new().reader(reader).load()
-    }
-
     /// The runs among spans that an exporter was given. They have no service and no build, as spans do not carry them.
     pub fn from_spans(spans: &[SpanData]) -> Self {
         let mut runs = Self::default();
@@ -136,17 +111,10 @@ impl Runs {
 
     fn several(&self) -> LoadError {
         let count = self.whole.len() + self.damaged.len();
-        let mut message = format!(
-            "holds {count} runs. Choose one with `Run::find(path, id)`, or go through them with `Runs::load(path)`:"
+        let list = list_runs(self.iter().map(Ok).chain(self.damaged.iter().map(Err)), count);
+        let message = format!(
+            "holds {count} runs. Choose one with `Run::find(path, id)`, or go through them with `Runs::load(path)`:{list}"
         );
-        let whole = self.iter().map(|run| format!("{}  {:9}  {}", run.id, run.outcome, excerpt(&run.flow)));
-        let damaged = self.damaged.iter().filter_map(LoadError::run_id).map(|id| format!("{id}  damaged"));
-        for line in whole.chain(damaged).take(LISTED) {
-            _ = write!(message, "\n  {line}");
-        }
-        if count > LISTED {
-            _ = write!(message, "\n  and {} more, which `tower-replay list` shows", count - LISTED);
-        }
         self.error(LoadErrorKind::SeveralRuns, &message)
     }
 
@@ -154,6 +122,19 @@ impl Runs {
         let subject = if self.source.is_some() { "it" } else { "the input" };
         LoadError::new(kind, format!("{subject} {predicate}")).in_source(self.source.as_deref())
     }
+}
+
+/// The first few of `count` runs for a message that asks for a choice, each on a line that starts with a line break.
+pub fn list_runs<'a>(runs: impl Iterator<Item = Result<&'a Run, &'a LoadError>>, count: usize) -> String {
+    let line = |run: Result<&Run, &LoadError>| match run {
+        Ok(run) => format!("\n  {}  {:9}  {}", run.id, run.outcome, excerpt(&run.flow)),
+        Err(error) => format!("\n  {}  damaged", error.run_id().unwrap_or(RunId(0))),
+    };
+    let mut lines: Vec<_> = runs.take(LISTED).map(line).collect();
+    if count > lines.len() {
+        lines.push(format!("\n  and {} more, which `tower-replay list` shows", count - lines.len()));
+    }
+    lines.concat()
 }
 
 impl<'a> IntoIterator for &'a Runs {

@@ -128,8 +128,10 @@ where
     }
 }
 
-/// A replay waits between items that came all at once live, and so asks for timers that were never recorded. Each has
-/// a gate of its own, behind which it is withdrawn when its batch fills.
+/// A batch's timeout.
+///
+/// A replay hands out one at a time the items that came all at once live, so it starts timers that the live run never
+/// needed. Closing the gate when the batch fills makes such a timer count as withdrawn, and not as a new step.
 struct Timer {
     wait: BoxFuture<'static, ()>,
     gate: Gate,

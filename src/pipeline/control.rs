@@ -1,7 +1,7 @@
 //! What all parts of a running pipeline share.
 
+use std::fmt;
 use std::sync::Arc;
-use std::{fmt, mem};
 
 use crate::driver::branch::{Branch, Gate};
 use crate::driver::frame::Frame;
@@ -9,7 +9,7 @@ use crate::driver::frame::Frame;
 /// The state of a running pipeline.
 pub struct Control<E> {
     gate: Gate,
-    /// The pipeline's share of the branch that it is in.
+    /// Set if the pipeline is inside a branch of a parallel or a saga. It counts only this pipeline's commands in flight.
     outer: Option<Arc<Branch>>,
     /// Whether each item's work is a scope. Outside a run and outside any command, nothing would see one.
     pub(super) has_scopes: bool,
@@ -72,7 +72,8 @@ impl<E> Control<E> {
     }
 }
 
-/// A replay asks for steps ahead of their turn. Behind a closed gate, dropping those is no divergence.
+/// A replayed pipeline may have asked for steps that the live one was dropped before it got to. Closing the gate makes
+/// those count as withdrawn, and not as a change in the code.
 impl<E> Drop for Control<E> {
     fn drop(&mut self) {
         self.gate.close();
@@ -88,14 +89,5 @@ impl<E> fmt::Debug for Control<E> {
 /// Makes `branch` the current frame's while `body` runs.
 #[inline]
 pub(super) fn within<R>(branch: &mut Option<Arc<Branch>>, body: impl FnOnce() -> R) -> R {
-    struct Restore<'a>(&'a mut Option<Arc<Branch>>);
-    impl Drop for Restore<'_> {
-        #[inline]
-        fn drop(&mut self) {
-            Frame::current(|frame| mem::swap(&mut frame.branch, self.0));
-        }
-    }
-    Frame::current(|frame| mem::swap(&mut frame.branch, branch));
-    let _restore = Restore(branch);
-    body()
+    Frame::install_part(|frame| &mut frame.branch, branch, body)
 }

@@ -4,14 +4,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use futures_util::StreamExt;
 use futures_util::future::Either;
-use futures_util::stream::FuturesUnordered;
 use pin_project_lite::pin_project;
 
 use super::control::{Control, within};
 use super::stage::Stage;
 use crate::driver::branch::Branch;
+use crate::driver::branch_set::BranchSet;
 use crate::driver::call::Scoped;
 use crate::driver::codec::TryScope;
 
@@ -24,7 +23,7 @@ pub(super) struct Pool<B, Out, E> {
     pub(super) stage: Stage,
     /// The job that started while no other was running. Its place is used again, so it costs no allocation.
     lone: Place<Job<B, Result<Out, E>>>,
-    others: FuturesUnordered<Job<B, Result<Out, E>>>,
+    others: BranchSet<Job<B, Result<Out, E>>>,
     running: usize,
     /// How many jobs it has started.
     pub(super) started: u64,
@@ -36,7 +35,7 @@ pub(super) struct Pool<B, Out, E> {
 
 impl<B: Future<Output = Result<Out, E>>, Out, E> Pool<B, Out, E> {
     pub(super) fn new(stage: Stage) -> Self {
-        let (lone, others) = (Box::pin(None), FuturesUnordered::new());
+        let (lone, others) = (Box::pin(None), BranchSet::new());
         Self { stage, lone, others, running: 0, started: 0, spare: Vec::new(), quiet_round: 0 }
     }
 
@@ -80,7 +79,7 @@ impl<B: Future<Output = Result<Out, E>>, Out, E> Pool<B, Out, E> {
                 ending
             }
             Some(Poll::Pending) if self.running == 1 => return Poll::Pending,
-            _ => ready!(self.others.poll_next_unpin(cx)).expect("a job is running"),
+            _ => ready!(self.others.poll_next(cx)),
         };
         self.quiet_round = 0;
         self.running -= 1;
@@ -93,7 +92,7 @@ impl<B: Future<Output = Result<Out, E>>, Out, E> Pool<B, Out, E> {
 
     pub(super) fn stop(&mut self, control: &mut Control<E>) {
         let lone = self.lone.as_mut().as_pin_mut().and_then(Job::drop_if_stopped).inspect(|()| self.lone.set(None));
-        let others = Pin::new(&mut self.others).iter_pin_mut().filter_map(Job::drop_if_stopped);
+        let others = self.others.iter_mut().filter_map(Job::drop_if_stopped);
         let stopped = others.chain(lone).count();
         self.running -= stopped;
         control.running -= stopped;

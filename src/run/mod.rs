@@ -22,7 +22,7 @@ pub(crate) use self::id::span_id;
 pub use self::id::{ParseIdError, RunId, TraceId};
 pub use self::omission::{Omission, Part};
 pub use self::path::{Path, Place, Suffix};
-pub use self::printable::printable;
+pub use self::printable::{excerpt, printable};
 pub use self::step::{Answer, Marks, Moment, Site, Step, StepKind};
 pub use crate::fault::Fault;
 pub use crate::fault::StoredError;

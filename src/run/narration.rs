@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::http::Body;
-use super::{Answer, Input, Output, Run, Step, printable};
+use super::{Answer, Input, Output, Run, Step, excerpt};
 use crate::value::Value;
 
 /// Shows at most a line's worth of recorded text.
@@ -12,10 +12,8 @@ pub(crate) struct Brief<'a>(pub(crate) &'a str);
 impl Display for Brief<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         const CHARS: usize = 160;
-        match self.0.char_indices().nth(CHARS) {
-            Some((end, _)) => write!(f, "{}… ({} bytes)", printable(&self.0[..end]), self.0.len()),
-            None => f.write_str(&printable(self.0.trim_end())),
-        }
+        f.write_str(&excerpt(self.0, CHARS))?;
+        if self.0.chars().nth(CHARS).is_some() { write!(f, " ({} bytes)", self.0.len()) } else { Ok(()) }
     }
 }
 

@@ -25,3 +25,11 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     }
     Cow::Owned(escaped)
 }
+
+/// Recorded text as [`printable`] gives it, cut after `chars` characters with `…` where it goes on.
+pub fn excerpt(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars) {
+        Some((end, _)) => format!("{}…", printable(&text[..end])),
+        None => printable(text.trim_end_matches(' ')).into_owned(),
+    }
+}

@@ -24,7 +24,8 @@ pub(super) struct Members {
     outer: Option<Arc<Members>>,
     driver: Option<Weak<dyn Driver>>,
     detail: bool,
-    /// The task of the outermost saga. Work in any other races with the failure of a saga around it.
+    /// The task of the outermost saga. Work in another task may come just before or just after the saga fails, so
+    /// whether it was let in must be recorded.
     home: Option<StepId>,
     /// Set inside a retried block, whose next attempt must not reuse the keys of commands that were undone.
     pub(super) salt: Option<u128>,
@@ -38,7 +39,7 @@ struct State {
     has_ended: bool,
     running: usize,
     when_idle: Option<Waker>,
-    debts: PendingUndos,
+    pending: PendingUndos,
 }
 
 /// What a saga leaves to the one around it. Numbers are the commands' places in the order of start.
@@ -123,23 +124,23 @@ impl Members {
         .await;
     }
 
-    /// Leaves `debts` with the innermost saga that has not ended. With none left, nothing can ask for an undo.
-    pub(super) fn owe(&self, mut debts: PendingUndos) {
+    /// Leaves `pending` with the innermost saga that has not ended. With none left, nothing can ask for an undo.
+    pub(super) fn add_undos(&self, mut pending: PendingUndos) {
         for members in self.and_outer() {
             let mut state = members.state.lock();
             if !state.has_ended {
-                state.debts.undos.append(&mut debts.undos);
-                state.debts.errors.append(&mut debts.errors);
+                state.pending.undos.append(&mut pending.undos);
+                state.pending.errors.append(&mut pending.errors);
                 return;
             }
         }
     }
 
-    /// Takes what is owed. Whatever comes later goes to the saga around this one.
+    /// Takes the pending undos. Whatever comes later goes to the saga around this one.
     pub(super) fn end(&self) -> PendingUndos {
         let mut state = self.state.lock();
         state.has_ended = true;
-        mem::take(&mut state.debts)
+        mem::take(&mut state.pending)
     }
 }
 

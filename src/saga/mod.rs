@@ -2,7 +2,7 @@
 //!
 //! Three things decide a saga's path, and each is recorded or follows from what is:
 //!
-//! - The order of start is the order in which the driver [ranks](super::Driver::rank) the commands' tasks.
+//! - The order of start is the order in which the driver [ranks](crate::driver::Driver::rank) the commands' tasks.
 //! - Cancellation is one step that waits beside the body, as the timer of a `timeout` does.
 //! - Work from another task races with the saga's failure, so whether it was let in is a step.
 

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::pin;
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::thread;
 
 use futures_util::FutureExt;
@@ -118,7 +118,7 @@ impl Saga {
         });
         let (mut watch, mut body) = (pin!(Some(watch)), pin!(body));
         let mut cancellation = None;
-        let output = poll_fn(|cx| {
+        let mut poll_both = |cx: &mut Context<'_>| {
             if watch.is_some()
                 && let Poll::Ready(sort) = poll_and_release(watch.as_mut(), cx)
             {
@@ -130,6 +130,15 @@ impl Saga {
                 Poll::Ready(output) => Poll::Ready(Some(output)),
                 Poll::Pending if watch.is_none() && branch.has_stopped() => Poll::Ready(None),
                 Poll::Pending => Poll::Pending,
+            }
+        };
+        // A cancel that comes while the body is polled stops its next command at once. It is recorded in the same poll,
+        // since the saga may be dropped before another, and a replay would then not know why the body stopped.
+        let output = poll_fn(|cx| {
+            let was_open = !gate.is_closed();
+            match poll_both(cx) {
+                Poll::Pending if was_open && gate.is_closed() => poll_both(cx),
+                poll => poll,
             }
         })
         .await;

@@ -1,14 +1,14 @@
 //! Waiting for a saga's tasks.
 
-use std::future::{self, poll_fn};
+use std::future;
 use std::panic::{self, Location};
 use std::pin::pin;
-use std::task::Poll;
 
 use futures_util::future::maybe_done;
 
 use crate::driver::call::Scoped;
 use crate::driver::codec::Unit;
+use crate::driver::yield_once::yield_once;
 use crate::flow::spawn::{JoinHandle, join_spec};
 
 /// Waits for a task as for a command in flight: a failing parallel or a cancelled saga lets it finish.
@@ -31,17 +31,11 @@ pub(super) async fn finish<T>(task: JoinHandle<T>, location: &'static Location<'
     }
 }
 
-/// Makes a wait for other tasks outlast its first poll. A replay answers a step that was ready at once without letting
-/// other tasks catch up, and any other only when all that came before it is done.
+/// Makes a wait for other tasks take at least two polls.
+///
+/// A step that was ready at its first poll is answered at once on replay, before the other tasks have caught up. One
+/// that was pending is answered only when all that came before it has been repeated.
 pub(super) async fn in_turn(wait: impl Future<Output = ()>) {
-    let mut has_yielded = false;
-    poll_fn(|cx| {
-        if std::mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
+    yield_once().await;
     wait.await;
 }

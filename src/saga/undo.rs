@@ -209,7 +209,7 @@ impl Undoable {
                 let output = command.await?;
                 let kept = output.clone();
                 let undo = async move { undo(kept).await.map(drop).map_err(|error| error.to_fault()) }.boxed();
-                member.0.owe(PendingUndos {
+                member.0.add_undos(PendingUndos {
                     undos: vec![(rank, PendingUndo { command: name, values, undo })],
                     errors: Vec::new(),
                 });

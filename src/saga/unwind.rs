@@ -23,7 +23,7 @@ use crate::run::{Builtin, Name, Place, StepKind, Suffix};
 
 /// A saga that has begun. Dropping it starts its undos, so it must be dropped within the saga's own frame.
 pub(super) struct Unfinished {
-    books: Option<SagaState>,
+    saga: Option<SagaState>,
     location: &'static Location<'static>,
     /// The saga may be dropped on a thread that has no runtime.
     runtime: Option<Handle>,
@@ -47,14 +47,14 @@ impl Drop for SagaState {
 
 impl Unfinished {
     pub(super) fn new(spec: &Spec, members: Arc<Members>, in_outer: Option<Member>) -> Self {
-        let books = SagaState { name: spec.name.clone(), members, _in_outer: in_outer };
-        Self { books: Some(books), location: spec.location, runtime: Handle::try_current().ok() }
+        let saga = SagaState { name: spec.name.clone(), members, _in_outer: in_outer };
+        Self { saga: Some(saga), location: spec.location, runtime: Handle::try_current().ok() }
     }
 
     /// Leaves the undos to the saga around this one, if there is one.
     pub(super) fn complete(mut self) {
-        if let Some(books) = self.books.take() {
-            books.members.owe(books.members.end());
+        if let Some(saga) = self.saga.take() {
+            saga.members.add_undos(saga.members.end());
         }
     }
 
@@ -68,13 +68,13 @@ impl Unfinished {
 
     /// With no runtime there can have been no task, and so there is nothing to undo.
     fn start(&mut self) -> Option<JoinHandle<Result<(), Vec<UndoError>>>> {
-        let books = self.books.take()?;
-        books.members.close();
+        let saga = self.saga.take()?;
+        saga.members.close();
         let runtime = self.runtime.take().or_else(|| Handle::try_current().ok())?;
         let _runtime = runtime.enter();
         let mut task = Scoped::<_, _, TryScope>::scoped(
             part(self.location, StepKind::Task, Builtin::Undo.name(), Suffix::Undo),
-            undo_all(books, self.location),
+            undo_all(saga, self.location),
         );
         task.begin();
         // A driver that only wants to see the saga's error answers the task, and nothing is undone.
@@ -101,13 +101,13 @@ fn part(location: &'static Location<'static>, kind: StepKind, name: &'static str
     Spec { place: Some(Place { position: None, suffix }), ..Spec::at(location, kind, name, Role::Harmless) }
 }
 
-async fn undo_all(books: SagaState, location: &'static Location<'static>) -> Result<(), Vec<UndoError>> {
+async fn undo_all(saga: SagaState, location: &'static Location<'static>) -> Result<(), Vec<UndoError>> {
     // Undos belong to no attempt of a block around the saga: they may run beside the next one.
-    let _ledger = Frame::current(|frame| frame.retry_state.take());
+    let _retry_state = Frame::current(|frame| frame.retry_state.take());
     let settle = part(location, StepKind::Timer, Builtin::Settle.name(), Suffix::Wait(0));
-    Scoped::<_, (), Unit>::scoped(settle, in_turn(books.members.idle())).await;
+    Scoped::<_, (), Unit>::scoped(settle, in_turn(saga.members.idle())).await;
 
-    let PendingUndos { mut undos, mut errors } = books.members.end();
+    let PendingUndos { mut undos, mut errors } = saga.members.end();
     undos.sort_unstable_by_key(|(rank, _)| Reverse(*rank));
     for (rank, PendingUndo { command, values, undo }) in undos {
         let _earlier = Frame::current(|frame| std::mem::replace(&mut frame.values, values.with_private(Current(None))));
@@ -117,7 +117,7 @@ async fn undo_all(books: SagaState, location: &'static Location<'static>) -> Res
             driver.iter().for_each(|driver| driver.notify(Event::UndoFailed));
             if !driver.is_some_and(|driver| driver.info().is_replay) {
                 // The fault stays out of the log, which nothing redacts.
-                tracing::error!(saga = %books.name, %command, "an undo failed");
+                tracing::error!(saga = %saga.name, %command, "an undo failed");
             }
             errors.push((rank, UndoError { command, fault }));
         }
@@ -125,7 +125,7 @@ async fn undo_all(books: SagaState, location: &'static Location<'static>) -> Res
     if errors.is_empty() {
         return Ok(());
     }
-    books.members.owe(PendingUndos { undos: Vec::new(), errors: errors.clone() });
+    saga.members.add_undos(PendingUndos { undos: Vec::new(), errors: errors.clone() });
     errors.sort_unstable_by_key(|(rank, _)| Reverse(*rank));
     Err(errors.into_iter().map(|(_, error)| error).collect())
 }

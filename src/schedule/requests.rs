@@ -147,7 +147,7 @@ impl Schedule {
         self.leniency.stretch += 1;
         self.leniency.timers_ran = false;
         if self.waiters[id].asked.role == Role::Cancellation {
-            // A cancel stops a saga in mid-poll, but is recorded only when the saga is next polled. So the requests
+            // A cancel stops a saga in mid-poll, but is recorded only after the rest of that poll. So the requests
             // that now wait for a step were stopped live before they were made.
             let task = self.waiters[id].task;
             let is_waiting = |&other: &usize| self.waiters[other].holds.is_none() && !self.waiters[other].gone;

@@ -1,6 +1,6 @@
 //! Exports that other projects have published. They are not in this repository.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use tower_replay::import::Loader;
 
@@ -20,12 +20,8 @@ const SAMPLES: [(&str, usize, usize); 12] = [
     ("tempo-batches-hex.json", 86, 1),
 ];
 
-fn folder() -> Option<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/exports");
-    if !folder.is_dir() {
-        eprintln!("skipped: the samples are not in {}", folder.display());
-    }
-    folder.is_dir().then_some(folder)
+fn folder() -> PathBuf {
+    std::env::var_os("TOWER_REPLAY_EXPORTS").expect("TOWER_REPLAY_EXPORTS names the folder of samples").into()
 }
 
 fn counts(loader: Loader<'_>) -> (usize, usize) {
@@ -35,16 +31,18 @@ fn counts(loader: Loader<'_>) -> (usize, usize) {
 }
 
 #[test]
+#[ignore = "needs other projects' exports, in the folder that TOWER_REPLAY_EXPORTS names"]
 fn every_sample_gives_its_counts() {
-    let Some(folder) = folder() else { return };
+    let folder = folder();
     for (file, spans, traces) in SAMPLES {
         assert_eq!(counts(Loader::new().path(folder.join(file))), (spans, traces), "{file}");
     }
 }
 
 #[test]
+#[ignore = "needs other projects' exports, in the folder that TOWER_REPLAY_EXPORTS names"]
 fn one_trace_in_two_shapes_counts_once() {
-    let Some(folder) = folder() else { return };
+    let folder = folder();
     let both =
         Loader::new().path(folder.join("collector-file-lines.jsonl")).path(folder.join("jaeger-ui-download.json"));
     assert_eq!(counts(both), (4, 1));

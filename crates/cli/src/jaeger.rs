@@ -7,12 +7,11 @@ use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
 use tower_replay::Runs;
 use tower_replay::import::{LoadErrorKind, Loader};
-use tower_replay::run::TraceId;
+use tower_replay::run::{TraceId, excerpt};
 use ureq::http::{HeaderName, HeaderValue, Response, StatusCode, Uri, header};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
-use crate::output::brief;
 use crate::source::NotThere;
 
 pub(crate) struct Jaeger {
@@ -108,7 +107,7 @@ fn read(base: &Uri, response: Response<Body>, accept_edits: bool) -> Result<Opti
     let (status, host) = (response.status(), host(base));
     if status.is_redirection() {
         let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok()).unwrap_or("");
-        let location = brief(location.split('?').next().unwrap_or(""), 200);
+        let location = excerpt(location.split('?').next().unwrap_or(""), 200);
         bail!("{host} redirects to {location}. If that is a login, pass your credentials with --header");
     }
     if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
@@ -130,7 +129,7 @@ fn read(base: &Uri, response: Response<Body>, accept_edits: bool) -> Result<Opti
     if status == StatusCode::NOT_FOUND && text.starts_with(b"{") {
         return Ok(None);
     }
-    bail!("{host} answered {status}: {}", brief(String::from_utf8_lossy(&text).trim(), 300));
+    bail!("{host} answered {status}: {}", excerpt(String::from_utf8_lossy(&text).trim(), 300));
 }
 
 /// The address without the password that it may hold.

@@ -63,14 +63,6 @@ pub(crate) fn nested(value: &Value) -> Box<RawValue> {
     RawValue::from_string(value.as_str().to_owned()).unwrap_or_else(|_| text())
 }
 
-/// Recorded text on one line, cut after `chars` characters.
-pub(crate) fn brief(text: &str, chars: usize) -> String {
-    match text.char_indices().nth(chars) {
-        Some((end, _)) => format!("{}…", printable(&text[..end])),
-        None => printable(text.trim_end_matches(' ')).into_owned(),
-    }
-}
-
 pub(crate) fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

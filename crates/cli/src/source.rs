@@ -1,17 +1,17 @@
 //! Where runs are read from, and how one of them is chosen.
 
-use std::fmt::{self, Write as _};
+use std::fmt;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use tower_replay::import::{Contents, Loader};
+use tower_replay::import::{Contents, Loader, list_runs};
 use tower_replay::run::RunId;
 use tower_replay::{LoadError, Run};
 
-use crate::output::{self, brief};
+use crate::output;
 
 /// How many runs an error lists.
 const LISTED: usize = 10;
@@ -134,17 +134,8 @@ pub(crate) fn matching(loader: Loader<'_>, ids: &[Id]) -> Result<(Vec<Result<Run
 }
 
 pub(crate) fn several(runs: &[Result<Run, LoadError>], count: usize, advice: &str) -> NotThere {
-    let mut message = format!("the input holds {}{advice}", output::plural(count, "run"));
-    for run in runs {
-        _ = match run {
-            Ok(run) => write!(message, "\n  {}  {:9}  {}", run.id, run.outcome, brief(&run.flow, 80)),
-            Err(error) => write!(message, "\n  {}  damaged", error.run_id().unwrap_or(RunId(0))),
-        };
-    }
-    if count > runs.len() {
-        _ = write!(message, "\n  and {} more, which `tower-replay list` shows", count - runs.len());
-    }
-    NotThere(message)
+    let list = list_runs(runs.iter().map(Result::as_ref), count);
+    NotThere(format!("the input holds {}{advice}{list}", output::plural(count, "run")))
 }
 
 /// The input was read, but does not hold the runs that were asked for.

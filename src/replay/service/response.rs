@@ -1,10 +1,8 @@
 //! Reads a replayed response, as far as the client did live.
 
 use std::fmt::Display;
-use std::future::poll_fn;
 use std::mem;
 use std::pin::pin;
-use std::task::Poll;
 
 use bytes::{Buf, BufMut, Bytes};
 use http::{HeaderMap, Response, response};
@@ -12,6 +10,7 @@ use http_body::Body;
 use http_body_util::BodyExt;
 
 use super::result::Trailers;
+use crate::driver::yield_once::yield_once;
 use crate::http::{is_grpc_failure, is_server_error};
 use crate::replay::runtime::outside::diverge;
 use crate::replay::subject::{EndSlot, FlowEnd};
@@ -78,22 +77,10 @@ where
             None => return reading.body.end = BodyEnd::Finished,
         }
         if !body.is_end_stream() {
-            next_poll().await;
+            // Each frame gets a poll of its own, as it had live, so that an endless body cannot hold the thread.
+            yield_once().await;
         }
     }
-}
-
-/// Gives each frame a poll of its own, as it had live, so that an endless body cannot hold the thread.
-async fn next_poll() {
-    let mut has_yielded = false;
-    poll_fn(|cx| {
-        if mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }
 
 impl Drop for Reading {

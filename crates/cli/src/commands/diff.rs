@@ -7,11 +7,11 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use similar::{Algorithm, DiffTag};
-use tower_replay::run::Step;
+use tower_replay::run::{Step, excerpt};
 use tower_replay::{Run, Value};
 
 use super::list::Summary;
-use crate::output::{self, BOLD, DIM, GREEN, RED, YELLOW, brief, nested};
+use crate::output::{self, BOLD, DIM, GREEN, RED, YELLOW, nested};
 use crate::source::{self, Id, NotThere, Source};
 use crate::tree::{self, Ending, Node};
 
@@ -238,5 +238,5 @@ fn write_both(out: &mut dyn Write, label: &str, changes: &[Change]) -> io::Resul
 }
 
 fn short(text: &str) -> String {
-    brief(text, output::VALUE_CHARS)
+    excerpt(text, output::VALUE_CHARS)
 }

@@ -6,9 +6,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use tower_replay::Run;
-use tower_replay::run::{Outcome, RunId, TraceId};
+use tower_replay::run::{Outcome, RunId, TraceId, excerpt};
 
-use crate::output::{self, BOLD, DIM, brief};
+use crate::output::{self, BOLD, DIM};
 use crate::source::{self, Id, Source};
 use crate::time::{self, duration_text, parse_duration, parse_time};
 
@@ -148,7 +148,7 @@ fn write_table(out: &mut dyn Write, rows: &[Summary]) -> io::Result<()> {
     writeln!(out, "{BOLD}{heading}{BOLD:#}")?;
     for Summary { id, time, flow, outcome, duration_us, steps, .. } in rows {
         let (style, duration) = (output::outcome_style(*outcome), duration_text(Duration::from_micros(*duration_us)));
-        let flow = brief(flow, output::VALUE_CHARS);
+        let flow = excerpt(flow, output::VALUE_CHARS);
         writeln!(out, "{id}  {DIM}{time:.3}{DIM:#}  {style}{outcome:9}{style:#}  {duration:>9}  {steps:5}  {flow}")?;
     }
     Ok(())

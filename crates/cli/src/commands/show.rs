@@ -7,10 +7,10 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tower_replay::Run;
-use tower_replay::run::{Answer, Step};
+use tower_replay::run::{Answer, Step, excerpt};
 
 use super::list::Summary;
-use crate::output::{self, BOLD, DIM, GREEN, RED, YELLOW, brief, nested};
+use crate::output::{self, BOLD, DIM, GREEN, RED, YELLOW, nested};
 use crate::source::{self, Id, Source};
 use crate::time::{self, duration_text};
 use crate::tree::{self, Node};
@@ -125,7 +125,7 @@ impl Page<'_> {
     }
 
     fn text(&self, text: &str) -> String {
-        brief(text, if self.full { usize::MAX } else { output::VALUE_CHARS })
+        excerpt(text, if self.full { usize::MAX } else { output::VALUE_CHARS })
     }
 }
 

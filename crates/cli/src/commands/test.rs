@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use tower_replay::Run;
-use tower_replay::run::{Input, printable};
+use tower_replay::run::{Input, excerpt, printable};
 
 use crate::source::{self, Id, Source};
 use crate::{files, output, time};
@@ -89,7 +89,7 @@ fn test_source(run: &Run, name: &str, expression: &str) -> String {
         Input::Request(_) => format!("service(|| {expression})"),
         _ => format!("job({expression})"),
     };
-    let (flow, time) = (output::brief(&run.flow, 80), time::timestamp(run.started));
+    let (flow, time) = (excerpt(&run.flow, 80), time::timestamp(run.started));
     let function = Vec::from_iter(name.split(['-', '_']).filter(|word| !word.is_empty())).join("_");
     format!(
         r#"//! Replays a recorded run, with no database and no network.
