@@ -47,7 +47,9 @@ def imports(module: Module, text: str) -> Iterator[tuple[bool, Module]]:
 
 def cycles(root: Path) -> Iterator[str]:
     """A cycle between top-level modules, and one between files. A parent and its children count as one file."""
-    texts = {module_of(file, root): file.read_text() for file in root.rglob("*.rs") if "tests" not in module_of(file, root)}
+    texts = {
+        module_of(file, root): file.read_text() for file in root.rglob("*.rs") if "tests" not in module_of(file, root)
+    }
     found = {module: list(imports(module, text)) for module, text in texts.items()}
     exported = {(*module, path[-1]): path for module in found for public, path in found[module] if public}
 

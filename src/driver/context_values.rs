@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::seam::{Driver, Encoded};
 use crate::value::{Probe, Value, encode_or_omit};
 
-/// A value that any part of a flow can read with [`context`](super::context), such as the tenant or a feature flag.
+/// A value that any part of a flow can read with [`context`](crate::context), such as the tenant or a feature flag.
 pub trait ContextValue: Serialize + DeserializeOwned + Clone + Send + Sync + 'static {
     /// The name that it is recorded under. No two types may share one.
     const NAME: &'static str;
