@@ -145,6 +145,7 @@ pub mod resume {
     pub use crate::flow::{changed, context_values};
     pub use crate::record::current_span;
     pub use crate::run::id::span_id;
+    pub use crate::saga::settle;
     pub use crate::schedule::{Next, Schedule, Tasks, TieBreak};
 }
 

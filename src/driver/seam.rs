@@ -128,7 +128,8 @@ pub enum Event<'a> {
     UndoFailed,
     /// A [stage](Role::Stage) is about to end well, and passes on this many items.
     Emitted(StepId, usize),
-    /// The body of a saga, or an undo, has panicked with this message. No undo has run because of it yet.
+    /// The body of a saga, or an undo, has panicked with this message. Nothing has come of it yet but the drops
+    /// that unwinding made.
     Panicked(&'a str),
     /// Synchronous code that was [halted](Decision::Halt) is about to unwind. Where a panic would abort the process, the
     /// driver can stop the code by never returning.

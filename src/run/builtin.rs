@@ -16,7 +16,7 @@ pub enum Builtin {
     Cancellation,
     /// The question whether a saga still takes work from another task.
     Enlist,
-    /// A failed saga's wait for its commands in flight.
+    /// A failed saga's wait for its commands in flight, or a durable child's for its tasks.
     Settle,
     /// The mark that a durable run has taken the new side of a change in its code.
     Change,

@@ -17,4 +17,6 @@ mod unwind;
 pub use self::cancel::CancelHandle;
 pub use self::error::{SagaError, UndoError};
 pub use self::run::{Saga, saga};
+#[cfg(feature = "resume")]
+pub use self::task::settle;
 pub use self::undo::{Undo, undoable};

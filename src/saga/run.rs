@@ -7,7 +7,7 @@ use std::pin::pin;
 use std::task::{Context, Poll};
 use std::thread;
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 
 use super::cancel::{CancelHandle, Cancellation};
 use super::error::SagaError;
@@ -84,14 +84,14 @@ impl Saga {
         let unfinished = Unfinished::new(&self.spec, members.clone(), in_outer);
         Frame::current(|frame| frame.values = frame.values.with_private(Current(Some(members))));
 
-        let error = match self.until_cancelled(AssertUnwindSafe(body).catch_unwind()).await {
+        let body = AssertUnwindSafe(body).catch_unwind().inspect_err(|payload| _ = report_panic(&**payload));
+        let error = match self.until_cancelled(body).await {
             Some(Ok(Ok(output))) => {
                 unfinished.complete();
                 return Ok(output);
             }
             Some(Ok(Err(error))) => Some(error),
             Some(Err(payload)) => {
-                report_panic(&*payload);
                 unfinished.unwind().await;
                 panic::resume_unwind(payload)
             }

@@ -39,3 +39,14 @@ pub(super) async fn in_turn(wait: impl Future<Output = ()>) {
     yield_once().await;
     wait.await;
 }
+
+/// Awaits something that other tasks of the run bring about, as a step that a cancellation drops. A replay ends it at
+/// the same point, and does not poll `wait`.
+#[cfg(feature = "resume")]
+#[track_caller]
+pub fn settle(wait: impl Future<Output = ()>) -> impl Future<Output = ()> {
+    use crate::driver::{Role, spec::Spec};
+    use crate::run::{Builtin, StepKind};
+
+    Scoped::<_, (), Unit>::scoped(Spec::new(StepKind::Timer, Builtin::Settle.name(), Role::Harmless), in_turn(wait))
+}

@@ -10,12 +10,12 @@ use crate::journal::Status;
 pub enum Ending<T> {
     /// The flow gave this output.
     Completed(T),
-    /// The flow gave this error or panicked, and every undo succeeded.
+    /// The flow gave this error or a command panicked, and every undo succeeded.
     Compensated(Fault),
     /// It was asked to stop, and every undo succeeded.
     Cancelled,
-    /// An undo failed. Unless the flow panicked, the fault is that of a [`SagaError`](tower_replay::SagaError), which
-    /// has the flow's error and every undo's.
+    /// An undo failed, its own or a child's. Unless a command panicked, the fault is that of a
+    /// [`SagaError`](tower_replay::SagaError), which has the flow's error and every undo's.
     Failed(Fault),
     /// It was stopped with no undos.
     Terminated,

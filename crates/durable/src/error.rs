@@ -43,6 +43,8 @@ pub(crate) enum Cause {
     Unreadable(&'static str, String),
     #[error("the run has no command at step {0:?}")]
     NoCommand(String),
+    #[error("the run has no signal {0:?} that it has yet to receive")]
+    NoSignal(String),
     #[error("the key is that of run {0}, which was started with another {1}")]
     KeyReused(RunId, &'static str),
     #[error("the journal has no run {0}")]
@@ -60,7 +62,11 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self.0 {
             Cause::Journal(_) => ErrorKind::Journal,
-            Cause::Name(_) | Cause::Unstorable(..) | Cause::Unreadable(..) | Cause::NoCommand(_) => ErrorKind::Invalid,
+            Cause::Name(_)
+            | Cause::Unstorable(..)
+            | Cause::Unreadable(..)
+            | Cause::NoCommand(_)
+            | Cause::NoSignal(_) => ErrorKind::Invalid,
             Cause::KeyReused(..) => ErrorKind::KeyReused,
             Cause::NotFound(_) => ErrorKind::NotFound,
             Cause::Ended(_) => ErrorKind::Ended,

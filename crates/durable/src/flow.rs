@@ -1,8 +1,6 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use tower_replay::{CancelHandle, SagaError, saga};
-
 use crate::error::is_name;
 
 pub(crate) const DEFAULT_QUEUE: &str = "default";
@@ -48,36 +46,6 @@ impl<I, T> Flow<I, T> {
     /// Its name.
     pub const fn name(self) -> &'static str {
         self.name
-    }
-
-    /// Runs `body` in the saga that a worker puts around this flow, so that a test can replay a durable run.
-    ///
-    /// ```no_run
-    /// # use tower_replay::{Fault, Replay, Run};
-    /// # use tower_replay_durable::Flow;
-    /// # const REFUND: Flow<u64, ()> = Flow::new("refund");
-    /// # async fn refund(cents: u64) -> Result<(), Fault> { Ok(()) }
-    /// let run = Run::load("tests/runs/refund.json")?;
-    /// Replay::of(&run).job(|cents| REFUND.saga(refund(cents)))?;
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    #[must_use = "futures do nothing unless awaited"]
-    pub fn saga<E, F>(self, body: F) -> impl Future<Output = Result<T, SagaError<E>>>
-    where
-        F: Future<Output = Result<T, E>>,
-    {
-        self.cancelled_by(CancelHandle::new(), body)
-    }
-
-    pub(crate) fn cancelled_by<E, F>(
-        self,
-        handle: CancelHandle,
-        body: F,
-    ) -> impl Future<Output = Result<T, SagaError<E>>>
-    where
-        F: Future<Output = Result<T, E>>,
-    {
-        saga(self.name).cancelled_by(&handle).run(body)
     }
 }
 

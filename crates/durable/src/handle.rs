@@ -39,7 +39,7 @@ impl Store {
         let (input, store) = (encode("the run's input", input), self.clone());
         async move {
             let (key, shares_data) = (Some(key?), beside.is_some());
-            let new = NewRun { key, parent: beside, shares_data, ..new_run(flow, input?, None)? };
+            let new = NewRun { key, parent: beside, shares_data, ..new_run(flow, input?, None, |_| Vec::new())? };
             let is_same = |held: &str| Value::from_encoded(held).diff(&Value::from_encoded(&*new.input)).is_empty();
             match store.journal.create(&new).await? {
                 Created::New => {
@@ -59,7 +59,7 @@ impl Store {
 ///
 /// Every method fails if the journal does, or has no such run.
 pub struct Handle<T> {
-    store: Store,
+    pub(crate) store: Store,
     id: RunId,
     output: PhantomData<fn() -> T>,
 }
@@ -82,9 +82,9 @@ impl<T> Handle<T> {
     /// The run's [data](crate::data).
     pub async fn data(&self) -> Result<BTreeMap<String, Value>, Error> {
         let data = self.store.journal.data(self.row().await?.owner, None).await?;
-        // An entry with any other name lists the secrets in a value.
+        // The first revision of the journal has entries of its own, whose names are too long to be a flow's.
         let entries = data.into_iter().filter(|(name, _)| is_name(name));
-        Ok(entries.map(|(name, value)| (name, Value::from_encoded(value))).collect())
+        Ok(entries.map(|(name, datum)| (name, Value::from_encoded(datum.value))).collect())
     }
 
     /// The run so far, with its real values.
@@ -113,7 +113,8 @@ impl<T> Handle<T> {
         self.store.start(flow, key, input, Some(self.id))
     }
 
-    /// Asks the run and its children to stop: commands in flight finish, and the undos run. Fails if it has ended.
+    /// Asks the run and its children to stop: commands in flight finish, and the undos run. The run ends only
+    /// when its children have. Fails if it has ended.
     pub async fn cancel(&self) -> Result<(), Error> {
         self.control(Control::Cancel).await.map(drop)
     }
@@ -134,47 +135,26 @@ impl<T> Handle<T> {
         Ok(())
     }
 
-    /// Queues a parked run, to try again after a fix.
-    pub async fn resume(&self) -> Result<(), Error> {
-        self.control(Control::Resume(Vec::new())).await.map(drop)
-    }
-
-    /// Like [`resume`](Self::resume), but first sets the output of the command at `path`, as the report names it. Use it
-    /// where the journal could not store an output, or the flow can no longer read one.
-    pub fn resume_with<O>(&self, path: &str, output: &O) -> impl Future<Output = Result<(), Error>> + use<'_, T, O>
-    where
-        O: Serialize + ?Sized,
-    {
-        let (path, output) = (path.to_owned(), encode("the output", output));
-        async move {
-            let (row, _, log) = self.history().await?;
-            if row.status != Status::Parked {
-                return Err(self.why_unchanged().await);
-            }
-            let amendment = log.amendment(&path, Value::from_encoded(output?))?;
-            self.control(Control::Resume(vec![amendment])).await.map(drop)
-        }
-    }
-
-    async fn row(&self) -> Result<RunRow, Error> {
+    pub(crate) async fn row(&self) -> Result<RunRow, Error> {
         Ok(self.store.journal.run(self.id).await?.ok_or(Cause::NotFound(self.id))?)
     }
 
-    async fn history(&self) -> Result<(RunRow, Origin, Log), Error> {
+    pub(crate) async fn history(&self) -> Result<(RunRow, Origin, Log), Error> {
         let row = self.row().await?;
         let origin = Origin::read(&row.origin)?;
-        let mut log = Log::read(origin.started, &self.store.journal.steps(self.id).await?)?;
-        self.store.journal.messages(self.id, 0).await?.iter().for_each(|message| log.secrets.hear(message));
+        let (steps, messages) =
+            (self.store.journal.steps(self.id).await?, self.store.journal.messages(self.id, 0).await?);
+        let log = Log::read(&origin, &steps, &messages)?;
         Ok((row, origin, log))
     }
 
-    async fn control(&self, control: Control) -> Result<Vec<RunId>, Error> {
+    pub(crate) async fn control(&self, control: Control) -> Result<Vec<RunId>, Error> {
         let changed = self.store.journal.control(self.id, &control).await?;
         self.store.notifier.changed(changed.iter().copied());
         if changed.is_empty() { Err(self.why_unchanged().await) } else { Ok(changed) }
     }
 
-    async fn why_unchanged(&self) -> Error {
+    pub(crate) async fn why_unchanged(&self) -> Error {
         match self.status().await {
             Ok(status) if status.has_ended() => Cause::Ended(self.id).into(),
             Ok(_) => Cause::NotParked(self.id).into(),

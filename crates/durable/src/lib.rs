@@ -31,7 +31,7 @@
 //! | Feature | Adds |
 //! | --- | --- |
 //! | `sqlite` (default) | A journal in a file |
-//! | `postgres` | A journal that many workers share. For TLS, enable one of sqlx's `tls-*` features |
+//! | `postgres` | A journal that many workers share, over TLS if the server has it |
 //! | `validate` | `WorkerBuilder::validate`, for development |
 
 mod client;
@@ -46,7 +46,9 @@ pub mod idempotency;
 pub mod journal;
 mod notify;
 mod once;
+mod repair;
 mod retry;
+mod saga;
 mod steps;
 mod worker;
 
@@ -62,6 +64,7 @@ pub use crate::idempotency::IdempotencyLayer;
 pub use crate::journal::{Event, Query, Status};
 pub use crate::steps::{Child, child, data, detach, emit, receive, receive_within, run_id, send};
 pub use crate::worker::{Worker, WorkerBuilder};
+pub use tower_replay::resume::changed;
 
 /// Compiles the examples in the manual.
 #[cfg(doctest)]

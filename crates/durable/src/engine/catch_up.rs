@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use tower_replay::driver::{Decision, StepId, StepRequest};
 use tower_replay::resume::{Next, Schedule};
-use tower_replay::run::{Answer, StepKind};
+use tower_replay::run::{Answer, Builtin, StepKind};
 
 use super::state::{Phase, State};
+use crate::history::Entry;
 
 impl State {
     /// The schedule, while the flow catches up.
@@ -16,12 +17,18 @@ impl State {
         self.catch_up.as_mut().map(|catch_up| &mut catch_up.schedule)
     }
 
-    /// Gives `None` if the flow is live.
-    pub(super) fn begin_again(&mut self, request: &StepRequest<'_>, builtin: bool) -> Option<(StepId, Decision)> {
-        // A synchronous step cannot wait for the flow to go quiet.
-        if request.kind == StepKind::Sync && self.schedule()?.is_used_up() && !self.schedule()?.has_diverged() {
+    /// Goes live ahead of a request that cannot wait for the flow to go quiet, if the journal is used up.
+    pub(super) fn make_way_for(&mut self, request: &StepRequest<'_>) {
+        let cannot_wait =
+            request.kind == StepKind::Sync || Builtin::of(request.kind, request.name) == Some(Builtin::Change);
+        let is_ready = self.schedule().is_some_and(|schedule| schedule.is_used_up() && !schedule.has_diverged());
+        if cannot_wait && is_ready && !self.is_frozen {
             self.go_live();
         }
+    }
+
+    /// Gives `None` if the flow is live.
+    pub(super) fn begin_again(&mut self, request: &StepRequest<'_>, builtin: bool) -> Option<(StepId, Decision)> {
         let (step, decision) = self.schedule()?.begin(request);
         if request.kind.is_command() {
             self.catch_up.as_mut()?.last_command = Some((request.name.clone(), request.location));
@@ -41,11 +48,20 @@ impl State {
         Some(Poll::Ready(self.reopen(step, decision)))
     }
 
-    /// A step that was in flight has no answer to promise, unless it is a timer. It runs again once the flow is live.
+    /// Fits the schedule's promise of an answer to what the journal has.
     fn reopen(&self, step: StepId, decision: Decision) -> Decision {
-        let entry = self.entry(step).map(|entry| &self.log.entries[entry]);
-        let was_in_flight = entry.is_some_and(|it| it.is_open() && it.answer.is_none() && it.deadline().is_none());
-        if was_in_flight && matches!(decision, Decision::Promise) { Decision::Hold } else { decision }
+        let (Decision::Promise, Some(entry)) = (&decision, self.entry(step)) else { return decision };
+        let entry = &self.log.entries[entry];
+        if entry.is_open() && entry.answer.is_none() && entry.deadline().is_none() {
+            // It was in flight, and runs again once the flow is live.
+            Decision::Hold
+        } else if !entry.is_open() && !entry.events.dropped && entry.request.is_guarded() {
+            // The flow saw its answer, so it must again. Workers of the first revision let a cancellable command
+            // finish in a branch that was stopping.
+            Decision::Pledge
+        } else {
+            decision
+        }
     }
 
     /// A scope has ended, or any step was dropped.
@@ -81,6 +97,9 @@ impl State {
 
     /// The journal is used up. The steps that it has open go on, and those that it does not have begin.
     fn go_live(&mut self) {
+        if !self.may_go_live() {
+            return;
+        }
         let Some(catch_up) = self.catch_up.take() else { return };
         let steps = || (0..self.slots.len() as u32).map(StepId);
         let (steps, mut unmatched) = (steps(), Vec::new());
@@ -88,9 +107,14 @@ impl State {
             let slot = &mut self.slots[step.0 as usize];
             slot.entry = catch_up.schedule.recorded(step);
             match (slot.entry, mem::replace(&mut slot.phase, Phase::Over)) {
-                (Some(entry), _) if self.log.entries[entry].is_open() => self.admit(step, entry),
+                (Some(entry), _) if self.log.entries[entry].is_open() => {
+                    let Entry { request, answer, .. } = &self.log.entries[entry];
+                    self.inherited
+                        .extend((request.is_guarded() && !request.builtin && answer.is_none()).then_some(step));
+                    self.admit(step, entry);
+                }
                 (None, Phase::Unmatched(request, parent)) => unmatched.push((step, request, parent)),
-                _ => {}
+                _ => _ = self.races.leads.remove(&step),
             }
             self.wake(step);
         }

@@ -1,16 +1,16 @@
 //! How this crate's own steps reach the run that they are in.
 
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::sync::Arc;
-use std::task::Poll;
 
-use tower_replay::Fault;
 use tower_replay::driver::StepId;
-use tower_replay::run::RunId;
+use tower_replay::run::{RunId, printable};
+use tower_replay::{DivergenceKind, Fault};
 
 use super::driver::{Journalled, RUN};
-use crate::history::{Origin, Secrets};
-use crate::journal::{Effect, Journal};
+use crate::error::Error;
+use crate::history::{Origin, read_list};
+use crate::journal::{Effect, Journal, Message};
 
 /// A [builtin](super::BUILTIN) step that is running.
 pub(crate) struct Current {
@@ -47,14 +47,24 @@ impl Current {
         &*self.run.setup.journal
     }
 
-    /// Lists the [secrets](Secrets) in an encoded value, if it has any.
-    pub(crate) fn secrets_in(&self, value: &str) -> Option<String> {
+    /// The marked secrets in an encoded value that is about to leave the run.
+    pub(crate) fn secrets_in(&self, value: &str) -> Vec<String> {
         self.run.state.lock().log.secrets_in(value)
     }
 
-    /// The effect that tells a run of the secrets in a value that it gets.
-    pub(crate) fn secrets_for(&self, run: RunId, value: &str) -> Option<Effect> {
-        self.secrets_in(value).map(|list| Effect::Post(run, Secrets::message(list)))
+    /// The step's answer holds these secrets, which another run has marked.
+    pub(crate) fn keep_secrets(&self, secrets: Vec<String>) {
+        let state = &mut *self.run.state.lock();
+        if let Some(entry) = state.entry(self.step) {
+            state.log.entries[entry].secrets = secrets;
+        }
+    }
+
+    /// Parks the run because the step cannot read what it got. The step stays open, to run again under other code.
+    pub(crate) async fn park<T>(self, error: Error, advice: &str) -> T {
+        let why = format!("got a value that does not read as its type\n  {}", printable(&error.to_string()));
+        self.run.state.lock().park_at(self.step, DivergenceKind::Unreadable, &why, advice);
+        pending().await
     }
 
     /// The step must end without waiting again, so that its effects and its answer are in one write.
@@ -68,43 +78,47 @@ impl Current {
     pub(crate) async fn ask(self, effect: Effect, topic: String) -> String {
         {
             let state = &mut *self.run.state.lock();
-            if !state.inbox.has(&topic) {
+            if state.inbox.oldest(&topic).is_none() {
                 state.log.add_effect(effect);
                 state.log.ticket();
             }
         }
-        Wait { current: self, topic, is_long: false }.payload().await
+        Wait { current: &self, topic, is_long: false }.message().await.payload
     }
 
-    /// Takes the next message on `topic`, and gives its payload. The run may leave memory meanwhile.
-    pub(crate) async fn receive(self, topic: String) -> String {
+    /// Takes the next message on `topic` and reads it, or else parks the run and leaves the message. The run may leave
+    /// memory meanwhile.
+    pub(crate) async fn receive<T>(
+        self,
+        topic: String,
+        read: impl FnOnce(&Message) -> Result<T, Error>,
+        advice: &str,
+    ) -> T {
         self.run.state.lock().counts.listening += 1;
-        Wait { current: self, topic, is_long: true }.payload().await
+        let message = Wait { current: &self, topic, is_long: true }.message().await;
+        self.keep_secrets(read_list(message.secrets.as_deref()));
+        let error = match read(&message) {
+            Ok(value) => return value,
+            Err(error) => error,
+        };
+        self.park(error, advice).await
     }
 }
 
-struct Wait {
-    current: Current,
+struct Wait<'a> {
+    current: &'a Current,
     topic: String,
     is_long: bool,
 }
 
-impl Wait {
-    async fn payload(self) -> String {
-        let Current { run, step } = &self.current;
-        poll_fn(|cx| {
-            let state = &mut *run.state.lock();
-            let taken =
-                state.entry(*step).and_then(|entry| Some((entry, state.inbox.take(&self.topic, *step, cx.waker())?)));
-            let Some((entry, (number, payload))) = taken else { return Poll::Pending };
-            state.log.entries[entry].message = Some(number);
-            Poll::Ready(payload)
-        })
-        .await
+impl Wait<'_> {
+    async fn message(self) -> Message {
+        let Current { run, step } = self.current;
+        poll_fn(|cx| run.state.lock().poll_message(*step, &self.topic, cx)).await
     }
 }
 
-impl Drop for Wait {
+impl Drop for Wait<'_> {
     fn drop(&mut self) {
         let state = &mut *self.current.run.state.lock();
         state.counts.listening -= usize::from(self.is_long);

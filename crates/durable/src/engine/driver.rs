@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use opentelemetry::trace::SpanContext;
 use parking_lot::Mutex;
@@ -13,10 +14,12 @@ use tower_replay::resume::span_id;
 use tower_replay::run::{Answer, RunId, StepKind, printable};
 use tower_replay::{DivergenceKind, Value};
 
+use super::aside;
 use super::live::AMEND;
+use super::races::Lead;
 use super::setup::{Code, Setup};
 use super::state::{Phase, State};
-use crate::history::Origin;
+use crate::history::{Entry, Origin};
 use crate::journal::RunRow;
 
 /// The label by which a command says that it is one of this crate's own.
@@ -29,6 +32,8 @@ pub(super) struct Journalled {
     pub(super) setup: Arc<Setup>,
     pub(super) id: RunId,
     pub(super) owner: RunId,
+    /// Whether it is a child or a side flow.
+    pub(super) is_child: bool,
     pub(super) origin: Origin,
     /// The run's own span, if it has a recorder.
     pub(super) span: Option<SpanContext>,
@@ -36,6 +41,8 @@ pub(super) struct Journalled {
     pub(super) state: Mutex<State>,
     /// Wakes the run's task when a blocking thread has changed the state.
     pub(super) nudged: Notify,
+    /// Tells the run's task that the turn which it waits for will never end.
+    pub(super) stranded: Notify,
 }
 
 tokio::task_local! {
@@ -50,7 +57,6 @@ impl Journalled {
             let state = self.state.lock();
             let mut run = state.log.recording(row, &self.origin);
             (run.context, run.input_probe) = (state.context.clone().into_entries(), Some(code.input_probe));
-            run.context.extend(state.log.foreign_secrets());
             run
         };
         #[cfg(feature = "validate")]
@@ -85,12 +91,26 @@ impl Journalled {
     fn finish(&self, step: StepId, ending: StepEnd<'_>, instant: bool, withdrawn: bool) -> Poll<()> {
         let probe = if let StepEnd::Output(output) = &ending { output.probe } else { None };
         let (answer, state) = (ending.into_answer(), &mut *self.state.lock());
+        let is_probe = state.catch_up.as_ref().is_some_and(|catch_up| catch_up.is_probe);
+        match (state.entry(step).map(|entry| &state.log.entries[entry].request), &answer) {
+            (Some(request), _) if request.detail => {}
+            (Some(request), Answer::Panic(message)) if request.kind.is_command() => {
+                _ = state.known_panics.insert(message.clone())
+            }
+            (Some(_), Answer::Panic(message)) => state.note_panic(message),
+            (Some(_), Answer::Dropped) => state.note_unwinding(),
+            _ => {}
+        }
         let poll = match (step, state.is_frozen && state.catch_up.is_some()) {
             (UNHEARD, _) | (_, true) => Poll::Pending,
             _ => state.end_again(step, &answer, withdrawn).unwrap_or_else(|| state.end(step, answer, probe, instant)),
         };
         self.nudge();
-        if state.is_frozen { Poll::Pending } else { poll }
+        match (state.is_frozen, is_probe) {
+            (true, true) => Poll::Ready(()),
+            (true, false) => Poll::Pending,
+            (false, _) => poll,
+        }
     }
 }
 
@@ -100,10 +120,10 @@ fn objection(request: &StepRequest<'_>) -> Option<(DivergenceKind, String, &'sta
         None
     } else if request.role == Role::Acquire {
         let what = "is a resource, and a crash would roll back writes that the journal calls finished";
-        Some((DivergenceKind::Setup, what.to_owned(), "Make the whole transaction one command, and resume the run."))
+        Some((DivergenceKind::Setup, what.to_owned(), "Make the whole transaction one command, and deploy that."))
     } else {
         let what = format!("has an argument that cannot be stored: {}", printable(&request.args_value()?.omission()?));
-        Some((DivergenceKind::Omitted, what, "Fix the argument, and resume the run."))
+        Some((DivergenceKind::Omitted, what, "Fix the argument, and deploy that."))
     }
 }
 
@@ -122,6 +142,12 @@ impl Driver for Journalled {
             self.setup.validation.expect_idempotent(request);
         }
         let (objection, state) = (objection(request), &mut *self.state.lock());
+        if state.skips_undos(request) {
+            return Begun { step: UNHEARD, decision: Decision::Answer(Answer::Done), span: None };
+        } else if !request.detail {
+            state.make_way_for(request);
+            state.note_unwinding();
+        }
         if let Some((kind, what, advice)) = objection {
             let step = state.request(request, builtin).describe();
             state.park(kind, format!("{step} {what}\n  at {}", request.location), advice);
@@ -135,7 +161,15 @@ impl Driver for Journalled {
         }
         let (step, decision) = state.begin_again(request, builtin).unwrap_or_else(|| {
             let (stored, step) = (state.request(request, builtin), state.add_slot(Phase::Over));
+            let carried = state
+                .carried
+                .remove(&stored.path)
+                .filter(|it| it.request.name == stored.name && it.request.args == stored.args);
             state.open(step, stored, request.parent);
+            if let Some(Entry { answer: Some(answer), probe, .. }) = carried {
+                _ = state.end(step, answer.clone(), probe, true);
+                return (step, Decision::Answer(answer));
+            }
             state.starting = (builtin && request.kind == StepKind::Sync).then_some(step);
             (step, state.decision(step))
         });
@@ -143,6 +177,7 @@ impl Driver for Journalled {
             self.nudge();
             return Begun { step, ..unheard(request) };
         }
+        state.races.leads.extend(Lead::of(request).map(|lead| (step, lead)));
         let span = self.span.as_ref().zip(state.entry(step)).map(|(run, entry)| {
             let id = span_id(self.id, entry as u32).into();
             SpanContext::new(run.trace_id(), id, run.trace_flags(), false, run.trace_state().clone())
@@ -207,10 +242,24 @@ impl Driver for Journalled {
                     "the context value `{name}` does not read as its type\n  {}",
                     printable(&error.to_string())
                 );
-                self.state.lock().park(DivergenceKind::Unreadable, headline, "Fix the type, and resume the run.");
+                self.state.lock().park(DivergenceKind::Unreadable, headline, "Fix the type, and deploy that.");
                 self.nudge();
             }
             Event::UndoFailed => self.state.lock().undo_failed = true,
+            Event::Panicked(message) => self.state.lock().note_panic(message),
+            Event::Halting if aside::IS_NEEDED => {
+                self.state.lock().is_stranded = true;
+                self.stranded.notify_one();
+                self.nudged.notify_one();
+                aside::strand()
+            }
+            Event::SourceOpened => self.state.lock().counts.sources += 1,
+            Event::SourceClosed => self.state.lock().counts.sources -= 1,
+            Event::SourceLost(step) => {
+                let why = "is a source whose stream was lost with its worker, and would give its items again";
+                let advice = "Deploy code that reads it with `source_from`, or else cancel and resume the run.";
+                self.state.lock().park_at(step, DivergenceKind::Setup, why, advice);
+            }
             _ => {}
         }
     }
@@ -224,7 +273,12 @@ impl Driver for Journalled {
     }
 
     fn spawn(self: Arc<Self>, task: BoxFuture<'static, ()>) {
-        self.state.lock().spawned.push(task);
+        let counted = task.map(|()| RUN.with(|run| run.state.lock().leftovers.remove()));
+        {
+            let state = &mut *self.state.lock();
+            state.leftovers.add();
+            state.spawned.push(counted.boxed());
+        }
         self.nudge();
     }
 
@@ -238,6 +292,10 @@ impl Driver for Journalled {
 
     fn key(&self, step: StepId) -> u128 {
         self.state.lock().entry(step).map_or_else(rand::random, |entry| self.origin.key(entry))
+    }
+
+    fn first_args(&self, step: StepId, args: &[u8]) -> Option<Value> {
+        self.state.lock().first_args(step, &Value::from_encoded(args))
     }
 
     fn rank(&self, step: StepId) -> u64 {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::task::Waker;
+use std::time::Duration;
 
 use tower_replay::driver::StepId;
 
@@ -11,7 +12,9 @@ use crate::journal::Message;
 /// loses none.
 #[derive(Default)]
 pub(super) struct Inbox {
-    messages: Vec<Message>,
+    /// Each with when it was sent, as the time since the run began.
+    messages: Vec<(Message, Duration)>,
+    unread: usize,
     topics: HashMap<String, Topic>,
 }
 
@@ -26,41 +29,47 @@ impl Inbox {
         self.messages.len() as u64
     }
 
-    pub(super) fn add(&mut self, message: Message) {
-        self.messages.push(message);
+    pub(super) fn add(&mut self, message: Message, sent: Duration) {
+        self.messages.push((message, sent));
         self.give_back(self.len() - 1);
     }
 
     /// Makes a message unread.
     pub(super) fn give_back(&mut self, number: u64) {
         if let Some(topic) = self.topic_of(number) {
-            topic.unread.insert(number);
+            let is_new = topic.unread.insert(number);
             topic.wake();
+            self.unread += usize::from(is_new);
         }
     }
 
     pub(super) fn mark_read(&mut self, number: u64) {
         if let Some(topic) = self.topic_of(number) {
-            topic.unread.remove(&number);
+            let was_unread = topic.unread.remove(&number);
+            self.unread -= usize::from(was_unread);
         }
     }
 
     fn topic_of(&mut self, number: u64) -> Option<&mut Topic> {
-        Some(self.topics.entry(self.messages.get(number as usize)?.topic.clone()).or_default())
+        Some(self.topics.entry(self.messages.get(number as usize)?.0.topic.clone()).or_default())
     }
 
-    pub(super) fn has(&self, topic: &str) -> bool {
-        self.topics.get(topic).is_some_and(|topic| !topic.unread.is_empty())
+    pub(super) fn get(&self, number: u64) -> Option<&(Message, Duration)> {
+        self.messages.get(number as usize)
     }
 
-    /// Gives `step` the oldest unread message and its number, or else wakes it when there may be one.
-    pub(super) fn take(&mut self, topic: &str, step: StepId, waker: &Waker) -> Option<(u64, String)> {
-        let topic = self.topics.entry(topic.to_owned()).or_default();
-        let Some(number) = topic.unread.pop_first() else {
-            topic.waiting.insert(step, waker.clone());
-            return None;
-        };
-        Some((number, self.messages[number as usize].payload.clone()))
+    pub(super) fn has_unread(&self) -> bool {
+        self.unread > 0
+    }
+
+    /// The number of the oldest unread message.
+    pub(super) fn oldest(&self, topic: &str) -> Option<u64> {
+        self.topics.get(topic)?.unread.first().copied()
+    }
+
+    /// Wakes `step` when there may be a message.
+    pub(super) fn wait(&mut self, topic: &str, step: StepId, waker: &Waker) {
+        self.topics.entry(topic.to_owned()).or_default().waiting.insert(step, waker.clone());
     }
 
     /// The step waits no more.

@@ -1,5 +1,6 @@
 //! A worker's hold on one run, through which all of that run's writes go, one at a time.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use tower_replay::run::RunId;
 use super::committer::{Committer, Written};
 use super::setup::Setup;
 use crate::history::Take;
-use crate::journal::{Effect, JournalError, Message, RunRow, Then, Write};
+use crate::journal::{Effect, Journal, JournalError, Message, RunRow, Then, Write};
 use crate::retry::until_available;
 
 /// What came back from a write.
@@ -24,6 +25,21 @@ pub(super) struct News {
 /// `None` if the lease is lost.
 pub(super) type Reply = Result<Option<News>, JournalError>;
 
+/// Reads no further than the flags have counted. A later message may be a child's answer to a cancel that those flags
+/// do not show yet.
+pub(super) async fn read_messages(
+    journal: &dyn Journal,
+    run: RunId,
+    numbers: Range<u64>,
+) -> Result<Vec<Message>, JournalError> {
+    if numbers.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut messages = until_available(|| journal.messages(run, numbers.start)).await?;
+    messages.truncate((numbers.end - numbers.start) as usize);
+    Ok(messages)
+}
+
 pub(super) struct Lease {
     setup: Arc<Setup>,
     committer: Committer,
@@ -31,17 +47,36 @@ pub(super) struct Lease {
     epoch: u64,
     writes: u64,
     renewed: Instant,
+    /// See [`Write::is_sound`].
+    pub(super) is_sound: bool,
+    /// The number of the first write that said so.
+    first_sound: Option<u64>,
     in_flight: Option<BoxFuture<'static, Reply>>,
 }
 
 impl Lease {
     pub(super) fn new(setup: Arc<Setup>, committer: Committer, row: &RunRow) -> Self {
-        Self { setup, committer, run: row.id, epoch: row.epoch, writes: 0, renewed: Instant::now(), in_flight: None }
+        Self {
+            setup,
+            committer,
+            run: row.id,
+            epoch: row.epoch,
+            writes: 0,
+            renewed: Instant::now(),
+            is_sound: false,
+            first_sound: None,
+            in_flight: None,
+        }
     }
 
     /// When to write even if there is nothing to say, to renew the lease and hear the news.
     pub(super) fn heartbeat(&self) -> Instant {
         self.renewed + (self.setup.lease / 3).min(Duration::from_secs(1))
+    }
+
+    /// Whether the journal knows that the run [is sound](Write::is_sound).
+    pub(super) fn is_cleared(&self) -> bool {
+        self.first_sound.is_some_and(|first| first < self.writes || !self.is_writing())
     }
 
     pub(super) fn is_writing(&self) -> bool {
@@ -54,7 +89,7 @@ impl Lease {
         let reply = async move {
             let Some(flags) = written.await? else { return Ok(None) };
             let messages = match mail.filter(|&mail| flags.mail > mail) {
-                Some(mail) => until_available(|| journal.messages(run, mail)).await?,
+                Some(mail) => read_messages(&*journal, run, mail..flags.mail).await?,
                 None => Vec::new(),
             };
             Ok(Some(News { cancelled: flags.cancelled, messages }))
@@ -106,8 +141,9 @@ impl Lease {
             Effect::Set { .. } | Effect::Increment { .. } => None,
         };
         let touched: Vec<_> = effects.iter().filter_map(touched).collect();
-        let Self { run, epoch, writes: number, .. } = *self;
-        let write = Write { run, epoch, number, provisional, lease: self.setup.lease, steps, effects, then };
+        let Self { run, epoch, writes: number, is_sound, .. } = *self;
+        self.first_sound = self.first_sound.or(is_sound.then_some(number));
+        let write = Write { run, epoch, number, provisional, is_sound, lease: self.setup.lease, steps, effects, then };
         let (committer, notifier) = (self.committer.clone(), self.setup.notifier.clone());
         async move {
             let written = committer.write(write).await;

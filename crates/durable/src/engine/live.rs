@@ -2,7 +2,6 @@
 
 use std::mem;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use tower_replay::DivergenceKind;
 use tower_replay::driver::{Decision, StepId};
@@ -11,12 +10,11 @@ use tower_replay::run::{Answer, Builtin, Probe, StepKind, printable};
 use super::state::{Counts, Phase, State};
 use crate::history::StoredRequest;
 
-pub(super) const AMEND: &str =
-    "Fix the type and resume the run, or give the step its output with `Handle::resume_with`.";
+pub(super) const AMEND: &str = "Deploy code that reads it, or give the step its output with `Handle::resume_with`.";
 
 impl StoredRequest {
     /// Whether the journal must have it before it starts, and its answer before the flow does.
-    fn is_guarded(&self) -> bool {
+    pub(super) fn is_guarded(&self) -> bool {
         self.kind == StepKind::Command && !self.detail
     }
 
@@ -77,7 +75,7 @@ impl State {
     }
 
     /// Has `step` woken when the journal has everything so far.
-    fn ticket(&mut self, step: StepId) -> u64 {
+    pub(super) fn ticket(&mut self, step: StepId) -> u64 {
         let ticket = self.log.ticket();
         self.ticketed.push_back((ticket, step));
         self.confirm(self.durable);
@@ -118,6 +116,8 @@ impl State {
             Phase::Running if is_guarded => self.counts.running -= 1,
             _ => {}
         }
+        self.inherited.remove(&step);
+        self.has_advanced |= is_guarded && answer != Answer::Dropped;
         if answer == Answer::Dropped {
             self.settle(step, index, None);
             return Poll::Ready(());
@@ -165,7 +165,9 @@ impl State {
         entry.request.count(&mut self.counts, -1);
         if let Some(deadline) = entry.deadline() {
             self.timers.remove(&(deadline, step));
+            self.races.release();
         }
+        self.races.leads.remove(&step);
         match (instant, entry.message) {
             // A synchronous step has no state between its beginning and its end to be resumed in.
             _ if self.is_frozen && entry.request.kind != StepKind::Sync => {}
@@ -177,20 +179,21 @@ impl State {
         }
     }
 
-    /// Ends the timers that are up, and says whether there were any. The flow sees them after the answers that came
-    /// first, so a slow journal does not make a finished command time out.
-    pub(super) fn fire_timers(&mut self) -> bool {
-        let (now, before) = (self.log.now(), self.timers.len());
-        while let Some(&(_, step)) = self.timers.first().filter(|(deadline, _)| *deadline <= now) {
-            self.timers.pop_first();
-            self.slots[step.0 as usize].phase = Phase::Answered(self.ticket(step));
+    /// Parks the run because a step that is running cannot go on. The step stays open in the journal.
+    pub(super) fn park_at(&mut self, step: StepId, kind: DivergenceKind, why: &str, advice: &str) {
+        let Some(index) = self.entry(step) else { return };
+        let request = &self.log.entries[index].request;
+        if let (Phase::Running, true) =
+            (mem::replace(&mut self.slots[step.0 as usize].phase, Phase::Over), request.is_guarded())
+        {
+            self.counts.running -= 1;
         }
-        self.timers.len() < before
+        self.park(kind, format!("{} {why}", request.describe()), advice);
     }
 
-    /// How long until the next timer is up.
-    pub(super) fn next_timer(&self) -> Option<Duration> {
-        self.timers.first().map(|(deadline, _)| deadline.saturating_sub(self.log.now()))
+    /// Whether the run has got past whatever it was doing when it was taken over.
+    pub(super) fn is_sound(&self) -> bool {
+        self.catch_up.is_none() && self.inherited.is_empty() && (self.has_advanced || self.is_idle())
     }
 
     /// Whether the flow only waits for things that the journal can wake it for.

@@ -7,22 +7,39 @@
 //! 3. The moment at which the flow saw it goes with the next write, as do scopes, drops and synchronous steps.
 //!
 //! So the journal holds a prefix of what the flow did, and perhaps some answers that the flow has yet to see.
+//!
+//! | File | Decides |
+//! | --- | --- |
+//! | `execution`, `watch`, `closing`, `leftovers` | When the flow is polled and written, when it leaves memory, and how the run ends |
+//! | `player`, `aside` | How its tasks are polled |
+//! | `driver`, `catch_up`, `live` | What becomes of each step |
+//! | `races` | Which the flow sees first: a message, a deadline or a cancel |
+//! | `deploys`, `failure` | Which changes of code a run survives, and the report on those that it does not |
 
+mod aside;
 mod catch_up;
+mod closing;
+mod code;
 mod committer;
 mod current;
+mod deploys;
 mod driver;
 mod execution;
 mod failure;
 mod inbox;
 mod lease;
+mod leftovers;
 mod live;
 mod player;
+mod races;
 mod setup;
 mod state;
+mod watch;
 
 pub(crate) use self::committer::Committer;
 pub(crate) use self::current::Current;
 pub(crate) use self::driver::BUILTIN;
 pub(crate) use self::execution::execute;
+pub(crate) use self::leftovers::in_saga;
+pub(crate) use self::races::{AWAITS, STARTS};
 pub(crate) use self::setup::{Code, Setup};

@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -12,6 +13,8 @@ use tower_replay::CancelHandle;
 use tower_replay::driver::{Driver, drive, panic_message};
 use tower_replay::resume::{Schedule, Tasks, TieBreak};
 
+use super::aside;
+use super::deploys::differences;
 use super::driver::{Journalled, RUN};
 use super::inbox::Inbox;
 use super::lease::News;
@@ -35,13 +38,23 @@ pub(super) enum Turn {
     Blocked(Duration),
 }
 
+/// A run's steps and messages, as the journal has them.
+pub(super) type History = (Vec<StepRow>, Vec<Message>);
+
 /// Dropping it runs no command and no undo.
 pub(super) struct Player {
     pub(super) run: Arc<Journalled>,
+    /// `None` once it is [stranded](aside).
+    flow: Option<Flow>,
+    /// Whether the run is known to be cancelled.
+    pub(super) is_cancelled: bool,
+}
+
+/// The flow's tasks, and what it takes to poll them.
+struct Flow {
+    run: Arc<Journalled>,
     tasks: Tasks<dyn Future<Output = ()> + Send>,
     cancel: CancelHandle,
-    /// Whether the flow has been told that it is cancelled.
-    pub(super) is_cancelled: bool,
     /// The schedule's progress after the last turn.
     progress: u64,
 }
@@ -52,21 +65,23 @@ impl Player {
         setup: &Arc<Setup>,
         code: &Code,
         row: &RunRow,
-        (steps, messages): &(Vec<StepRow>, Vec<Message>),
+        (steps, messages): &History,
         number: u32,
     ) -> Result<Self, Error> {
         let origin = Origin::read(&row.origin)?;
-        let mut log = Log::read(origin.started, steps)?;
-        messages.iter().for_each(|message| log.secrets.hear(message));
+        let log = Log::read(&origin, steps, messages)?;
         let so_far = Arc::new(log.unfinished(row, &origin));
         let is_open = |step: usize| log.entries[step].is_open();
-        let schedule =
+        let mut schedule =
             (!steps.is_empty()).then(|| Schedule::resuming(so_far.clone(), TieBreak::number(number), is_open));
+        // Some tries are exact, in case leniency is what gave one of two similar requests the other's step.
+        if let (Some(schedule), false) = (&mut schedule, number % 7 == 6) {
+            schedule.judge_with(Box::new(differences));
+        }
 
         let mut inbox = Inbox::default();
-        messages.iter().for_each(|message| inbox.add(message.clone()));
-        let kept = log.entries.iter().filter(|entry| !entry.events.dropped);
-        kept.filter_map(|entry| entry.message).for_each(|message| inbox.mark_read(message));
+        messages.iter().for_each(|message| inbox.add(message.clone(), log.time_of(message)));
+        log.taken_messages().for_each(|message| inbox.mark_read(message));
 
         let recorder = setup.recorder.as_ref();
         let span = recorder.map(|it| origin.span(row.id, it.samples(origin.trace, origin.parent_sampled())));
@@ -74,25 +89,32 @@ impl Player {
             setup: setup.clone(),
             id: row.id,
             owner: row.owner,
+            is_child: row.parent.is_some(),
             origin,
             span: span.clone(),
             polls: log.last_poll().into(),
             state: Mutex::new(State::new(log, schedule, inbox, so_far.context.clone())),
             nudged: Default::default(),
+            stranded: Default::default(),
         });
         let driver: Arc<dyn Driver> = run.clone();
         let driver = recorder.map_or(driver.clone(), |recorder| recorder.apply_hooks(driver, &so_far));
 
         let (cancel, mut tasks, watched) = (CancelHandle::new(), Tasks::new(), run.clone());
         let failing = run.clone();
-        let on_failure = Box::new(move |failure| failing.state.lock().note_failure(failure));
+        let on_failure = Box::new(move |message: &str| {
+            failing.state.lock().note_failure("the flow now fails here", Some(message), false)
+        });
         let flow = (code.start)(row.input.clone(), cancel.clone(), on_failure);
         let flow = AssertUnwindSafe(drive(driver, span, flow)).catch_unwind();
         let conclude = move |result: std::thread::Result<_>| {
-            watched.state.lock().conclusion = Some(result.map_err(|payload| panic_message(&*payload)));
+            let (result, state) = (result.map_err(|payload| panic_message(&*payload)), &mut *watched.state.lock());
+            result.as_ref().err().into_iter().for_each(|message| state.note_panic(message));
+            state.conclusion = Some(result);
         };
         tasks.push(flow.map(conclude).boxed());
-        let mut player = Self { run, tasks, cancel, is_cancelled: false, progress: 0 };
+        let flow = Flow { run: run.clone(), tasks, cancel, progress: 0 };
+        let mut player = Self { run, flow: Some(flow), is_cancelled: false };
         player.hear(News { cancelled: row.flags.cancelled, messages: Vec::new() });
         Ok(player)
     }
@@ -101,20 +123,67 @@ impl Player {
         self.run.state.lock()
     }
 
-    /// A saga ignores its handle until the flow is live, so a resumed flow is cancelled where it was before.
     pub(super) fn hear(&mut self, news: News) {
+        let state = &mut *self.run.state.lock();
         for message in news.messages {
-            let state = &mut *self.state();
             state.log.secrets.hear(&message);
-            state.inbox.add(message);
+            let sent = state.log.time_of(&message);
+            state.inbox.add(message, sent);
         }
-        if news.cancelled && !mem::replace(&mut self.is_cancelled, true) {
-            self.cancel.cancel();
-        }
+        state.races.is_cancel_pending |= news.cancelled && !mem::replace(&mut self.is_cancelled, true);
     }
 
     /// Polls the flow, answering it from the journal or firing its timers whenever it goes quiet.
-    pub(super) fn take_turn(&mut self) -> Turn {
+    pub(super) async fn take_turn(&mut self) -> Turn {
+        if !aside::IS_NEEDED {
+            return self.flow.as_mut().map_or(Turn::Quiet, Flow::take_turn);
+        }
+        let Some(mut flow) = self.flow.take() else { return Turn::Quiet };
+        tokio::select! {
+            Ok((turn, flow)) = aside::run(move || (flow.take_turn(), flow)) => {
+                self.flow = Some(flow);
+                turn
+            }
+            () = self.run.stranded.notified() => Turn::Quiet,
+        }
+    }
+
+    /// Whether every task has ended.
+    pub(super) fn has_ended(&self) -> bool {
+        self.flow.as_ref().is_some_and(|flow| flow.tasks.is_empty()) && self.state().spawned.is_empty()
+    }
+
+    /// Waits until the flow should have another turn, letting other tasks have theirs.
+    pub(super) async fn woken(&mut self, last: Turn) {
+        if last == Turn::Busy {
+            return;
+        }
+        let Self { flow, run, .. } = self;
+        let is_woken = poll_fn(move |cx| flow.as_mut().map_or(Poll::Pending, |flow| flow.tasks.poll_woken(cx)));
+        tokio::select! {
+            biased;
+            () = is_woken => tokio::task::coop::consume_budget().await,
+            () = run.nudged.notified() => {}
+        }
+    }
+}
+
+impl Drop for Player {
+    fn drop(&mut self) {
+        self.state().is_frozen = true;
+        if let Some(flow) = self.flow.take_if(|_| aside::IS_NEEDED) {
+            // The flow's own drops may make synchronous steps, which are halted.
+            drop(aside::run(move || drop(flow)));
+        }
+    }
+}
+
+impl Flow {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.run.state.lock()
+    }
+
+    fn take_turn(&mut self) -> Turn {
         let turn = RUN.sync_scope(self.run.clone(), || (0..TURN).find_map(|_| self.poll_once()));
         let state = &mut *self.run.state.lock();
         let progress = state.schedule().map(|schedule| schedule.progress());
@@ -133,7 +202,8 @@ impl Player {
     fn poll_once(&mut self) -> Option<Turn> {
         let spawned = mem::take(&mut self.state().spawned);
         spawned.into_iter().for_each(|task| self.tasks.push(task));
-        if self.tasks.poll_one() {
+        self.pass_on_cancel(false);
+        if self.tasks.poll_one() || self.pass_on_cancel(true) {
             return None;
         }
         // With no budget left, tokio has put off waking the flow, which only seems quiet.
@@ -148,26 +218,32 @@ impl Player {
         }
     }
 
-    /// Whether every task has ended.
-    pub(super) fn has_ended(&self) -> bool {
-        self.tasks.is_empty() && self.state().spawned.is_empty()
-    }
-
-    /// Waits until the flow should have another turn, letting other tasks have theirs.
-    pub(super) async fn woken(&mut self, last: Turn) {
-        if last == Turn::Busy {
-            return;
+    /// Passes a cancel on to a flow that is live, and says whether it did. One that catches up is cancelled where it was
+    /// before, by the journal.
+    ///
+    /// A child is undone even if it gets to its end, since its parent no longer waits for its output.
+    fn pass_on_cancel(&self, is_quiet: bool) -> bool {
+        {
+            let state = &mut *self.state();
+            if !state.races.is_cancel_pending || state.catch_up.is_some() {
+                return false;
+            }
+            if !self.run.is_child && !(is_quiet && state.ticketed.is_empty()) && state.holds_back_cancel() {
+                return false;
+            }
+            state.races.is_cancel_pending = false;
+            state.races.release();
         }
-        let Self { tasks, run, .. } = self;
-        tokio::select! {
-            biased;
-            () = poll_fn(move |cx| Tasks::poll_woken(tasks, cx)) => tokio::task::coop::consume_budget().await,
-            () = run.nudged.notified() => {}
+        if self.run.is_child {
+            self.cancel.revoke()
+        } else {
+            self.cancel.cancel()
         }
+        true
     }
 }
 
-impl Drop for Player {
+impl Drop for Flow {
     fn drop(&mut self) {
         self.state().is_frozen = true;
         // Dropping a saga spawns its undos, and those tasks hold the driver.

@@ -1,6 +1,6 @@
 //! What is known of a run while its flow is in memory.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::panic::Location;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -12,8 +12,10 @@ use tower_replay::run::{Answer, ContextEntry, Name, Path, Site};
 use tower_replay::{Divergence, DivergenceKind};
 
 use super::inbox::Inbox;
+use super::leftovers::Leftovers;
+use super::races::Races;
 use super::setup::Conclusion;
-use crate::history::{Log, StoredRequest};
+use crate::history::{Entry, Log, StoredRequest};
 
 pub(super) struct State {
     pub(super) log: Log,
@@ -28,9 +30,22 @@ pub(super) struct State {
     pub(super) durable: u64,
     pub(super) ticketed: VecDeque<(u64, StepId)>,
     pub(super) counts: Counts,
+    pub(super) races: Races,
+    /// The commands that were in flight when the run was taken over, until they end, and whether any command has.
+    pub(super) inherited: BTreeSet<StepId>,
+    pub(super) has_advanced: bool,
+    /// For each name and fingerprint of arguments in a retried block, the place in the log of the first such call.
+    pub(super) first_calls: HashMap<(Name, u64), usize>,
+    /// By their paths, the synchronous steps that ran in an earlier pass whose last write was refused.
+    pub(super) carried: HashMap<String, Entry>,
+    /// The messages of the panics that the journal has, which run their course. Any other parks the run.
+    pub(super) known_panics: HashSet<String>,
+    /// The run was parked while a panic unwound, so its report lacks the message.
+    pub(super) awaits_panic: bool,
     /// The step of this crate's own whose closure is about to be called.
     pub(super) starting: Option<StepId>,
     pub(super) spawned: Vec<BoxFuture<'static, ()>>,
+    pub(super) leftovers: Leftovers,
     pub(super) context: ContextLog,
     pub(super) undo_failed: bool,
     /// What the flow gave, or the message of its panic.
@@ -39,6 +54,8 @@ pub(super) struct State {
     pub(super) is_draining: bool,
     /// The flow may do nothing more, and nothing that it does is noted, except the answers of commands in flight.
     pub(super) is_frozen: bool,
+    /// Its code has been [stopped for good](super::aside) in the middle of a poll.
+    pub(super) is_stranded: bool,
     /// Why it is frozen, if it must be parked.
     pub(super) parking: Option<Divergence>,
 }
@@ -50,6 +67,10 @@ pub(super) struct CatchUp {
     /// The command that the flow asked for last.
     pub(super) last_command: Option<(Name, &'static Location<'static>)>,
     pub(super) failed: Option<Failed>,
+    /// The message of a panic in flow code, and how many steps the flow had asked for by then.
+    pub(super) panic: Option<(String, usize)>,
+    /// This pass only looks for the error of an inner saga that now fails. It never goes live.
+    pub(super) is_probe: bool,
 }
 
 /// How a flow failed while it caught up.
@@ -92,14 +113,35 @@ pub(super) struct Counts {
     pub(super) sleeping: usize,
     /// Synchronous steps under way, which between polls means on a blocking thread.
     pub(super) synchronous: usize,
+    /// The streams of `source` that are open, and would be lost if the flow left memory.
+    pub(super) sources: usize,
 }
 
 impl State {
     pub(super) fn new(log: Log, schedule: Option<Schedule>, inbox: Inbox, context: Vec<ContextEntry>) -> Self {
+        let panics = log.entries.iter().filter(|entry| entry.request.kind.is_command() && !entry.request.detail);
+        let message =
+            |entry: &Entry| if let Some(Answer::Panic(message)) = &entry.answer { Some(message.clone()) } else { None };
         Self {
+            known_panics: panics.filter_map(message).collect(),
+            awaits_panic: false,
+            races: Races::default(),
+            inherited: BTreeSet::new(),
+            has_advanced: false,
+            first_calls: HashMap::new(),
+            carried: HashMap::new(),
+            is_stranded: false,
             log,
-            catch_up: schedule
-                .map(|schedule| Box::new(CatchUp { schedule, ended: Vec::new(), last_command: None, failed: None })),
+            catch_up: schedule.map(|schedule| {
+                Box::new(CatchUp {
+                    schedule,
+                    ended: Vec::new(),
+                    last_command: None,
+                    failed: None,
+                    panic: None,
+                    is_probe: false,
+                })
+            }),
             slots: Vec::new(),
             inbox,
             timers: BTreeSet::new(),
@@ -108,6 +150,7 @@ impl State {
             counts: Counts::default(),
             starting: None,
             spawned: Vec::new(),
+            leftovers: Leftovers::default(),
             context: context.into(),
             undo_failed: false,
             conclusion: None,

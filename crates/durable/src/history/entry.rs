@@ -19,6 +19,10 @@ pub(crate) struct Entry {
     pub(crate) answer: Option<Answer>,
     /// The number of the message that it took.
     pub(crate) message: Option<u64>,
+    /// The secrets in its answer that another run has marked.
+    pub(crate) secrets: Vec<String>,
+    /// On the flow's saga: the status and the result that the flow gave, if the run has ended with others.
+    pub(crate) conclusion: Option<(String, String)>,
     pub(crate) probe: Option<Probe>,
     pub(crate) events: Events,
 }
@@ -98,6 +102,10 @@ struct Reply {
     answer: StoredAnswer,
     #[serde(default, skip_serializing_if = "is_default")]
     message: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    secrets: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    conclusion: Option<(String, String)>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -109,6 +117,10 @@ pub(super) fn to_json(value: &impl Serialize) -> String {
 }
 
 impl Entry {
+    pub(super) fn new(request: StoredRequest, events: Events) -> Self {
+        Self { request, answer: None, message: None, secrets: Vec::new(), conclusion: None, probe: None, events }
+    }
+
     pub(super) fn read(row: &StepRow) -> Result<Self, Error> {
         let unreadable = |error: &dyn std::error::Error| {
             Cause::Unreadable("the journal", format!("step number {} is damaged: {error}", row.step))
@@ -118,10 +130,10 @@ impl Entry {
         let (request, events) = request
             .and_then(|request| Ok((request, serde_json::from_str(&row.events)?)))
             .map_err(|error| unreadable(&error))?;
-        let mut entry = Self { request, answer: None, message: None, probe: None, events };
+        let mut entry = Self::new(request, events);
         if let Some(text) = &row.answer {
             let reply: Reply = serde_json::from_str(text).map_err(|error| unreadable(&error))?;
-            entry.message = reply.message;
+            (entry.message, entry.secrets, entry.conclusion) = (reply.message, reply.secrets, reply.conclusion);
             entry.answer = Some(match reply.answer {
                 StoredAnswer::Output(text) => Answer::Output(Value::from_encoded(text)),
                 StoredAnswer::Fault(text) => Answer::Fault(fault(text)?),
@@ -148,7 +160,14 @@ impl Entry {
         StepRow {
             step: step as u32,
             request: with_request.then(|| to_json(&self.request)),
-            answer: answer.map(|answer| to_json(&Reply { answer, message: self.message })),
+            answer: answer.map(|answer| {
+                to_json(&Reply {
+                    answer,
+                    message: self.message,
+                    secrets: self.secrets.clone(),
+                    conclusion: self.conclusion.clone(),
+                })
+            }),
             events: to_json(&self.events),
         }
     }
@@ -173,6 +192,9 @@ impl Entry {
         step.answer = self.answer.clone().filter(|_| !events.dropped).unwrap_or(Answer::Dropped);
         (step.start, step.end) = (events.start.map(Moment::from), events.end.unwrap_or(events.begin).into());
         (step.instant, step.probe) = (events.instant, self.probe);
+        // The first revision answered a message of the wrong type with an error, which quotes the payload.
+        step.marks.secret |= self.message.is_some()
+            && matches!(&self.answer, Some(Answer::Fault(fault)) if fault.code() == Some("Invalid"));
         step
     }
 }

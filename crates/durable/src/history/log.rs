@@ -6,12 +6,13 @@ use std::time::{Duration, SystemTime};
 
 use tower_replay::Value;
 use tower_replay::driver::current_poll;
-use tower_replay::run::{Answer, ContextEntry, Path, Probe};
+use tower_replay::run::{Answer, Path, Probe, StepKind};
 
 use super::entry::{At, Entry, Events, StoredRequest};
+use super::origin::Origin;
 use super::secrets::Secrets;
 use crate::error::{Cause, Error};
-use crate::journal::{Effect, StepRow};
+use crate::journal::{Effect, Message, Status, StepRow};
 
 /// Changes gather here until a write takes them all. So the journal always holds a prefix of the run's events.
 pub(crate) struct Log {
@@ -44,9 +45,11 @@ struct Changed {
 }
 
 impl Log {
-    pub(crate) fn read(started: SystemTime, rows: &[StepRow]) -> Result<Self, Error> {
+    pub(crate) fn read(origin: &Origin, rows: &[StepRow], messages: &[Message]) -> Result<Self, Error> {
         let (mut entries, mut clock) = (Vec::<Entry>::with_capacity(rows.len()), At::default());
         let mut secrets = Secrets::default();
+        secrets.hand(origin.secrets.iter().cloned());
+        messages.iter().for_each(|message| secrets.hear(message));
         for (index, row) in rows.iter().enumerate() {
             let mut entry = Entry::read(row)?;
             if row.step as usize != index || entry.request.parent.is_some_and(|parent| parent >= index) {
@@ -64,7 +67,7 @@ impl Log {
         Ok(Self {
             entries,
             secrets,
-            started,
+            started: origin.started,
             clock,
             changed: BTreeMap::new(),
             effects: Vec::new(),
@@ -84,6 +87,12 @@ impl Log {
         self.started.elapsed().unwrap_or_default().max(Duration::from_micros(self.clock.2))
     }
 
+    /// When a message was sent, as the time since the run began. One from a clock that is ahead counts as sent now.
+    pub(crate) fn time_of(&self, message: &Message) -> Duration {
+        let sent = SystemTime::UNIX_EPOCH + Duration::from_micros(message.sent);
+        sent.duration_since(self.started).unwrap_or_default().min(self.now())
+    }
+
     /// The moment of an event that is happening.
     fn tick(&mut self) -> At {
         let at = At(self.clock.0, current_poll(), self.now().as_micros() as u64);
@@ -97,7 +106,7 @@ impl Log {
 
     pub(crate) fn begin(&mut self, request: StoredRequest) -> usize {
         let (index, events) = (self.entries.len(), Events { begin: self.tick(), ..Events::default() });
-        self.entries.push(Entry { request, answer: None, message: None, probe: None, events });
+        self.entries.push(Entry::new(request, events));
         self.change(index).1.request = true;
         self.secrets.note(index, &self.entries[index]);
         index
@@ -127,14 +136,26 @@ impl Log {
         self.entries[index].events.dropped = true;
     }
 
-    /// Lists the [secrets](Secrets) in an encoded value that is about to leave the run, if it has any.
-    pub(crate) fn secrets_in(&mut self, value: &str) -> Option<String> {
+    /// The [secrets](Secrets) in an encoded value that is about to leave the run.
+    pub(crate) fn secrets_in(&mut self, value: &str) -> Vec<String> {
         self.secrets.within(&self.entries, value)
     }
 
-    /// What a recording's context needs for the secrets of other runs to be redacted.
-    pub(crate) fn foreign_secrets(&self) -> Option<ContextEntry> {
-        self.secrets.context(&self.entries)
+    /// Keeps what the flow gave, for its recording, because the run is about to end otherwise.
+    pub(crate) fn keep_conclusion(&mut self, status: Status, result: String) {
+        let (saga, changed) = self.change(0);
+        (saga.conclusion, changed.answer) = (Some((status.as_str().to_owned(), result)), true);
+    }
+
+    /// The synchronous steps that the journal may not have yet.
+    pub(crate) fn unwritten_sync(&self) -> Vec<Entry> {
+        let entries = self.changed.keys().map(|&index| &self.entries[index]);
+        entries.filter(|entry| entry.request.kind == StepKind::Sync && !entry.request.detail).cloned().collect()
+    }
+
+    /// The numbers of the messages that steps have used up.
+    pub(crate) fn taken_messages(&self) -> impl Iterator<Item = u64> {
+        self.entries.iter().filter(|entry| !entry.events.dropped).filter_map(|entry| entry.message)
     }
 
     pub(crate) fn add_effect(&mut self, effect: Effect) {

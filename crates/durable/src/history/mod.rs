@@ -1,13 +1,15 @@
 //! A run's steps in memory, and the text that a journal keeps for them: format 1.
 
 mod entry;
+mod first_revision;
 mod log;
 mod origin;
 mod recording;
 mod secrets;
 
-pub(crate) use self::entry::StoredRequest;
+pub(crate) use self::entry::{Entry, StoredRequest};
+pub(crate) use self::first_revision::secrets_entry;
 pub(crate) use self::log::{Log, Take};
 pub(crate) use self::origin::{Origin, new_run};
 pub(crate) use self::recording::{EMIT, panic_fault};
-pub(crate) use self::secrets::Secrets;
+pub(crate) use self::secrets::{read_list, write_list};

@@ -25,6 +25,9 @@ pub(crate) struct Origin {
     seed: Uuid,
     /// The encoded context values that were set where it was started.
     pub(crate) context: BTreeMap<String, String>,
+    /// The secrets in those and in its input that the run which started it has marked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) secrets: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -36,7 +39,13 @@ pub(crate) struct ParentSpan {
 }
 
 /// A run that begins now, under the current span, with the current context values and then those of `outer`.
-pub(crate) fn new_run<I, T>(flow: Flow<I, T>, input: String, outer: Option<&Origin>) -> Result<NewRun, Error> {
+/// `secrets_in` lists the marked secrets in an encoded value.
+pub(crate) fn new_run<I, T>(
+    flow: Flow<I, T>,
+    input: String,
+    outer: Option<&Origin>,
+    secrets_in: impl Fn(&str) -> Vec<String>,
+) -> Result<NewRun, Error> {
     let span = current_span();
     let trace = span.as_ref().map_or_else(rand::random, |span| u128::from_be_bytes(span.trace_id().to_bytes()));
     let parent = span.map(|span| ParentSpan {
@@ -50,6 +59,7 @@ pub(crate) fn new_run<I, T>(flow: Flow<I, T>, input: String, outer: Option<&Orig
     if let Some(reason) = context.values().find_map(|value| Value::from_encoded(value.as_str()).omission()) {
         return Err(Cause::Unstorable("a context value", reason).into());
     }
+    let secrets = context.values().chain([&input]).flat_map(|value| secrets_in(value)).collect();
     let (trace, seed) = (TraceId(trace.max(1)), Uuid::from_u128(rand::random()));
     Ok(NewRun {
         id: RunId(rand::random::<u64>().max(1)),
@@ -57,7 +67,7 @@ pub(crate) fn new_run<I, T>(flow: Flow<I, T>, input: String, outer: Option<&Orig
         queue: flow.queue.to_owned(),
         key: None,
         input,
-        origin: to_json(&Origin { started: SystemTime::now(), trace, parent, seed, context }),
+        origin: to_json(&Origin { started: SystemTime::now(), trace, parent, seed, context, secrets }),
         parent: None,
         shares_data: false,
     })

@@ -15,7 +15,7 @@ pub(crate) const EMIT: &str = "emit ";
 
 const PANIC: &str = "panic";
 
-/// The result of a run whose flow panicked.
+/// The result of a run that a panic has ended.
 pub(crate) fn panic_fault(message: String) -> Fault {
     Fault::new(message).with_type_name(PANIC)
 }
@@ -43,14 +43,19 @@ impl Log {
     pub(crate) fn recording(&self, row: &RunRow, origin: &Origin) -> Run {
         let (mut run, At(mut order, _, micros)) = (self.unfinished(row, origin), self.clock);
         run.duration = Duration::from_micros(micros);
-        run.context.extend(self.foreign_secrets());
+        run.secrets = self.secrets.foreign(&self.entries);
         for (step, _) in run.steps.iter_mut().zip(&self.entries).rev().filter(|(_, entry)| entry.is_open()) {
             step.end = Moment { order, poll: 0, at: run.duration };
             order += 1;
         }
-        let result = row.result.as_deref().filter(|_| row.status.has_ended()).map(Value::from_encoded);
+        // A replay has no children, so it is compared with what the flow itself gave.
+        let (status, result) = match self.entries.first().and_then(|saga| saga.conclusion.as_ref()) {
+            Some((status, result)) => (Status::from_word(status).unwrap_or(row.status), Some(result.as_str())),
+            None => (row.status, row.result.as_deref()),
+        };
+        let result = result.filter(|_| status.has_ended()).map(Value::from_encoded);
         (run.outcome, run.output) = match result {
-            Some(output) if row.status == Status::Completed => (Outcome::Ok, Output::Value(output)),
+            Some(output) if status == Status::Completed => (Outcome::Ok, Output::Value(output)),
             Some(fault) => match Fault::from_value(&fault).unwrap_or_else(Fault::of) {
                 fault if fault.type_name() == PANIC => (Outcome::Panic, Output::Panic(fault.message().to_owned())),
                 fault => (Outcome::Failure, Output::Fault(fault)),

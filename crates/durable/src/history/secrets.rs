@@ -1,145 +1,106 @@
 //! Carries marks from run to run.
 //!
-//! Each run is redacted alone. So a value that goes to another run takes along the marked secrets that are in it, as a
-//! message that no step receives. The other run's recording lists them under a secret name, and redaction then replaces
-//! them wherever they turn up.
+//! Each run is redacted alone. So a value that goes to another run takes along a list of the marked secrets in it: in
+//! the new run's origin, or beside the message or the entry of data. The step that gets the value keeps the list with
+//! its answer, and the run's recording hands all such lists to redaction.
 
 use std::collections::BTreeSet;
-use std::time::SystemTime;
+use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde::de::IgnoredAny;
-use tower_replay::run::{Answer, ContextEntry, Input, RunId, Step, TraceId};
-use tower_replay::{Redaction, Run, Value};
+use serde_json::Value as Json;
+use tower_replay::run::RunId;
+use tower_replay::{Redaction, Value};
 
 use super::entry::{Entry, to_json};
-use crate::journal::Message;
 
-const TOPIC: &str = "secrets";
-
-/// Redaction goes by the last part of a context value's name.
-const CONTEXT: &str = "tower_replay_durable::Secret";
-
-/// A shorter secret counts only as a word, as it does in redaction.
+/// A shorter secret is in a value only as a whole word, since it turns up inside others by chance.
 const LONG: usize = 8;
-
-/// How many layers of JSON inside strings are read.
-const LAYERS: usize = 4;
 
 /// The strings and numbers that a run knows to be secret by a mark.
 #[derive(Default)]
 pub(crate) struct Secrets {
     /// Those of its own steps, except the steps that are `unread`.
     own: BTreeSet<String>,
+    /// The marked steps that have yet to be searched. Most runs never pass a value on, and never need to.
     unread: BTreeSet<usize>,
     /// Those that came from other runs.
     handed: BTreeSet<String>,
 }
 
+/// A list as the journal keeps it.
+pub(crate) fn write_list(secrets: &[String]) -> Option<String> {
+    (!secrets.is_empty()).then(|| to_json(&secrets))
+}
+
+pub(crate) fn read_list(list: Option<&str>) -> Vec<String> {
+    list.and_then(|list| serde_json::from_str(list).ok()).unwrap_or_default()
+}
+
 impl Secrets {
-    /// The message that carries a list from [`within`](Self::within).
-    pub(crate) fn message(list: String) -> Message {
-        Message { topic: TOPIC.to_owned(), payload: list }
+    pub(crate) fn hand(&mut self, secrets: impl IntoIterator<Item = String>) {
+        self.handed.extend(secrets);
     }
 
-    pub(crate) fn hear(&mut self, message: &Message) {
-        if message.topic == TOPIC {
-            self.handed.extend(scalars(&message.payload, 0));
-        }
-    }
-
-    /// A step has begun, or got its answer. It is read only once a value leaves the run.
+    /// A step has begun, or got its answer.
     pub(super) fn note(&mut self, index: usize, entry: &Entry) {
         let marks = entry.request.marks;
         self.unread.extend((marks.secret || marks.secret_args != 0).then_some(index));
+        self.hand(entry.secrets.iter().cloned());
     }
 
-    /// Lists the secrets that are in an encoded value, if there are any.
-    pub(super) fn within(&mut self, entries: &[Entry], value: &str) -> Option<String> {
+    /// The secrets that are in an encoded value.
+    pub(super) fn within(&mut self, entries: &[Entry], value: &str) -> Vec<String> {
         while let Some(index) = self.unread.pop_first() {
             self.own.extend(marked(&entries[index]));
         }
         if self.own.is_empty() && self.handed.is_empty() {
-            return None;
+            return Vec::new();
         }
-        let text = searchable(value);
+        let mut text = String::new();
+        spell_out(value, &mut text);
+        text.make_ascii_lowercase();
         let whole: BTreeSet<_> = words(&text).collect();
         // Word by word, since escapes change only what is between words.
         let is_in = |secret: &&String| {
             let has = |word: &str| if secret.len() < LONG { whole.contains(word) } else { text.contains(word) };
             words(&secret.to_ascii_lowercase()).all(has)
         };
-        let found: Vec<_> = self.own.union(&self.handed).filter(is_in).collect();
-        (!found.is_empty()).then(|| to_json(&found))
+        self.own.union(&self.handed).filter(is_in).cloned().collect()
     }
 
-    /// The context value that makes redaction hide what other runs have marked. It leaves out the run's own secrets,
-    /// which a replay may make afresh.
-    pub(super) fn context(&self, entries: &[Entry]) -> Option<ContextEntry> {
+    /// The list of what other runs have marked. It leaves out the run's own secrets, which a replay may make afresh.
+    pub(super) fn foreign(&self, entries: &[Entry]) -> Option<Value> {
         let unread = self.unread.iter().filter(|_| !self.handed.is_empty());
         let unread: BTreeSet<_> = unread.flat_map(|&index| marked(&entries[index])).collect();
-        let foreign: Vec<_> = self.handed.difference(&self.own).filter(|secret| !unread.contains(*secret)).collect();
-        let value = (!foreign.is_empty()).then(|| Value::from_encoded(to_json(&foreign)))?;
-        Some(ContextEntry { name: CONTEXT.into(), value, missed: false, varied: false, probe: None })
+        let foreign = self.handed.difference(&self.own).filter(|secret| !unread.contains(*secret));
+        write_list(&Vec::from_iter(foreign.cloned())).map(Value::from_encoded)
     }
 }
 
-/// What redaction replaces in a marked step. That leaves out field names, tags and times.
 fn marked(entry: &Entry) -> Vec<String> {
-    let mut run = Run::new(TraceId(1), RunId(1), "", SystemTime::UNIX_EPOCH, Input::Value(Value::from_encoded("null")));
-    let mut step = entry.step(run.id, 0);
-    (step.parent, step.probe) = (None, None);
-    let mut before = contents(&step);
-    run.steps.push(step);
-    Redaction::new().apply(&mut run);
-    let after: BTreeSet<_> = run.steps.iter().flat_map(contents).collect();
-    before.retain(|scalar| !after.contains(scalar));
-    before
+    static RULES: LazyLock<Redaction> = LazyLock::new(Redaction::new);
+    RULES.secrets_in(&entry.step(RunId(1), 0))
 }
 
-fn contents(step: &Step) -> Vec<String> {
-    let answer = match &step.answer {
-        _ if !step.marks.secret => None,
-        Answer::Output(output) => Some(output.clone()),
-        Answer::Fault(fault) | Answer::Veto(fault) => Some(fault.to_value()),
-        Answer::Panic(message) => Value::of(message).ok(),
-        _ => None,
-    };
-    step.args.iter().chain(&answer).flat_map(|value| scalars(value.as_str(), LAYERS)).collect()
-}
-
-/// The keys, strings and numbers of some JSON. Numbers keep their text, which parsing them could change.
-fn scalars(mut json: &str, layers: usize) -> Vec<String> {
-    let mut found = Vec::new();
-    while let Some(start) = json.find(|c: char| c == '"' || c.is_ascii_digit()) {
-        json = &json[start..];
-        let length = if json.starts_with('"') {
-            let mut strings = serde_json::Deserializer::from_str(json).into_iter::<String>();
-            let Some(Ok(text)) = strings.next() else { break };
-            if layers > 0 && text.starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(&text).is_ok() {
-                found.extend(scalars(&text, layers - 1));
-            } else {
-                found.push(text);
+/// Appends `text` and, if it is JSON, all that its strings and bytes say. Each layer of JSON inside a string doubles the
+/// escapes, so there are few.
+fn spell_out(text: &str, out: &mut String) {
+    out.extend([text, " "]);
+    let mut parts = Vec::from_iter(serde_json::from_str(text).ok());
+    while let Some(part) = parts.pop() {
+        match part {
+            Json::String(text) => spell_out(&text, out),
+            Json::Array(items) => parts.extend(items),
+            Json::Object(members) => {
+                let bytes = members.get("$base64").and_then(|text| STANDARD.decode(text.as_str()?).ok());
+                out.extend([&*String::from_utf8_lossy(&bytes.unwrap_or_default()), " "]);
+                parts.extend(members.into_iter().flat_map(|(key, value)| [Json::String(key), value]));
             }
-            strings.byte_offset()
-        } else {
-            let length = json.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(json.len());
-            found.push(json[..length].to_owned());
-            length
-        };
-        json = &json[length..];
+            _ => {}
+        }
     }
-    found
-}
-
-/// All that an encoded value says, in lower case and with its bytes decoded.
-fn searchable(value: &str) -> String {
-    let mut parts = scalars(value, LAYERS);
-    let bytes = parts.windows(2).filter(|pair| pair[0] == "$base64").filter_map(|pair| STANDARD.decode(&pair[1]).ok());
-    let decoded: Vec<_> = bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect();
-    parts.extend(decoded);
-    parts.join(" ").to_ascii_lowercase()
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

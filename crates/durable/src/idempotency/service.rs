@@ -2,6 +2,7 @@ use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 use std::task::{Context, Poll};
 
+use axum::extract::OriginalUri;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, TryFutureExt, stream};
@@ -114,7 +115,10 @@ where
         }
         Err(_) => return Err(bad("the request's body could not be read")),
     };
-    let fingerprint = digest(&[head.method.as_str().as_bytes(), head.uri.to_string().as_bytes(), &body]);
+    // A nested router strips its prefix from the URI, and only HTTP/2 puts the scheme and the host in it.
+    let uri = head.extensions.get::<OriginalUri>().map_or(&head.uri, |original| &original.0);
+    let target = uri.path_and_query().map_or("", |target| target.as_str());
+    let fingerprint = digest(&[head.method.as_str().as_bytes(), target.as_bytes(), &body]);
     Ok((Request::from_parts(head, body.into()), key, fingerprint))
 }
 
@@ -144,6 +148,10 @@ where
 {
     let respond = async move {
         let (head, mut body) = inner.call(request).await?.map(boxed).into_parts();
+        // These ask the client to try again, which a stored copy would make pointless.
+        if matches!(head.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
+            return Ok((Response::from_parts(head, body), None));
+        }
         let (mut frames, mut size, mut broken) = (Vec::new(), 0, None);
         while size <= limit && broken.is_none() {
             match body.frame().await {
@@ -154,16 +162,16 @@ where
                 Some(Err(error)) => broken = Some(error),
                 None => {
                     let text = stored::write(&head, &frames);
-                    return Ok((Response::from_parts(head, whole(frames)), text));
+                    return Ok((Response::from_parts(head, whole(frames)), Some(text)));
                 }
             }
         }
         let rest = BodyStream::new(body).take(if broken.is_some() { 0 } else { usize::MAX });
         let frames = stream::iter(frames.into_iter().map(Ok).chain(broken.map(Err))).chain(rest);
-        Ok((Response::from_parts(head, boxed(StreamBody::new(frames))), String::new()))
+        Ok((Response::from_parts(head, boxed(StreamBody::new(frames))), Some(String::new())))
     };
     let work = AssertUnwindSafe(respond).catch_unwind().map(|result| match result {
-        Ok(Ok((response, text))) => (Ok(Ok(response)), Some(text)),
+        Ok(Ok((response, text))) => (Ok(Ok(response)), text),
         Ok(Err(error)) => (Ok(Err(error)), None),
         Err(payload) => (Err(payload), None),
     });

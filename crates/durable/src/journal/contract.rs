@@ -5,8 +5,9 @@ use async_trait::async_trait;
 use tower_replay::run::RunId;
 
 use super::error::JournalError;
-use super::requests::{Claim, Control, Created, NewRun, Query, Reservation, Reserved, Write};
-use super::rows::{Event, Flags, Message, RunRow, StepRow};
+use super::query::Query;
+use super::requests::{Claim, Control, Created, NewRun, Reservation, Reserved, Write};
+use super::rows::{Datum, Event, Flags, Message, RunRow, StepRow};
 
 /// A store for durable runs. [`conformance::check`](super::conformance::check) tests one against this contract.
 ///
@@ -23,8 +24,9 @@ pub trait Journal: Send + Sync + 'static {
     /// Queues a run, unless its flow has a run with the same key.
     async fn create(&self, run: &NewRun) -> Result<Created, JournalError>;
 
-    /// Leases the runs that have been due longest: those that are queued, have waited long enough, or whose lease has
-    /// run out. Each gets a higher [epoch](RunRow::epoch), which fences out its earlier holders.
+    /// Leases the runs of the [sort](super::Pick) that is asked for, those that have been due longest first. Each gets a
+    /// higher [epoch](RunRow::epoch), which fences out its earlier holders, and one more
+    /// [takeover](RunRow::takeovers) if it was running.
     async fn claim(&self, claim: &Claim) -> Result<Vec<RunRow>, JournalError>;
 
     /// Applies the writes of several runs as one, and gives each run's flags as they are afterwards.
@@ -46,7 +48,7 @@ pub trait Journal: Send + Sync + 'static {
     async fn messages(&self, run: RunId, skip: u64) -> Result<Vec<Message>, JournalError>;
 
     /// Reads the data of an [owner](RunRow::owner): the entry with this name, or else all of it.
-    async fn data(&self, owner: RunId, name: Option<&str>) -> Result<BTreeMap<String, String>, JournalError>;
+    async fn data(&self, owner: RunId, name: Option<&str>) -> Result<BTreeMap<String, Datum>, JournalError>;
 
     /// Finds runs, oldest first.
     async fn list(&self, query: &Query) -> Result<Vec<RunRow>, JournalError>;

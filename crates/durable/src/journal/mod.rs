@@ -6,6 +6,7 @@ pub mod conformance;
 mod contract;
 mod error;
 mod memory;
+mod query;
 mod requests;
 mod rows;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
@@ -14,7 +15,8 @@ mod sql;
 pub use self::contract::Journal;
 pub use self::error::JournalError;
 pub use self::memory::MemoryJournal;
-pub use self::requests::{Claim, Control, Created, Effect, NewRun, Query, Reservation, Reserved, Then, Write};
-pub use self::rows::{Event, Flags, Message, RunRow, Status, StepRow};
+pub use self::query::Query;
+pub use self::requests::{Claim, Control, Created, Effect, NewRun, Pick, Reservation, Reserved, Then, Write};
+pub use self::rows::{Datum, Event, Flags, Message, RunRow, Status, StepRow};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::sql::SqlJournal;

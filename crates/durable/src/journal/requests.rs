@@ -1,12 +1,10 @@
 //! What a journal is asked to do.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tower_replay::Value;
 use tower_replay::run::RunId;
 
-use super::rows::{Event, Flags, Message, RunRow, Status, StepRow};
+use super::rows::{Datum, Event, Flags, Message, RunRow, Status, StepRow};
 
 /// A run to queue. Its fields become those of its [`RunRow`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -53,6 +51,26 @@ pub struct Claim {
     pub limit: usize,
     /// For how long.
     pub lease: Duration,
+    /// Which sort of run.
+    pub pick: Pick,
+}
+
+/// The sorts of run that a [`Claim`] can ask for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pick {
+    /// Those that are due, and no suspects: they are queued, have waited long enough, or their lease has run out.
+    Due,
+    /// Those that are due, and with this claim will have at least [`SUSPECT`](Self::SUSPECT)
+    /// [takeovers](RunRow::takeovers). They may be what kills their workers.
+    Suspect,
+    /// Those that are parked, unless [this worker has parked them](Then::Park) or they resume only on request. Each
+    /// loses its report, and counts as one that [was parked](RunRow::was_parked).
+    Parked(u64),
+}
+
+impl Pick {
+    /// The takeovers that make a run a suspect.
+    pub const SUSPECT: u64 = 2;
 }
 
 /// What the holder of a run's lease writes at one time.
@@ -67,6 +85,8 @@ pub struct Write {
     /// It has only steps, which the next write repeats before anything comes of them. So it must outlast the worker,
     /// but need not outlast a crash of the journal's own server.
     pub provisional: bool,
+    /// The run has got past the point at which it was taken over, so its [takeovers](RunRow::takeovers) go back to 0.
+    pub is_sound: bool,
     /// The lease is renewed for this long.
     pub lease: Duration,
     /// The steps that are new or have changed, each at most once.
@@ -88,8 +108,8 @@ pub enum Effect {
     Set {
         /// The entry's name.
         name: String,
-        /// Its encoded value.
-        value: Option<String>,
+        /// What it holds.
+        datum: Option<Datum>,
     },
     /// Sets an entry to its [sum](Effect::sum) with a number, and sends the run a message with that sum. If there is
     /// none, the entry stays and the message is empty.
@@ -124,8 +144,14 @@ pub enum Then {
         /// The longest that it waits.
         at_most: Option<Duration>,
     },
-    /// It is parked, with this report as its result.
-    Park(String),
+    /// It is parked.
+    Park {
+        /// Why, which becomes its result.
+        report: String,
+        /// The worker that gave up, which is added to those that may not [pick it up](Pick::Parked). With `None`, none
+        /// may until the run has been resumed on request.
+        by: Option<u64>,
+    },
     /// It ends, its parent gets [`Message::ending`], and its events go to the outbox.
     Close {
         /// Its ending.
@@ -134,6 +160,10 @@ pub enum Then {
         result: String,
         /// Its events.
         events: Vec<Event>,
+        /// The list of the marked secrets in its result, for its parent's message.
+        secrets: Option<String>,
+        /// If the run has been cancelled, the whole write changes nothing and gives `None`.
+        unless_cancelled: bool,
     },
 }
 
@@ -146,72 +176,10 @@ pub enum Control {
     Cancel,
     /// Ends it and its descendants, fences out their holders, and sends their parents [`Message::ending`].
     Terminate,
-    /// If it is parked, writes these steps and queues it.
+    /// If it is parked, writes these steps and queues it. It forgets its takeovers, and who has parked it.
     Resume(Vec<StepRow>),
-}
-
-/// Which runs to [list](crate::Durable::list). By default, the oldest 100 of all.
-///
-/// ```
-/// use tower_replay::Value;
-/// use tower_replay_durable::{Query, Status};
-///
-/// let stuck = Query::new().flow("order").status(Status::Parked).data("customer", &Value::of(&42)?);
-/// # Ok::<(), tower_replay::run::ValueError>(())
-/// ```
-#[derive(Clone, Debug)]
-#[must_use]
-#[non_exhaustive]
-pub struct Query {
-    /// The flow that they are of.
-    pub flow: Option<String>,
-    /// The status that they have.
-    pub status: Option<Status>,
-    /// The encoded entries that their data has.
-    pub data: BTreeMap<String, String>,
-    /// The [`seq`](RunRow::seq) that theirs is above.
-    pub after: u64,
-    /// How many to give at most.
-    pub limit: usize,
-}
-
-impl Query {
-    /// The default.
-    pub fn new() -> Self {
-        Self { flow: None, status: None, data: BTreeMap::new(), after: 0, limit: 100 }
-    }
-
-    /// Only runs of the flow with this name.
-    pub fn flow(self, name: impl Into<String>) -> Self {
-        Self { flow: Some(name.into()), ..self }
-    }
-
-    /// Only runs with this status.
-    pub fn status(self, status: Status) -> Self {
-        Self { status: Some(status), ..self }
-    }
-
-    /// Only runs whose data has this entry, compared as text. Call it again to ask for another too.
-    pub fn data(mut self, name: impl Into<String>, value: &Value) -> Self {
-        self.data.insert(name.into(), value.as_str().to_owned());
-        self
-    }
-
-    /// Only runs that came after `last`, the last of the page before.
-    pub fn after(self, last: &RunRow) -> Self {
-        Self { after: last.seq, ..self }
-    }
-
-    /// At most this many.
-    pub fn limit(self, limit: usize) -> Self {
-        Self { limit, ..self }
-    }
-}
-
-impl Default for Query {
-    fn default() -> Self {
-        Self::new()
-    }
+    /// If it is parked, empties the topic of its message with this number, and then resumes it.
+    Discard(u64),
 }
 
 /// A bid for a key that stands for work to be done once: an HTTP request, or the handling of an event.

@@ -1,6 +1,7 @@
 //! What a journal holds.
 
 use std::fmt;
+use std::time::SystemTime;
 
 use serde::de::DeserializeOwned;
 use tower_replay::Value;
@@ -15,15 +16,17 @@ pub enum Status {
     Running,
     /// It waits for a time, a signal or a child, and no worker holds it.
     Waiting,
-    /// It has left its journal, and stays as it is until it is resumed or terminated.
+    /// It cannot go on with the code that it met, and nothing was undone. It stays as it is until another worker can
+    /// take it further, or it is resumed or terminated.
     Parked,
     /// The flow gave its output.
     Completed,
-    /// The flow gave an error or panicked, and every undo succeeded.
+    /// The flow gave an error or a command panicked, and every undo succeeded.
     Compensated,
     /// It was asked to stop, and every undo succeeded.
     Cancelled,
-    /// An undo failed.
+    /// An undo failed, its own or a child's, so something is left half done. A flow that only gives an error is
+    /// [`Compensated`](Self::Compensated).
     Failed,
     /// It was stopped with no undos.
     Terminated,
@@ -104,6 +107,11 @@ pub struct RunRow {
     pub flags: Flags,
     /// The fencing token of its latest lease; 0 before the first.
     pub epoch: u64,
+    /// How many times it was claimed from a holder that had fallen silent, since it was last
+    /// [sound](super::Write::is_sound) or resumed.
+    pub takeovers: u64,
+    /// Whether it has been parked since it was last resumed on request.
+    pub was_parked: bool,
 }
 
 /// What has reached a run from outside.
@@ -137,23 +145,44 @@ pub struct Message {
     pub topic: String,
     /// Its content.
     pub payload: String,
+    /// The list of the marked secrets in the payload, if it has any.
+    pub secrets: Option<String>,
+    /// When it was sent, in microseconds since 1970 by its sender's clock, or 0 if that is not known.
+    pub sent: u64,
 }
 
 impl Message {
+    /// A message that is sent now.
+    pub fn new(topic: String, payload: String) -> Self {
+        let sent = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+        Self { topic, payload, secrets: None, sent }
+    }
+
     /// What a journal sends to the parent of a run that ends.
-    pub fn ending(child: RunId, status: Status, result: Option<&str>) -> Self {
-        Self { topic: Self::child_topic(child), payload: format!("{status} {}", result.unwrap_or_default()) }
+    pub fn ending(child: RunId, status: Status, result: Option<&str>, secrets: Option<&str>) -> Self {
+        let payload = format!("{status} {}", result.unwrap_or_default());
+        Self { secrets: secrets.map(str::to_owned), ..Self::new(Self::child_topic(child), payload) }
     }
 
     pub(crate) fn child_topic(child: RunId) -> String {
         format!("child {child}")
     }
 
-    /// The status and the result in the payload of an [ending](Self::ending).
-    pub(crate) fn read_ending(payload: &str) -> Option<(Status, &str)> {
-        let (status, result) = payload.split_once(' ')?;
+    /// The status and the result, if this is an [ending](Self::ending).
+    pub(crate) fn read_ending(&self) -> Option<(Status, &str)> {
+        // An encoded value, which every other message has, never starts with a status.
+        let (status, result) = self.payload.split_once(' ')?;
         Some((Status::from_word(status)?, result))
     }
+}
+
+/// An entry of a run's data.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Datum {
+    /// Its encoded value.
+    pub value: String,
+    /// The list of the marked secrets in the value, if it has any.
+    pub secrets: Option<String>,
 }
 
 /// Something that a run [emitted](crate::emit).

@@ -9,13 +9,14 @@ use tower_replay::run::RunId;
 
 use super::builtin::builtin;
 use crate::ending::Ending;
-use crate::engine::Current;
-use crate::error::encode;
+use crate::engine::{AWAITS, Current, STARTS};
+use crate::error::{Cause, encode};
 use crate::flow::Flow;
-use crate::history::{Origin, new_run};
+use crate::history::new_run;
 use crate::journal::{Effect, Message, NewRun};
 
-/// Starts another run, exactly once, which is cancelled or terminated along with this one.
+/// Starts another run, exactly once, which is cancelled or terminated along with this one. A cancelled run ends only
+/// when its children have.
 ///
 /// ```
 /// # use tower_replay::Fault;
@@ -57,13 +58,11 @@ fn start<I: Serialize, T>(
     is_child: bool,
 ) -> impl Future<Output = Result<RunId, Fault>> + use<I, T> {
     let (verb, text) = (if is_child { "start" } else { "detach" }, encode("the run's input", input));
-    builtin(format!("{verb} {}", flow.name)).arg("input", input).run(move || async move {
+    builtin(format!("{verb} {}", flow.name)).metadata(STARTS, "").arg("input", input).run(move || async move {
         let step = Current::step()?;
-        let run = NewRun { parent: is_child.then(|| step.id()), ..new_run(flow, text?, Some(step.origin()))? };
-        let (id, context) = (run.id, Origin::read(&run.origin)?.context);
-        let handed = context.values().chain([&run.input]);
-        let secrets: Vec<_> = handed.filter_map(|value| step.secrets_for(id, value)).collect();
-        step.finish_with([Effect::Start(run)].into_iter().chain(secrets));
+        let run = new_run(flow, text?, Some(step.origin()), |value| step.secrets_in(value))?;
+        let (id, parent) = (run.id, is_child.then(|| step.id()));
+        step.finish_with([Effect::Start(NewRun { parent, ..run })]);
         Ok(id)
     })
 }
@@ -83,7 +82,7 @@ impl<T> Child<T> {
 }
 
 impl<T: Serialize + DeserializeOwned> Child<T> {
-    /// Waits for the child to end, and gives its output.
+    /// Waits for the child to end, and gives its output. An output that is no `T` parks the run.
     ///
     /// # Errors
     ///
@@ -91,10 +90,15 @@ impl<T: Serialize + DeserializeOwned> Child<T> {
     #[track_caller]
     #[must_use = "futures do nothing unless awaited"]
     pub fn result(self) -> impl Future<Output = Result<T, Fault>> {
-        builtin(format!("await {}", self.flow)).arg("run", &self.id).cancellable().run(move || async move {
-            let payload = Current::step()?.receive(Message::child_topic(self.id)).await;
-            let ending = Message::read_ending(&payload).map(|(status, result)| Ending::read(status, result));
-            ending.transpose()?.flatten().ok_or_else(|| Fault::new("the child's ending is damaged"))?.into_result()
+        let topic = Message::child_topic(self.id);
+        let wait = builtin(format!("await {}", self.flow)).metadata(AWAITS, topic.clone());
+        wait.arg("run", &self.id).cancellable().run(move || async move {
+            let read = |message: &Message| {
+                let ending = message.read_ending().map(|(status, result)| Ending::read(status, result)).transpose()?;
+                Ok(ending.flatten().ok_or(Cause::Unreadable("the child's ending", "it is damaged".to_owned()))?)
+            };
+            let advice = "Deploy code that reads it, or give the step its output with `Handle::resume_with`.";
+            Current::step()?.receive(topic, read, advice).await.into_result()
         })
     }
 }

@@ -20,42 +20,43 @@ use tower_replay::Fault;
 
 use super::builtin::builtin;
 use crate::engine::Current;
-use crate::error::{Error, MAX_NAME, check_name, decode, encode};
-use crate::history::Secrets;
-use crate::journal::Effect;
-use crate::once::digest;
+use crate::error::{Error, check_name, decode, encode};
+use crate::history::{read_list, secrets_entry, write_list};
+use crate::journal::{Datum, Effect};
 use crate::retry::until_available;
 
 fn checked(name: &str) -> Result<String, Error> {
     check_name("the name of a run's data", name).map(str::to_owned)
 }
 
-/// The entry that lists the [secrets](Secrets) in a value. Its name is too long to be a flow's, and goes by the value
-/// so that it is still there for a reader that another run has overtaken.
-fn secrets_entry(value: &str) -> String {
-    format!("{:>1$}", digest(&[value.as_bytes()]), MAX_NAME + 1)
-}
-
-async fn read(step: &Current, name: &str) -> Result<Option<String>, Error> {
+async fn read(step: &Current, name: &str) -> Result<Option<Datum>, Error> {
     Ok(until_available(|| step.journal().data(step.owner(), Some(name))).await?.remove(name))
 }
 
-/// Reads an entry.
+/// Reads an entry. One that is no `T` parks the run.
 ///
 /// # Errors
 ///
-/// If it is no `T`.
+/// See the [module](self).
 #[track_caller]
 #[must_use = "futures do nothing unless awaited"]
 pub fn get<T: Serialize + DeserializeOwned>(name: &str) -> impl Future<Output = Result<Option<T>, Fault>> + use<T> {
     let (command, name) = (builtin(format!("get {name}")), checked(name));
     command.run(|| async {
         let (step, name) = (Current::step()?, name?);
-        let Some(value) = read(&step, &name).await? else { return Ok(None) };
-        let secrets = read(&step, &secrets_entry(&value)).await?;
-        let secrets = secrets.map(|list| Effect::Post(step.id(), Secrets::message(list)));
-        step.finish_with(secrets);
-        Ok(Some(decode("the run's data", &value)?))
+        let Some(Datum { value, secrets }) = read(&step, &name).await? else { return Ok(None) };
+        let secrets = match secrets {
+            None => read(&step, &secrets_entry(&value)).await?.map(|list| list.value),
+            listed => listed,
+        };
+        step.keep_secrets(read_list(secrets.as_deref()));
+        match decode("the run's data", &value) {
+            Ok(value) => Ok(Some(value)),
+            Err(error) => {
+                step.park(error, "Deploy code that reads it, or give the step its output with `Handle::resume_with`.")
+                    .await
+            }
+        }
     })
 }
 
@@ -71,9 +72,8 @@ pub fn set<T: Serialize + ?Sized>(name: &str, value: &T) -> impl Future<Output =
     let value = encode("the run's data", value);
     command.run(|| async {
         let (step, name, value) = (Current::step()?, name?, value?);
-        let secrets =
-            step.secrets_in(&value).map(|list| Effect::Set { name: secrets_entry(&value), value: Some(list) });
-        step.finish_with(secrets.into_iter().chain([Effect::Set { name, value: Some(value) }]));
+        let secrets = write_list(&step.secrets_in(&value));
+        step.finish_with([Effect::Set { name, datum: Some(Datum { value, secrets }) }]);
         Ok(())
     })
 }
@@ -88,7 +88,7 @@ pub fn set<T: Serialize + ?Sized>(name: &str, value: &T) -> impl Future<Output =
 pub fn delete(name: &str) -> impl Future<Output = Result<(), Fault>> + use<> {
     let (command, name) = (builtin(format!("delete {name}")), checked(name));
     command.run(|| async {
-        Current::step()?.finish_with([Effect::Set { name: name?, value: None }]);
+        Current::step()?.finish_with([Effect::Set { name: name?, datum: None }]);
         Ok(())
     })
 }

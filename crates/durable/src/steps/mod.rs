@@ -12,5 +12,5 @@ mod signals;
 pub use self::builtin::run_id;
 pub use self::children::{Child, child, detach};
 pub use self::events::emit;
-pub(crate) use self::signals::signal_message;
 pub use self::signals::{receive, receive_within, send};
+pub(crate) use self::signals::{signal_message, signal_topic};

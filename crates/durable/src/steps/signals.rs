@@ -7,39 +7,45 @@ use tower_replay::run::RunId;
 use tower_replay::{Fault, timeout};
 
 use super::builtin::builtin;
-use crate::engine::Current;
+use crate::engine::{AWAITS, Current};
 use crate::error::{Cause, Error, check_name, decode, encode};
+use crate::history::write_list;
 use crate::journal::{Effect, Message};
 use crate::retry::until_available;
 
-fn topic(name: &str) -> Result<String, Error> {
+pub(crate) fn signal_topic(name: &str) -> Result<String, Error> {
     Ok(format!("signal {}", check_name("a signal's name", name)?))
 }
 
 pub(crate) fn signal_message<T: Serialize + ?Sized>(name: &str, payload: &T) -> Result<Message, Error> {
-    Ok(Message { topic: topic(name)?, payload: encode("the signal's payload", payload)? })
+    Ok(Message::new(signal_topic(name)?, encode("the signal's payload", payload)?))
 }
 
 /// Waits for the next signal with this name, and gives its payload.
 ///
-/// Signals are kept until they are received, in the order in which they came. Dropping the wait loses none.
+/// Signals are kept until they are received, in the order in which they came. Dropping the wait loses none. One whose
+/// payload is no `T` parks the run, until code that reads it is deployed or it is [dropped](crate::Handle::drop_signal).
 ///
 /// # Errors
 ///
-/// If the payload is no `T`, which uses that signal up. Also if the name is not valid, or outside a durable run.
+/// If the name is not valid, or outside a durable run.
 #[track_caller]
 #[must_use = "futures do nothing unless awaited"]
 pub fn receive<T>(name: &str) -> impl Future<Output = Result<T, Fault>> + use<T>
 where
     T: Serialize + DeserializeOwned,
 {
-    let topic = topic(name);
-    builtin(format!("receive {name}"))
-        .cancellable()
-        .run(|| async { Ok(decode("the signal's payload", &Current::step()?.receive(topic?).await)?) })
+    let topic = signal_topic(name);
+    let wait = builtin(format!("receive {name}")).metadata(AWAITS, topic.as_ref().cloned().unwrap_or_default());
+    wait.cancellable().run(|| async {
+        let read = |message: &Message| decode("the signal's payload", &message.payload);
+        let advice = "Deploy code that reads it, or drop it with `Handle::drop_signal`.";
+        Ok(Current::step()?.receive(topic?, read, advice).await)
+    })
 }
 
-/// Like [`receive`], but gives `None` if no signal comes within `limit`.
+/// Like [`receive`], but gives `None` if no signal comes within `limit`. What counts is when the signal was sent, and
+/// not when a worker saw it.
 ///
 /// # Errors
 ///
@@ -69,8 +75,8 @@ where
         let (step, message) = (Current::step()?, message?);
         let found = until_available(|| step.journal().run(run)).await.map_err(Error::from)?;
         found.ok_or(Error::from(Cause::NotFound(run)))?;
-        let secrets = step.secrets_for(run, &message.payload);
-        step.finish_with(secrets.into_iter().chain([Effect::Post(run, message)]));
+        let secrets = write_list(&step.secrets_in(&message.payload));
+        step.finish_with([Effect::Post(run, Message { secrets, ..Message::new(message.topic, message.payload) })]);
         Ok(())
     })
 }

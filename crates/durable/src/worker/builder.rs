@@ -42,13 +42,16 @@ pub struct WorkerBuilder {
 }
 
 impl Durable {
-    /// Sets up a worker, which takes the runs of the flows that it is given, unfinished ones included.
+    /// Sets up a worker, which takes the runs of the flows that it is given, unfinished ones included. It also
+    /// tries each of their [parked](crate::Status::Parked) runs once, in case its code can take that further.
     pub fn worker(&self) -> WorkerBuilder {
         let Store { journal, notifier, recorder } = self.store.clone();
         let setup = Setup {
             journal,
             notifier,
             recorder,
+            worker: rand::random(),
+            resting: watch::Sender::new(0),
             flows: HashMap::new(),
             lease: Duration::from_secs(10),
             linger: Duration::from_secs(1),

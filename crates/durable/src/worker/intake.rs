@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch::{self, Receiver};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::{Id, JoinError, JoinSet};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tower_replay::run::RunId;
 
 use super::delivery::{Deliver, Deliveries};
 use super::retention::expire_runs;
 use crate::engine::{Committer, Setup, execute};
-use crate::journal::Claim;
+use crate::journal::{Claim, Pick};
 use crate::retry::once;
 
 pub(super) struct Intake {
@@ -25,7 +26,7 @@ pub(super) struct Intake {
 }
 
 /// Dropping this future aborts every task that it started.
-pub(super) async fn work(setup: Arc<Setup>, intake: Intake, mut stopping: Receiver<()>) {
+pub(super) async fn work(setup: Arc<Setup>, intake: Intake, stopping: Receiver<()>) {
     let Intake { queue, concurrency, poll_interval, retention, deliver, delivery_timeout } = intake;
     let (mut chores, (committer, commit)) = (JoinSet::new(), Committer::new(setup.journal.clone()));
     chores.spawn(commit);
@@ -38,44 +39,18 @@ pub(super) async fn work(setup: Arc<Setup>, intake: Intake, mut stopping: Receiv
         chores.spawn(expire_runs(setup.journal.clone(), age, poll_interval));
     }
 
-    let flows = setup.flows.keys().cloned().collect();
-    let mut claim = Claim { queue, flows, except: Vec::new(), limit: 0, lease: setup.lease };
-    let (mut runs, is_full, mut channel) =
-        (Runs::default(), watch::Sender::new(false), setup.notifier.work.subscribe());
+    let (tasks, held, is_full) = Default::default();
+    let mut runs =
+        Runs { setup: setup.clone(), committer, queue, concurrency, stopping: stopping.clone(), is_full, tasks, held };
     // A claim is only given up with the worker, so that no run is left leased to nobody.
-    let last_chance = stopping.clone();
     let intake = async {
-        while stopping.has_changed().is_ok() {
-            runs.reap();
-            channel.mark_unchanged();
-            (claim.except, claim.limit) = (runs.held.values().copied().collect(), concurrency - runs.held.len());
-            if claim.limit > 0 && !claim.flows.is_empty() {
-                let claimed = once(setup.journal.claim(&claim)).await;
-                for row in
-                    claimed.inspect_err(|error| tracing::warn!(%error, "cannot look for runs")).unwrap_or_default()
-                {
-                    let (id, signals) = (row.id, (stopping.clone(), is_full.subscribe()));
-                    let task = runs.tasks.spawn(execute(setup.clone(), committer.clone(), row, signals));
-                    runs.held.insert(task.id(), id);
-                }
-            }
-            let has_room = runs.held.len() < concurrency;
-            is_full.send_if_modified(|is_full| std::mem::replace(is_full, !has_room) == has_room);
-            tokio::select! {
-                Some(ended) = runs.tasks.join_next_with_id() => runs.forget(ended),
-                _ = channel.changed(), if has_room => {}
-                _ = stopping.changed() => {}
-                () = sleep(poll_interval), if has_room => {}
-            }
-        }
-        while let Some(ended) = runs.tasks.join_next_with_id().await {
-            runs.forget(ended);
-        }
+        runs.take_in(poll_interval).await;
+        while runs.tasks.join_next().await.is_some() {}
         deliveries.join_next().await;
     };
     tokio::select! {
         () = intake => {}
-        () = give_up(last_chance, setup.shutdown_timeout) => tracing::warn!("a worker stopped without its journal"),
+        () = give_up(stopping, setup.shutdown_timeout) => tracing::warn!("a worker stopped without its journal"),
     }
     _ = timeout(Duration::from_secs(1), async { tokio::join!(runs.tasks.shutdown(), chores.shutdown()) }).await;
 }
@@ -86,17 +61,81 @@ async fn give_up(mut stopping: Receiver<()>, shutdown_timeout: Duration) {
     sleep(shutdown_timeout + Duration::from_secs(2)).await;
 }
 
-#[derive(Default)]
+/// The runs that the worker holds.
 struct Runs {
+    setup: Arc<Setup>,
+    committer: Committer,
+    queue: String,
+    concurrency: usize,
+    stopping: Receiver<()>,
+    is_full: watch::Sender<bool>,
     tasks: JoinSet<()>,
-    held: HashMap<Id, RunId>,
+    held: HashMap<Id, (RunId, Pick)>,
 }
 
 impl Runs {
-    fn reap(&mut self) {
-        while let Some(ended) = self.tasks.try_join_next_with_id() {
-            self.forget(ended);
+    /// Claims runs until the worker shuts down.
+    ///
+    /// Suspects and parked runs are rare, so they are looked for once in each interval, and again at once while there
+    /// are more. Suspects run one at a time, so that one which kills the process takes no other suspect with it. Parked
+    /// runs get a quarter of the room at most, since finding that they still cannot go on may be slow.
+    async fn take_in(&mut self, poll_interval: Duration) {
+        let (mut work, mut resting) = (self.setup.notifier.work.subscribe(), self.setup.resting.subscribe());
+        let (alone, parked) = (Arc::new(Semaphore::new(1)), Pick::Parked(self.setup.worker));
+        let (mut has_suspects, mut has_parked, mut looked) = (true, true, Instant::now());
+        while self.stopping.has_changed().is_ok() {
+            while let Some(ended) = self.tasks.try_join_next_with_id() {
+                self.forget(ended);
+            }
+            work.mark_unchanged();
+            resting.mark_unchanged();
+            if looked.elapsed() >= poll_interval {
+                (has_suspects, has_parked, looked) = (true, true, Instant::now());
+            }
+            if let (true, Ok(permit)) = (has_suspects, alone.clone().try_acquire_owned()) {
+                has_suspects = self.claim(Pick::Suspect, 1, Some(permit)).await;
+            }
+            if has_parked {
+                let on_trial = self.held.values().filter(|(_, pick)| *pick == parked).count();
+                has_parked = self.claim(parked, self.concurrency.div_ceil(4).saturating_sub(on_trial), None).await;
+            }
+            self.claim(Pick::Due, usize::MAX, None).await;
+
+            let has_room = self.room() > 0;
+            self.is_full.send_if_modified(|is_full| std::mem::replace(is_full, !has_room) == has_room);
+            tokio::select! {
+                Some(ended) = self.tasks.join_next_with_id() => self.forget(ended),
+                _ = work.changed(), if has_room => {}
+                _ = resting.changed(), if !has_room => {}
+                _ = alone.acquire(), if has_room && has_suspects => {}
+                _ = self.stopping.changed() => {}
+                () = sleep(poll_interval), if has_room => {}
+            }
         }
+    }
+
+    fn room(&self) -> usize {
+        self.concurrency.saturating_add(*self.setup.resting.borrow()).saturating_sub(self.held.len())
+    }
+
+    /// Claims up to `limit` runs and starts them. Says whether there may be more.
+    async fn claim(&mut self, pick: Pick, limit: usize, mut alone: Option<OwnedSemaphorePermit>) -> bool {
+        let (Setup { journal, flows, lease, .. }, limit) = (&*self.setup, limit.min(self.room()));
+        if limit == 0 || flows.is_empty() {
+            return !flows.is_empty();
+        }
+        let (flows, except) = (flows.keys().cloned().collect(), self.held.values().map(|(run, _)| *run).collect());
+        let claim = Claim { queue: self.queue.clone(), flows, except, limit, lease: *lease, pick };
+        let claimed = once(journal.claim(&claim)).await;
+        let rows = claimed.inspect_err(|error| tracing::warn!(%error, "cannot look for runs")).unwrap_or_default();
+        let has_more = rows.len() == limit;
+        for row in rows {
+            let (id, signals) = (row.id, (self.stopping.clone(), self.is_full.subscribe()));
+            let task =
+                self.tasks.spawn(execute(self.setup.clone(), self.committer.clone(), row, signals, alone.take()));
+            self.held.insert(task.id(), (id, pick));
+        }
+        has_more
     }
 
     /// A run whose task panicked is claimed again when its lease runs out.

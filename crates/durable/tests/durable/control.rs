@@ -5,7 +5,7 @@ use std::time::Duration;
 use tower_replay::{Fault, SagaError, StoredError, sleep};
 use tower_replay_durable::{Durable, Ending, ErrorKind, Flow, Handle, Query, Status, Worker, child, detach};
 
-use crate::support::{Backend, DAY, MILLI, World, brisk, ending, reaches, until};
+use crate::support::{Backend, DAY, MILLI, World, brisk, ending, mortal, reaches, until};
 
 on_each_journal!(cancelling_undoes_a_run_and_its_children, terminating_undoes_nothing, finished_runs_expire);
 
@@ -115,12 +115,15 @@ async fn a_shutdown_gives_up_on_a_command_that_takes_too_long() {
 }
 
 #[tokio::test]
-async fn errors_panics_and_failed_undos_each_have_their_ending() {
+async fn errors_panics_of_commands_and_failed_undos_each_have_their_ending() {
     const END: Flow<(bool, bool), ()> = Flow::new("end");
     let (durable, world) = (Durable::in_memory(), World::new());
     let flow = world.with(|world, (panics, undo_breaks): (bool, bool)| async move {
         world.undoable("book", if undo_breaks { "broken" } else { "undo" }).await?;
-        if panics { std::panic::resume_unwind(Box::new("a bug")) } else { Err(Fault::new("refused")) }
+        let call = move || async move {
+            if panics { std::panic::resume_unwind(Box::new("a bug")) } else { Err::<(), _>(Fault::new("refused")) }
+        };
+        tower_replay::command("last").run(call).await
     });
     let _worker = brisk(&durable).flow(END, flow).start();
     let end = async |input| ending(&durable.start(END, &format!("{input:?}"), &input).await.unwrap()).await;
@@ -143,7 +146,7 @@ async fn unwinding_goes_on_after_a_crash() {
         world.undoable("c", "undo c").await?;
         Err::<(), _>(Fault::new("refused"))
     });
-    let (worker, run) = (brisk(&durable).flow(JOB, flow.clone()).start(), durable.start(JOB, "1", &()).await.unwrap());
+    let (worker, run) = (mortal(&durable).flow(JOB, flow.clone()).start(), durable.start(JOB, "1", &()).await.unwrap());
     world.has_had(5).await;
     worker.abort().await;
     world.let_go();

@@ -128,7 +128,6 @@ async fn doomed(world: World, (): ()) -> Result<(), Fault> {
 fn shop(durable: &Durable, outside: &Outside) -> Worker {
     let Outside { world, events } = outside.clone();
     brisk(durable)
-        .lease(DAY)
         .poll_interval(40 * MILLI)
         .flow(ORDER, world.with(order))
         .flow(PACK, world.with(pack))
@@ -204,8 +203,7 @@ async fn relay(world: World, (): ()) -> Result<Vec<u32>, Fault> {
 }
 
 async fn branches_resume_as_they_interleaved(backend: Backend) {
-    let worker =
-        |durable: &Durable, outside: &Outside| brisk(durable).lease(DAY).flow(RELAY, outside.world.with(relay)).start();
+    let worker = |durable: &Durable, outside: &Outside| brisk(durable).flow(RELAY, outside.world.with(relay)).start();
     let crashes = crash_everywhere(&backend, worker, async |durable, _| {
         let run = durable.start(RELAY, "1", &()).await.unwrap();
         assert_eq!(ending(&run).await.into_result().unwrap().len(), 9);

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use tower_replay::{Fault, saga, undoable};
 use tower_replay_durable::{Consumed, Durable, Event, Flow, emit};
 
-use crate::support::{Backend, DAY, MILLI, World, brisk, ending, until};
+use crate::support::{Backend, DAY, MILLI, World, brisk, ending, mortal, until};
 
 on_each_journal!(
     an_event_comes_again_until_it_is_taken_and_is_handled_once,
@@ -40,7 +40,7 @@ async fn an_event_comes_again_until_it_is_taken_and_is_handled_once(backend: Bac
         });
         async { handling.await? }
     };
-    let _worker = brisk(&durable).flow(JOB, |_| async { emit("paid", &1200) }).deliver(deliver).start();
+    let _worker = mortal(&durable).flow(JOB, |_| async { emit("paid", &1200) }).deliver(deliver).start();
     durable.start(JOB, "1", &true).await.unwrap();
     until(async || delivered.lock().len() >= 3).await;
     let delivered = delivered.lock().clone();
@@ -107,7 +107,7 @@ async fn many_events_at_once_are_each_consumed(backend: Backend) {
         }
     };
     let flow = |_| async { (0..120).try_for_each(|number| emit("paid", &number)) };
-    let _worker = brisk(&durable).lease(DAY).flow(JOB, flow).deliver(deliver).start();
+    let _worker = brisk(&durable).flow(JOB, flow).deliver(deliver).start();
     durable.start(JOB, "1", &true).await.unwrap();
     until(async || handled.lock().len() >= 120).await;
     handled.lock().sort_unstable();
@@ -129,7 +129,7 @@ async fn a_slow_delivery_finishes_and_holds_up_no_other() {
             Ok::<_, Fault>(())
         }
     };
-    let worker = brisk(&durable).flow(JOB, |is_slow| async move { emit("paid", &is_slow) }).deliver(deliver).start();
+    let worker = mortal(&durable).flow(JOB, |is_slow| async move { emit("paid", &is_slow) }).deliver(deliver).start();
     for is_slow in [true, false] {
         durable.start(JOB, &is_slow.to_string(), &is_slow).await.unwrap();
         sleep(Duration::from_secs(1)).await;
@@ -156,7 +156,7 @@ async fn a_delivery_that_times_out_or_panics_frees_its_key() {
         };
         async move { mailer.consume(&event.id, handle).await.map(drop) }
     };
-    let worker = brisk(&durable).delivery_timeout(500 * MILLI).deliver(deliver);
+    let worker = mortal(&durable).delivery_timeout(500 * MILLI).deliver(deliver);
     let _worker = worker.flow(JOB, |_| async { emit("paid", &1) }).start();
     durable.start(JOB, "1", &true).await.unwrap();
     sleep(Duration::from_secs(5)).await;

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tower_replay::{Fault, Retry, command, parallel, sleep, uuid};
 use tower_replay_durable::{Durable, Ending, Event, Flow, Status, WorkerBuilder, child, data, emit, receive};
 
-use crate::support::{MILLI, World, brisk, ending, until};
+use crate::support::{MILLI, World, ending, mortal, until};
 
 const ORDER: Flow<u32, String> = Flow::new("order");
 const PACK: Flow<u32, u32> = Flow::new("pack");
@@ -30,7 +30,7 @@ async fn order(world: World, items: u32) -> Result<String, Fault> {
 
 fn worker(durable: &Durable, world: &World) -> WorkerBuilder {
     let pack = |items: u32| async move { emit("packed", &items).map(|()| items * 2) };
-    brisk(durable).flow(ORDER, world.with(order)).flow(PACK, pack)
+    mortal(durable).flow(ORDER, world.with(order)).flow(PACK, pack)
 }
 
 /// A journal of this version's format, whose worker crashed in mid-command.

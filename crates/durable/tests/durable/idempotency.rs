@@ -155,3 +155,27 @@ async fn a_request_that_reached_its_handler_replays() {
     let run = recorder.runs().await.unwrap().remove(0);
     assert_eq!(tower_replay::Replay::of(&run).service(app).unwrap().status(), 201);
 }
+
+#[tokio::test]
+async fn the_fingerprint_has_the_whole_path_and_no_host() {
+    let mut shop = Shop::new(&Durable::in_memory());
+    shop.app = Router::new().nest("/eu", shop.app.clone()).nest("/us", shop.app);
+    assert_eq!(shop.send(from("ada", "k").uri("/eu/charges?a=1"), "pay").await.body(), "pay 0");
+    assert_eq!(shop.status(from("ada", "k").uri("/us/charges?a=1"), "pay").await, 422);
+    assert_eq!(shop.status(from("ada", "k").uri("/eu/charges?a=2"), "pay").await, 422);
+    let over_http_2 = from("ada", "k").uri("https://shop.example/eu/charges?a=1").version(http::Version::HTTP_2);
+    assert_eq!(shop.send(over_http_2, "pay").await.body(), "pay 0");
+}
+
+#[tokio::test]
+async fn a_response_that_asks_for_another_try_is_not_stored() {
+    let calls = Arc::new(AtomicUsize::new(0));
+    let service = layer(&Durable::in_memory()).layer(tower::service_fn(move |_: Request<Body>| {
+        let status = [429, 503, 500, 200][calls.fetch_add(1, Relaxed)];
+        async move { Response::builder().status(status).body(Body::empty()) }
+    }));
+    for status in [429, 503, 500, 500] {
+        let response = service.clone().oneshot(from("ada", "k").body(Body::empty()).unwrap()).await.unwrap();
+        assert_eq!(response.status(), status);
+    }
+}

@@ -41,9 +41,23 @@ async fn a_newer_format_is_refused() {
     let url = backend.url().await;
     drop(Durable::open(&url).await.unwrap());
     let mut connection = SqliteConnection::connect(&url).await.unwrap();
-    sqlx::query("INSERT INTO durable_format VALUES (2)").execute(&mut connection).await.unwrap();
+    sqlx::query("INSERT INTO durable_format (version) VALUES (2)").execute(&mut connection).await.unwrap();
     let error = Durable::open(&url).await.unwrap_err().to_string();
     assert!(error.contains("format 2") && error.contains("upgrade"), "{error}");
+}
+
+#[tokio::test]
+async fn a_later_revision_opens_and_the_format_stays() {
+    let backend = Backend::sqlite();
+    let url = backend.url().await;
+    drop(Durable::open(&url).await.unwrap());
+    let mut connection = SqliteConnection::connect(&url).await.unwrap();
+    let later = "ALTER TABLE durable_runs ADD COLUMN later TEXT; UPDATE durable_format SET revision = 99";
+    sqlx::raw_sql(later).execute(&mut connection).await.unwrap();
+    Durable::open(&url).await.unwrap().start(tower_replay_durable::Flow::<(), ()>::new("job"), "1", &()).await.unwrap();
+    // The first release refuses any format but 1.
+    let format = sqlx::query_as("SELECT max(version), max(revision) FROM durable_format").fetch_one(&mut connection);
+    assert_eq!(format.await.ok(), Some((1_i64, 99_i64)));
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use stateright::{Checker, HasDiscoveries, Model, Property};
 use tower_replay::run::RunId;
 use tower_replay_durable::journal::{
-    Claim, Control, Event, Journal, JournalError, MemoryJournal, NewRun, RunRow, Status, StepRow, Then, Write,
+    Claim, Control, Event, Journal, JournalError, MemoryJournal, NewRun, Pick, RunRow, Status, StepRow, Then, Write,
 };
 
 const RUN: RunId = RunId(1);
@@ -97,8 +97,9 @@ fn ready<T>(call: impl Future<Output = Result<T, JournalError>>) -> T {
 }
 
 fn claim(journal: &MemoryJournal) -> Option<RunRow> {
-    let claim = Claim { queue: String::new(), flows: vec![String::new()], except: vec![], limit: 1, lease: LEASE };
-    ready(journal.claim(&claim)).pop()
+    let claim =
+        |pick| Claim { queue: String::new(), flows: vec![String::new()], except: vec![], limit: 1, lease: LEASE, pick };
+    [Pick::Due, Pick::Suspect].into_iter().find_map(|pick| ready(journal.claim(&claim(pick))).pop())
 }
 
 impl State {
@@ -147,11 +148,23 @@ impl State {
         };
         let event = Event { id: "paid".to_owned(), run: RUN, name: String::new(), payload: String::new() };
         let events = if ending == Status::Completed { vec![event] } else { Vec::new() };
-        let then = next.map_or(Then::Close { status: ending, result: String::new(), events }, |_| Then::Continue);
+        let then = next.map_or(
+            Then::Close { status: ending, result: String::new(), events, secrets: None, unless_cancelled: false },
+            |_| Then::Continue,
+        );
         let (epoch, number) = (holder.epoch, holder.writes + 1);
         let steps = next.map(row).into_iter().collect();
-        let mut write =
-            Write { run: RUN, epoch, number, provisional: false, lease: LEASE, steps, effects: Vec::new(), then };
+        let mut write = Write {
+            run: RUN,
+            epoch,
+            number,
+            provisional: false,
+            is_sound: true,
+            lease: LEASE,
+            steps,
+            effects: Vec::new(),
+            then,
+        };
         if !is_fenced {
             // The journal is told whatever makes it take the write.
             let current = self.row().epoch;

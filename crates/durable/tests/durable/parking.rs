@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tower_replay::{Fault, command, now, resource};
 use tower_replay_durable::{Durable, Ending, ErrorKind, Flow, Status, data, emit, receive};
 
-use crate::support::{Backend, World, brisk, ending, reaches, report};
+use crate::support::{Backend, World, brisk, ending, mortal, reaches, recovery, report};
 use crate::tampered::{Mode, Tampered};
 
 on_each_journal!(a_branch_on_an_unrecorded_read_parks_the_run_and_undoes_nothing);
@@ -34,7 +34,7 @@ async fn a_branch_on_an_unrecorded_read_parks_the_run_and_undoes_nothing(backend
         let (journal, world, invoice) = (backend.journal().await, World::new(), Invoice::new("draft".into()));
         let worker = |durable: &Durable, has_fix| {
             let (world, invoice) = (world.clone(), invoice.clone());
-            brisk(durable).flow(JOB, move |()| send_invoice(world.clone(), invoice.clone(), has_fix)).start()
+            mortal(durable).flow(JOB, move |()| send_invoice(world.clone(), invoice.clone(), has_fix)).start()
         };
         let (doomed, durable) = (Tampered::new(&journal, Mode::CrashBeforeClosing), Durable::shared(journal));
         let (run, first) =
@@ -61,7 +61,7 @@ async fn a_branch_on_an_unrecorded_read_parks_the_run_and_undoes_nothing(backend
 }
 
 /// Runs `before` until it waits, and gives the report of resuming it as `after`.
-async fn after_a_deploy<A, B>(before: fn(World, ()) -> A, after: fn(World, ()) -> B) -> String
+pub(crate) async fn after_a_deploy<A, B>(before: fn(World, ()) -> A, after: fn(World, ()) -> B) -> String
 where
     A: Future<Output = Result<(), Fault>> + Send + 'static,
     B: Future<Output = Result<(), Fault>> + Send + 'static,
@@ -81,8 +81,7 @@ where
     assert_eq!(world.calls(), calls, "nothing ran");
 
     let _rolled_back = brisk(&durable).flow(JOB, world.with(before)).start();
-    run.resume().await.unwrap();
-    assert_eq!((ending(&run).await, world.calls()), (Ending::Completed(()), calls));
+    assert_eq!((recovery(&run).await, world.calls()), (Ending::Completed(()), calls));
     report
 }
 
@@ -132,6 +131,34 @@ async fn code_that_now_fails_parks_the_run_with_its_message() {
         assert!(parts.iter().all(|part| report.contains(part)) && !report.contains("`undo`"), "{report}");
     }
     assert_eq!(PANICS.load(Relaxed), 1);
+}
+
+#[tokio::test]
+async fn a_new_failure_in_an_inner_saga_is_reported_with_its_message() {
+    async fn nested(world: World, way: u8) -> Result<(), Fault> {
+        let inner = tower_replay::saga("payment").run(async {
+            world.undoable("book", "unbook").await?;
+            match way {
+                0 => world.call("charge").await,
+                1 | 2 => Err(Fault::new("a new check")),
+                _ => std::panic::resume_unwind(Box::new("a new bug")),
+            }
+        });
+        match inner.await {
+            Err(error) if way != 2 => Err(error.into()),
+            _ => receive("go").await,
+        }
+    }
+    let before = |world, ()| nested(world, 0);
+    let (passed_on, handled, panic) = tokio::join!(
+        after_a_deploy(before, |world, ()| nested(world, 1)),
+        after_a_deploy(before, |world, ()| nested(world, 2)),
+        after_a_deploy(before, |world, ()| nested(world, 3)),
+    );
+    for (report, cause) in [(passed_on, "a new check"), (handled, "the saga `payment` now fails"), (panic, "a new bug")]
+    {
+        assert!(report.contains(cause) && report.contains("after `book`") && !report.contains("`undo`"), "{report}");
+    }
 }
 
 #[tokio::test]

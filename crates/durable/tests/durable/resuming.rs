@@ -9,7 +9,7 @@ use tower_replay::pipeline::Pipeline;
 use tower_replay::{ContextValue, Fault, Retry, capture, command, context, now, spawn_blocking, with_context};
 use tower_replay_durable::{Durable, Ending, ErrorKind, Flow, Status, child, receive};
 
-use crate::support::{Backend, MILLI, World, brisk, ending, reaches};
+use crate::support::{Backend, MILLI, World, brisk, ending, mortal, reaches};
 
 on_each_journal!(a_key_gives_one_run, only_the_command_in_flight_runs_again, values_come_back_exactly);
 
@@ -42,7 +42,7 @@ where
 {
     let (durable, world) = (backend.durable().await, World::new());
     let run = durable.start(JOB, "1", &()).await.unwrap();
-    let worker = brisk(&durable).flow(JOB, world.with(flow)).start();
+    let worker = mortal(&durable).flow(JOB, world.with(flow)).start();
     world.has_had(calls).await;
     worker.abort().await;
     world.let_go();
@@ -164,7 +164,7 @@ async fn a_long_run_resumes_in_one_pass() {
             receive::<()>("go").await.map(|()| sum.to_string())
         }
     };
-    let _worker = brisk(&durable).lease(crate::support::DAY).flow(JOB, flow).start();
+    let _worker = brisk(&durable).flow(JOB, flow).start();
     let run = durable.start(JOB, "1", &()).await.unwrap();
     reaches(&run, Status::Waiting).await;
     run.signal("go", &()).await.unwrap();

@@ -1,9 +1,9 @@
 //! Marked values that go from one run to another.
 
 use tower_replay::{Fault, Recorder, Replay, command};
-use tower_replay_durable::{Ending, Flow, Status, child, data, receive, send};
+use tower_replay_durable::{Durable, Ending, Flow, Status, child, data, emit, receive, send};
 
-use crate::support::{Backend, brisk, ending, reaches};
+use crate::support::{Backend, brisk, ending, reaches, report};
 
 on_each_journal!(a_mark_follows_its_value_into_other_runs_and_they_replay);
 
@@ -75,4 +75,36 @@ async fn a_mark_follows_its_value_into_other_runs_and_they_replay(backend: Backe
     let spans = format!("{:?}", recorder.spans().await);
     assert_eq!(SECRETS.iter().find(|secret| spans.contains(**secret)), None);
     assert!(spans.contains("turpentine") && spans.contains("a tin of"));
+}
+
+#[tokio::test]
+async fn a_name_a_signal_of_another_type_and_a_short_mark_leak_nothing() {
+    const CHECK: Flow<(String, u32), ()> = Flow::new("check");
+    let recorder = Recorder::in_memory();
+    let durable = Durable::in_memory().with_recorder(&recorder);
+    let parent = |()| async {
+        data::set("seen ada@example.org", &1).await?;
+        emit("mailed bob@example.org", &1)?;
+        let marked = command("pick").secret().run_infallible(|| async { ("q7z".to_owned(), 4821) }).await;
+        child(CHECK, &marked).await?.result().await?;
+        receive::<u8>("count").await.map(drop)
+    };
+    let check = |(word, number): (String, u32)| {
+        command("try").arg("word", &word).arg("n", &number).run(|| async { Ok::<_, Fault>(()) })
+    };
+    let worker = brisk(&durable).flow(PARENT, parent).flow(CHECK, check).start();
+    let run = durable.start(PARENT, "1", &()).await.unwrap();
+    run.signal("count", "correct horse").await.unwrap();
+    report(&run).await;
+    run.terminate().await.unwrap();
+    worker.shutdown().await;
+
+    let runs = recorder.runs().await.unwrap();
+    assert_eq!(runs.len(), 2);
+    let steps =
+        runs.iter().flat_map(|run| &run.steps).map(|step| format!("{} {:?} {:?}", step.name, step.args, step.answer));
+    let text: String = steps.chain(runs.iter().map(|run| format!("{:?}", run.output))).collect();
+    for secret in ["ada@example.org", "bob@example.org", "correct horse", "\"q7z", ",4821]", ":4821}"] {
+        assert!(!text.contains(secret), "{secret} in {text}");
+    }
 }

@@ -75,9 +75,14 @@ impl Backend {
     }
 }
 
-/// A worker that keeps no waiting run in memory, and whose runs are soon taken over.
+/// A worker that keeps no waiting run in memory, and never loses a lease however slow the machine is.
 pub(crate) fn brisk(durable: &Durable) -> WorkerBuilder {
-    durable.worker().linger(Duration::ZERO).poll_interval(5 * MILLI).lease(150 * MILLI)
+    durable.worker().linger(Duration::ZERO).poll_interval(5 * MILLI).lease(DAY)
+}
+
+/// One whose runs are soon taken over. No other worker may be up while it should keep them.
+pub(crate) fn mortal(durable: &Durable) -> WorkerBuilder {
+    brisk(durable).lease(150 * MILLI)
 }
 
 /// Turns a hang into a failure.
@@ -103,6 +108,12 @@ pub(crate) async fn reaches<T>(run: &Handle<T>, status: Status) {
 pub(crate) async fn ending<T: serde::de::DeserializeOwned>(run: &Handle<T>) -> Ending<T> {
     let ending = tokio::time::timeout(Duration::from_secs(60), run.ending()).await.expect("the run never ended");
     ending.unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// Waits for a parked run to be picked up and to end.
+pub(crate) async fn recovery<T: serde::de::DeserializeOwned>(run: &Handle<T>) -> Ending<T> {
+    until(async || run.status().await.unwrap().has_ended()).await;
+    ending(run).await
 }
 
 /// Waits for a run to be parked, and gives its report.

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tower_replay::run::RunId;
 use tower_replay_durable::journal::{
-    Claim, Control, Created, Event, Flags, Journal, JournalError, Message, NewRun, Query, Reservation, Reserved,
+    Claim, Control, Created, Datum, Event, Flags, Journal, JournalError, Message, NewRun, Query, Reservation, Reserved,
     RunRow, StepRow, Then, Write,
 };
 
@@ -35,6 +35,8 @@ pub(crate) enum Mode {
     Crash { write: usize, after: bool },
     /// The process dies as a run is about to close.
     CrashBeforeClosing,
+    /// The first run to close is cancelled just before, when its worker can no longer hear of that.
+    CancelBeforeClosing,
 }
 
 #[derive(Default)]
@@ -130,6 +132,11 @@ impl Journal for Tampered {
             }
             if let Then::Close { .. } = write.then {
                 self.crash_if(Mode::CrashBeforeClosing).await;
+                if self.mode() == Mode::CancelBeforeClosing {
+                    self.seen.lock().mode = Mode::Sound;
+                    let parent = self.inner.run(write.run).await?.and_then(|run| run.parent);
+                    self.inner.control(parent.unwrap_or(write.run), &Control::Cancel).await?;
+                }
             }
         }
         let write = async {
@@ -164,7 +171,7 @@ impl Journal for Tampered {
         self.read(self.inner.messages(run, skip)).await
     }
 
-    async fn data(&self, owner: RunId, name: Option<&str>) -> Reply<BTreeMap<String, String>> {
+    async fn data(&self, owner: RunId, name: Option<&str>) -> Reply<BTreeMap<String, Datum>> {
         self.read(self.inner.data(owner, name)).await
     }
 

@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tower_replay::{Fault, Retry, command, now, sleep, timeout};
+use tower_replay_durable::journal::{Control, Message};
 use tower_replay_durable::{Durable, Ending, ErrorKind, Flow, Status, receive, receive_within, send};
 
 use crate::support::{Backend, DAY, MILLI, World, brisk, ending, reaches, until};
+use crate::tampered::{Mode, Tampered};
 
-on_each_journal!(signals_are_kept_in_order, a_sleep_outlives_its_worker);
+on_each_journal!(signals_are_kept_in_order, a_sleep_outlives_its_worker, a_signal_races_a_deadline_by_when_it_was_sent);
 
 const JOB: Flow<(), String> = Flow::new("job");
 
@@ -85,20 +87,56 @@ async fn a_long_wait_holds_no_task_and_no_memory() {
     until(async || tokio::runtime::Handle::current().metrics().num_alive_tasks() == 2).await;
 }
 
-#[tokio::test]
-async fn a_signal_that_came_in_time_wins_though_no_worker_was_up() {
-    let durable = Durable::in_memory();
-    let flow = |()| async { receive_within::<String>("word", 50 * MILLI).await.map(Option::unwrap_or_default) };
-    let run = durable.start(JOB, "1", &()).await.unwrap();
-    let worker = brisk(&durable).flow(JOB, flow).start();
-    while run.status().await.unwrap() != Status::Waiting {
-        tokio::task::yield_now().await;
+async fn a_signal_races_a_deadline_by_when_it_was_sent(backend: Backend) {
+    let flow = |()| async {
+        let both = async {
+            let first = receive::<String>("finance").await?;
+            Ok::<_, Fault>(first + &receive::<String>("legal").await?)
+        };
+        match timeout(10 * MILLI, both).await {
+            Ok(both) => both,
+            Err(_) => Ok(format!("late {}", receive::<String>("legal").await?)),
+        }
+    };
+    for (legal_is_in_time, output) in [(true, "ab"), (false, "late b")] {
+        let signal = |name: &str, payload: &str| Message::new(format!("signal {name}"), format!("{payload:?}"));
+        let (finance, legal) = (signal("finance", "a"), signal("legal", "b"));
+        let journal = backend.journal().await;
+        let durable = Durable::shared(journal.clone());
+        let run = durable.start(JOB, "1", &()).await.unwrap();
+        // The worker dies once it has claimed the run and written the deadline.
+        let doomed = Tampered::new(&journal, Mode::Crash { write: 1, after: true });
+        let worker = brisk(&Durable::shared(doomed.clone())).flow(JOB, flow).start();
+        doomed.crashed.notified().await;
+        worker.abort().await;
+        tokio::time::sleep(20 * MILLI).await;
+        for message in [finance, if legal_is_in_time { legal } else { signal("legal", "b") }] {
+            journal.control(run.id(), &Control::Post(message)).await.unwrap();
+        }
+        let _worker = brisk(&durable).flow(JOB, flow).start();
+        assert_eq!(ending(&run).await, Ending::Completed(output.to_owned()));
     }
-    run.signal("word", "in time").await.unwrap();
-    worker.abort().await;
-    tokio::time::sleep(60 * MILLI).await;
-    let _worker = brisk(&durable).flow(JOB, flow).start();
-    assert_eq!(ending(&run).await, Ending::Completed("in time".to_owned()));
+}
+
+#[tokio::test]
+async fn a_limit_of_zero_takes_what_has_been_sent() {
+    let (journal, world) = (Backend::Memory.journal().await, World::new());
+    let flow = world.with(|world, ()| async move {
+        world.call("slow").await?;
+        let mut words = String::new();
+        while let Some(word) = receive_within::<String>("word", Duration::ZERO).await? {
+            words += &word;
+        }
+        Ok::<_, Fault>(words)
+    });
+    // The sender is another process, so nothing tells the worker.
+    let run = Durable::shared(journal.clone()).start(JOB, "1", &()).await.unwrap();
+    run.signal("word", "a").await.unwrap();
+    let _worker = brisk(&Durable::shared(journal)).flow(JOB, flow).start();
+    world.has_had(1).await;
+    run.signal("word", "b").await.unwrap();
+    world.let_go();
+    assert_eq!(ending(&run).await, Ending::Completed("ab".to_owned()));
 }
 
 #[tokio::test]
@@ -134,17 +172,13 @@ async fn a_timeout_around_other_waiting_keeps_the_run_in_memory() {
 async fn bad_signals_are_errors_that_name_the_cause() {
     let durable = Durable::in_memory();
     let flow = |()| async {
-        let errors = [
-            receive::<u8>("number").await.unwrap_err(),
-            receive::<u8>("").await.unwrap_err(),
-            send(tower_replay::run::RunId(7), "hello", &()).await.unwrap_err(),
-        ];
+        let errors =
+            [receive::<u8>("").await.unwrap_err(), send(tower_replay::run::RunId(7), "hello", &()).await.unwrap_err()];
         Ok::<_, Fault>(errors.map(|error| error.code().unwrap_or_default().to_owned()).join(" "))
     };
     let _worker = brisk(&durable).flow(JOB, flow).start();
     let run = durable.start(JOB, "1", &()).await.unwrap();
     assert_eq!(run.signal("a\0", &()).await.unwrap_err().kind(), ErrorKind::Invalid);
-    run.signal("number", "ten").await.unwrap();
-    assert_eq!(ending(&run).await, Ending::Completed("Invalid Invalid NotFound".to_owned()));
+    assert_eq!(ending(&run).await, Ending::Completed("Invalid NotFound".to_owned()));
     assert!(receive::<u8>("number").await.unwrap_err().message().contains("needs a durable run"));
 }

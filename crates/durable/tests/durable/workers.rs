@@ -1,9 +1,9 @@
 //! Several workers, and a journal that comes and goes.
 
-use tower_replay::Fault;
-use tower_replay_durable::{Durable, Ending, Flow, Query, Status, data, emit};
+use tower_replay::{Fault, command, sleep};
+use tower_replay_durable::{Durable, Ending, Flow, Query, Status, WorkerBuilder, data, emit};
 
-use crate::support::{Backend, DAY, MILLI, World, brisk, ending, reaches, until};
+use crate::support::{Backend, DAY, MILLI, World, brisk, ending, mortal, reaches, until};
 use crate::tampered::{Mode, Tampered};
 
 on_each_journal!(
@@ -19,7 +19,7 @@ async fn workers_share_the_runs_and_each_command_runs_once(backend: Backend) {
     let durable = Durable::shared(journal.clone());
     let worker = |world: &World| {
         let flow = world.with(|world, number: u32| async move { world.call(&format!("slow {number}")).await });
-        brisk(&Durable::shared(journal.clone())).lease(DAY).concurrency(4).flow(JOB, flow).start()
+        brisk(&Durable::shared(journal.clone())).concurrency(4).flow(JOB, flow).start()
     };
     let _workers = worlds.each_ref().map(worker);
     let mut runs = Vec::new();
@@ -40,18 +40,19 @@ async fn workers_share_the_runs_and_each_command_runs_once(backend: Backend) {
 async fn a_stalled_worker_that_wakes_can_write_nothing(backend: Backend) {
     let (journal, stalled, successor) = (backend.journal().await, World::new(), World::new());
     let (cable, durable) = (Tampered::new(&journal, Mode::Sound), Durable::shared(journal.clone()));
-    let worker = |durable: &Durable, world: &World| {
+    let worker = |worker: WorkerBuilder, world: &World| {
         let flow = world.with(|world, _: u32| async move {
             world.undoable("book", "unbook").await?;
             let output = world.call("slow").await?;
             world.call("last").await.map(|_| output)
         });
-        brisk(durable).flow(JOB, flow).start()
+        worker.flow(JOB, flow).start()
     };
-    let (run, first) = (durable.start(JOB, "1", &0).await.unwrap(), worker(&Durable::shared(cable.clone()), &stalled));
+    let (run, first) =
+        (durable.start(JOB, "1", &0).await.unwrap(), worker(mortal(&Durable::shared(cable.clone())), &stalled));
     stalled.has_had(2).await;
     cable.seen.lock().mode = Mode::Down;
-    let _second = worker(&durable, &successor);
+    let _second = worker(brisk(&durable), &successor);
     successor.has_had(1).await;
     let steps = journal.steps(run.id()).await.unwrap();
 
@@ -73,15 +74,25 @@ async fn runs_wait_while_the_journal_is_unreachable() {
     let (cable, world) = (Tampered::new(&Backend::Memory.journal().await, Mode::Sound), World::new());
     let durable = Durable::shared(cable.clone());
     let flow = world.with(|world, _: u32| async move {
-        // The outage outlasts the timeout, but the command finished first.
-        tower_replay::timeout(400 * MILLI, world.call("slow")).await.map_err(Fault::of)??;
-        world.call("last").await
+        // The timer begins when the command has finished, and is up long before the journal has the answer.
+        let (finished, has_finished) = tokio::sync::oneshot::channel();
+        let call = command("slow")
+            .run(|| async { world.clone().effect("slow".into()).await.inspect(|_| _ = finished.send(())) });
+        let timer = async {
+            _ = has_finished.await;
+            sleep(MILLI).await;
+        };
+        tokio::select! {
+            biased;
+            _ = call => world.call("last").await,
+            () = timer => Err(Fault::new("the timer won")),
+        }
     });
     let (_worker, run) = (brisk(&durable).flow(JOB, flow).start(), durable.start(JOB, "1", &0).await.unwrap());
     world.has_had(1).await;
     cable.seen.lock().mode = Mode::Down;
     world.let_go();
-    tokio::time::sleep(450 * MILLI).await;
+    until(async || cable.seen.lock().failures > 4).await;
     assert_eq!(world.names(), ["slow"]);
     cable.seen.lock().mode = Mode::Sound;
     assert_eq!(ending(&run).await.status(), Status::Completed);
@@ -119,7 +130,7 @@ async fn a_worker_takes_only_its_flows_and_its_queue() {
 #[tokio::test(start_paused = true)]
 async fn a_command_may_outlast_its_lease() {
     let (durable, world) = (Durable::in_memory(), World::new());
-    let worker = || brisk(&durable).flow(JOB, world.with(|world, _: u32| world.call("slow"))).start();
+    let worker = || mortal(&durable).flow(JOB, world.with(|world, _: u32| world.call("slow"))).start();
     let (_workers, run) = ((worker(), worker()), durable.start(JOB, "1", &0).await.unwrap());
     tokio::time::sleep(1500 * MILLI).await;
     world.let_go();
@@ -133,7 +144,7 @@ async fn runs_commit_together() {
     for number in 0..50 {
         runs.push(durable.start(JOB, &number.to_string(), &number).await.unwrap());
     }
-    let _worker = brisk(&durable).lease(DAY).flow(JOB, world.with(|world, _: u32| world.call("step"))).start();
+    let _worker = brisk(&durable).flow(JOB, world.with(|world, _: u32| world.call("step"))).start();
     for run in runs {
         _ = ending(&run).await;
     }
@@ -150,7 +161,7 @@ async fn no_command_starts_on_what_the_journals_server_may_lose() {
         world.call(&format!("slow {}", tower_replay::uuid())).await
     });
     let run = durable.start(JOB, "1", &0).await.unwrap();
-    let worker = brisk(&Durable::shared(cable.clone())).flow(JOB, flow.clone()).start();
+    let worker = mortal(&Durable::shared(cable.clone())).flow(JOB, flow.clone()).start();
     world.has_had(4).await;
     worker.abort().await;
     assert_eq!(cable.seen.lock().failures, 2, "the answers were provisional");
@@ -163,7 +174,7 @@ async fn no_command_starts_on_what_the_journals_server_may_lose() {
 #[tokio::test(start_paused = true)]
 async fn a_lease_is_renewed_during_a_slow_load_with_no_connection_to_spare() {
     let durable = Durable::shared(Tampered::new(&Backend::Memory.journal().await, Mode::Slow));
-    let _worker = brisk(&durable).flow(JOB, |_| tower_replay_durable::receive("word")).start();
+    let _worker = mortal(&durable).flow(JOB, |_| tower_replay_durable::receive("word")).start();
     let run = durable.start(JOB, "1", &0).await.unwrap();
     reaches(&run, Status::Waiting).await;
     run.signal("word", "done").await.unwrap();

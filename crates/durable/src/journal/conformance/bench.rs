@@ -6,8 +6,8 @@ use tower_replay::run::RunId;
 
 use crate::journal::contract::Journal;
 use crate::journal::error::JournalError;
-use crate::journal::requests::{Claim, Effect, NewRun, Then, Write};
-use crate::journal::rows::{Event, Flags, Message, RunRow, Status, StepRow};
+use crate::journal::requests::{Claim, Effect, NewRun, Pick, Then, Write};
+use crate::journal::rows::{Datum, Event, Flags, Message, RunRow, Status, StepRow};
 
 pub(super) type Checked<T = ()> = Result<T, JournalError>;
 
@@ -41,7 +41,14 @@ pub(super) fn child(number: u64, parent: u64) -> NewRun {
 }
 
 pub(super) fn claim(lease: Duration) -> Claim {
-    Claim { queue: AWKWARD.to_owned(), flows: vec![AWKWARD.to_owned()], except: Vec::new(), limit: 100, lease }
+    Claim {
+        queue: AWKWARD.to_owned(),
+        flows: vec![AWKWARD.to_owned()],
+        except: Vec::new(),
+        limit: 100,
+        lease,
+        pick: Pick::Due,
+    }
 }
 
 pub(super) fn write(run: &RunRow, number: u64) -> Write {
@@ -50,6 +57,7 @@ pub(super) fn write(run: &RunRow, number: u64) -> Write {
         epoch: run.epoch,
         number,
         provisional: false,
+        is_sound: false,
         lease: HOUR,
         steps: vec![],
         effects: vec![],
@@ -62,11 +70,20 @@ pub(super) fn step(step: u32, request: Option<&str>, answer: Option<&str>, event
 }
 
 pub(super) fn message(payload: &str) -> Message {
-    Message { topic: AWKWARD.to_owned(), payload: payload.to_owned() }
+    Message { topic: AWKWARD.to_owned(), payload: payload.to_owned(), secrets: Some(AWKWARD.to_owned()), sent: 1 << 55 }
+}
+
+/// The messages that a journal makes have the time at which it did.
+pub(super) fn untimed(messages: impl IntoIterator<Item = Message>) -> Vec<Message> {
+    messages.into_iter().map(|message| Message { sent: u64::from(message.sent > 0), ..message }).collect()
+}
+
+pub(super) fn datum(value: &str) -> Datum {
+    Datum { value: value.to_owned(), secrets: Some(AWKWARD.to_owned()) }
 }
 
 pub(super) fn set(name: &str, value: &str) -> Effect {
-    Effect::Set { name: name.to_owned(), value: Some(value.to_owned()) }
+    Effect::Set { name: name.to_owned(), datum: Some(datum(value)) }
 }
 
 pub(super) fn event(run: &RunRow, number: u32) -> Event {
@@ -74,7 +91,13 @@ pub(super) fn event(run: &RunRow, number: u32) -> Event {
 }
 
 pub(super) fn close(events: Vec<Event>) -> Then {
-    Then::Close { status: Status::Completed, result: AWKWARD.to_owned(), events }
+    Then::Close {
+        status: Status::Completed,
+        result: AWKWARD.to_owned(),
+        events,
+        secrets: Some(AWKWARD.to_owned()),
+        unless_cancelled: true,
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -10,6 +10,7 @@
 
 mod bench;
 mod outside;
+mod recovery;
 mod writes;
 
 use self::bench::Bench;
@@ -44,5 +45,9 @@ pub async fn check<J: Journal>(mut empty: impl AsyncFnMut() -> J) {
         writes::no_wake_up_is_lost,
         writes::data_is_shared_with_side_flows,
         writes::closing_and_queueing_events_are_one_write,
+        writes::a_cancel_that_came_first_stops_a_close,
+        recovery::takeovers_are_counted_until_a_run_is_sound,
+        recovery::each_worker_may_try_a_parked_run_once,
+        recovery::a_parked_runs_message_can_be_discarded,
     }
 }

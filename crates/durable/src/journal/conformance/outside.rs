@@ -6,8 +6,11 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use tower_replay::Value;
 
-use super::bench::{AWKWARD, Bench, Checked, HOUR, child, claim, close, event, id, message, new_run, set, step, write};
-use crate::journal::requests::{Claim, Control, Created, NewRun, Query, Reservation, Reserved, Then, Write};
+use super::bench::{
+    AWKWARD, Bench, Checked, HOUR, child, claim, close, event, id, message, new_run, set, step, untimed, write,
+};
+use crate::journal::query::Query;
+use crate::journal::requests::{Claim, Control, Created, NewRun, Reservation, Reserved, Then, Write};
 use crate::journal::rows::{Message, Status};
 
 pub(super) async fn a_held_key_is_refused(bench: Bench<'_>) -> Checked {
@@ -68,8 +71,12 @@ pub(super) async fn stopping_a_run_reaches_its_descendants(bench: Bench<'_>) -> 
     assert_eq!(terminated, [id(1), id(3), id(5)].into(), "terminating reaches the descendants that have not ended");
     assert_eq!(bench.row(3).await?.status, Status::Terminated, "a terminated run has ended");
     assert_eq!(bench.write(write(&runs[3], 1)).await?, None, "a terminated run's holder is fenced out");
-    let ending = Message::ending(id(1), Status::Terminated, None);
-    assert_eq!(bench.0.messages(id(0), 0).await?, [ending], "a parent hears that its child was terminated");
+    let ending = Message::ending(id(1), Status::Terminated, None, None);
+    assert_eq!(
+        untimed(bench.0.messages(id(0), 0).await?),
+        untimed([ending]),
+        "a parent hears that its child was terminated"
+    );
     assert_eq!(bench.0.create(&child(6, 1)).await?, Created::NoParent, "an ended run gets no children");
     Ok(())
 }
@@ -80,7 +87,9 @@ pub(super) async fn a_parked_run_stays_until_it_is_resumed(bench: Bench<'_>) -> 
     assert_eq!(bench.0.control(run.id, &resume).await?, [], "only a parked run is resumed");
     assert_eq!(bench.0.steps(run.id).await?, [], "only a parked run is amended");
     let steps = vec![step(0, Some("asked"), Some("lost"), "")];
-    bench.write(Write { steps, then: Then::Park(AWKWARD.to_owned()), ..write(&run, 1) }).await?;
+    bench
+        .write(Write { steps, then: Then::Park { report: AWKWARD.to_owned(), by: Some(1) }, ..write(&run, 1) })
+        .await?;
     bench.0.control(run.id, &Control::Post(message(""))).await?;
     bench.0.control(run.id, &Control::Cancel).await?;
     let parked = bench.row(1).await?;
@@ -98,7 +107,7 @@ pub(super) async fn runs_are_found_by_flow_status_and_data(bench: Bench<'_>) -> 
         let run = bench.running(new_run(number), HOUR).await?;
         bench.write(Write { effects: vec![set("size", size), set(AWKWARD, &long(note))], ..write(&run, 1) }).await?;
     }
-    bench.0.create(&NewRun { flow: "other".to_owned(), ..new_run(4) }).await?;
+    bench.0.create(&NewRun { flow: "other".to_owned(), ..child(4, 2) }).await?;
     let (one, note) = (Value::from_encoded("1"), Value::from_encoded(long("a")));
     let cases = [
         (Query::new(), &[1, 2, 3, 4][..]),
@@ -108,6 +117,8 @@ pub(super) async fn runs_are_found_by_flow_status_and_data(bench: Bench<'_>) -> 
         (Query::new().data(AWKWARD, &note), &[1, 3]),
         (Query::new().data(AWKWARD, &note).data("size", &one).status(Status::Running), &[1]),
         (Query::new().data("size", &one).flow("other"), &[]),
+        (Query::new().parent(id(2)), &[4]),
+        (Query::new().parent(id(2)).data("size", &one), &[]),
         (Query::new().after(&bench.row(1).await?).limit(2), &[2, 3]),
     ];
     for (case, (query, numbers)) in cases.into_iter().enumerate() {

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::bench::{AWKWARD, Bench, Checked, HOUR, child, claim, close, event, id, message, new_run, set, step, write};
+use super::bench::{
+    AWKWARD, Bench, Checked, HOUR, child, claim, close, datum, event, id, message, new_run, set, step, untimed, write,
+};
 use crate::journal::requests::{Control, Effect, NewRun, Then, Write};
-use crate::journal::rows::{Flags, Message, Status};
+use crate::journal::rows::{Datum, Flags, Message, Status};
 
 fn increment(name: &str, by: i64) -> Effect {
     Effect::Increment { name: name.to_owned(), by, reply: AWKWARD.to_owned() }
@@ -74,7 +76,7 @@ pub(super) async fn a_repeated_write_changes_nothing(bench: Bench<'_>) -> Checke
         let flags = bench.write(write).await?;
         assert_eq!(flags, Some(Flags { cancelled: false, mail: 1 }), "a repeated write succeeds");
     }
-    assert_eq!(bench.0.data(run.id, Some("n")).await?["n"], "2", "a repeated write has no effects");
+    assert_eq!(bench.0.data(run.id, Some("n")).await?["n"].value, "2", "a repeated write has no effects");
     assert_eq!(bench.0.take_events(9, HOUR).await?.len(), 1, "a repeated write queues no events");
     assert_eq!(bench.write(write(&run, 3)).await?, None, "an ended run takes no writes");
     Ok(())
@@ -107,14 +109,21 @@ pub(super) async fn data_is_shared_with_side_flows(bench: Bench<'_>) -> Checked 
     assert_eq!(side.owner, run.id, "a side flow has its parent's data");
     let first = vec![set(AWKWARD, AWKWARD), set("gone", "1"), increment("n", 5)];
     bench.write(Write { effects: first, ..write(&run, 1) }).await?;
-    let delete = Effect::Set { name: "gone".to_owned(), value: None };
+    let delete = Effect::Set { name: "gone".to_owned(), datum: None };
     let second = vec![delete, increment("n", -2), increment(AWKWARD, 1), increment("n", i64::MAX)];
     bench.write(Write { effects: second, ..write(&side, 1) }).await?;
-    let data = BTreeMap::from([(AWKWARD.to_owned(), AWKWARD.to_owned()), ("n".to_owned(), "3".to_owned())]);
+    let data = BTreeMap::from([
+        (AWKWARD.to_owned(), datum(AWKWARD)),
+        ("n".to_owned(), Datum { value: "3".to_owned(), secrets: None }),
+    ]);
     assert_eq!(bench.0.data(run.id, None).await?, data, "data is set, deleted and incremented");
     assert_eq!(bench.0.data(run.id, Some("n")).await?.len(), 1, "one entry can be read");
-    let replies = [message("3"), message(""), message("")];
-    assert_eq!(bench.0.messages(side.id, 0).await?, replies, "an increment replies with its sum, if there is one");
+    let replies = untimed(["3", "", ""].map(|sum| Message::new(AWKWARD.to_owned(), sum.to_owned())));
+    assert_eq!(
+        untimed(bench.0.messages(side.id, 0).await?),
+        replies,
+        "an increment replies with its sum, if there is one"
+    );
     Ok(())
 }
 
@@ -133,8 +142,12 @@ pub(super) async fn closing_and_queueing_events_are_one_write(bench: Bench<'_>) 
     bench.write(closing).await?;
     let closed = bench.row(2).await?;
     assert_eq!((closed.status, closed.result.as_deref()), (Status::Completed, Some(AWKWARD)), "a run keeps its ending");
-    let ending = Message::ending(run.id, Status::Completed, Some(AWKWARD));
-    assert_eq!(bench.0.messages(parent.id, 0).await?, [ending], "a parent hears of its child's ending");
+    let ending = Message::ending(run.id, Status::Completed, Some(AWKWARD), Some(AWKWARD));
+    assert_eq!(
+        untimed(bench.0.messages(parent.id, 0).await?),
+        untimed([ending]),
+        "a parent hears of its child's ending"
+    );
     assert_eq!(bench.0.take_events(9, Duration::ZERO).await?, events, "closing a run queues its events");
     bench.0.remove_events(&[events[0].id.clone()]).await?;
     assert_eq!(bench.0.take_events(9, HOUR).await?, events[1..], "an event comes again until it is removed");
@@ -143,5 +156,19 @@ pub(super) async fn closing_and_queueing_events_are_one_write(bench: Bench<'_>) 
         assert_eq!(bench.0.control(run.id, &control).await?, [], "an ended run never changes");
     }
     assert_eq!(bench.row(2).await?, closed, "an ended run never changes");
+    Ok(())
+}
+
+pub(super) async fn a_cancel_that_came_first_stops_a_close(bench: Bench<'_>) -> Checked {
+    let (run, other) = (bench.running(new_run(1), HOUR).await?, bench.running(new_run(2), HOUR).await?);
+    bench.0.control(run.id, &Control::Cancel).await?;
+    let closing = |run| Write { steps: vec![step(0, Some(""), None, "")], then: close(Vec::new()), ..write(run, 1) };
+    let flags = bench.0.write(&[closing(&run), closing(&other)]).await?;
+    assert_eq!(flags, [None, Some(Flags::default())], "a cancelled run is not closed, and it alone");
+    assert_eq!(bench.0.steps(run.id).await?, [], "a close that is too late stores no step");
+    let (status, result) = (Status::Cancelled, String::new());
+    let then = Then::Close { status, result, events: Vec::new(), secrets: None, unless_cancelled: false };
+    assert!(bench.write(Write { then, ..write(&run, 2) }).await?.is_some(), "its holder keeps the lease");
+    assert_eq!(bench.row(1).await?.status, status, "a close with no condition ends a cancelled run");
     Ok(())
 }

@@ -15,8 +15,9 @@ use tower_replay::run::RunId;
 use self::tables::Tables;
 use super::contract::Journal;
 use super::error::JournalError;
-use super::requests::{Claim, Control, Created, NewRun, Query, Reservation, Reserved, Write};
-use super::rows::{Event, Flags, Message, RunRow, StepRow};
+use super::query::Query;
+use super::requests::{Claim, Control, Created, NewRun, Reservation, Reserved, Write};
+use super::rows::{Datum, Event, Flags, Message, RunRow, StepRow};
 
 /// A journal for tests, which lasts as long as the process.
 #[derive(Debug)]
@@ -96,7 +97,7 @@ impl Journal for MemoryJournal {
         Ok(tables.runs.get(&run).and_then(|run| run.messages.get(skip as usize..)).unwrap_or_default().to_vec())
     }
 
-    async fn data(&self, owner: RunId, name: Option<&str>) -> Result<BTreeMap<String, String>, JournalError> {
+    async fn data(&self, owner: RunId, name: Option<&str>) -> Result<BTreeMap<String, Datum>, JournalError> {
         let tables = self.tables();
         let Some(run) = tables.runs.get(&owner) else { return Ok(BTreeMap::new()) };
         Ok(match name {

@@ -1,14 +1,13 @@
 //! How runs move on in the journal in memory.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tower_replay::run::RunId;
 
 use super::tables::{StoredRun, Tables};
 use crate::journal::error::JournalError;
-use crate::journal::requests::{Claim, Control, Created, Effect, NewRun, Then, Write};
-use crate::journal::rows::{Flags, Message, RunRow, Status, StepRow};
+use crate::journal::requests::{Claim, Control, Created, Effect, NewRun, Pick, Then, Write};
+use crate::journal::rows::{Datum, Flags, Message, RunRow, Status, StepRow};
 
 impl Tables {
     pub(super) fn create(&mut self, new: &NewRun) -> Result<Created, JournalError> {
@@ -37,25 +36,58 @@ impl Tables {
         }
         self.created += 1;
         let (seq, status) = (self.created, Status::Queued);
-        let row =
-            RunRow { id, seq, flow, queue, key, input, origin, parent, owner, status, result: None, flags, epoch: 0 };
-        let (children, steps, messages, data) = (Vec::new(), BTreeMap::new(), Vec::new(), BTreeMap::new());
-        self.runs.insert(id, StoredRun { row, writes: 0, due: None, ended: None, children, steps, messages, data });
+        let (result, epoch, takeovers, was_parked) = Default::default();
+        let row = RunRow {
+            id,
+            seq,
+            flow,
+            queue,
+            key,
+            input,
+            origin,
+            parent,
+            owner,
+            status,
+            result,
+            flags,
+            epoch,
+            takeovers,
+            was_parked,
+        };
+        let (writes, due, ended, children, steps, messages, data, parked_by, on_request) = Default::default();
+        self.runs
+            .insert(id, StoredRun { row, writes, due, ended, children, steps, messages, data, parked_by, on_request });
         self.started.extend(name.map(|name| (name, id)));
         self.queue(id);
         Created::New
     }
 
     pub(super) fn claim(&mut self, claim: &Claim) -> Vec<RunRow> {
+        let takeovers = |row: &RunRow| row.takeovers + u64::from(row.status == Status::Running);
         let is_wanted = |id: &RunId| {
-            let row = &self.runs[id].row;
-            row.queue == claim.queue && claim.flows.contains(&row.flow) && !claim.except.contains(id)
+            let StoredRun { row, parked_by, on_request, .. } = &self.runs[id];
+            let is_picked = match claim.pick {
+                Pick::Due => takeovers(row) < Pick::SUSPECT,
+                Pick::Suspect => takeovers(row) >= Pick::SUSPECT,
+                Pick::Parked(worker) => !on_request && !parked_by.contains(&worker),
+            };
+            is_picked && row.queue == claim.queue && claim.flows.contains(&row.flow) && !claim.except.contains(id)
         };
-        let due = self.due.range(..=(self.now(), u64::MAX)).map(|(_, &id)| id);
-        let due: Vec<_> = due.filter(is_wanted).take(claim.limit).collect();
+        let due: Vec<_> = match claim.pick {
+            Pick::Parked(_) => self.parked.values().copied().filter(is_wanted).take(claim.limit).collect(),
+            _ => self
+                .due
+                .range(..=(self.now(), u64::MAX))
+                .map(|(_, &id)| id)
+                .filter(is_wanted)
+                .take(claim.limit)
+                .collect(),
+        };
         let lease = |id| {
+            let row = &mut self.get(id).row;
+            (row.takeovers, row.result, row.epoch) = (takeovers(row), None, row.epoch + 1);
             let run = self.set_status(id, Status::Running, Some(claim.lease));
-            (run.row.epoch, run.writes) = (run.row.epoch + 1, 0);
+            run.writes = 0;
             run.row.clone()
         };
         due.into_iter().map(lease).collect()
@@ -81,7 +113,12 @@ impl Tables {
 
     fn is_next(&self, write: &Write) -> bool {
         self.runs.get(&write.run).is_some_and(|run| {
-            run.row.status == Status::Running && run.row.epoch == write.epoch && run.writes < write.number
+            let is_too_late =
+                run.row.flags.cancelled && matches!(write.then, Then::Close { unless_cancelled: true, .. });
+            !is_too_late
+                && run.row.status == Status::Running
+                && run.row.epoch == write.epoch
+                && run.writes < write.number
         })
     }
 
@@ -90,20 +127,23 @@ impl Tables {
         let run = self.set_status(id, Status::Running, Some(write.lease));
         run.writes = write.number;
         run.put_steps(&write.steps);
+        if write.is_sound {
+            run.row.takeovers = 0;
+        }
         let owner = run.row.owner;
         for effect in &write.effects {
             match effect {
                 Effect::Post(to, message) => _ = self.post(*to, message.clone()),
                 Effect::Start(new) => _ = self.insert(new),
-                Effect::Set { name, value: Some(value) } => {
-                    _ = self.get(owner).data.insert(name.clone(), value.clone())
+                Effect::Set { name, datum: Some(datum) } => {
+                    _ = self.get(owner).data.insert(name.clone(), datum.clone())
                 }
-                Effect::Set { name, value: None } => _ = self.get(owner).data.remove(name),
+                Effect::Set { name, datum: None } => _ = self.get(owner).data.remove(name),
                 Effect::Increment { name, by, reply } => {
                     let data = &mut self.get(owner).data;
-                    let sum = Effect::sum(data.get(name).map(String::as_str), *by);
-                    data.extend(sum.clone().map(|sum| (name.clone(), sum)));
-                    self.post(id, Message { topic: reply.clone(), payload: sum.unwrap_or_default() });
+                    let sum = Effect::sum(data.get(name).map(|datum| &*datum.value), *by);
+                    data.extend(sum.clone().map(|value| (name.clone(), Datum { value, secrets: None })));
+                    self.post(id, Message::new(reply.clone(), sum.unwrap_or_default()));
                 }
             }
         }
@@ -113,9 +153,13 @@ impl Tables {
                 self.set_status(id, Status::Waiting, *at_most);
             }
             Then::Wait { .. } | Then::Release => self.queue(id),
-            Then::Park(report) => self.set_status(id, Status::Parked, None).row.result = Some(report.clone()),
-            Then::Close { status, result, events } => {
-                self.end(id, *status, Some(result));
+            Then::Park { report, by } => {
+                let run = self.set_status(id, Status::Parked, None);
+                (run.row.result, run.row.was_parked, run.on_request) = (Some(report.clone()), true, by.is_none());
+                run.parked_by.extend(by);
+            }
+            Then::Close { status, result, events, secrets, .. } => {
+                self.end(id, *status, Some(result), secrets.as_deref());
                 self.outbox.extend(events.iter().map(|event| (now, event.clone())));
             }
         }
@@ -130,16 +174,21 @@ impl Tables {
             }),
             Control::Terminate => self.each_descendant(id, |tables, id| {
                 tables.get(id).row.epoch += 1;
-                tables.end(id, Status::Terminated, None);
+                tables.end(id, Status::Terminated, None, None);
             }),
-            Control::Resume(steps) => {
-                let Some(run) = self.unended(id).filter(|run| run.row.status == Status::Parked) else { return vec![] };
-                run.put_steps(steps);
-                run.row.result = None;
-                self.queue(id);
-                vec![id]
-            }
+            Control::Resume(steps) => self.resume(id, |run| run.put_steps(steps)),
+            Control::Discard(number) => self.resume(id, |run| {
+                run.messages.get_mut(*number as usize).into_iter().for_each(|message| message.topic.clear());
+            }),
         }
+    }
+
+    fn resume(&mut self, id: RunId, amend: impl FnOnce(&mut StoredRun)) -> Vec<RunId> {
+        let Some(run) = self.unended(id).filter(|run| run.row.status == Status::Parked) else { return vec![] };
+        amend(run);
+        (run.row.result, run.row.takeovers, run.row.was_parked, run.parked_by, run.on_request) = Default::default();
+        self.queue(id);
+        vec![id]
     }
 
     /// Changes a run that has not ended, then those of its descendants that have not, and lists them.
@@ -163,12 +212,12 @@ impl Tables {
         Some(id)
     }
 
-    fn end(&mut self, id: RunId, status: Status, result: Option<&str>) {
+    fn end(&mut self, id: RunId, status: Status, result: Option<&str>, secrets: Option<&str>) {
         let now = self.now();
         let run = self.set_status(id, status, None);
         (run.row.result, run.ended) = (result.map(str::to_owned), Some(now));
         if let Some(parent) = run.row.parent {
-            self.post(parent, Message::ending(id, status, result));
+            self.post(parent, Message::ending(id, status, result, secrets));
         }
     }
 
@@ -189,6 +238,11 @@ impl Tables {
             self.due.remove(&(earlier, run.row.seq));
         }
         self.due.extend(due.map(|due| ((due, run.row.seq), id)));
+        if status == Status::Parked {
+            self.parked.insert(run.row.seq, id);
+        } else {
+            self.parked.remove(&run.row.seq);
+        }
         run.row.status = status;
         run
     }

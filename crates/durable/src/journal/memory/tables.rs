@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use tower_replay::run::RunId;
 
-use crate::journal::requests::{Query, Reservation, Reserved};
-use crate::journal::rows::{Event, Message, RunRow, StepRow};
+use crate::journal::query::Query;
+use crate::journal::requests::{Reservation, Reserved};
+use crate::journal::rows::{Datum, Event, Message, RunRow, StepRow};
 
 #[derive(Clone, Debug, Default, Hash)]
 pub(super) struct Tables {
@@ -18,6 +19,8 @@ pub(super) struct Tables {
     pub(super) started: BTreeMap<(String, String), RunId>,
     /// The runs that can be claimed, by when and then by age.
     pub(super) due: BTreeMap<(Duration, u64), RunId>,
+    /// The runs that are parked, by age.
+    pub(super) parked: BTreeMap<u64, RunId>,
     /// Events, each with the time at which it is next due.
     pub(super) outbox: Vec<(Duration, Event)>,
     keys: BTreeMap<String, Key>,
@@ -32,7 +35,9 @@ pub(super) struct StoredRun {
     pub(super) children: Vec<RunId>,
     pub(super) steps: BTreeMap<u32, StepRow>,
     pub(super) messages: Vec<Message>,
-    pub(super) data: BTreeMap<String, String>,
+    pub(super) data: BTreeMap<String, Datum>,
+    pub(super) parked_by: Vec<u64>,
+    pub(super) on_request: bool,
 }
 
 #[derive(Clone, Debug, Hash)]
@@ -51,11 +56,15 @@ impl Tables {
     pub(super) fn list(&self, query: &Query) -> Vec<RunRow> {
         let has_data = |owner| {
             let data = self.runs.get(owner).map(|owner| &owner.data);
-            query.data.iter().all(|(name, value)| data.and_then(|data| data.get(name)) == Some(value))
+            query
+                .data
+                .iter()
+                .all(|(name, value)| data.and_then(|data| data.get(name)).is_some_and(|it| it.value == *value))
         };
         let mut rows: Vec<_> = (self.runs.values().map(|run| &run.row))
             .filter(|row| row.seq > query.after && query.flow.as_ref().is_none_or(|flow| *flow == row.flow))
             .filter(|row| query.status.is_none_or(|status| status == row.status) && has_data(&row.owner))
+            .filter(|row| query.parent.is_none_or(|parent| row.parent == Some(parent)))
             .collect();
         rows.sort_unstable_by_key(|row| row.seq);
         rows.into_iter().take(query.limit).cloned().collect()

@@ -71,7 +71,14 @@ macro_rules! part {
         concat!("json_each_text(", $map, "::json)")
     };
     ($dialect:ident RUN) => {
-        "id, seq, flow, queue, key, input, origin, parent, owner, status, result, cancelled, mail, epoch"
+        "id, seq, flow, queue, key, input, origin, parent, owner, status, result, cancelled, mail, epoch, takeovers, \
+         parked_by"
+    };
+    ($dialect:ident QUERY) => {
+        "($1 IS NULL OR flow = $1) AND ($2 IS NULL OR status = $2) AND seq > $3"
+    };
+    ($dialect:ident TAKEOVERS) => {
+        "takeovers + CASE status WHEN 'running' THEN 1 ELSE 0 END"
     };
     ($dialect:ident MERGE_STEP) => {
         "ON CONFLICT (run, step) DO UPDATE SET events = excluded.events, \
@@ -175,14 +182,12 @@ pub(super) type Rows = Vec<Box<dyn Row>>;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
     Read,
-    /// One statement that writes, or one [`Session::append`].
     Write,
-    Transaction,
 }
 
 #[async_trait]
 pub(super) trait Database: Send + Sync + 'static {
-    /// The script that makes format 1, then those that make each format from the one before.
+    /// The script that makes the first revision, then those that add each later one.
     fn migrations(&self) -> &'static [&'static str];
 
     async fn session(&self, access: Access) -> sqlx::Result<Box<dyn Session>>;
@@ -204,8 +209,8 @@ pub(super) trait Session: Send {
 
 /// Runs a statement on a connection of sqlx's.
 macro_rules! fetch {
-    ($connection:expr, $sql:expr, $params:expr) => {{
-        let query = $params.iter().fold(sqlx::query($sql), |query, param| match *param {
+    ($connection:expr, $query:expr, $params:expr) => {{
+        let query = $params.iter().fold($query, |query, param| match *param {
             Param::Int(int) => query.bind(int),
             Param::Text(text) => query.bind(text),
         });
@@ -217,6 +222,15 @@ pub(super) use fetch;
 
 pub(super) fn boxed(rows: Vec<impl Row + 'static>) -> Rows {
     rows.into_iter().map(|row| Box::new(row) as _).collect()
+}
+
+/// PostgreSQL breaks a deadlock by rolling one side back, which should try again.
+pub(super) fn is_deadlock(error: &sqlx::Error) -> bool {
+    has_code(error, "40P01")
+}
+
+pub(super) fn has_code(error: &sqlx::Error, code: &str) -> bool {
+    error.as_database_error().is_some_and(|error| error.code().as_deref() == Some(code))
 }
 
 /// What the database will never take is a refusal: bad data, a broken constraint, or something too large.

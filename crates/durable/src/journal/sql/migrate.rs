@@ -1,31 +1,67 @@
-//! Brings a database's tables up to this version's format.
+//! Brings a database's tables up to this version's revision.
+//!
+//! A revision only adds columns, tables and indexes, so workers of every revision share one journal, and a deploy can be
+//! rolled back. The format would rise only for a change that earlier workers must not ignore.
 
-use super::database::{Access, Database, Sql, journal_error, params, sql};
+use super::database::{Access, Database, Session, Sql, has_code, is_deadlock, journal_error, params, sql};
 use crate::journal::error::JournalError;
+
+const FORMAT: u64 = 1;
 
 /// Keeps other workers out until the transaction ends. The number is arbitrary.
 const EXCLUDE: Sql = Sql { sqlite: "SELECT 1", postgres: "SELECT pg_advisory_xact_lock(7238236157146624612)" };
 
+/// Counts the columns of `durable_format`: none in a new database, and one in the first revision.
+const COLUMNS: Sql = Sql {
+    sqlite: "SELECT count(*) FROM pragma_table_info('durable_format')",
+    postgres: "SELECT count(*) FROM pg_attribute WHERE attrelid = to_regclass('durable_format') AND attnum > 0",
+};
+
+const INSUFFICIENT_PRIVILEGE: &str = "42501";
+
 pub(super) async fn migrate(database: &dyn Database) -> Result<(), JournalError> {
-    let known = database.migrations().len() as u64;
-    match apply(database).await.map_err(journal_error)? {
-        found if found <= known => Ok(()),
-        found => Err(JournalError::refusal(format!(
-            "it has format {found}, and this version reads up to format {known}: upgrade tower-replay-durable"
-        ))),
+    loop {
+        return match apply(database).await {
+            Ok(format) if format <= FORMAT => Ok(()),
+            Ok(format) => Err(JournalError::refusal(format!(
+                "it has format {format}, and this version reads up to format {FORMAT}: upgrade tower-replay-durable"
+            ))),
+            Err(error) if is_deadlock(&error) => continue,
+            Err(error) if has_code(&error, INSUFFICIENT_PRIVILEGE) => Err(JournalError::refusal(format!(
+                "this role cannot create, migrate or read its tables, so open it once as their owner: {error}"
+            ))),
+            Err(error) => Err(journal_error(error)),
+        };
     }
 }
 
-/// Gives the format that it found.
+/// Gives the format that it found. A journal that is up to date is only read, which needs no right to change tables.
 async fn apply(database: &dyn Database) -> sqlx::Result<u64> {
-    let mut session = database.session(Access::Transaction).await?;
+    let mut session = database.session(Access::Write).await?;
     session.query(EXCLUDE, &[]).await?;
-    session.script("CREATE TABLE IF NOT EXISTS durable_format (version BIGINT PRIMARY KEY)").await?;
-    let found = session.query(sql!("SELECT max(version) FROM durable_format"), &[]).await?[0].number(0)?;
-    for (script, version) in database.migrations().iter().zip(1_u64..).filter(|(_, version)| *version > found) {
-        session.script(script).await?;
-        session.query(sql!("INSERT INTO durable_format (version) VALUES ($1)"), params![version]).await?;
+    let (format, revision) = found(&mut *session).await?;
+    let missing = database.migrations().get(revision as usize..).unwrap_or_default();
+    if format <= FORMAT && !missing.is_empty() {
+        if revision == 0 {
+            session.script("CREATE TABLE durable_format (version BIGINT PRIMARY KEY)").await?;
+            session.query(sql!("INSERT INTO durable_format (version) VALUES ($1)"), params![FORMAT]).await?;
+        }
+        for script in missing {
+            session.script(script).await?;
+        }
+        session.query(sql!("UPDATE durable_format SET revision = $1"), params![database.migrations().len()]).await?;
     }
     session.commit().await?;
-    Ok(found)
+    Ok(format)
+}
+
+/// The journal's format and revision, which are 0 if it has no tables.
+async fn found(session: &mut dyn Session) -> sqlx::Result<(u64, u64)> {
+    let read = match session.query(COLUMNS, &[]).await?[0].number(0)? {
+        0 => return Ok((0, 0)),
+        1 => sql!("SELECT max(version), count(*) FROM durable_format"),
+        _ => sql!("SELECT max(version), max(revision) FROM durable_format"),
+    };
+    let rows = session.query(read, &[]).await?;
+    Ok((rows[0].number(0)?, rows[0].number(1)?))
 }

@@ -1,6 +1,5 @@
 //! The journal on SQLite and on PostgreSQL. The two share their statements.
 
-mod connection;
 mod database;
 mod migrate;
 #[cfg(feature = "postgres")]
@@ -20,12 +19,13 @@ use async_trait::async_trait;
 use tokio::task::JoinSet;
 use tower_replay::run::RunId;
 
-use self::database::{Access, Database, Param, Row, Rows, Sql, journal_error, params, sql};
+use self::database::{Access, Database, Param, Row, Rows, Sql, is_deadlock, journal_error, params, sql};
 use self::runs::run_rows;
 use super::contract::Journal;
 use super::error::JournalError;
-use super::requests::{Claim, Control, Created, NewRun, Query, Reservation, Reserved, Write};
-use super::rows::{Event, Flags, Message, RunRow, Status, StepRow};
+use super::query::Query;
+use super::requests::{Claim, Control, Created, NewRun, Reservation, Reserved, Write};
+use super::rows::{Datum, Event, Flags, Message, RunRow, Status, StepRow};
 
 /// A journal in an SQLite file or a PostgreSQL database. Opening it creates or migrates its tables, whose names start
 /// with `durable_`.
@@ -47,10 +47,7 @@ impl SqlJournal {
             #[cfg(feature = "sqlite")]
             Some(("sqlite", path)) => Self::sqlite(path).await,
             #[cfg(feature = "postgres")]
-            Some(("postgres" | "postgresql", _)) => {
-                let options = url.parse().map_err(journal_error)?;
-                Self::migrated(postgres::Server::connect(options).await).await
-            }
+            Some(("postgres" | "postgresql", _)) => Self::migrated(postgres::Server::connect(url).await).await,
             // The URL may hold a password, so it is not quoted.
             _ => Err(JournalError::refusal(
                 "its URL must start with `sqlite://` or `postgres://`, and the feature of that name must be on",
@@ -92,23 +89,24 @@ impl SqlJournal {
     }
 
     async fn search(&self, query: &Query) -> Result<Vec<RunRow>, JournalError> {
-        let Query { flow, status, data, after, limit } = query;
+        let Query { flow, status, parent, data, after, limit } = query;
         let (flow, status, wanted) = (flow.as_deref(), status.map(Status::as_str), serde_json::json!(data).to_string());
-        let params = params![flow, status, *after, *limit, &wanted, data.len()];
+        let params = params![flow, status, *after, *limit, *parent, &wanted, data.len()];
         if data.is_empty() {
-            let list = sql!(
-                "SELECT" RUN "FROM durable_runs
-                 WHERE ($1 IS NULL OR flow = $1) AND ($2 IS NULL OR status = $2) AND seq > $3 ORDER BY seq LIMIT $4"
-            );
-            return self.read(list, &params[..4], run_rows).await;
+            // SQLite plans a statement before it has the parameters, and would not use the index of parents.
+            let list = match parent {
+                Some(_) => sql!("SELECT" RUN "FROM durable_runs WHERE" QUERY "AND parent = $5 ORDER BY seq LIMIT $4"),
+                None => sql!("SELECT" RUN "FROM durable_runs WHERE" QUERY "AND $5 IS NULL ORDER BY seq LIMIT $4"),
+            };
+            return self.read(list, &params[..5], run_rows).await;
         }
         let search = sql!(
             "SELECT" RUN "FROM durable_runs
-             WHERE ($1 IS NULL OR flow = $1) AND ($2 IS NULL OR status = $2) AND seq > $3 AND owner IN (
-                 SELECT d.owner FROM" [ENTRIES "$5"] "wanted CROSS JOIN durable_data d
+             WHERE" QUERY "AND ($5 IS NULL OR parent = $5) AND owner IN (
+                 SELECT d.owner FROM" [ENTRIES "$6"] "wanted CROSS JOIN durable_data d
                  WHERE d.name = wanted.key AND substr(d.value, 1, 200) = substr(wanted.value, 1, 200)
                    AND d.value = wanted.value
-                 GROUP BY d.owner HAVING count(*) = $6
+                 GROUP BY d.owner HAVING count(*) = $7
              ) ORDER BY seq LIMIT $4"
         );
         self.read(search, params, run_rows).await
@@ -120,23 +118,27 @@ impl SqlJournal {
         params: &[Param<'_>],
         convert: impl FnOnce(Rows) -> sqlx::Result<T>,
     ) -> Result<T, JournalError> {
-        let rows = async { self.0.session(Access::Read).await?.query(sql, params).await };
+        let rows = async {
+            let mut session = self.0.session(Access::Read).await?;
+            let rows = session.query(sql, params).await?;
+            session.commit().await.map(|()| rows)
+        };
         rows.await.and_then(convert).map_err(journal_error)
     }
 }
 
-/// Runs `$work` in a session and commits it. PostgreSQL breaks a deadlock by rolling one side back, which tries again.
+/// Runs `$work` in a session and commits it.
 macro_rules! change {
-    ($journal:expr, $access:expr, |$session:ident| $work:expr) => {
+    ($journal:expr, |$session:ident| $work:expr) => {
         loop {
             let attempt = async {
-                let mut session = $journal.0.session($access).await?;
+                let mut session = $journal.0.session(Access::Write).await?;
                 let $session = &mut *session;
                 let result = $work.await?;
                 session.commit().await.map(|()| result)
             };
             match attempt.await {
-                Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some("40P01") => {}
+                Err(error) if is_deadlock(&error) => {}
                 result => break result.map_err(journal_error),
             }
         }
@@ -150,25 +152,21 @@ fn each<T, C: FromIterator<T>>(read: impl Fn(&dyn Row) -> sqlx::Result<T>) -> im
 #[async_trait]
 impl Journal for SqlJournal {
     async fn create(&self, run: &NewRun) -> Result<Created, JournalError> {
-        let access = if run.parent.is_some() { Access::Transaction } else { Access::Write };
         let run = run.clone();
-        self.apart(|this| async move { change!(this, access, |session| runs::create(session, &run)) }).await
+        self.apart(|this| async move { change!(this, |session| runs::create(session, &run)) }).await
     }
 
     async fn claim(&self, claim: &Claim) -> Result<Vec<RunRow>, JournalError> {
-        change!(self, Access::Write, |session| runs::claim(session, claim))
+        change!(self, |session| runs::claim(session, claim))
     }
 
     async fn write(&self, writes: &[Write]) -> Result<Vec<Option<Flags>>, JournalError> {
-        change!(self, writes::access(writes), |session| writes::write(session, writes))
+        change!(self, |session| writes::write(session, writes))
     }
 
     async fn control(&self, run: RunId, control: &Control) -> Result<Vec<RunId>, JournalError> {
         let control = control.clone();
-        self.apart(
-            |this| async move { change!(this, Access::Transaction, |session| runs::control(session, run, &control)) },
-        )
-        .await
+        self.apart(|this| async move { change!(this, |session| runs::control(session, run, &control)) }).await
     }
 
     async fn run(&self, run: RunId) -> Result<Option<RunRow>, JournalError> {
@@ -186,18 +184,29 @@ impl Journal for SqlJournal {
     }
 
     async fn messages(&self, run: RunId, skip: u64) -> Result<Vec<Message>, JournalError> {
-        let messages =
-            sql!("SELECT topic, payload FROM durable_messages WHERE run = $1 AND number >= $2 ORDER BY number");
-        let read = each(|row| Ok(Message { topic: row.text(0)?, payload: row.text(1)? }));
+        let messages = sql!(
+            "SELECT topic, payload, secrets, sent FROM durable_messages WHERE run = $1 AND number >= $2 ORDER BY number"
+        );
+        let read = each(|row| {
+            Ok(Message {
+                topic: row.text(0)?,
+                payload: row.text(1)?,
+                secrets: row.optional_text(2)?,
+                sent: row.number(3)?,
+            })
+        });
         self.apart(|this| async move { this.read(messages, params![run, skip], read).await }).await
     }
 
-    async fn data(&self, owner: RunId, name: Option<&str>) -> Result<BTreeMap<String, String>, JournalError> {
+    async fn data(&self, owner: RunId, name: Option<&str>) -> Result<BTreeMap<String, Datum>, JournalError> {
         let entries = match name {
-            Some(_) => sql!("SELECT name, value FROM durable_data WHERE owner = $1 AND name = $2"),
-            None => sql!("SELECT name, value FROM durable_data WHERE owner = $1 AND $2 IS NULL"),
+            Some(_) => sql!("SELECT name, value, secrets FROM durable_data WHERE owner = $1 AND name = $2"),
+            None => sql!("SELECT name, value, secrets FROM durable_data WHERE owner = $1 AND $2 IS NULL"),
         };
-        let (name, read) = (name.map(str::to_owned), each(|row| Ok((row.text(0)?, row.text(1)?))));
+        let (name, read) = (
+            name.map(str::to_owned),
+            each(|row| Ok((row.text(0)?, Datum { value: row.text(1)?, secrets: row.optional_text(2)? }))),
+        );
         self.apart(|this| async move { this.read(entries, params![owner, name.as_deref()], read).await }).await
     }
 
@@ -207,25 +216,22 @@ impl Journal for SqlJournal {
     }
 
     async fn expire(&self, age: Duration, limit: usize) -> Result<usize, JournalError> {
-        change!(self, Access::Transaction, |session| upkeep::expire(session, age, limit))
+        change!(self, |session| upkeep::expire(session, age, limit))
     }
 
     async fn take_events(&self, limit: usize, lease: Duration) -> Result<Vec<Event>, JournalError> {
-        change!(self, Access::Write, |session| upkeep::take_events(session, limit, lease))
+        change!(self, |session| upkeep::take_events(session, limit, lease))
     }
 
     async fn remove_events(&self, ids: &[String]) -> Result<(), JournalError> {
         let (remove, ids) = (sql!("DELETE FROM durable_outbox WHERE id" [IN "$1"]), serde_json::json!(ids).to_string());
         let params = params![&ids];
-        change!(self, Access::Write, |session| session.query(remove, params)).map(drop)
+        change!(self, |session| session.query(remove, params)).map(drop)
     }
 
     async fn reserve(&self, reservation: &Reservation, lease: Duration) -> Result<Reserved, JournalError> {
         let bid = reservation.clone();
-        self.apart(
-            |this| async move { change!(this, Access::Transaction, |session| upkeep::reserve(session, &bid, lease)) },
-        )
-        .await
+        self.apart(|this| async move { change!(this, |session| upkeep::reserve(session, &bid, lease)) }).await
     }
 
     async fn settle(
@@ -238,7 +244,7 @@ impl Journal for SqlJournal {
         let (bid, response) = (reservation.clone(), response.map(str::to_owned));
         self.apart(|this| async move {
             let params = params![&bid.key, bid.token, response.as_deref(), keep];
-            change!(this, Access::Write, |session| session.query(settle, params)).map(drop)
+            change!(this, |session| session.query(settle, params)).map(drop)
         })
         .await
     }

@@ -1,61 +1,72 @@
 //! The journal's connections to PostgreSQL.
+//!
+//! A pooler such as PgBouncer may lend a server's connection to another client between any two transactions. So every
+//! session is one transaction, which brings its own settings and leaves no prepared statement behind.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{Connection as _, PgConnection, PgPool, Postgres};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, PgConnection, PgPool, Postgres, Transaction};
+use url::Url;
 
 use super::database::{Access, Database, Param, Rows, Session, Sql, boxed, fetch, millis, sql};
 use crate::journal::requests::Write;
 
-/// A stalled worker must not keep rows locked. And a plan that was made while a table was small must not be used
-/// once it is large.
-const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '10s'; SET enable_seqscan = off; SET jit = off;
-                        SET plan_cache_mode = force_custom_plan;
-                        SET default_transaction_isolation = 'read committed'; SET client_min_messages = warning";
+/// A stalled worker must not keep rows locked. And a table's statistics may date from when it was small.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s';
+                     SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL client_min_messages = warning";
 
-pub(super) struct Server(PgPool);
+const SEARCH_PATH: &str = "options[search_path]";
+
+pub(super) struct Server {
+    pool: PgPool,
+    begin: String,
+}
 
 impl Server {
-    pub(super) async fn connect(options: PgConnectOptions) -> sqlx::Result<Self> {
+    pub(super) async fn connect(url: &str) -> sqlx::Result<Self> {
+        let mut url = Url::parse(url).map_err(|error| sqlx::Error::Configuration(error.into()))?;
+        // A pooler refuses or drops the settings that come with a connection, so the schema goes with each transaction.
+        let (paths, others): (Vec<_>, Vec<_>) = url.query_pairs().into_owned().partition(|(key, _)| key == SEARCH_PATH);
+        url.query_pairs_mut().clear().extend_pairs(others);
+        let begin = paths.last().map_or(BEGIN.to_owned(), |(_, path)| {
+            format!("{BEGIN}; SELECT set_config('search_path', {}, true)", literal(path))
+        });
+        let options = PgConnectOptions::from_url(&url)?.extra_float_digits(None).statement_cache_capacity(0);
         // A pool would keep trying for half a minute, and then not say what was wrong.
         PgConnection::connect_with(&options).await?.close().await?;
-        let pool = PgPoolOptions::new()
-            .max_connections(8)
-            .after_connect(|connection, _| {
-                Box::pin(async { sqlx::raw_sql(SETTINGS).execute(connection).await.map(drop) })
-            })
-            .test_before_acquire(false)
-            .before_acquire(|connection, about| {
+        let pool =
+            PgPoolOptions::new().max_connections(8).test_before_acquire(false).before_acquire(|connection, about| {
                 let is_fresh = about.idle_for < Duration::from_secs(1);
                 Box::pin(async move { Ok(is_fresh || connection.ping().await.is_ok()) })
             });
-        Ok(Self(pool.connect_lazy_with(options)))
+        Ok(Self { pool: pool.connect_lazy_with(options), begin })
     }
+}
+
+/// Text as a string constant, for the one statement that can have no parameter.
+fn literal(text: &str) -> String {
+    format!("E'{}'", text.replace('\\', r"\\").replace('\'', "''"))
 }
 
 #[async_trait]
 impl Database for Server {
     fn migrations(&self) -> &'static [&'static str] {
-        &[include_str!("../../../migrations/postgres/1.sql")]
+        &[include_str!("../../../migrations/postgres/1.sql"), include_str!("../../../migrations/postgres/2.sql")]
     }
 
-    async fn session(&self, access: Access) -> sqlx::Result<Box<dyn Session>> {
-        Ok(Box::new(match access {
-            Access::Transaction => Connection::Transaction(self.0.begin().await?),
-            Access::Read | Access::Write => Connection::Plain(self.0.acquire().await?),
-        }))
+    async fn session(&self, _: Access) -> sqlx::Result<Box<dyn Session>> {
+        Ok(Box::new(self.pool.begin_with(AssertSqlSafe(self.begin.clone())).await?))
     }
 }
-
-type Connection = super::connection::Connection<Postgres>;
 
 /// Any number of runs and steps in one round trip. If all are provisional, it does not wait for the disk.
 const APPEND: Sql = sql!(
     "WITH held AS (
-         UPDATE durable_runs r SET writes = w.number, due =" NOW "+ w.lease
-         FROM unnest($1, $2, $3, $4) WITH ORDINALITY AS w (run, epoch, number, lease, write)
+         UPDATE durable_runs r SET writes = w.number, due =" NOW "+ w.lease,
+             takeovers = CASE WHEN w.is_sound THEN 0 ELSE r.takeovers END
+         FROM unnest($1, $2, $3, $4, $11) WITH ORDINALITY AS w (run, epoch, number, lease, is_sound, write)
          WHERE r.id = ANY ($1) AND r.id = w.run AND r.epoch = w.epoch AND r.writes < w.number
            AND r.status = 'running'
          RETURNING r.id, r.epoch, r.writes, r.cancelled, r.mail, r.owner, w.write
@@ -68,13 +79,13 @@ const APPEND: Sql = sql!(
 );
 
 #[async_trait]
-impl Session for Connection {
+impl Session for Transaction<'static, Postgres> {
     async fn query(&mut self, sql: Sql, params: &[Param<'_>]) -> sqlx::Result<Rows> {
-        fetch!(self.get() as &mut PgConnection, sql.postgres, params)
+        fetch!(&mut **self, sqlx::query(sql.postgres).persistent(false), params)
     }
 
     async fn script(&mut self, script: &'static str) -> sqlx::Result<()> {
-        sqlx::raw_sql(script).execute(self.get()).await.map(drop)
+        sqlx::raw_sql(script).execute(&mut **self).await.map(drop)
     }
 
     async fn append(&mut self, writes: &[Write]) -> sqlx::Result<Rows> {
@@ -82,6 +93,7 @@ impl Session for Connection {
         let steps = || writes.iter().flat_map(|write| &write.steps);
         let owners = writes.iter().zip(1_i64..).flat_map(|(write, number)| write.steps.iter().map(move |_| number));
         let query = sqlx::query(APPEND.postgres)
+            .persistent(false)
             .bind(column(|write| write.run.0.cast_signed()))
             .bind(column(|write| write.epoch.cast_signed()))
             .bind(column(|write| write.number.cast_signed()))
@@ -91,11 +103,12 @@ impl Session for Connection {
             .bind(steps().map(|row| row.request.as_deref()).collect::<Vec<_>>())
             .bind(steps().map(|row| row.answer.as_deref()).collect::<Vec<_>>())
             .bind(steps().map(|row| row.events.as_str()).collect::<Vec<_>>())
-            .bind(writes.iter().all(|write| write.provisional));
-        query.fetch_all(self.get()).await.map(boxed)
+            .bind(writes.iter().all(|write| write.provisional))
+            .bind(writes.iter().map(|write| write.is_sound).collect::<Vec<_>>());
+        query.fetch_all(&mut **self).await.map(boxed)
     }
 
     async fn commit(self: Box<Self>) -> sqlx::Result<()> {
-        self.finish().await
+        Transaction::commit(*self).await
     }
 }

@@ -2,8 +2,8 @@
 
 use tower_replay::run::RunId;
 
-use super::database::{Row, Rows, Session, id_list, params, sql};
-use crate::journal::requests::{Claim, Control, Created, NewRun};
+use super::database::{Param, Row, Rows, Session, id_list, params, sql};
+use crate::journal::requests::{Claim, Control, Created, NewRun, Pick};
 use crate::journal::rows::{Flags, Message, RunRow, Status, StepRow};
 
 /// Reads the columns of `RUN`.
@@ -25,12 +25,13 @@ pub(super) fn run_rows(rows: Rows) -> sqlx::Result<Vec<RunRow>> {
             result: row.optional_text(10)?,
             flags: Flags { cancelled: row.number(11)? != 0, mail: row.number(12)? },
             epoch: row.number(13)?,
+            takeovers: row.number(14)?,
+            was_parked: row.optional_text(15)?.is_some(),
         })
     };
     rows.into_iter().map(read).collect()
 }
 
-/// With a parent, this needs a transaction.
 pub(super) async fn create(session: &mut dyn Session, new: &NewRun) -> sqlx::Result<Created> {
     let find_parent = sql!("SELECT owner, cancelled FROM durable_runs WHERE id = $1 AND ended IS NULL" LOCK);
     let insert = sql!(
@@ -63,36 +64,66 @@ pub(super) async fn create(session: &mut dyn Session, new: &NewRun) -> sqlx::Res
     }
 }
 
+/// How a worker stands in the column `parked_by`, which lists them.
+pub(super) fn worker_mark(worker: u64) -> String {
+    format!("{worker:016x} ")
+}
+
 pub(super) async fn claim(session: &mut dyn Session, claim: &Claim) -> sqlx::Result<Vec<RunRow>> {
-    let lease = sql!(
-        "WITH taken AS MATERIALIZED (
-             SELECT id AS run FROM durable_runs
-             WHERE queue = $1 AND due <=" NOW "AND flow" [IN "$2"] "AND NOT (id" [IN_IDS "$3"] ")
-             ORDER BY due, seq LIMIT $4" SKIP_LOCKED "
-         ) UPDATE durable_runs SET status = 'running', epoch = epoch + 1, writes = 0, due =" NOW "+ $5
-         WHERE id" [IN_QUERY "SELECT run FROM taken"] "RETURNING" RUN
-    );
+    macro_rules! lease {
+        (where [$($filter:tt)*] order $order:literal set $set:literal) => {
+            sql!(
+                "WITH taken AS MATERIALIZED (
+                     SELECT id AS run FROM durable_runs
+                     WHERE queue = $1 AND" $($filter)* "AND flow" [IN "$2"] "AND NOT (id" [IN_IDS "$3"] ")
+                     ORDER BY" $order "LIMIT $4" SKIP_LOCKED "
+                 ) UPDATE durable_runs SET status = 'running', epoch = epoch + 1, writes = 0, due =" NOW "+ $5,
+                     takeovers =" TAKEOVERS $set "
+                 WHERE id" [IN_QUERY "SELECT run FROM taken"] "RETURNING" RUN
+            )
+        };
+    }
+    let mark;
+    let (lease, bound) = match claim.pick {
+        Pick::Due => {
+            (lease!(where ["due <=" NOW "AND" TAKEOVERS "< $6"] order "due, seq" set ""), Pick::SUSPECT.into())
+        }
+        Pick::Suspect => {
+            (lease!(where ["due <=" NOW "AND" TAKEOVERS ">= $6"] order "due, seq" set ""), Pick::SUSPECT.into())
+        }
+        Pick::Parked(worker) => {
+            mark = format!("%{}%", worker_mark(worker));
+            let lease = lease!(
+                where ["status = 'parked' AND on_request = 0 AND coalesce(parked_by, '') NOT LIKE $6"]
+                order "seq"
+                set ", result = NULL, parked_by = coalesce(parked_by, '')"
+            );
+            (lease, Param::from(&mark))
+        }
+    };
     let (flows, except) = (serde_json::json!(claim.flows).to_string(), id_list(claim.except.iter().copied()));
-    let mut rows =
-        run_rows(session.query(lease, params![&claim.queue, &flows, &except, claim.limit, claim.lease]).await?)?;
+    let params = params![&claim.queue, &flows, &except, claim.limit, claim.lease, bound];
+    let mut rows = run_rows(session.query(lease, params).await?)?;
     rows.sort_unstable_by_key(|row| row.seq);
     Ok(rows)
 }
 
 pub(super) async fn control(session: &mut dyn Session, run: RunId, control: &Control) -> sqlx::Result<Vec<RunId>> {
     let resume = sql!(
-        "UPDATE durable_runs SET status = 'queued', result = NULL, due =" NOW "
+        "UPDATE durable_runs SET status = 'queued', result = NULL, takeovers = 0, parked_by = NULL, on_request = 0,
+             due =" NOW "
          WHERE id = $1 AND status = 'parked' RETURNING id"
     );
+    let discard = sql!("UPDATE durable_messages SET topic = '' WHERE run = $1 AND number = $2");
+    let is_resumed = matches!(control, Control::Resume(_) | Control::Discard(_))
+        && !session.query(resume, params![run]).await?.is_empty();
     let has_changed = match control {
         Control::Cancel => return stop(session, run, false).await,
         Control::Terminate => return stop(session, run, true).await,
         Control::Post(message) => post(session, run, message).await?,
-        Control::Resume(steps) => {
-            let was_parked = !session.query(resume, params![run]).await?.is_empty();
-            put_steps(session, run, if was_parked { steps } else { &[] }).await?;
-            was_parked
-        }
+        Control::Resume(_) | Control::Discard(_) if !is_resumed => false,
+        Control::Resume(steps) => put_steps(session, run, steps).await.map(|()| true)?,
+        Control::Discard(number) => session.query(discard, params![run, *number]).await.map(|_| true)?,
     };
     Ok(if has_changed { vec![run] } else { Vec::new() })
 }
@@ -111,7 +142,7 @@ async fn stop(session: &mut dyn Session, run: RunId, terminate: bool) -> sqlx::R
         if !session.query(if terminate { fence } else { cancel }, params![run]).await?.is_empty() {
             changed.push(run);
             if terminate {
-                end(session, run, Status::Terminated, None).await?;
+                end(session, run, Status::Terminated, None, None).await?;
             }
         } else if changed.is_empty() {
             break;
@@ -131,9 +162,12 @@ pub(super) async fn post(session: &mut dyn Session, run: RunId, message: &Messag
              status = CASE status WHEN 'waiting' THEN 'queued' ELSE status END
          WHERE id = $1 AND ended IS NULL RETURNING mail"
     );
-    let insert = sql!("INSERT INTO durable_messages (run, number, topic, payload) VALUES ($1, $2, $3, $4)");
+    let insert = sql!(
+        "INSERT INTO durable_messages (run, number, topic, payload, secrets, sent) VALUES ($1, $2, $3, $4, $5, $6)"
+    );
     let Some(row) = session.query(count, params![run]).await?.pop() else { return Ok(false) };
-    session.query(insert, params![run, row.number(0)? - 1, &message.topic, &message.payload]).await?;
+    let Message { topic, payload, secrets, sent } = message;
+    session.query(insert, params![run, row.number(0)? - 1, topic, payload, secrets.as_deref(), *sent]).await?;
     Ok(true)
 }
 
@@ -142,11 +176,12 @@ pub(super) async fn end(
     run: RunId,
     status: Status,
     result: Option<&str>,
+    secrets: Option<&str>,
 ) -> sqlx::Result<()> {
     let end = sql!("UPDATE durable_runs SET status = $2, result = $3, due = NULL, ended =" NOW "WHERE id = $1 RETURNING parent");
     for row in session.query(end, params![run, status.as_str(), result]).await? {
         if let Some(parent) = row.optional_id(0)? {
-            post(session, parent, &Message::ending(run, status, result)).await?;
+            post(session, parent, &Message::ending(run, status, result, secrets)).await?;
         }
     }
     Ok(())

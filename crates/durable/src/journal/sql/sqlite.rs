@@ -6,8 +6,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use sqlx::pool::PoolConnection;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{Sqlite, SqliteConnection, SqlitePool};
+use sqlx::{Sqlite, SqliteConnection, SqlitePool, Transaction};
 
 use super::database::{Access, Database, Param, Rows, Session, Sql, fetch, params, sql};
 use super::runs::put_steps;
@@ -51,23 +52,35 @@ fn create_private(path: &Path) -> std::io::Result<()> {
 #[async_trait]
 impl Database for File {
     fn migrations(&self) -> &'static [&'static str] {
-        &[include_str!("../../../migrations/sqlite/1.sql")]
+        &[include_str!("../../../migrations/sqlite/1.sql"), include_str!("../../../migrations/sqlite/2.sql")]
     }
 
     async fn session(&self, access: Access) -> sqlx::Result<Box<dyn Session>> {
         Ok(Box::new(match access {
             Access::Read => Connection::Plain(self.readers.acquire().await?),
-            _ => Connection::Transaction(self.writer.begin_with("BEGIN IMMEDIATE").await?),
+            Access::Write => Connection::Transaction(self.writer.begin_with("BEGIN IMMEDIATE").await?),
         }))
     }
 }
 
-type Connection = super::connection::Connection<Sqlite>;
+enum Connection {
+    Plain(PoolConnection<Sqlite>),
+    Transaction(Transaction<'static, Sqlite>),
+}
+
+impl Connection {
+    fn get(&mut self) -> &mut SqliteConnection {
+        match self {
+            Self::Plain(connection) => connection,
+            Self::Transaction(transaction) => transaction,
+        }
+    }
+}
 
 #[async_trait]
 impl Session for Connection {
     async fn query(&mut self, sql: Sql, params: &[Param<'_>]) -> sqlx::Result<Rows> {
-        fetch!(self.get() as &mut SqliteConnection, sql.sqlite, params)
+        fetch!(self.get(), sqlx::query(sql.sqlite), params)
     }
 
     async fn script(&mut self, script: &'static str) -> sqlx::Result<()> {
@@ -76,14 +89,16 @@ impl Session for Connection {
 
     async fn append(&mut self, writes: &[Write]) -> sqlx::Result<Rows> {
         let renew = sql!(
-            "UPDATE durable_runs SET writes = $3, due =" NOW "+ $4
+            "UPDATE durable_runs SET writes = $3, due =" NOW "+ $4, takeovers = takeovers * (1 - $5)
              WHERE id = $1 AND epoch = $2 AND writes < $3 AND status = 'running'
              RETURNING id, epoch, writes, cancelled, mail, owner"
         );
         let mut held = Vec::with_capacity(writes.len());
         for write in writes {
-            if let Some(row) =
-                self.query(renew, params![write.run, write.epoch, write.number, write.lease]).await?.pop()
+            if let Some(row) = self
+                .query(renew, params![write.run, write.epoch, write.number, write.lease, write.is_sound])
+                .await?
+                .pop()
             {
                 put_steps(self, write.run, &write.steps).await?;
                 held.push(row);
@@ -93,6 +108,9 @@ impl Session for Connection {
     }
 
     async fn commit(self: Box<Self>) -> sqlx::Result<()> {
-        self.finish().await
+        match *self {
+            Self::Plain(_) => Ok(()),
+            Self::Transaction(transaction) => transaction.commit().await,
+        }
     }
 }

@@ -1,0 +1,159 @@
+//! Which the flow sees first: a message, a deadline or a cancel.
+//!
+//! A worker may look long after all three have happened, so the order goes by when they did:
+//!
+//! - A message that was sent after a deadline is held back until the flow has seen that timer end.
+//! - A timer that is up is held back while a step is on its way to a message that was sent in time. If any step waits
+//!   for a message, the journal is first asked for the news since the deadline.
+//! - A cancel is held back while a step is on its way to the output of a child that had completed, since nothing will
+//!   undo that child.
+//!
+//! "On its way" ends when the flow is quiet and no step waits for a write, so a step that the flow has put aside holds
+//! nothing back for good.
+
+use std::collections::BTreeMap;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use tower_replay::driver::{StepId, StepRequest};
+use tower_replay::run::Answer;
+
+use super::state::{Phase, State};
+use crate::journal::{Message, Status};
+
+/// The label of a step that waits for a message. Its value is the topic.
+pub(crate) const AWAITS: &str = "tower_replay_durable::awaits";
+
+/// The label of a step that starts another run, and gives its id.
+pub(crate) const STARTS: &str = "tower_replay_durable::starts";
+
+/// How a step leads to a message.
+pub(super) enum Lead {
+    Awaits(String),
+    Starts,
+}
+
+impl Lead {
+    pub(super) fn of(request: &StepRequest<'_>) -> Option<Self> {
+        request.metadata.iter().filter(|_| !request.detail).find_map(|(key, value)| match *key {
+            AWAITS => Some(Self::Awaits(value.to_string())),
+            STARTS => Some(Self::Starts),
+            _ => None,
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Races {
+    /// The steps that lead to a message, and are not over.
+    pub(super) leads: BTreeMap<StepId, Lead>,
+    /// The deadlines and the tickets of the timers that have ended, until the flow has had its turn to see that.
+    fired: Vec<(Duration, u64)>,
+    /// The inbox has every message that the journal had at this time.
+    pub(super) heard_until: Duration,
+    /// The run is cancelled, and the flow has yet to be told.
+    pub(super) is_cancel_pending: bool,
+    /// The steps whose message is held back.
+    held_back: Vec<Waker>,
+}
+
+impl Races {
+    /// Lets the steps whose message was held back look again.
+    pub(super) fn release(&mut self) {
+        self.held_back.drain(..).for_each(Waker::wake);
+    }
+
+    fn has_waits(&self) -> bool {
+        self.leads.values().any(|lead| matches!(lead, Lead::Awaits(_)))
+    }
+}
+
+fn is_completion(message: &Message) -> bool {
+    matches!(message.read_ending(), Some((Status::Completed, _)))
+}
+
+impl State {
+    /// Gives `step` the oldest unread message on `topic`, when it is that message's turn.
+    pub(super) fn poll_message(&mut self, step: StepId, topic: &str, cx: &Context<'_>) -> Poll<Message> {
+        let oldest = self.inbox.oldest(topic).and_then(|number| Some((number, self.inbox.get(number)?)));
+        let (Some(entry), Some((number, (message, sent)))) = (self.entry(step), oldest) else {
+            self.inbox.wait(topic, step, cx.waker());
+            return Poll::Pending;
+        };
+        let first = self.timers.first().map(|timer| timer.0);
+        let is_late =
+            first.into_iter().chain(self.races.fired.first().map(|timer| timer.0)).any(|deadline| deadline < *sent);
+        if is_late || (self.races.is_cancel_pending && !is_completion(message)) {
+            self.races.held_back.push(cx.waker().clone());
+            return Poll::Pending;
+        }
+        let message = message.clone();
+        self.inbox.mark_read(number);
+        self.log.entries[entry].message = Some(number);
+        Poll::Ready(message)
+    }
+
+    /// The messages that open steps have taken or will take, each with when it was sent.
+    fn messages_under_way(&self) -> impl Iterator<Item = &(Message, Duration)> {
+        self.races.leads.iter().filter_map(|(&step, lead)| {
+            let entry = &self.log.entries[self.entry(step)?];
+            self.inbox.get(match (lead, &entry.answer) {
+                (Lead::Awaits(topic), _) => entry.message.or_else(|| self.inbox.oldest(topic))?,
+                (Lead::Starts, Some(Answer::Output(id))) => self.inbox.oldest(&Message::child_topic(id.to().ok()?))?,
+                (Lead::Starts, _) => return None,
+            })
+        })
+    }
+
+    pub(super) fn holds_back_cancel(&self) -> bool {
+        self.messages_under_way().any(|(message, _)| is_completion(message))
+    }
+
+    fn holds_back_timer(&self, deadline: Duration) -> bool {
+        let is_stale = self.races.heard_until < deadline;
+        // While the worker shuts down, no step starts, so none can get to its message.
+        ((is_stale || self.is_draining) && self.races.has_waits())
+            // The end of an earlier timer may lead to a wait whose message came in time for this one.
+            || (!self.races.fired.is_empty() && (is_stale || self.inbox.has_unread()))
+            || (!self.ticketed.is_empty() && self.messages_under_way().any(|(_, sent)| *sent <= deadline))
+    }
+
+    /// The first timer, if it is up.
+    fn due_timer(&self) -> Option<(Duration, StepId)> {
+        self.timers.first().copied().filter(|(deadline, _)| *deadline <= self.log.now())
+    }
+
+    /// Whether a timer is held back until the journal has been asked for messages.
+    pub(super) fn timer_needs_news(&self) -> bool {
+        self.due_timer().is_some_and(|(deadline, _)| self.races.heard_until < deadline) && self.races.has_waits()
+    }
+
+    /// Ends the timers that are up, given that the flow is quiet, and says whether anything came of it. The flow sees
+    /// them after the answers that came first, so a slow journal does not make a finished command time out.
+    pub(super) fn fire_timers(&mut self) -> bool {
+        let seen = self.races.fired.partition_point(|(_, ticket)| *ticket <= self.durable);
+        if seen > 0 {
+            self.races.fired.drain(..seen);
+            self.races.release();
+            return true;
+        }
+        let before = self.timers.len();
+        while let Some((deadline, step)) = self.due_timer().filter(|(deadline, _)| !self.holds_back_timer(*deadline)) {
+            self.timers.pop_first();
+            let ticket = self.ticket(step);
+            self.slots[step.0 as usize].phase = Phase::Answered(ticket);
+            self.races.fired.push((deadline, ticket));
+        }
+        self.timers.len() < before
+    }
+
+    /// How long until the next timer is up.
+    pub(super) fn next_timer(&self) -> Option<Duration> {
+        self.timers.first().map(|(deadline, _)| deadline.saturating_sub(self.log.now()))
+    }
+
+    /// Whether the next timer is up, and waits for something other than time.
+    pub(super) fn is_timer_held_back(&self) -> bool {
+        self.due_timer().is_some_and(|(deadline, _)| self.holds_back_timer(deadline))
+    }
+}
