@@ -159,7 +159,7 @@ mod manual {
         )*};
     }
 
-    pages!(flows testing values redaction format sagas pipelines validation http operating adopting);
+    pages!(flows testing pins values redaction format sagas pipelines validation http operating adopting);
 
     #[doc = include_str!("../README.md")]
     mod readme {}

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::seam::{Encoded, StepEnd};
-use crate::fault::StoredError;
+use crate::fault::{Fault, StoredError};
 use crate::run::Answer;
 use crate::value::{Probe, Value, ValueError, encode_or_omit};
 
@@ -71,6 +71,11 @@ pub(crate) trait ResultCodec<Out> {
     fn ending<'a>(result: &Out, text: &'a mut Vec<u8>, limit: usize) -> StepEnd<'a>;
 
     fn restore(answer: Answer) -> Result<Out, ValueError>;
+
+    /// The stored form of the error in `result`, if it is one.
+    fn fault(_result: &Out) -> Option<Fault> {
+        None
+    }
 }
 
 /// A command that cannot fail.
@@ -113,6 +118,10 @@ impl<T, E: StoredError, S: Store<T>> ResultCodec<Result<T, E>> for Fallible<S> {
             Answer::Fault(fault) | Answer::Veto(fault) => Ok(Err(E::from_fault(fault))),
             other => Infallible::<S>::restore(other).map(Ok),
         }
+    }
+
+    fn fault(result: &Result<T, E>) -> Option<Fault> {
+        result.as_ref().err().map(E::to_fault)
     }
 }
 

@@ -181,7 +181,16 @@ impl OpenStep {
         }
         self.note_if_broken(&answer);
         let (driver, step) = self.driven()?;
-        Codec::restore(answer).inspect_err(|error| driver.notify(Event::Unreadable(step, error))).ok()
+        let given = if let (Answer::Fault(fault), true) = (&answer, driver.info().is_replay) {
+            Some(fault.clone())
+        } else {
+            None
+        };
+        let result = Codec::restore(answer).inspect_err(|error| driver.notify(Event::Unreadable(step, error))).ok()?;
+        if let Some((given, rebuilt)) = given.and_then(|given| Some((given, Codec::fault(&result)?))) {
+            driver.notify(Event::Rebuilt { given: &given, rebuilt: &rebuilt });
+        }
+        Some(result)
     }
 
     fn note_if_broken(&self, answer: &Answer) {

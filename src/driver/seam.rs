@@ -112,6 +112,14 @@ pub enum Event<'a> {
     },
     /// A step's answer does not read as the type that the flow expects. The step then [halts](Decision::Halt).
     Unreadable(StepId, &'a ValueError),
+    /// Under a replay, a fault was turned back into the command's own error type.
+    Rebuilt {
+        /// The answer.
+        given: &'a crate::fault::Fault,
+        /// How the flow's error would be stored. It differs if the type cannot rebuild that error, as with an opaque
+        /// variant.
+        rebuilt: &'a crate::fault::Fault,
+    },
     /// The flow reads the body of an [outgoing call](Marks::http)'s answer, which was left out for this reason. The
     /// read stays pending.
     BodyOmitted(StepId, &'a str),

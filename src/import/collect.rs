@@ -38,6 +38,8 @@ pub(super) struct Collector<'a> {
     pub(super) contents: Contents,
     /// The file that is being read.
     pub(super) source: Option<Arc<Path>>,
+    /// The first thing that was passed over in it.
+    pub(super) flaw: Option<LoadError>,
     open: HashMap<Key, Open>,
     closed: HashSet<Key>,
     spans: HashSet<Key>,
@@ -54,7 +56,7 @@ struct Open {
 impl<'a> Collector<'a> {
     pub(super) fn new(settings: Settings, visit: &'a mut dyn FnMut(Result<Run, LoadError>)) -> Self {
         let (open, closed, spans, traces) = Default::default();
-        Self { settings, contents: Contents::default(), source: None, open, closed, spans, traces, visit }
+        Self { settings, contents: Contents::default(), source: None, flaw: None, open, closed, spans, traces, visit }
     }
 
     pub(super) fn add(&mut self, span: Span) -> Result<(), LoadError> {
@@ -88,6 +90,7 @@ impl<'a> Collector<'a> {
 
     /// Notes something that was passed over in the current file.
     pub(super) fn skip(&mut self, what: &LoadError) {
+        self.flaw.get_or_insert_with(|| what.clone());
         self.contents.skip(|| what.clone().in_source(self.source.as_deref()).to_string());
     }
 

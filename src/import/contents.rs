@@ -1,3 +1,5 @@
+use super::error::LoadError;
+
 /// What an export held besides runs.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -10,6 +12,8 @@ pub struct Contents {
     pub skipped: usize,
     /// Where and why, for the first ten of them.
     pub warnings: Vec<String>,
+    /// The first flaw of each export that was passed over in whole or in part. A suite of recordings must have none.
+    pub(crate) flaws: Vec<LoadError>,
     /// The spans that were read, with their repeats.
     pub(super) records: usize,
 }

@@ -7,6 +7,12 @@ use super::collect::{Collector, Settings};
 use super::{Contents, LoadError, LoadErrorKind, Runs, decode};
 use crate::run::{Run, RunId};
 
+/// The extension of the file that holds the pins of a recording, which is no export.
+pub(crate) const PINS_EXTENSION: &str = "pins";
+
+/// The parts of a file's name that mark it as an export.
+const EXPORTS: [&str; 5] = ["json", "jsonl", "ndjson", "pb", "binpb"];
+
 /// Reads runs from any number of files, folders and readers. A run's spans may be spread over all of them.
 ///
 /// | Setting | Default |
@@ -50,7 +56,7 @@ impl<'a> Loader<'a> {
 
     /// Adds a file, or a folder with the folders below it.
     ///
-    /// In a folder, hidden files are left alone. Files that are no exports are passed over, unless they are named
+    /// In a folder, hidden files and `*.pins` are left alone. Files that are no exports are passed over, unless they are named
     /// `*.json` or `*.json.*`.
     pub fn path(mut self, path: impl AsRef<Path>) -> Self {
         self.sources.push(Source::Path(path.as_ref().to_owned()));
@@ -131,12 +137,20 @@ impl<'a> Loader<'a> {
         let mut collector = Collector::new(self.settings, &mut visit);
         for source in sources {
             collector.source = source.path().map(Into::into);
-            let optional = source.is_optional();
+            let (optional, is_export, records) =
+                (source.is_optional(), source.is_named(&EXPORTS), collector.contents.records);
             let read = source.open().and_then(|reader| decode::read(Watched(reader, &mut advance), &mut collector));
             match read {
                 Err(error) if optional && error.kind() == LoadErrorKind::NotAnExport => collector.skip(&error),
                 read => read.map_err(|error| error.in_source(collector.source.as_deref()))?,
             }
+            let has_spans = collector.contents.records > records;
+            let flaw = collector
+                .flaw
+                .take()
+                .or_else(|| (!has_spans).then(|| LoadError::new(LoadErrorKind::NoRun, "it holds no span")));
+            let flaw = flaw.filter(|_| is_export || has_spans).map(|flaw| flaw.in_source(collector.source.as_deref()));
+            collector.contents.flaws.extend(flaw);
         }
         Ok(collector.finish())
     }
@@ -160,8 +174,12 @@ impl<'a> Source<'a> {
     /// A broken recording must not vanish from a folder of them. But a README there is no error, and nor is a file of
     /// lines whose first is still being written.
     fn is_optional(&self) -> bool {
-        let Self::Found(path) = self else { return false };
-        !path.file_name().unwrap_or_default().to_string_lossy().split('.').any(|part| part == "json")
+        matches!(self, Self::Found(_)) && !self.is_named(&["json"])
+    }
+
+    fn is_named(&self, parts: &[&str]) -> bool {
+        let name = self.path().and_then(Path::file_name).unwrap_or_default();
+        name.to_string_lossy().split('.').any(|part| parts.contains(&part))
     }
 
     fn open(self) -> Result<Box<dyn Read + 'a>, LoadError> {
@@ -182,7 +200,7 @@ fn list(folder: &Path, sources: &mut Vec<Source<'_>>) -> Result<(), LoadError> {
         let path = entry.path();
         if entry.file_type().map_err(failed)?.is_dir() {
             list(&path, sources)?;
-        } else if path.is_file() {
+        } else if path.is_file() && path.extension().is_none_or(|extension| extension != PINS_EXTENSION) {
             sources.push(Source::Found(path));
         }
     }

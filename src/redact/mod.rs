@@ -24,7 +24,7 @@ use self::rules::field::Judge;
 pub use self::rules::field::{Field, Verdict};
 use self::rules::vocabulary::words;
 #[cfg(feature = "replay-core")]
-pub(crate) use self::stand_ins::StandIns;
+pub(crate) use self::stand_ins::Hidden;
 use crate::run::Run;
 
 /// The rules that decide what is secret.
@@ -139,7 +139,6 @@ impl Redaction {
 
 /// `run` with other stand-ins for the secrets that its flow is handed. A replay of it shows what depends on them.
 #[cfg(feature = "replay-core")]
-#[expect(dead_code, reason = "replay is about to use it")]
 pub(crate) fn redrawn(run: &Run) -> Run {
     let mut run = run.clone();
     walk::pass::redraw(&mut run, &Redaction::new().keep_bodies_of_type("*").0);

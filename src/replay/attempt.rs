@@ -7,24 +7,30 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use http::StatusCode;
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::Instant;
 
 use super::by_name::matcher::NameMatcher;
-use super::compare::Comparer;
 use super::matcher::Matcher;
 use super::options::Options;
 use super::replayed::Replayed;
 use super::runtime::confinement::{Confinement, LAST_CALL, network_use};
+use super::runtime::context::ContextValues;
 use super::runtime::driver::{ReplayDriver, State};
+use super::runtime::hash_maps::Probe;
 use super::runtime::leftovers::Leftovers;
 use super::runtime::player::{Player, Stop, TimerRule};
-use super::runtime::watchdog::{Heartbeat, stalled};
+use super::runtime::wall_clock::{Edge, WallClock};
+use super::runtime::watchdog::{Heartbeat, on_new_thread, stalled};
+use super::sandbox::{Seeds, World};
 use super::subject::{EndSlot, Flow, FlowEnd, Subject};
+use super::unused::Unused;
+use super::values::{Comparer, Loose, Rules, Seen};
 use crate::driver::{Driver, drive, panic_message};
 use crate::hook::{RunInfo, Summary, hooked};
 use crate::run::narration::Brief;
-use crate::run::{Omission, Outcome, Output, Part, Run};
+use crate::run::{Difference, Omission, Outcome, Output, Part, Run};
 use crate::schedule::{Divergence, DivergenceKind, Doubts, Schedule, Tasks, TieBreak};
 
 /// How a try settles what the recording leaves open.
@@ -52,41 +58,90 @@ pub(super) struct Failure {
     pub(super) race_hints: Vec<&'static str>,
 }
 
-pub(super) fn attempt<T: 'static>(
-    options: &Options,
+/// All that the tries of one trial have in common.
+pub(super) struct Setup {
+    pub(super) options: Options,
+    pub(super) rules: Arc<Rules>,
+    pub(super) loose: Arc<Loose>,
+    pub(super) seeds: Seeds,
+    pub(super) edge: Edge,
+    pub(super) is_survey: bool,
+}
+
+/// What a try showed, whether or not it matched.
+#[derive(Default)]
+pub(super) struct Observed {
+    pub(super) seen: Seen,
+    pub(super) usage: Usage,
+    pub(super) status: Option<StatusCode>,
+}
+
+/// What the code drew on that is no command. Without the sandbox, none of it can be seen.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Usage {
+    pub(super) clock: bool,
+    pub(super) entropy: bool,
+    pub(super) hash_maps: bool,
+}
+
+pub(super) type Attempted<T> = (Result<(Replayed<T>, Doubts), Failure>, Observed);
+
+/// Makes the try on a new thread, since hash keys and random generators are seeded only once for each thread.
+pub(super) fn attempt<T: Send + 'static>(
+    setup: &Setup,
     subject: &mut Subject<T>,
     tactics: Tactics,
     heartbeat: &Arc<Heartbeat>,
-) -> Result<(Replayed<T>, Doubts), Failure> {
-    let comparer = Comparer::new(&options.run, &options.unordered);
-    let matcher = matcher(options, &comparer, tactics.policy);
-    let driver = Arc::new(ReplayDriver::new(options.run.clone(), matcher, options.context.clone(), heartbeat.clone()));
-    let slot = EndSlot::default();
-    let stop = perform(options, subject, tactics, &driver, &slot);
-    let ending = slot.take();
-    driver.state(|state| {
+) -> Attempted<T> {
+    // A test's resolvers need not be `Sync`, so the thread gets options of its own.
+    let (options, seeds, edge) = (setup.options.clone(), setup.seeds, setup.edge);
+    let comparer = Comparer::new(setup.rules.clone(), setup.loose.clone(), setup.is_survey);
+    let attempted = on_new_thread(move || {
+        let world = (!options.is_unrecorded()).then(|| World::enter(seeds, options.run.started).ok()).flatten();
+        let clock = world.as_ref().map(|world| WallClock::new(world.clock(), options.run.clone(), edge));
+        let matcher = matcher(&options, &comparer, tactics.policy);
+        let context = ContextValues::new(comparer.clone(), options.context.clone(), options.amendments.is_none());
+        let driver = Arc::new(ReplayDriver::new(comparer.clone(), matcher, context, clock, heartbeat.clone()));
+        let (slot, mut probes) = (EndSlot::default(), None);
+        let stop = perform(&options, subject, tactics, &driver, &slot, &mut probes);
+        let drawn = world.map(|world| (world.clock_reads() > 0, world.entropy_draws() > 0));
+        let usage = drawn.map(|(clock, entropy)| Usage {
+            clock,
+            entropy,
+            hash_maps: probes.is_some_and(|(before, after)| before.has_maps_until(after)),
+        });
+        let ending = slot.take();
+        let status = if let Output::Response(response) = &ending.output { Some(response.status) } else { None };
+        driver.context.lock().finish();
         let differences = (stop == Stop::Ended).then(|| (subject.compare)(&comparer, &options.run, &ending.output));
-        let differences = differences.unwrap_or_default();
-        let Some(divergence) = verdict(options, state, stop, &ending, &differences) else {
-            let mut changes = state.matcher.changes();
-            changes.notes.extend(state.notes.drain(..).chain(comparer.notes()));
-            return Ok((Replayed::new(options.run.clone(), ending, changes, differences), state.matcher.doubts()));
-        };
-        use DivergenceKind::{Network, Omitted, OutsideRun, Setup, SideEffect};
-        let is_racy = match divergence.kind() {
-            Network | OutsideRun | Setup | SideEffect => false,
-            Omitted => cut_short(&options.run).is_none(),
-            _ => true,
-        };
-        let may_vary =
-            is_racy && state.matcher.may_vary() && !matches!(stop, Stop::Unbuilt | Stop::Spinning | Stop::Stalled);
-        Err(Failure {
-            divergence,
-            progress: state.matcher.progress(),
-            may_vary,
-            race_hints: state.matcher.race_hints(),
-        })
+        let result = driver.state(|state| conclude(&options, state, stop, ending, differences.unwrap_or_default()));
+        (result, Observed { seen: comparer.take_seen(), usage: usage.unwrap_or_default(), status })
+    });
+    attempted.unwrap_or_else(|divergence| {
+        (Err(Failure { divergence, progress: 0, may_vary: false, race_hints: Vec::new() }), Observed::default())
     })
+}
+
+fn conclude<T>(
+    options: &Options,
+    state: &mut State,
+    stop: Stop,
+    ending: FlowEnd<T>,
+    differences: Vec<Difference>,
+) -> Result<(Replayed<T>, Doubts), Failure> {
+    let Some(divergence) = verdict(options, state, stop, &ending, &differences) else {
+        let changes = state.matcher.changes();
+        return Ok((Replayed::new(options.run.clone(), ending, changes, differences), state.matcher.doubts()));
+    };
+    use DivergenceKind::{Network, Omitted, OutsideRun, Setup, SideEffect};
+    let is_racy = match divergence.kind() {
+        Network | OutsideRun | Setup | SideEffect => false,
+        Omitted => cut_short(&options.run).is_none(),
+        _ => true,
+    };
+    let may_vary =
+        is_racy && state.matcher.may_vary() && !matches!(stop, Stop::Unbuilt | Stop::Spinning | Stop::Stalled);
+    Err(Failure { divergence, progress: state.matcher.progress(), may_vary, race_hints: state.matcher.race_hints() })
 }
 
 fn matcher(options: &Options, comparer: &Comparer, policy: TieBreak) -> Box<dyn Matcher> {
@@ -95,8 +150,7 @@ fn matcher(options: &Options, comparer: &Comparer, policy: TieBreak) -> Box<dyn 
     }
     let mut schedule = Schedule::new(options.run.clone(), policy);
     if !comparer.is_exact() {
-        let comparer = comparer.clone();
-        schedule.judge_with(Box::new(move |step, recorded, actual| comparer.args(step, recorded, actual)));
+        schedule.match_with(Box::new(Unused::new(comparer.clone(), true)));
     }
     Box::new(schedule)
 }
@@ -108,6 +162,7 @@ fn perform<T: 'static>(
     tactics: Tactics,
     driver: &Arc<ReplayDriver>,
     slot: &EndSlot<T>,
+    probes: &mut Option<(Probe, Probe)>,
 ) -> Stop {
     let confinement = Confinement::begin(driver, &options.outside, &options.permits);
     let mut builder = Builder::new_current_thread();
@@ -116,7 +171,10 @@ fn perform<T: 'static>(
     let played = panic::catch_unwind(AssertUnwindSafe(|| {
         let _runtime = runtime.enter();
         let flow = build(&runtime, driver, (subject.build)(options.run.clone(), slot.clone()))?;
-        Ok(play(&runtime, options, tactics, driver, flow, slot.clone()))
+        let before = Probe::new();
+        let stop = play(&runtime, options, tactics, driver, flow, slot.clone());
+        *probes = Some((before, Probe::new()));
+        Ok(stop)
     }));
     let stop = played
         .unwrap_or_else(|payload| {
@@ -213,7 +271,7 @@ fn verdict<T>(
     state: &mut State,
     stop: Stop,
     ending: &FlowEnd<T>,
-    differences: &[crate::run::Difference],
+    differences: &[Difference],
 ) -> Option<Divergence> {
     let matcher = &state.matcher;
     if let Some(failure) = state.failure.take() {
@@ -240,11 +298,7 @@ fn verdict<T>(
         }
         (None, _, Some(omission)) => Divergence::steps_omitted(&options.run, &omission.reason),
         (None, ..) if differences.is_empty() => return None,
-        (None, ..) => {
-            let what = if matches!(options.run.output, Output::Response(_)) { "response" } else { "ending" };
-            Divergence::new(DivergenceKind::Output, format!("every step matched, but the {what} differs"))
-                .with(differences.to_vec())
-        }
+        (None, ..) => Divergence::ending(&options.run).with(differences.to_vec()),
     };
     Some(matcher.in_context(divergence))
 }

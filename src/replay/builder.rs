@@ -20,7 +20,8 @@ use crate::value::Value;
 ///
 /// Options come first, and the last call, [`service`](Self::service) or [`job`](Self::job), names the code. That code
 /// runs on a runtime of its own, with one thread, a paused clock and no I/O driver, so a replay works from `#[test]`
-/// and `#[tokio::test]` alike. Where the recording has races, it may run several times.
+/// and `#[tokio::test]` alike. Its wall clock reads the recording's time, and its entropy is seeded. It may run several
+/// times: where the recording has races, and where the code reads the clock, draws entropy or makes a `HashMap`.
 ///
 /// ```
 /// use tower_replay::{Fault, Recorder, Replay, command};
@@ -49,6 +50,9 @@ pub struct Replay<M = Strict> {
 impl Replay {
     /// A strict replay: it fails on a different, extra, missing or reordered command, on different arguments, and on
     /// a different response.
+    ///
+    /// Only a time within its bracket, a fresh UUID and a [`dummy`](Self::dummy) may differ. A value that the recording
+    /// cannot check fails the replay until it is [pinned](Self::pin).
     pub fn of(run: &Run) -> Self {
         Self { options: Options::new(run.clone()), mode: PhantomData }
     }
@@ -90,7 +94,33 @@ impl<M> Replay<M> {
 
     /// Compares the list at this place in any order, because it is a set. Give the place as a report does.
     pub fn unordered(mut self, at: impl Into<String>) -> Self {
-        self.options.unordered.push(at.into());
+        self.options.allowances.unordered.push(at.into());
+        self
+    }
+
+    /// Declares a value from the test's settings, such as an API key, that stands where the live service had a secret.
+    ///
+    /// It is accepted only for a value that the flow made and redaction hid, and for one such value throughout. So give
+    /// each secret a dummy of its own.
+    pub fn dummy(mut self, value: impl ToString) -> Self {
+        self.options.allowances.dummies.extend(Some(value.to_string()).filter(|value| !value.is_empty()));
+        self
+    }
+
+    /// Says what the replay must give at a place that the recording cannot check. The report has the line to add.
+    ///
+    /// This is for a run that is held in memory. `TOWER_REPLAY=pin cargo test` writes the pins of a loaded run to a file
+    /// beside it.
+    pub fn pin(mut self, place: impl Into<String>, value: impl Into<String>) -> Self {
+        self.options.pins.insert(place.into(), value.into());
+        self
+    }
+
+    /// Does not compare this place, or anything inside it. Give the place as for [`unordered`](Self::unordered).
+    ///
+    /// It is the last resort, for a value that neither repeats nor can be read in a command.
+    pub fn ignore(mut self, at: impl Into<String>) -> Self {
+        self.options.allowances.ignored.push(at.into());
         self
     }
 

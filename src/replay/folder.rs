@@ -17,17 +17,19 @@ impl Replay {
     ///
     /// # Errors
     ///
-    /// With every run that is damaged or diverges, not just the first. Finding no run is an error too.
+    /// With every run that is damaged or diverges, not just the first, and every export that is empty or can be read only
+    /// in part, as after a merge conflict. Finding no run is an error too.
     pub fn all<T>(
         path: impl AsRef<Path>,
         mut replay: impl FnMut(Self) -> Result<T, ReplayError>,
     ) -> Result<usize, ReplayError> {
         let runs = Runs::load(path)?;
-        let total = runs.len() + runs.damaged().len();
+        let mut failures: Vec<ReplayError> =
+            runs.damaged().iter().chain(&runs.contents().flaws).cloned().map(Into::into).collect();
+        let total = runs.len() + failures.len();
         if total == 0 {
             return Err(runs.only().expect_err("there is no run").into());
         }
-        let mut failures: Vec<ReplayError> = runs.damaged().iter().cloned().map(Into::into).collect();
         failures.extend(runs.iter().filter_map(|run| replay(Self::of(run)).err()));
         if failures.is_empty() { Ok(total) } else { Err(ReplayError(Cause::Many(failures, total))) }
     }

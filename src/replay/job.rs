@@ -8,10 +8,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::builder::Replay;
-use super::compare::Comparer;
 use super::error::ReplayError;
 use super::mode::ReplayMode;
 use super::subject::{EndSlot, Flow, FlowEnd, Subject};
+use super::values::endings;
 use crate::fault::StoredError;
 use crate::run::{Input, Outcome, Output, Run, printable};
 use crate::schedule::{Divergence, DivergenceKind};
@@ -42,7 +42,7 @@ impl<M: ReplayMode> Replay<M> {
             };
             std::future::ready(input(&run).map(play)).boxed_local()
         };
-        M::go(self.options, Subject { build: Box::new(build), compare: Comparer::endings })
+        M::go(self.options, Subject { build: Box::new(build), compare: endings })
     }
 }
 

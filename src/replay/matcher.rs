@@ -18,6 +18,7 @@ pub(super) trait Matcher: Send {
     fn poll_end(&mut self, step: StepId, cx: &Context<'_>) -> Poll<()>;
     fn dropped(&mut self, step: StepId, withdrawn: bool);
     fn asked(&self, step: StepId) -> &Asked;
+    fn recorded(&self, step: StepId) -> Option<usize>;
     /// See [`Driver::rank`](crate::driver::Driver::rank).
     fn rank(&self, step: StepId) -> usize {
         step.0 as usize
@@ -97,6 +98,7 @@ impl Matcher for Schedule {
         fn poll_end(self: &mut Self, step: StepId, cx: &Context<'_>) -> Poll<()>;
         fn dropped(self: &mut Self, step: StepId, withdrawn: bool);
         fn asked(self: &Self, step: StepId) -> &Asked;
+        fn recorded(self: &Self, step: StepId) -> Option<usize>;
         fn next(self: &mut Self) -> Next;
         fn paced_answer(self: &Self, polls: u32) -> Option<(Duration, u32)>;
         fn race_hints(self: &Self) -> Vec<&'static str>;

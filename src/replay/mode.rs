@@ -7,7 +7,7 @@ use super::options::Options;
 use super::replayed::Replayed;
 use super::runtime::watchdog::supervise;
 use super::subject::Subject;
-use super::tries::{other_build, replay};
+use super::trials::{Trials, other_build};
 use crate::fault::Fault;
 use crate::run::{Answer, Step};
 use crate::schedule::Divergence;
@@ -48,7 +48,8 @@ impl ReplayMode for Strict {
             eprintln!("warning: {warning}");
         }
         let narrate = options.narrate;
-        let replayed = supervise(options.patience, move |heartbeat| replay(&options, &mut subject, heartbeat))??;
+        let replayed =
+            supervise(options.patience, move |heartbeat| Trials::new(&options, &mut subject, heartbeat)?.replay())??;
         if narrate {
             println!("{replayed}");
         }
@@ -87,12 +88,14 @@ impl ReplayMode for Explore {
         let cases = supervise(options.patience, move |heartbeat| {
             let fault = options.amendments.as_mut().and_then(|amendments| amendments.fault.take());
             let fault = fault.unwrap_or_else(|| Fault::new("injected failure"));
-            let mut steps = replay(&options, &mut subject, heartbeat)?.changes.fallible;
+            let mut trials = Trials::new(&options, &mut subject, heartbeat)?;
+            let mut steps = trials.replay()?.changes.fallible;
             steps.retain(|&step| matches!(options.run.steps[step].answer, Answer::Output(_)));
             let explore = |step: usize| {
+                let mut options = options.clone();
                 options.amendments.get_or_insert_default().injected = Some((step, fault.clone()));
                 let broken = options.run.steps[step].clone();
-                match replay(&options, &mut subject, heartbeat) {
+                match trials.rerun(&options) {
                     Ok(replayed) => Ok(Explored { broken, replayed }),
                     Err(divergence) => Err(divergence.detail(format!(
                         "This is with step {} ({}) breaking.",

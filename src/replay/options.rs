@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -5,6 +6,7 @@ use super::by_name::chooser::Amendments;
 use super::edits::Edits;
 use super::runtime::confinement::Permits;
 use super::runtime::watchdog::PATIENCE;
+use super::values::Allowances;
 use crate::hook::Hooks;
 use crate::run::{Name, Run};
 use crate::value::Value;
@@ -15,7 +17,9 @@ pub struct Options {
     pub(super) run: Arc<Run>,
     /// `None` for a strict replay.
     pub(super) amendments: Option<Amendments>,
-    pub(super) unordered: Vec<String>,
+    pub(super) allowances: Allowances,
+    /// The pins that the test gives in code, by their places.
+    pub(super) pins: BTreeMap<String, String>,
     pub(super) outside: Vec<Name>,
     pub(super) permits: Permits,
     pub(super) context: Vec<(&'static str, Value)>,
@@ -31,7 +35,8 @@ impl Options {
         Self {
             run: Arc::new(run),
             amendments: None,
-            unordered: Vec::new(),
+            allowances: Allowances::default(),
+            pins: BTreeMap::new(),
             outside: Vec::new(),
             permits: Permits::default(),
             context: Vec::new(),
@@ -41,5 +46,10 @@ impl Options {
             narrate: false,
             patience: PATIENCE,
         }
+    }
+
+    /// Whether the flow runs on a test's answers alone.
+    pub(super) fn is_unrecorded(&self) -> bool {
+        self.amendments.as_ref().is_some_and(|amendments| amendments.unrecorded)
     }
 }

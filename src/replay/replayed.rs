@@ -13,7 +13,7 @@ use crate::value::Difference;
 pub struct Replayed<T> {
     run: Arc<Run>,
     value: Option<T>,
-    differences: Vec<Difference>,
+    pub(super) differences: Vec<Difference>,
     pub(super) changes: Changes,
 }
 
@@ -95,7 +95,7 @@ impl<T> Replayed<T> {
         &self.differences
     }
 
-    /// What passed without being quite as recorded, or without being compared.
+    /// The warnings, such as that the recording is of another [build](super::Replay::build).
     pub fn notes(&self) -> &[String] {
         &self.changes.notes
     }

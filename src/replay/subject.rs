@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
 
-use super::compare::Comparer;
+use super::values::Comparer;
 use crate::run::{Outcome, Output, Run};
 use crate::schedule::Divergence;
 use crate::value::Difference;

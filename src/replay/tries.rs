@@ -1,17 +1,15 @@
-//! Tries a replay again where the recording leaves races open, and explains the try that got furthest.
+//! Tries a trial again where the recording leaves races open, and keeps the try that got furthest.
+//!
+//! All tries of a trial have the same seeds, so none can match by drawing better numbers.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::attempt::{Failure, Tactics, attempt};
-use super::by_name::chooser::Amendments;
-use super::options::Options;
+use super::attempt::{Failure, Observed, Setup, Tactics, attempt};
 use super::replayed::Replayed;
-use super::runtime::outside::Outside;
 use super::runtime::watchdog::Heartbeat;
+use super::sandbox::Seeds;
 use super::subject::Subject;
-use crate::hook::Hooks;
-use crate::run::narration::Brief;
 use crate::schedule::{Divergence, DivergenceKind, Doubts};
 
 const TRIES: u32 = 30;
@@ -19,80 +17,97 @@ const TRIES: u32 = 30;
 /// The tries that a [doubt](Doubts) gets. The coin of a `select!` with many branches seldom falls on a given one.
 const TRIES_IN_DOUBT: u32 = 100;
 
+/// How long a trial goes on trying.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Effort {
+    Once,
+    /// Until a value differs, which a race seldom explains.
+    UntilValues,
+    Full,
+}
+
+/// How a trial ended.
+pub(super) struct Trial<T> {
+    pub(super) result: Result<Replayed<T>, Divergence>,
+    pub(super) observed: Observed,
+    pub(super) seeds: Seeds,
+    pub(super) progress: u64,
+    /// Whether it gave up while another try could still have matched.
+    pub(super) has_tries_left: bool,
+    /// Whether all its tries ended alike.
+    pub(super) is_steady: bool,
+}
+
+fn is_about_values(divergence: &Divergence) -> bool {
+    matches!(divergence.kind(), DivergenceKind::Arguments | DivergenceKind::Output)
+}
+
+impl<T> Trial<T> {
+    pub(super) fn differs_in_values(&self) -> bool {
+        self.result.as_ref().map_or_else(is_about_values, |replayed| {
+            !(replayed.differences().is_empty() && replayed.changes.args.is_empty())
+        })
+    }
+
+    /// Whether it diverged in a way that the flow's own choices could explain.
+    pub(super) fn may_be_a_branch(&self) -> bool {
+        use DivergenceKind::{Arguments, Extra, Missing, Order, Output, Race, Unanswered};
+        let kind = self.result.as_ref().err().map(Divergence::kind);
+        matches!(kind, Some(Arguments | Extra | Missing | Order | Output | Race | Unanswered))
+    }
+}
+
 /// Accepts only a full match.
-pub(super) fn replay<T: 'static>(
-    options: &Options,
+pub(super) fn settle<T: Send + 'static>(
+    setup: &Setup,
     subject: &mut Subject<T>,
+    effort: Effort,
     heartbeat: &Arc<Heartbeat>,
-) -> Result<Replayed<T>, Divergence> {
-    // What the flow leaves behind is dropped on this thread, after its try.
-    Outside::new(heartbeat, None, &options.outside).watch_thread();
-    let (mut furthest, mut is_steady): (Option<Failure>, _) = (None, true);
-    let (mut doubts, mut hints): (Option<Doubts>, _) = (None, BTreeSet::new());
-    for number in 0..TRIES_IN_DOUBT {
+) -> Trial<T> {
+    let trial = |result, observed| Trial {
+        result,
+        observed,
+        seeds: setup.seeds,
+        progress: 0,
+        has_tries_left: false,
+        is_steady: true,
+    };
+    let (mut furthest, mut is_steady, mut has_tries_left): (Option<(Failure, Observed)>, _, _) = (None, true, false);
+    let (mut doubts, mut hints): (Option<(Doubts, Observed)>, _) = (None, BTreeSet::new());
+    for number in 0..if effort == Effort::Once { 1 } else { TRIES_IN_DOUBT } {
         if number >= TRIES && doubts.is_none() {
             break;
         }
         heartbeat.beat();
-        let failure = match attempt(options, subject, Tactics::number(number), heartbeat) {
-            Ok((mut replayed, found)) => {
-                let doubts = doubts.get_or_insert_with(|| found.clone());
-                doubts.compare(&found);
-                if doubts.first().is_some() {
-                    continue;
+        let (failure, observed) = match attempt(setup, subject, Tactics::number(number), heartbeat) {
+            (Ok((replayed, found)), observed) => {
+                let mut left = doubts.take().map_or_else(|| found.clone(), |(earlier, _)| earlier);
+                left.compare(&found);
+                if left.first().is_none() {
+                    return trial(Ok(replayed), observed);
                 }
-                replayed.changes.notes.extend(other_build(options));
-                return Ok(replayed);
+                doubts = Some((left, observed));
+                continue;
             }
-            Err(failure) => failure,
+            (Err(failure), observed) => (failure, observed),
         };
         let may_vary = failure.may_vary;
+        has_tries_left = may_vary && effort == Effort::UntilValues && is_about_values(&failure.divergence);
+        let is_last = (!may_vary || has_tries_left) && doubts.is_none();
         hints.extend(failure.race_hints.iter().copied());
         is_steady &=
-            furthest.as_ref().is_none_or(|other| other.divergence.to_string() == failure.divergence.to_string());
-        furthest = furthest.filter(|furthest| may_vary && furthest.progress >= failure.progress).or(Some(failure));
-        if !may_vary && doubts.is_none() {
+            furthest.as_ref().is_none_or(|(other, _)| other.divergence.to_string() == failure.divergence.to_string());
+        furthest =
+            furthest.filter(|(other, _)| !is_last && other.progress >= failure.progress).or(Some((failure, observed)));
+        if is_last {
             break;
         }
     }
-    if let Some(doubt) = doubts.as_ref().and_then(Doubts::first) {
-        return Err(doubt.clone());
+    if let Some((doubt, observed)) = doubts.and_then(|(doubts, observed)| Some((doubts.first()?.clone(), observed))) {
+        return trial(Err(doubt), observed);
     }
-    let Failure { mut divergence, .. } = furthest.expect("there was a try");
-    if let Some((name, is_removed)) = &mut divergence.0.passed_over {
-        // Only by going on can a removed command be told from one that has moved.
-        let onward = Options { amendments: Some(Amendments::default()), hooks: Hooks::new(), ..options.clone() };
-        let onward = attempt(&onward, subject, Tactics::number(1), heartbeat).ok();
-        let is_command = options.run.steps.iter().any(|step| step.name == *name && step.kind.is_command());
-        *is_removed = onward.filter(|_| is_command).map(|onward| onward.0.changes.skipped.contains(name));
-    }
-    divergence.0.causes = causes(options, divergence.kind());
+    let (Failure { divergence, progress, .. }, observed) = furthest.expect("there was a try");
     // A changed flow diverges at the same place in every try. Only tries that differ are evidence of a race.
-    if !is_steady {
-        divergence.0.causes.extend(hints.into_iter().map(str::to_owned));
-    }
-    Err(divergence)
-}
-
-fn causes(options: &Options, kind: DivergenceKind) -> Vec<String> {
-    use DivergenceKind::{Arguments, Extra, Missing, Order, Output};
-    let mut causes = Vec::from_iter(other_build(options));
-    if let ([first, others @ ..], Arguments | Extra | Missing | Order | Output) = (&options.run.redacted[..], kind) {
-        let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-        causes.push(format!(
-            "Redaction replaced secrets ({}{more}). Code that checks, hashes or decodes a secret must be a command.",
-            Brief(&first.place)
-        ));
-    }
-    causes
-}
-
-/// The warning, if the recording is not of the build that the test names.
-pub(super) fn other_build(options: &Options) -> Option<String> {
-    let expected = options.build.as_deref()?;
-    match options.run.build.as_deref() {
-        Some(build) if build == expected => None,
-        Some(build) => Some(format!("The recording is of build {}, and this is build {expected}.", Brief(build))),
-        None => Some(format!("The recording names no build, and this is build {expected}.")),
-    }
+    let divergence = divergence.caused_by(hints.into_iter().filter(|_| !is_steady).map(str::to_owned));
+    Trial { progress, has_tries_left, is_steady, ..trial(Err(divergence), observed) }
 }

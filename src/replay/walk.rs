@@ -10,7 +10,7 @@ use super::answers::{Answers, output_of};
 use super::error::ReplayError;
 use super::replayed::Replayed;
 use super::runtime::watchdog::{self, Heartbeat, PATIENCE};
-use super::tries::replay;
+use super::trials::Trials;
 use super::unrecorded::unrecorded;
 use crate::driver::Role;
 use crate::fault::StoredError;
@@ -68,9 +68,8 @@ impl<T: Send + 'static> Walk<T> {
             answer.recv().ok()
         };
         let ((options, mut subject), shared) = (unrecorded(Answers::new().resolver(ask), flow), heartbeat.clone());
-        if let Err(divergence) =
-            watchdog::start(move || _ = ends.send(Message::Ended(replay(&options, &mut subject, &shared))))
-        {
+        let mut replay = move || Trials::new(&options, &mut subject, &shared)?.replay();
+        if let Err(divergence) = watchdog::start(move || _ = ends.send(Message::Ended(replay()))) {
             _ = send.send(Message::Ended(Err(divergence)));
         }
         Self { messages, heartbeat }

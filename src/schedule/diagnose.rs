@@ -134,7 +134,10 @@ impl Schedule {
         if let Some(waiter) = new.min_by_key(|waiter| !is_expected(same_name(waiter))) {
             let asked = &waiter.asked;
             if let Some(step) = same_name(waiter) {
-                let differences = self.differences(step, asked);
+                let differences = match (&self.lookalikes, self.run.steps.element_offset(step)) {
+                    (Some(lookalikes), Some(index)) => lookalikes.differences(index, asked),
+                    _ => self.differences(step, asked),
+                };
                 if let Some(reason) = step.args.as_ref().and_then(|args| step.omission_in(args)) {
                     return Divergence::omitted(format_args!("an argument of `{}`", Brief(&asked.name)), &reason)
                         .located(asked.location);

@@ -4,9 +4,10 @@ use std::fmt::{self, Display, Formatter};
 use std::panic::Location;
 
 use super::asked::Asked;
+use super::showing::{Shown, users_line};
 use crate::run::narration::Brief;
-use crate::run::{Name, Outcome, Run, Step, printable};
-use crate::value::{Difference, Value, ValueError};
+use crate::run::{Name, Outcome, Output, Path, Run, Step, printable};
+use crate::value::{Difference, ValueError};
 
 /// Where a flow left its recording. It displays as the report that a person reads.
 #[derive(Clone)]
@@ -23,8 +24,10 @@ pub(crate) struct Report {
     /// The step that was due when the code asked for a later one, and whether it was removed, if that is known.
     pub(crate) passed_over: Option<(Name, Option<bool>)>,
     differences: Vec<Difference>,
+    /// A line under each of the first differences.
+    remarks: Vec<String>,
     unreached: Lines,
-    pub(crate) causes: Vec<String>,
+    causes: Vec<String>,
     advice: Option<String>,
 }
 
@@ -50,6 +53,8 @@ pub enum DivergenceKind {
     Race,
     /// The response, the result or the panic differs.
     Output,
+    /// Every step matched, but the recording cannot check some values, and they are not pinned.
+    Unchecked,
     /// Nothing answers a command.
     Unanswered,
     /// A stored value does not read as its type.
@@ -72,8 +77,7 @@ impl DivergenceKind {
     fn advice(self) -> &'static str {
         match self {
             Self::Arguments => {
-                "If the change is meant, replay with `.after_change().allow_args(name)`, or record again.\n\
-                 If the value comes from the clock, a random source or shared state, read it with `now()`, `uuid()` or `capture(..)`."
+                "If the change is meant, replay with `.after_change().allow_args(name)`, or record again."
             }
             Self::Extra => {
                 "If the change is meant, replay with `.after_change().answer(name, value)`, or record again."
@@ -83,8 +87,7 @@ impl DivergenceKind {
                 "If a timeout or a `select!` was changed on purpose, replay with `.after_change()`, or record again."
             }
             Self::Output => {
-                "If the change is meant, replay with `.after_change()` and assert on the result, or record again.\n\
-                 If the value comes from the clock, a random source or shared state, read it with `now()`, `uuid()` or `capture(..)`."
+                "If the change is meant, replay with `.after_change()` and assert on the result, or record again."
             }
             Self::Unanswered => "Give it an answer with `.answer(name, value)` or `.fail(name, fault)`.",
             Self::Unreadable => {
@@ -109,7 +112,7 @@ impl DivergenceKind {
                 "Look for a loop that never ends, or a wait on a channel, lock or task that a command would feed live.\n\
                  A call that is no command, such as a SQLite query or a pool's `begin`, can also leave the flow waiting: wrap it."
             }
-            Self::Setup => "",
+            Self::Unchecked | Self::Setup => "",
         }
     }
 }
@@ -126,6 +129,7 @@ impl Divergence {
             details: Vec::new(),
             passed_over: None,
             differences: Vec::new(),
+            remarks: Vec::new(),
             unreached: Lines::default(),
             causes: Vec::new(),
             advice: None,
@@ -143,8 +147,17 @@ impl Divergence {
     }
 
     pub(crate) fn arguments(asked: &Asked, differences: Vec<Difference>) -> Self {
-        Self::at(DivergenceKind::Arguments, asked, format_args!("`{}` has other arguments", Brief(&asked.name)))
-            .with(differences)
+        Self::other_arguments(&asked.path, &asked.name, Some(asked.location)).with(differences)
+    }
+
+    pub(crate) fn other_arguments(path: &Path, name: &str, location: Option<&'static Location<'static>>) -> Self {
+        let headline = format!("step {}: `{}` has other arguments", Brief(path.as_str()), Brief(name));
+        location.into_iter().fold(Self::new(DivergenceKind::Arguments, headline), Self::located)
+    }
+
+    pub(crate) fn ending(run: &Run) -> Self {
+        let what = if matches!(run.output, Output::Response(_)) { "response" } else { "ending" };
+        Self::new(DivergenceKind::Output, format!("every step matched, but the {what} differs"))
     }
 
     pub(crate) fn omitted(what: impl Display, reason: &str) -> Self {
@@ -162,7 +175,7 @@ impl Divergence {
     }
 
     pub(crate) fn located(mut self, location: &'static Location<'static>) -> Self {
-        self.0.location = Some(location);
+        self.0.location = users_line(location);
         self
     }
 
@@ -178,6 +191,17 @@ impl Divergence {
 
     pub(crate) fn with(mut self, differences: Vec<Difference>) -> Self {
         self.0.differences = differences;
+        self
+    }
+
+    pub(crate) fn remarking(mut self, remarks: Vec<String>) -> Self {
+        self.0.remarks = remarks;
+        self
+    }
+
+    /// Adds possible causes, for each of which there is evidence.
+    pub(crate) fn caused_by(mut self, causes: impl IntoIterator<Item = String>) -> Self {
+        self.0.causes.extend(causes);
         self
     }
 
@@ -222,7 +246,8 @@ impl Display for Divergence {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let report = &*self.0;
         if let Some(title) = &report.title {
-            writeln!(f, "the replay diverged from {title}\n")?;
+            let verb = if report.kind == DivergenceKind::Unchecked { "cannot check all of" } else { "diverged from" };
+            writeln!(f, "the replay {verb} {title}\n")?;
         }
         let Lines(matched, count) = &report.matched;
         if *count > 0 {
@@ -246,7 +271,10 @@ impl Display for Divergence {
             };
             write!(f, "\n  `{}` {fate}.", Brief(name))?;
         }
-        report.differences.iter().take(SHOWN).try_for_each(|difference| write_difference(f, difference))?;
+        for (index, difference) in report.differences.iter().take(SHOWN).enumerate() {
+            Shown(difference).fmt(f)?;
+            report.remarks.get(index).into_iter().try_for_each(|remark| write!(f, "\n    {remark}"))?;
+        }
         if report.differences.len() > SHOWN {
             write!(f, "\n  … and {} more differences", report.differences.len() - SHOWN)?;
         }
@@ -269,35 +297,6 @@ impl Display for Divergence {
         }
         Ok(())
     }
-}
-
-fn write_difference(f: &mut Formatter<'_>, difference: &Difference) -> fmt::Result {
-    if !difference.at.is_empty() {
-        write!(f, "\n  {}", Brief(&difference.at))?;
-    }
-    let (recorded, actual) = (text(difference.recorded.as_ref()), text(difference.actual.as_ref()));
-    // Long values are shown from just before the first character that differs.
-    let common = recorded.char_indices().zip(actual.chars()).take_while(|((_, a), b)| a == b).map(|((at, _), _)| at);
-    let common: Vec<usize> = common.collect();
-    let (from, dots) = if common.len() > 100 { (common[common.len() - 40], "…") } else { (0, "") };
-    write!(
-        f,
-        "\n    - recorded  {dots}{}\n    + now       {dots}{}",
-        Brief(&recorded[from..]),
-        Brief(&actual[from..])
-    )?;
-    if difference.reordered {
-        let at = &difference.at;
-        write!(
-            f,
-            "\n    The items are the same, in another order. If they are a set, replay with `.unordered({at:?})`."
-        )?;
-    }
-    Ok(())
-}
-
-fn text(value: Option<&Value>) -> &str {
-    value.map_or("(absent)", Value::as_str)
 }
 
 impl fmt::Debug for Divergence {

@@ -40,8 +40,10 @@ mod divergence;
 #[cfg(feature = "replay-core")]
 mod doubts;
 mod events;
+mod lookalikes;
 mod pool;
 mod requests;
+mod showing;
 mod state;
 mod tasks;
 mod tie_break;
@@ -53,6 +55,10 @@ pub use self::divergence::{Divergence, DivergenceKind};
 pub(crate) use self::doubts::{Doubts, TIMER_LATENESS};
 #[cfg(feature = "replay-core")]
 pub(crate) use self::events::details;
+#[cfg(feature = "replay-core")]
+pub(crate) use self::lookalikes::Lookalikes;
+#[cfg(feature = "replay-core")]
+pub(crate) use self::showing::{Shown, users_line};
 pub use self::state::Schedule;
 pub use self::tasks::Tasks;
 pub use self::tie_break::TieBreak;

@@ -4,7 +4,6 @@ use std::task::{Context, Poll};
 
 use super::asked::Asked;
 use super::events::{Kind, is_instant};
-use super::pool::Key;
 use super::state::{Mismatch, Schedule, Waiter, step_groups};
 use crate::driver::{Decision, Role, StepId, StepRequest, current_poll};
 use crate::run::{Answer, Site, StepKind};
@@ -14,10 +13,11 @@ impl Schedule {
     pub fn begin(&mut self, request: &StepRequest<'_>) -> (StepId, Decision) {
         let (id, parent) = (self.waiters.len(), request.parent.map(|parent| parent.0 as usize));
         let asked = Asked::new(request, parent.map(|parent| &self.waiters[parent].asked));
-        let (key, site) = (Key::new(asked.kind, &asked.name, asked.args.as_ref()), Site::from(request.location));
+        let ((key, claim), site) = (self.key_for(&asked, parent), Site::from(request.location));
         self.waiters.push(Waiter {
             asked,
             key,
+            claim,
             parent,
             task: request.task,
             site: self.sites.contains(&key.at(site)).then_some(site),
@@ -205,6 +205,7 @@ impl Schedule {
             self.waiting.remove(&waiter.groups(), id);
             self.saw_race = true;
             let is_cut = self.is_cut && waiter.task.is_none();
+            self.release_claim(id);
             if is_cut && !self.is_beside_one_in_flight(id) {
                 // The caller left before the flow got this far.
             } else if is_brief || withdrawn || is_cut {
@@ -232,6 +233,7 @@ impl Schedule {
             return;
         }
         self.leniency.dropped.push(id);
+        self.release_claim(id);
         // It took a step that was meant for another request, so the step is offered again.
         let slot = &mut self.slots[index];
         (slot.holder, slot.released, slot.span.optional) = (None, false, was_dropped && span.end.is_some());

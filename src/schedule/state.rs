@@ -10,6 +10,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::asked::Asked;
 use super::events::{self, Event, Span};
+use super::lookalikes::Lookalikes;
 use super::pool::{Group, Key, Pool};
 use super::tie_break::TieBreak;
 use crate::driver::StepId;
@@ -28,6 +29,7 @@ pub struct Schedule {
     pub(super) run: Arc<Run>,
     pub(super) policy: TieBreak,
     pub(super) judge: Option<Judge>,
+    pub(super) lookalikes: Option<Box<dyn Lookalikes>>,
     pub(super) has_races: bool,
 
     pub(super) events: Vec<Event>,
@@ -77,6 +79,8 @@ pub(super) struct RecordedStep {
 pub(super) struct Waiter {
     pub(super) asked: Asked,
     pub(super) key: Key,
+    /// The step whose key it was given, if it has [another](super::lookalikes) than its own.
+    pub(super) claim: Option<usize>,
     pub(super) parent: Option<usize>,
     pub(super) task: Option<StepId>,
     /// Its site, if the recording has that site too.
@@ -200,6 +204,7 @@ impl Schedule {
             run,
             policy,
             judge: None,
+            lookalikes: None,
             events,
             cursor: 0,
             follow: None,

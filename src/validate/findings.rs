@@ -19,7 +19,10 @@ pub struct Counts {
     pub repeated: u64,
     /// Runs that were replayed.
     pub replayed: u64,
-    /// Runs that were not, because the backlog was full or no code was given for them.
+    /// Of those, the runs that took every recorded step, but have values that validation cannot check. A test may need
+    /// pins or dummies for them.
+    pub unchecked: u64,
+    /// Runs that were not replayed, because the backlog was full or no code was given for them.
     pub skipped: u64,
     /// Reports made. Up to 1,000 at a time are kept.
     pub reports: u64,
@@ -43,7 +46,8 @@ impl Findings {
         Self { mode, state: Mutex::default() }
     }
 
-    pub(super) fn add(&self, report: Report) {
+    pub(super) fn add(&self, mut report: Report) {
+        report.location = report.location.and_then(crate::schedule::users_line);
         if self.mode == Mode::Enabled {
             tracing::warn!(target: "tower_replay::validate", "{report}");
         }

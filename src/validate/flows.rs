@@ -53,8 +53,12 @@ impl Offline {
             Ok(Err(error)) => Some(error.divergence().cloned().unwrap_or_else(|| setup(error.to_string()))),
             Err(payload) => Some(setup(format!("the replay panicked: {}", panic_message(&*payload)))),
         };
-        findings.count(|counts| counts.replayed += 1);
-        if let Some(divergence) = divergence {
+        let is_unchecked = divergence.as_ref().is_some_and(|divergence| divergence.kind() == DivergenceKind::Unchecked);
+        findings.count(|counts| {
+            counts.replayed += 1;
+            counts.unchecked += u64::from(is_unchecked);
+        });
+        if let Some(divergence) = divergence.filter(|_| !is_unchecked) {
             findings.add(Report { name, location: None, problem: Problem::Diverged(id, divergence) });
         }
     }

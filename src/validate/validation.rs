@@ -28,12 +28,15 @@ use crate::run::{Answer, Name, Run, StepKind};
 /// default is [disabled](Mode::Disabled).
 ///
 /// ```
+/// use std::sync::atomic::{AtomicU64, Ordering};
+///
 /// use tower_replay::validate::{Mode, Validation};
 /// use tower_replay::{Fault, Recorder, command};
 ///
 /// async fn stamp(order: u64) -> Result<(), Fault> {
-///     let at = std::time::SystemTime::now(); // should be `tower_replay::now()`
-///     command("stamp").arg("order", &order).arg("at", &at).run(|| async { Ok(()) }).await
+///     static SERIAL: AtomicU64 = AtomicU64::new(0);
+///     let serial = SERIAL.fetch_add(1, Ordering::Relaxed); // shared state, which belongs in `capture`
+///     command("stamp").arg("order", &order).arg("serial", &serial).run(|| async { Ok(()) }).await
 /// }
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Fault> {

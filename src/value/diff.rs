@@ -9,10 +9,11 @@ use foldhash::{HashMap, HashSet};
 
 use super::Value;
 use super::hash::Hashes;
+use super::instant::instant;
 use super::tree::{Dialect, Kind, Node, Tree};
 
 /// Below this depth, parts that differ are reported whole.
-const MAX_DEPTH: usize = 128;
+pub(super) const MAX_DEPTH: usize = 128;
 /// How many nodes one diff may visit in trying to pair items that are not equal. The rest are reported as differences.
 const PAIRING_BUDGET: usize = 500_000;
 /// Up to this many unpaired items, the most alike is tried first.
@@ -40,6 +41,14 @@ pub(crate) trait Leniency {
 
     /// Whether the order of the list at this place means nothing.
     fn unordered(&self, at: &str) -> bool;
+
+    /// How many differences it has let pass so far.
+    fn passed(&self) -> usize {
+        0
+    }
+
+    /// Forgets all but that many, because the two items that they were in turned out not to be a pair.
+    fn take_back(&mut self, _passed: usize) {}
 }
 
 /// Lets nothing pass.
@@ -128,6 +137,7 @@ impl Differ<'_> {
         self.depth += 1;
         match (recorded.kind(), actual.kind()) {
             _ if self.depth > MAX_DEPTH => self.report(Some(recorded), Some(actual), false),
+            _ if self.same_instant(recorded, actual) => {}
             (Kind::List, Kind::List) if !self.leniency.unordered(&self.at) => self.in_order(recorded, actual),
             (Kind::List, Kind::List) | (Kind::Set, Kind::Set) => self.in_any_order(recorded, actual),
             (Kind::Object | Kind::Map, Kind::Object | Kind::Map) => self.in_any_order(recorded, actual),
@@ -142,6 +152,11 @@ impl Differ<'_> {
     fn same(&mut self, recorded: Node<'_>, actual: Node<'_>) -> bool {
         let [recorded, actual] = [recorded, actual].map(|node| node.string().unwrap_or(Cow::Borrowed(node.text())));
         self.leniency.same(&self.at, &recorded, &actual)
+    }
+
+    fn same_instant(&mut self, recorded: Node<'_>, actual: Node<'_>) -> bool {
+        let times = instant(recorded).zip(instant(actual));
+        times.is_some_and(|(recorded, actual)| self.leniency.same(&self.at, &recorded, &actual))
     }
 
     /// The leniency must not see the second `$` that a key is stored with.
@@ -198,7 +213,7 @@ impl Differ<'_> {
 
     /// Takes out the candidate whose key differs from the member's only in ways that are let pass, if there is one.
     fn pair_leniently(&mut self, member: Member<'_>, candidates: &mut VecDeque<Member<'_>>) -> bool {
-        // The leniency remembers what it lets pass, so a wrong first try could spoil the right one.
+        // The leniency may let several candidates pass, and the most alike is the likeliest to be right.
         if (2..=MAX_RANKED).contains(&candidates.len()) && self.budget > 0 {
             let parts: HashSet<_> = member.value.subtree().map(|node| self.recorded.get(node)).collect();
             candidates.make_contiguous().sort_by_cached_key(|candidate| {
@@ -213,7 +228,7 @@ impl Differ<'_> {
             if self.budget == 0 {
                 break;
             }
-            let before = self.found.len();
+            let (before, passed) = (self.found.len(), self.leniency.passed());
             match member.index {
                 Some(_) => self.pair(Some(member), Some(candidate)),
                 None => self.compare_keys(member.key, candidate.key),
@@ -226,6 +241,7 @@ impl Differ<'_> {
                 self.budget += cost;
                 return candidates.remove(index).is_some();
             }
+            self.leniency.take_back(passed);
         }
         false
     }
@@ -249,19 +265,24 @@ impl Differ<'_> {
     }
 
     fn descend(&mut self, member: Member<'_>) {
-        let is_word = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-$".contains(c));
-        let dot = if self.at.is_empty() { "" } else { "." };
-        _ = match member.index {
-            Some(index) => write!(self.at, "[{index}]"),
-            None => match member.key.key().filter(|key| is_word(key)) {
-                Some(key) => write!(self.at, "{dot}{key:.MAX_KEY$}"),
-                None => write!(self.at, "[{:.MAX_KEY$}]", member.key.text()),
-            },
-        };
+        match member.index {
+            Some(index) => _ = write!(self.at, "[{index}]"),
+            None => push_key(&mut self.at, member.key),
+        }
     }
 
     fn report(&mut self, recorded: Option<Node<'_>>, actual: Option<Node<'_>>, reordered: bool) {
         let [recorded, actual] = [recorded, actual].map(|node| node.map(|node| Value(node.encoded().to_owned())));
         self.found.push(Difference { at: self.at.clone(), recorded, actual, reordered });
     }
+}
+
+/// Extends the place `at` by the key of an entry.
+pub(super) fn push_key(at: &mut String, key: Node<'_>) {
+    let is_word = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-$".contains(c));
+    let dot = if at.is_empty() { "" } else { "." };
+    _ = match key.key().filter(|key| is_word(key)) {
+        Some(key) => write!(at, "{dot}{key:.MAX_KEY$}"),
+        None => write!(at, "[{:.MAX_KEY$}]", key.text()),
+    };
 }

@@ -50,6 +50,6 @@ impl Hashes {
     }
 }
 
-fn join(first: u128, second: u128) -> u128 {
+pub(super) fn join(first: u128, second: u128) -> u128 {
     xxh3_128_with_seed([first.to_le_bytes(), second.to_le_bytes()].as_flattened(), 0)
 }

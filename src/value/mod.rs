@@ -4,6 +4,9 @@ mod decoder;
 mod diff;
 mod encoder;
 mod hash;
+mod instant;
+#[cfg(feature = "replay-core")]
+mod outline;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -23,6 +26,8 @@ pub(crate) use self::diff::{Exact, diff};
 pub(crate) use self::diff::{Leniency, diff_json};
 use self::encoder::Encoder;
 use self::hash::Hashes;
+#[cfg(feature = "replay-core")]
+pub(crate) use self::outline::{Focus, outline};
 pub(crate) use self::text::encode_key;
 use self::tree::{Dialect, Kind, Tree};
 

@@ -36,11 +36,12 @@ fn a_value_set_around_the_run_is_restored_and_can_be_replaced() {
 }
 
 #[test]
-fn a_value_set_inside_the_run_is_restored_whatever_sets_it_now() {
+fn a_value_set_inside_the_run_is_restored_but_never_overwrites_the_codes_own() {
     let run = record(job!(with_context(Tenant(1), async { tenant() }).await));
     assert_eq!(replay(&run, job!(tenant())).unwrap(), Ok(Some(1)));
-    let replayed = Replay::of(&run).job(|()| with_context(Tenant(5), async { Ok::<_, Fault>(tenant()) })).unwrap();
-    assert_eq!((replayed.output(), replayed.notes().len()), (&Ok(Some(1)), 1));
+    let other = |()| with_context(Tenant(5), async { Ok::<_, Fault>(tenant()) });
+    assert!(Replay::of(&run).job(other).unwrap_err().to_string().contains("another value for the context `tenant`"));
+    assert_eq!(Replay::of(&run).after_change().job(other).unwrap().into_output(), Ok(Some(5)));
 }
 
 #[test]

@@ -236,14 +236,25 @@ async fn save(value: impl Serialize) {
 }
 
 #[test]
-fn flow_twice_exposes_an_unwrapped_clock() {
-    let (kind, report) = flow_twice(job!(save(SystemTime::now()).await)).unwrap();
-    assert!(kind == DivergenceKind::Arguments && report.contains("tests/flows/validation.rs:"), "{report}");
+fn an_unchecked_place_is_counted_and_is_no_divergence() {
+    let job = job!({
+        save(SystemTime::now()).await;
+        save(uuid::Builder::from_random_bytes(rand::random()).into_uuid()).await;
+        save("audit@shop.example").await
+    });
+    let flow = job.clone();
+    let validation = Validation::new(Mode::Quiet).job("job", move |()| flow());
+    record_with(&Recorder::builder().validate(&validation).in_memory(), job);
+    let reports = RUNTIME.block_on(validation.reports());
+    assert!(reports.is_empty(), "{reports:?}");
+    assert_eq!((validation.counts().replayed, validation.counts().unchecked), (1, 1));
 }
 
 #[test]
 fn flow_twice_exposes_an_unwrapped_random_value() {
-    assert_eq!(flow_twice(job!(fastrand::f64())).unwrap().0, DivergenceKind::Output);
+    let (kind, report) = flow_twice(job!(save(fastrand::f64()).await)).unwrap();
+    assert!(kind == DivergenceKind::Arguments && report.contains("tests/flows/validation.rs:"), "{report}");
+    assert!(report.contains("`now()`, `uuid()`"), "{report}");
 }
 
 #[test]
@@ -268,7 +279,7 @@ fn flow_twice_exposes_a_lossy_serde_impl() {
 fn flow_twice_exposes_a_redacted_value_that_the_flow_depends_on() {
     let job = job!(command("fetch_password").run_sync_infallible(|| "correct horse".to_owned()).starts_with("correct"));
     let (kind, report) = flow_twice(job).unwrap();
-    assert!(kind == DivergenceKind::Output && report.contains("Redaction replaced secrets"), "{report}");
+    assert_eq!(kind, DivergenceKind::Output, "{report}");
     assert!(!report.contains("correct horse"), "{report}");
 }
 

@@ -173,7 +173,7 @@ fn exploration_retries_a_command_whose_arguments_hold_a_configured_secret() {
         move || command("quote").arg("api_key", api_key).retries(2).run(|| async { Ok::<u64, Fault>(7) })
     };
     let run = record(job("9f8e7d6c5b4a"));
-    let cases = Replay::of(&run).explore().job(move |()| job("dummy")()).unwrap();
+    let cases = Replay::of(&run).dummy("dummy").explore().job(move |()| job("dummy")()).unwrap();
     assert_eq!(cases.len(), 1);
     assert_eq!(cases[0].replayed.commands(), ["quote"; 3]);
     assert_eq!(cases[0].replayed.output(), &Err(Fault::new("injected failure")));

@@ -132,7 +132,7 @@ async fn secrets_are_redacted_and_volatile_headers_are_not_compared() {
     let recorder = Recorder::in_memory();
     let (_, run) = record_job(recorder.clone(), serve(upstream()).await, |url| job(url, "Qx7Lm2Vb9Kp4")).await;
     assert!(!format!("{:?}", recorder.spans().await).contains("Qx7Lm2Vb9Kp4"));
-    assert_eq!(Replay::of(&run).job(|url| job(url, "dummy")).unwrap().commands(), ["gateway"]);
+    assert_eq!(Replay::of(&run).dummy("dummy").job(|url| job(url, "dummy")).unwrap().commands(), ["gateway"]);
 }
 
 #[tokio::test]
@@ -184,16 +184,15 @@ async fn a_response_past_the_limit_arrives_whole_and_is_marked() {
 }
 
 #[tokio::test]
-async fn a_streamed_or_withheld_request_body_is_sent_and_not_compared() {
+async fn a_streamed_or_withheld_request_body_is_sent_and_is_unchecked() {
     let address = serve(upstream()).await;
     let bodies = [(|| frames([data("a"), data("b")])) as fn() -> Body, || vec![0xff_u8].into()];
     for (body, echoed) in bodies.into_iter().zip(["ab", r"\xff"]) {
         let job = move |url: String| text(post(&format!("{url}/echo"), body()));
         let (live, run) = record_job(Recorder::in_memory(), address, job).await;
         assert_eq!(live, echoed);
-        assert!(
-            Replay::of(&run).job(job).unwrap().notes()[0].starts_with("the request body of step 0 was not compared")
-        );
+        report(Replay::of(&run).job(job), DivergenceKind::Unchecked);
+        Replay::of(&run).ignore("request.body").job(job).unwrap();
         report(
             Replay::of(&run).job(move |url: String| text(post(&format!("{url}/other"), body()))),
             DivergenceKind::Arguments,

@@ -93,11 +93,11 @@ async fn text_and_bytes_must_be_equal() {
 }
 
 #[tokio::test]
-async fn a_withheld_body_is_noted_and_the_rest_is_still_compared() {
+async fn a_withheld_body_is_unchecked_and_the_rest_is_still_compared() {
     let run = recorded(&answering(|| Html("<p>one</p>"))).await;
-    let replayed = Replay::of(&run).service(answering(|| Html("<p>another</p>"))).unwrap();
-    assert!(replayed.notes()[0].starts_with("the response body was not compared"));
-    assert_eq!(places(Replay::of(&run).service(answering(|| "one"))), ["headers.content-type"]);
+    let unchecked = Replay::of(&run).service(answering(|| Html("<p>one</p>"))).unwrap_err();
+    assert_eq!(unchecked.divergence().unwrap().kind(), DivergenceKind::Unchecked);
+    assert_eq!(places(Replay::of(&run).service(answering(|| "<p>one</p>"))), ["headers.content-type"]);
 }
 
 #[tokio::test]
@@ -106,6 +106,6 @@ async fn a_secret_that_the_flow_makes_may_differ_but_must_be_consistent() {
         answering(move || ([("set-cookie", format!("session={cookie}; HttpOnly"))], Json(json!({ "token": body }))))
     };
     let run = recorded(&login("k3J9x7Qm2Lp8", "k3J9x7Qm2Lp8")).await;
-    Replay::of(&run).service(login("Zr5Tn1Vb6Wc4Yd0H", "Zr5Tn1Vb6Wc4Yd0H")).unwrap();
+    Replay::of(&run).dummy("Zr5Tn1Vb6Wc4Yd0H").service(login("Zr5Tn1Vb6Wc4Yd0H", "Zr5Tn1Vb6Wc4Yd0H")).unwrap();
     assert_eq!(places(Replay::of(&run).service(login("Zr5Tn1Vb6Wc4", "Aa1Bb2Cc3Dd4"))), ["headers.set-cookie"]);
 }

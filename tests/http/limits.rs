@@ -51,11 +51,11 @@ async fn a_response_body_is_kept_up_to_256_kibibytes() {
         }
         let [at, over] = &runs(&server.recorder, 2).await[..] else { unreachable!() };
         assert_eq!(response_of(at).body.bytes.len(), LIMIT);
-        assert!(Replay::of(at).service(app).unwrap().notes().is_empty());
+        Replay::of(at).service(app).unwrap();
         assert_eq!(omissions(over), ["response body: it is over the limit of 262144 bytes a body"]);
-        let replayed = Replay::of(over).service(app).unwrap();
-        assert_eq!(replayed.body().len(), LIMIT + 1);
-        assert!(replayed.notes()[0].starts_with("the response body was not compared"));
+        assert_eq!(response_of(over).body.omitted_length, Some(LIMIT as u64 + 1));
+        assert!(Replay::of(over).service(app).unwrap_err().to_string().contains("1 place is unchecked"));
+        assert_eq!(Replay::of(over).ignore("body").service(app).unwrap().body().len(), LIMIT + 1);
     }
 }
 

@@ -20,7 +20,15 @@ where
 {
     let (recorder, plain) = (Recorder::in_memory(), job(url.clone()).await.unwrap());
     assert_eq!(recorder.run("job", url, job).await.unwrap(), plain);
-    assert_eq!(Replay::of(&only_run(&recorder).await).job(job).unwrap().into_output().unwrap(), plain);
+    assert_eq!(
+        Replay::of(&only_run(&recorder).await)
+            .ignore("step 1 args.request.body")
+            .job(job)
+            .unwrap()
+            .into_output()
+            .unwrap(),
+        plain
+    );
     plain
 }
 

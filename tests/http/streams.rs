@@ -76,9 +76,8 @@ async fn an_endless_stream_stays_within_the_limit_and_replays() {
 
         let run = server.run().await;
         assert_eq!(response_of(&run).body.bytes, b"");
-        let replayed = Replay::of(&run).service(|| endless(LINE)).unwrap();
+        let replayed = Replay::of(&run).ignore("body").service(|| endless(LINE)).unwrap();
         assert!(replayed.body().len() >= received);
-        assert_eq!(replayed.notes(), ["the response body was not compared: it is over the limit of 1000 bytes a body"]);
     }
 }
 

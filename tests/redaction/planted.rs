@@ -164,7 +164,7 @@ async fn in_jobs() {
         let mut run = exported_run(&recorder, &plan, seed).await;
         for redactions in 1..=2 {
             let same = plan.clone();
-            let replayed = Replay::of(&run).job(move |input| job(same.clone(), input, false));
+            let replayed = with_dummies(&run).job(move |input| job(same.clone(), input, false));
             replayed.unwrap_or_else(|error| panic!("seed {seed}, redacted {redactions}x: {error:?}\n{plan:?}"));
             Redaction::new().apply(&mut run);
         }
@@ -230,7 +230,12 @@ async fn in_requests() {
         response.into_body().collect().await.unwrap();
         let run = exported_run(&recorder, &plan, seed).await;
         let same = plan.clone();
-        let replayed = Replay::of(&run).service(move || app(same.clone(), carriers.clone(), false));
+        let replayed = with_dummies(&run).service(move || app(same.clone(), carriers.clone(), false));
         replayed.unwrap_or_else(|error| panic!("seed {seed}: {error:?}\n{plan:?}"));
     }
+}
+
+/// A replay that knows what the flow makes in place of each secret.
+fn with_dummies(run: &Run) -> Replay {
+    (0..64).fold(Replay::of(run), |replay, index| replay.dummy(format!("Dummy{index}")))
 }

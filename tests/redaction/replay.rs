@@ -33,9 +33,9 @@ async fn mail(users: Json, which: usize) -> Result<Json, Fault> {
 #[tokio::test]
 async fn emailing_the_wrong_user_is_a_divergence() {
     let run = record(two_users(), |users| mail(users, 0)).await;
-    assert!(Replay::of(&run).job(|users| mail(users, 0)).unwrap().notes().is_empty());
+    Replay::of(&run).job(|users| mail(users, 0)).unwrap();
     let report = format!("{:?}", Replay::of(&run).job(|users| mail(users, 1)).unwrap_err());
-    assert!(report.contains("to") && report.contains("redact"), "{report}");
+    assert!(report.contains("`send` has other arguments"), "{report}");
 }
 
 /// Makes a token, and gives out `again` wherever the token belongs after that.
@@ -47,12 +47,12 @@ async fn issue(token: &str, again: &str) -> Result<Json, Fault> {
 }
 
 #[tokio::test]
-async fn a_secret_that_the_flow_made_matches_at_first_sight_and_must_stay_the_same() {
+async fn a_secret_that_the_flow_made_needs_a_dummy_and_must_stay_the_same() {
     let run = record(json!(null), |_| issue("k3j5h2g8f1", "k3j5h2g8f1")).await;
-    let replayed = Replay::of(&run).job(|_: Json| issue("another-length-9", "another-length-9")).unwrap();
-    assert!(matches!(replayed.notes(), [note] if note.starts_with("step 0 args.token")), "{:?}", replayed.notes());
-    Replay::of(&run).job(|_: Json| issue("z9x8c7v6b5", "a1s2d3f4g5")).unwrap_err();
-    Replay::of(&run).job(|_: Json| issue("z9x8c7v6b5", "Z9x8c7v6b5")).unwrap_err();
+    let replay = || Replay::of(&run).dummy("another-length-9").dummy("z9x8c7v6b5").dummy("a1s2d3f4g5");
+    replay().job(|_: Json| issue("another-length-9", "another-length-9")).unwrap();
+    replay().job(|_: Json| issue("z9x8c7v6b5", "a1s2d3f4g5")).unwrap_err();
+    replay().job(|_: Json| issue("z9x8c7v6b5", "Z9x8c7v6b5")).unwrap_err();
 }
 
 #[tokio::test]
@@ -62,9 +62,12 @@ async fn the_text_around_a_made_secret_must_be_equal() {
         Ok::<_, Fault>(json!(null))
     };
     let run = record(json!(null), |_| call("https://pay.example/v1?api_key=k3j5h2g8f1")).await;
-    Replay::of(&run).job(move |_: Json| call("https://pay.example/v1?api_key=dummy")).unwrap();
-    Replay::of(&run).job(move |_: Json| call("https://pay.example/v2?api_key=dummy")).unwrap_err();
-    Replay::of(&run).job(move |_: Json| call("https://pay.example/v1?api_key=dummy&live=1")).unwrap_err();
+    Replay::of(&run).dummy("dummy").job(move |_: Json| call("https://pay.example/v1?api_key=dummy")).unwrap();
+    Replay::of(&run).dummy("dummy").job(move |_: Json| call("https://pay.example/v2?api_key=dummy")).unwrap_err();
+    Replay::of(&run)
+        .dummy("dummy")
+        .job(move |_: Json| call("https://pay.example/v1?api_key=dummy&live=1"))
+        .unwrap_err();
 }
 
 #[tokio::test]
@@ -76,7 +79,7 @@ async fn a_short_code_that_the_flow_made_replays() {
     };
     let run = record(json!(null), |_| text_code(481_516)).await;
     assert!(!format!("{:?}", run.steps).contains("481516"));
-    Replay::of(&run).job(move |_: Json| text_code(234_200)).unwrap();
+    Replay::of(&run).dummy(234_200).job(move |_: Json| text_code(234_200)).unwrap();
 }
 
 #[tokio::test]
@@ -88,7 +91,7 @@ async fn a_secret_that_equals_the_flows_own_words_replays() {
     };
     for password in ["password", "wrong", "wrong password", "737"] {
         let run = record(json!({ "password": password }), refuse).await;
-        Replay::of(&run).job(refuse).unwrap();
+        Replay::of(&run).dummy(password).job(refuse).unwrap();
     }
 }
 
@@ -117,7 +120,7 @@ async fn redacting_again_with_more_rules_keeps_the_run_replayable_and_strict() {
         Redaction::new().secret_name("street").apply(&mut run);
         assert!(!run.to_json().contains("James"));
         assert_eq!(run.redacted.iter().flat_map(|redacted| &redacted.made).count(), 1);
-        Replay::of(&run).job(flow("dummy", 0)).unwrap();
-        Replay::of(&run).job(flow("dummy", 1)).unwrap_err();
+        Replay::of(&run).dummy("dummy").job(flow("dummy", 0)).unwrap();
+        Replay::of(&run).dummy("dummy").job(flow("dummy", 1)).unwrap_err();
     }
 }

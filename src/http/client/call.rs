@@ -4,7 +4,7 @@ use std::future::{pending, ready};
 use std::panic::Location;
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, EXPECT, HOST};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, EXPECT, HOST};
 use http::{HeaderMap, Method, Request, Response, StatusCode, request};
 use http_body::Body;
 use opentelemetry::propagation::TextMapPropagator;
@@ -48,7 +48,9 @@ where
     let (setting, name) = (Setting::current(), name(options, &head));
     let mut argument = None;
     if let Setting::Flow { limit } = setting {
-        if body.size_hint().exact().is_none() || head.headers.contains_key(EXPECT) {
+        // reqwest sends a multipart form as a stream, even if all its parts are at hand.
+        let is_form = head.headers.contains_key(CONTENT_LENGTH) && has_type(&head.headers, "multipart/form-data");
+        if body.size_hint().exact().is_none() && !is_form || head.headers.contains_key(EXPECT) {
             body.omit(STREAMED);
         } else {
             body.read_ahead(limit, || ready("it was not all at hand when the call began".to_owned())).await;
@@ -100,10 +102,12 @@ fn name(options: &Options, request: &request::Parts) -> Name {
 }
 
 fn is_stream(headers: &HeaderMap) -> bool {
+    STREAMS.iter().any(|start| has_type(headers, start))
+}
+
+fn has_type(headers: &HeaderMap, start: &str) -> bool {
     let content_type = headers.get(CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
-    STREAMS
-        .iter()
-        .any(|start| content_type.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start.as_bytes())))
+    content_type.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start.as_bytes()))
 }
 
 /// Names the current span as the parent of whatever the other side records.

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::unused::Unused;
 use crate::driver::{Decision, Role, detached};
 use crate::fault::Fault;
 use crate::replay::answers::{Answers, output_of};
-use crate::replay::compare::Comparer;
+use crate::replay::unused::Unused;
+use crate::replay::values::Comparer;
 use crate::run::narration::Brief;
 use crate::run::{Answer, Name, Run, StepKind};
-use crate::schedule::{Asked, Divergence, DivergenceKind};
+use crate::schedule::{Asked, Divergence, DivergenceKind, Lookalikes};
 use crate::value::Difference;
 
 /// What the test adds to the recording.
@@ -48,7 +48,7 @@ enum Source {
 
 impl Chooser {
     pub(crate) fn new(run: Arc<Run>, comparer: Comparer, amendments: Amendments) -> Self {
-        let unused = Unused::new(run.clone(), comparer);
+        let unused = Unused::new(comparer, false);
         Self { run, amendments, unused, changed_args: Vec::new(), last_timer: Duration::ZERO }
     }
 
@@ -111,6 +111,7 @@ impl Chooser {
             Source::Live => return Ok((None, Decision::Live)),
             Source::Other(answer, recorded) => (answer, recorded, false),
             Source::Recorded(index) => {
+                self.unused.pair(index, asked);
                 (self.run.steps[index].answer.clone(), Some(index), !self.run.steps[index].instant)
             }
         };

@@ -9,8 +9,8 @@ use tokio::time::Instant;
 
 use super::chooser::{Amendments, Chooser, unanswered};
 use crate::driver::{Decision, Role, StepId, StepRequest};
-use crate::replay::compare::Comparer;
 use crate::replay::matcher::{Changes, Matcher};
+use crate::replay::values::Comparer;
 use crate::run::{Answer, Moment, Run, Step, StepKind};
 use crate::schedule::{Asked, Divergence, DivergenceKind, Next};
 use crate::value::ValueError;
@@ -76,7 +76,8 @@ impl NameMatcher {
                     && self
                         .chooser
                         .unused
-                        .first_command()
+                        .commands()
+                        .next()
                         .is_none_or(|step| self.run.steps[step].begin.order > cancelled)
             })
     }
@@ -181,6 +182,10 @@ impl Matcher for NameMatcher {
         &self.entries[step.0 as usize].asked
     }
 
+    fn recorded(&self, step: StepId) -> Option<usize> {
+        self.entries[step.0 as usize].recorded
+    }
+
     fn unreadable(&self, step: StepId, error: &ValueError) -> Divergence {
         let Entry { asked, recorded, answer, .. } = &self.entries[step.0 as usize];
         let divergence = Divergence::unreadable(asked, error);
@@ -257,7 +262,7 @@ impl Matcher for NameMatcher {
     }
 
     fn changes(&mut self) -> Changes {
-        let skipped = self.chooser.unused.commands().into_iter().map(|step| &self.run.steps[step]);
+        let skipped = self.chooser.unused.commands().map(|step| &self.run.steps[step]);
         let taken = || self.commands().filter(|entry| matches!(entry.state, State::Taken));
         Changes {
             steps: Some(self.commands().map(|entry| self.step(entry)).collect()),

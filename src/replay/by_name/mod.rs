@@ -2,4 +2,3 @@
 
 pub(super) mod chooser;
 pub(super) mod matcher;
-pub(super) mod unused;

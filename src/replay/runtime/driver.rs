@@ -11,17 +11,21 @@ use tokio::runtime::Handle;
 use tokio::task;
 use tokio::time::Instant;
 
+use super::context::ContextValues;
+use super::wall_clock::WallClock;
 use super::watchdog::Heartbeat;
 use crate::driver::{Begun, Decision, Driver, DriverInfo, Encoded, Event, StepEnd, StepId, StepRequest};
 use crate::replay::matcher::Matcher;
-use crate::run::{Answer, ContextEntry, Run, StepKind, printable};
+use crate::replay::values::Comparer;
+use crate::run::{Answer, Moment, Step, StepKind, printable};
 use crate::schedule::{Divergence, DivergenceKind};
 use crate::value::Value;
 
 pub(crate) struct ReplayDriver {
-    run: Arc<Run>,
-    /// The context values that the test replaces.
-    replaced: Vec<(&'static str, Value)>,
+    comparer: Comparer,
+    pub(crate) context: Mutex<ContextValues>,
+    /// `None` where the clock cannot be set.
+    wall_clock: Option<Arc<WallClock>>,
     pub(crate) heartbeat: Arc<Heartbeat>,
     polls: AtomicU32,
     state: Mutex<State>,
@@ -32,7 +36,6 @@ pub(crate) struct State {
     /// A divergence that is not the matcher's.
     pub(crate) failure: Option<Divergence>,
     pub(crate) spawned: Vec<BoxFuture<'static, ()>>,
-    pub(crate) notes: Vec<String>,
     /// Tasks of tokio's that are older than this one can no longer fail the try.
     pub(crate) deaf_before: Option<task::Id>,
     /// The replay's runtime, and its paused clock as the run began. `None` before that, and once the try is over.
@@ -54,14 +57,15 @@ impl State {
 
 impl ReplayDriver {
     pub(crate) fn new(
-        run: Arc<Run>,
+        comparer: Comparer,
         matcher: Box<dyn Matcher>,
-        replaced: Vec<(&'static str, Value)>,
+        context: ContextValues,
+        wall_clock: Option<WallClock>,
         heartbeat: Arc<Heartbeat>,
     ) -> Self {
-        let state =
-            State { matcher, failure: None, spawned: Vec::new(), notes: Vec::new(), deaf_before: None, clock: None };
-        Self { run, replaced, heartbeat, polls: AtomicU32::new(0), state: Mutex::new(state) }
+        let state = State { matcher, failure: None, spawned: Vec::new(), deaf_before: None, clock: None };
+        let (context, wall_clock) = (Mutex::new(context), wall_clock.map(Arc::new));
+        Self { comparer, context, wall_clock, heartbeat, polls: AtomicU32::new(0), state: Mutex::new(state) }
     }
 
     pub(crate) fn state<R>(&self, access: impl FnOnce(&mut State) -> R) -> R {
@@ -114,6 +118,28 @@ impl ReplayDriver {
     fn poll<T>(&self, call: impl FnOnce(&mut dyn Matcher) -> Poll<T>) -> Poll<T> {
         self.matcher(call).unwrap_or(Poll::Pending)
     }
+
+    /// Moves the wall clock to an event of the recorded step that a request holds.
+    fn pass(&self, step: StepId, event: fn(&Step) -> Moment) {
+        let Some(clock) = &self.wall_clock else { return };
+        if let Some(index) = self.state(|state| state.matcher.recorded(step)) {
+            clock.pass(event(&self.comparer.rules.run.steps[index]));
+        }
+    }
+
+    fn decided(&self, step: StepId, decision: Decision) -> Decision {
+        match decision {
+            Decision::Answer(answer) => return Decision::Answer(self.answered(step, answer)),
+            Decision::Wait | Decision::Halt => {}
+            _ => self.pass(step, |step| step.begin),
+        }
+        decision
+    }
+
+    fn answered(&self, step: StepId, answer: Answer) -> Answer {
+        self.pass(step, |step| step.end);
+        self.comparer.echo(answer)
+    }
 }
 
 /// The number of a step that the matcher never heard of.
@@ -127,32 +153,35 @@ impl Driver for ReplayDriver {
         if request.kind == StepKind::Sync && matches!(decision, Decision::Halt) && std::thread::panicking() {
             self.abandon();
         }
-        Begun { step, decision, span: None }
+        Begun { step, decision: self.decided(step, decision), span: None }
     }
 
     fn poll_begin(&self, step: StepId, cx: &mut Context<'_>) -> Poll<Decision> {
-        self.poll(|matcher| matcher.poll_begin(step, cx))
+        self.poll(|matcher| matcher.poll_begin(step, cx)).map(|decision| self.decided(step, decision))
     }
 
     fn poll_start(&self, step: StepId, cx: &mut Context<'_>) -> Poll<()> {
         self.poll(|matcher| matcher.poll_start(step, cx))
+            .map(|()| self.pass(step, |step| step.start.unwrap_or(step.begin)))
     }
 
     fn poll_answer(&self, step: StepId, cx: &mut Context<'_>) -> Poll<Answer> {
-        self.poll(|matcher| matcher.poll_answer(step, cx))
+        self.poll(|matcher| matcher.poll_answer(step, cx)).map(|answer| self.answered(step, answer))
     }
 
     fn end(&self, step: StepId, ending: StepEnd<'_>, _: bool) -> Poll<()> {
         self.poll(|matcher| matcher.end(step, matches!(ending, StepEnd::Other(Answer::Panic(_)))))
+            .map(|()| self.pass(step, |step| step.end))
     }
 
     fn poll_end(&self, step: StepId, cx: &mut Context<'_>) -> Poll<()> {
-        self.poll(|matcher| matcher.poll_end(step, cx))
+        self.poll(|matcher| matcher.poll_end(step, cx)).map(|()| self.pass(step, |step| step.end))
     }
 
     fn notify(&self, event: Event<'_>) {
         let divergence = match event {
             Event::Dropped { step, withdrawn } => self.matcher(|matcher| matcher.dropped(step, withdrawn)).and(None),
+            Event::Rebuilt { given, rebuilt } => return self.comparer.rebuilt(given, rebuilt),
             Event::Unreadable(step, error) => self.matcher(|matcher| matcher.unreadable(step, error)),
             Event::BodyOmitted(step, reason) => self.matcher(|matcher| {
                 let name = printable(&matcher.asked(step).name);
@@ -178,25 +207,17 @@ impl Driver for ReplayDriver {
     }
 
     fn spawn(self: Arc<Self>, task: BoxFuture<'static, ()>) {
-        let mut task = Some(task);
+        let mut task = Some(match &self.wall_clock {
+            Some(clock) => clock.clone().follow(task),
+            None => task,
+        });
         self.state(|state| state.spawned.extend(task.take_if(|_| state.clock.is_some())));
         self.heartbeat.waker.wake();
     }
 
     fn context(&self, name: &'static str, set: Option<Encoded<'_>>) -> Option<Value> {
-        if let Some((_, value)) = self.replaced.iter().rfind(|(replaced, _)| *replaced == name) {
-            return Some(value.clone());
-        }
-        let ContextEntry { value, missed, varied, .. } = self.run.context.iter().find(|entry| entry.name == name)?;
-        // Where it had no value live, or one of several, the flow's own code knows best.
-        if if set.is_some() { *varied } else { *missed } {
-            return None;
-        }
-        if set.is_some_and(|set| !value.diff(&Value::from_encoded(set.text)).is_empty()) {
-            let note = format!("the context value `{name}` was restored as recorded, though the code now sets another");
-            self.state(|state| state.notes.push(note));
-        }
-        Some(value.clone())
+        let value = self.context.lock().get(name, set.map(|set| set.text));
+        value.map_err(|divergence| self.fail(divergence)).ok()?
     }
 
     fn rank(&self, step: StepId) -> u64 {

@@ -89,11 +89,24 @@ fn is_debugged() -> bool {
 
 /// Starts a thread for a replay. It is never joined, since flow code may never give it back.
 pub(crate) fn start(work: impl FnOnce() + Send + 'static) -> Result<(), Divergence> {
+    builder().spawn(work).map(drop).map_err(unstarted)
+}
+
+/// Gives the result of `work` from a new thread, or passes on its panic.
+pub(crate) fn on_new_thread<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, Divergence> {
+    thread::scope(|scope| {
+        let thread = builder().spawn_scoped(scope, work).map_err(unstarted)?;
+        Ok(thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
+    })
+}
+
+fn builder() -> thread::Builder {
     // As large as a main thread's, which is where an unoptimized handler may have run live.
-    let thread = thread::Builder::new().name("replay".to_owned()).stack_size(8 << 20).spawn(work);
-    thread
-        .map(drop)
-        .map_err(|error| Divergence::new(DivergenceKind::Setup, format!("the replay's thread did not start: {error}")))
+    thread::Builder::new().name("replay".to_owned()).stack_size(8 << 20)
+}
+
+fn unstarted(error: std::io::Error) -> Divergence {
+    Divergence::new(DivergenceKind::Setup, format!("the replay's thread did not start: {error}"))
 }
 
 /// Gives the result of `work`, or passes on its panic.

@@ -7,7 +7,7 @@ use http::header::{CONTENT_TYPE, HeaderValue};
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
-use crate::replay::compare::{Comparer, within};
+use crate::replay::values::{self, Comparer, Site, digest, within};
 use crate::run::http::{Body, BodyEnd, Headers, Request, Response};
 use crate::run::{Input, Output, Part, Run};
 use crate::value::{Difference, Leniency, Value, diff_json};
@@ -16,26 +16,41 @@ pub(super) fn endings(comparer: &Comparer, run: &Run, actual: &Output) -> Vec<Di
     let (Input::Request(request), Output::Response(recorded), Output::Response(actual)) =
         (&run.input, &run.output, actual)
     else {
-        return comparer.endings(run, actual);
+        return values::endings(comparer, run, actual);
     };
-    let part = |compare: &dyn Fn(&mut dyn Leniency) -> Vec<Difference>| comparer.compare("response", compare);
+    let part = |compare: &dyn Fn(&mut dyn Leniency) -> Vec<Difference>| comparer.compare(Site::Ending, compare);
     let mut found = Vec::new();
     if recorded.status != actual.status {
-        found.push(differs("status", &recorded.status.as_u16(), &actual.status.as_u16()));
+        found.extend(part(&|_| vec![differs("status", &recorded.status.as_u16(), &actual.status.as_u16())]));
     }
     match &recorded.body.omitted {
-        Some(reason) => comparer.note(format!("the response body was not compared: {reason}")),
+        Some(reason) => found.extend(omitted_body(comparer, &recorded.body, reason, &actual.body)),
         None => found.extend(part(&|rules| body(recorded, &actual.body, rules))),
     }
     found.extend(part(&|rules| end(&recorded.body, &actual.body, rules)));
     match run.omitted.iter().find(|omission| omission.place == Part::ResponseHead) {
-        Some(omission) => comparer.note(format!("the response headers were not compared: {}", omission.reason)),
+        Some(omission) => {
+            let mut lines: Vec<_> =
+                actual.headers.iter().map(|(name, value)| [name.as_ref(), value.as_bytes()].join(&b':')).collect();
+            lines.sort();
+            comparer.omitted(Site::Ending, "headers", &omission.reason, digest(&lines.join(&b'\n')));
+        }
         None => found.extend(part(&|rules| {
             let ignored = |name: &str, both: bool, was: bool| is_incidental(name, both, was, request);
             headers("headers", &recorded.headers, &actual.headers, &ignored, rules)
         })),
     }
     found
+}
+
+/// Of a body that was left out, the recording may still have the length.
+fn omitted_body(comparer: &Comparer, recorded: &Body, reason: &str, actual: &Body) -> Vec<Difference> {
+    let reason = recorded.omitted_length.map_or(reason.to_owned(), |length| format!("{length} bytes, as {reason}"));
+    comparer.omitted(Site::Ending, "body", &reason, digest(&actual.bytes));
+    // Times, ids and dummies may have other lengths, but they do not make up half of such a body.
+    let length = actual.bytes.len() as u64;
+    let was = recorded.omitted_length.filter(|&was| was.min(length) < was.max(length) / 2);
+    comparer.compare(Site::Ending, |_| Vec::from_iter(was.map(|was| differs("body.length", &was, &length))))
 }
 
 /// Whether a header may differ, given whether both responses have it and whether the recorded one does.
@@ -196,5 +211,13 @@ impl Leniency for Within<'_> {
 
     fn unordered(&self, at: &str) -> bool {
         self.rules.unordered(&within(self.at, at))
+    }
+
+    fn passed(&self) -> usize {
+        self.rules.passed()
+    }
+
+    fn take_back(&mut self, passed: usize) {
+        self.rules.take_back(passed);
     }
 }

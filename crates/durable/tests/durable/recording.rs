@@ -48,7 +48,7 @@ async fn a_resumed_run_is_exported_whole_and_redacted_and_replays_with_no_journa
     let runs = recorder.runs().await.unwrap();
     assert!(runs.len() == 3 && runs.iter().all(|run| run.trace_id == runs[0].trace_id));
     let recording = runs.iter().find(|recording| recording.id == run.id()).unwrap();
-    Replay::of(recording).job(|number| JOB.saga(job(World::new(), number))).unwrap();
+    Replay::of(recording).dummy("vermilion-red").job(|number| JOB.saga(job(World::new(), number))).unwrap();
     Replay::of(recording).job(|number: u32| JOB.saga(job(World::new(), number + 1))).unwrap_err();
 }
 
@@ -67,7 +67,11 @@ async fn a_cancelled_run_replays_and_a_terminated_one_says_that_it_is_not_whole(
     worker.shutdown().await;
 
     let runs = recorder.runs().await.unwrap();
-    let replay = |id| Replay::of(runs.iter().find(|run| run.id == id).unwrap()).job(|n| JOB.saga(job(World::new(), n)));
+    let replay = |id| {
+        Replay::of(runs.iter().find(|run| run.id == id).unwrap())
+            .dummy("vermilion-red")
+            .job(|n| JOB.saga(job(World::new(), n)))
+    };
     replay(cancelled.id()).unwrap();
     let error = replay(terminated.id()).unwrap_err().to_string();
     assert!(error.contains("the run is terminated") && !error.contains("limit"), "{error}");

@@ -64,11 +64,12 @@ async fn a_mark_follows_its_value_into_other_runs_and_they_replay(backend: Backe
     assert_eq!(runs.len(), 4);
     for run in &runs {
         recorder.submit(durable.handle::<()>(run.id).recording().await.unwrap(), true);
+        let replay = SECRETS.iter().fold(Replay::of(run), Replay::dummy);
         match &*run.flow {
-            "parent" => Replay::of(run).job(|input| PARENT.saga(parent(input))).map(drop),
-            "child" => Replay::of(run).job(|input| CHILD.saga(middle(input))).map(drop),
-            "leaf" => Replay::of(run).job(|input| LEAF.saga(leaf(input))).map(drop),
-            _ => Replay::of(run).job(|input| SIDE.saga(side(input))).map(drop),
+            "parent" => replay.job(|input| PARENT.saga(parent(input))).map(drop),
+            "child" => replay.job(|input| CHILD.saga(middle(input))).map(drop),
+            "leaf" => replay.job(|input| LEAF.saga(leaf(input))).map(drop),
+            _ => replay.job(|input| SIDE.saga(side(input))).map(drop),
         }
         .unwrap();
     }

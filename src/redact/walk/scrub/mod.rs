@@ -151,7 +151,9 @@ impl Scrubber<'_> {
         if self.turn == Turn::Replace {
             match self.table.number(text.old) {
                 Some(number) => self.replace(number, text, false),
-                None => self.trouble = Some(UNSTEADY),
+                None if self.rules.judge.is_some() => self.trouble = Some(UNSTEADY),
+                // Only stand-ins are being drawn again, and this is none.
+                None => {}
             }
         } else if self.table.add(text.old, reason, reach(text.old)) && reason == Reason::Name {
             // The password in a secret URL or sentence may turn up alone.

@@ -1,0 +1,50 @@
+//! The file of pins beside a recording: JSON, with one entry for each run that the recording's file holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::{fs, process};
+
+use serde::{Deserialize, Serialize};
+
+use crate::import::PINS_EXTENSION;
+use crate::run::RunId;
+
+/// What was pinned for one run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Pinned {
+    /// What the replay gave at each place that the recording cannot check.
+    pub(super) pins: BTreeMap<String, String>,
+    /// The places that had a time or a fresh UUID. No other may have one from now on.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) free: BTreeSet<String>,
+}
+
+pub(super) fn beside(recording: &Path) -> PathBuf {
+    recording.with_extension(PINS_EXTENSION)
+}
+
+fn read(path: &Path) -> io::Result<BTreeMap<String, Pinned>> {
+    match fs::read_to_string(path) {
+        Ok(text) => Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(BTreeMap::new()),
+        Err(error) => Err(error),
+    }
+}
+
+pub(super) fn load(path: &Path, run: RunId) -> io::Result<Option<Pinned>> {
+    Ok(read(path)?.remove(&run.to_string()))
+}
+
+/// Replaces one run's entry. Tests in other threads and processes may be reading the file, or saving other runs.
+pub(super) fn save(recording: &Path, run: RunId, pinned: Pinned) -> io::Result<()> {
+    let turn = fs::File::open(recording)?;
+    turn.lock()?;
+    let path = beside(recording);
+    let mut runs = read(&path)?;
+    runs.insert(run.to_string(), pinned);
+    let draft = path.with_file_name(format!(".{run}-{}.{PINS_EXTENSION}", process::id()));
+    fs::write(&draft, serde_json::to_string_pretty(&runs)? + "\n")?;
+    fs::rename(draft, path)
+}

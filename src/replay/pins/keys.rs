@@ -1,0 +1,62 @@
+//! Keeps real keys out of pins.
+//!
+//! A replay is handed only stand-ins, so a real key can reach it in just one way: from the test's settings. Such a key
+//! is the same in every trial, whatever the seed, the clock and the stand-ins.
+
+use std::time::SystemTime;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use foldhash::HashSet;
+
+use crate::redact::Redaction;
+use crate::replay::findings::Place;
+use crate::replay::values::{Rules, tokens};
+use crate::run::{Input, Run, RunId, TraceId};
+use crate::value::Value;
+
+/// The first part of what the replay gave at `place` that looks like a real key.
+pub(super) fn real_key(rules: &Rules, place: &Place) -> Option<String> {
+    let text = rules.dummies.iter().fold(place.actual.clone(), |text, dummy| text.replace(dummy, " "));
+    let recorded: HashSet<&str> = tokens(&place.recorded).collect();
+    let others: Vec<HashSet<&str>> = place.others.iter().map(|other| tokens(other).collect()).collect();
+    let is_from_settings = |token: &&str| {
+        !recorded.contains(token) && !rules.was_handed(token) && others.iter().all(|other| other.contains(token))
+    };
+    let is_named_key = ["key", "authorization"].iter().any(|word| place.at.to_lowercase().contains(word));
+    tokens(&text).filter(is_from_settings).find(|token| looks_real(rules, token, is_named_key)).map(str::to_owned)
+}
+
+fn looks_real(rules: &Rules, token: &str, is_named_key: bool) -> bool {
+    let has = |sort: fn(&u8) -> bool| token.bytes().any(|byte| sort(&byte));
+    // Addresses and card numbers are hidden too, but those in code or in a test's settings are nobody's secret.
+    if token.contains('@') || !has(u8::is_ascii_alphabetic) {
+        return false;
+    }
+    let decoded = URL_SAFE_NO_PAD.decode(token).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+    if let Some(text) = decoded.filter(|text| !text.contains(char::is_control)) {
+        // Basic credentials, say.
+        let text = rules.dummies.iter().fold(text, |text, dummy| text.replace(dummy, " "));
+        return tokens(&text).any(|token| !rules.was_handed(token) && looks_real(rules, token, is_named_key));
+    }
+    let is_random =
+        token.len() >= 20 && has(u8::is_ascii_digit) && has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase);
+    // 64 digits are mostly a SHA-256 of something that is no secret.
+    let is_hex =
+        token.len() >= 32 && token.bytes().all(|byte| byte.is_ascii_hexdigit()) && (token.len() != 64 || is_named_key);
+    is_random
+        || is_hex
+        || has_secret_shape(token)
+        || token.len() >= 16 && has(u8::is_ascii_digit) && is_in_environment(token)
+}
+
+fn has_secret_shape(token: &str) -> bool {
+    let Ok(input) = Value::of(token) else { return false };
+    let mut run = Run::new(TraceId(0), RunId(0), "", SystemTime::UNIX_EPOCH, Input::Value(input));
+    Redaction::new().apply(&mut run);
+    !run.redacted.is_empty()
+}
+
+fn is_in_environment(token: &str) -> bool {
+    std::env::vars_os().any(|(_, value)| value == token)
+}

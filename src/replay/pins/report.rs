@@ -1,0 +1,136 @@
+//! What a person reads about places that are not as pinned.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use super::keys::real_key;
+use super::pin_of;
+use crate::replay::findings::Place;
+use crate::replay::sandbox;
+use crate::replay::values::verdict::{Finding, Why};
+use crate::replay::values::{Gap, Rules, Site};
+use crate::run::narration::Brief;
+use crate::run::printable;
+use crate::schedule::{Divergence, DivergenceKind, Shown, users_line};
+use crate::value::{Difference, Value};
+
+const COMMAND: &str = "TOWER_REPLAY=pin cargo test";
+
+/// How many places get a line of advice.
+const ADVISED: usize = 12;
+
+pub(super) struct Complaint<'a> {
+    pub(super) name: &'a str,
+    /// `None` if the replay now gives what the recording has.
+    pub(super) place: Option<&'a Place>,
+    pub(super) objection: Objection<'a>,
+}
+
+pub(super) enum Objection<'a> {
+    Unpinned,
+    /// It has this pin.
+    Changed(&'a str),
+    /// It has a time or a fresh UUID, and had none when the run was pinned.
+    NewlyFree,
+}
+
+impl Complaint<'_> {
+    fn key(&self, rules: &Rules) -> Option<String> {
+        self.place.filter(|place| place.pin().is_some()).and_then(|place| real_key(rules, place))
+    }
+
+    fn difference(&self, rules: &Rules) -> Difference {
+        let before = match (&self.objection, self.place) {
+            (Objection::Changed(pin), _) => Some(*pin),
+            (_, place) => place.map(|place| place.recorded.as_str()),
+        };
+        let now = self.place.map(|place| match (self.key(rules), place.pin()) {
+            // The report may end up in a log.
+            (Some(key), _) => place.actual.replace(&key, &format!("{}…", &key[..4])),
+            (None, Some(pin)) if before.is_some_and(|before| before != place.recorded) => pin_of(pin),
+            (None, pin) => pin.unwrap_or(&place.actual).to_owned(),
+        });
+        let [recorded, actual] = [before, now.as_deref()].map(|text| text.and_then(|text| Value::of(text).ok()));
+        Difference { at: self.name.to_owned(), recorded, actual, reordered: false }
+    }
+
+    fn remark(&self, rules: &Rules) -> String {
+        let reason = match (&self.objection, self.place.map(|place| &place.finding)) {
+            (Objection::Changed(_), None) => "The first value is its pin. The replay no longer gives one of its own.",
+            (Objection::Changed(_), _) => "The first value is its pin.",
+            (_, Some(Finding::Unchecked(why, _))) => explain(*why),
+            _ => "It is now a time or a fresh UUID, and was not when the run was pinned.",
+        };
+        let Some(Place { site: Site::Step(step), location, .. }) = self.place else { return reason.to_owned() };
+        let at = location.and_then(users_line).map(|line| format!(" at {line}")).unwrap_or_default();
+        format!("In `{}`{at}. {reason}", Brief(&rules.run.steps[*step].name))
+    }
+
+    /// What to do about it, unless that is to write the file of pins.
+    fn advice(&self, rules: &Rules) -> Option<String> {
+        let place = self.place.filter(|place| place.finding != Finding::Free)?;
+        Some(match (place.pin(), &place.finding) {
+            (_, Finding::Unchecked(Why::RealClock, _)) => sandbox::check().err()?.to_string(),
+            (None, _) => {
+                let at = if place.at.is_empty() { &place.name } else { &place.at };
+                format!("No pin can hold {}. As a last resort, replay with `.ignore({at:?})`.", Brief(self.name))
+            }
+            _ if self.key(rules).is_some() => format!(
+                "{} looks like a real key, so it is not pinned. Give the test a dummy, and declare it with `.dummy(value)`.",
+                Brief(self.name)
+            ),
+            (Some(pin), _) if rules.run.source.is_none() => {
+                format!("If the value is right, replay with `.pin({:?}, {:?})`.", self.name, pin_of(pin))
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn explain(why: Why) -> &'static str {
+    match why {
+        Why::Hidden => "The flow made this value, and redaction hid it.",
+        Why::Gap(Gap::Omitted) => "The recording leaves it out.",
+        Why::Gap(Gap::Streamed) => "Neither the recording nor the replay has read it.",
+        Why::Gap(Gap::Varied) => "It was set several times, and the recording has only the first value.",
+        Why::Chance => "It is made from chance or from the clock, and is no plain time or UUID.",
+        Why::Derived => {
+            "It is computed from a secret. The recorded value was computed from the real one, and may give it away."
+        }
+        Why::RealClock => "It is a time, and the clock could not be set.",
+    }
+}
+
+pub(super) fn refusal(rules: &Rules, complaints: &[Complaint<'_>], is_kept_by_ci: bool) -> Divergence {
+    let changed = complaints.iter().find(|complaint| !matches!(complaint.objection, Objection::Unpinned));
+    let places =
+        if complaints.len() == 1 { "1 place is".to_owned() } else { format!("{} places are", complaints.len()) };
+    let (kind, headline) = match changed.map(|complaint| complaint.place.map(|place| place.site)) {
+        None => (DivergenceKind::Unchecked, format!("every step matched, but {places} unchecked")),
+        Some(Some(Site::Ending) | None) => (DivergenceKind::Output, format!("{places} not as pinned")),
+        Some(Some(_)) => (DivergenceKind::Arguments, format!("{places} not as pinned")),
+    };
+    let own: Vec<_> = complaints.iter().take(ADVISED).map(|complaint| complaint.advice(rules)).collect();
+    let mut advice: Vec<String> = own.iter().flatten().cloned().collect();
+    advice.dedup();
+    if own.contains(&None) {
+        let condition =
+            if changed.is_some() { "If the change is meant, pin again" } else { "If that is right, pin it" };
+        advice.push(format!("{condition}: {COMMAND}"));
+    }
+    advice.extend(is_kept_by_ci.then(|| "Nothing was written, because `CI` is set.".to_owned()));
+    Divergence::new(kind, headline)
+        .with(complaints.iter().map(|complaint| complaint.difference(rules)).collect())
+        .remarking(complaints.iter().take(ADVISED).map(|complaint| complaint.remark(rules)).collect())
+        .advise(advice.join("\n"))
+        .within(&rules.run, &[], &[])
+}
+
+/// Shows each value that was pinned beside the one that it stands for.
+pub(super) fn written(rules: &Rules, path: &Path, complaints: &[Complaint<'_>]) -> String {
+    let mut text = format!("pinned run {} in {}", rules.run.id, printable(&path.to_string_lossy()));
+    for complaint in complaints {
+        _ = write!(text, "{}\n    {}", Shown(&complaint.difference(rules)), complaint.remark(rules));
+    }
+    text + "\n"
+}

@@ -1,0 +1,128 @@
+//! The recorded steps that no request has taken yet, indexed so that a request finds its own at once.
+
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+
+use super::values::Comparer;
+use crate::run::{Name, Step, StepKind};
+use crate::schedule::{Asked, Lookalikes, details};
+use crate::value::{Difference, Value};
+
+/// Steps that look alike nearly always are alike. Trying only a few keeps matching linear where they are not.
+const TRIED: usize = 8;
+
+/// The groups that a step is in, from the most telling: two by its arguments, and one by its name alone.
+type Groups = [u64; 3];
+
+pub(crate) struct Unused {
+    comparer: Comparer,
+    /// Whether a request must also be of its step's kind, and in its scope.
+    is_strict: bool,
+    groups: Vec<Groups>,
+    unused: BTreeSet<(u64, usize)>,
+    used: BTreeSet<(u64, usize)>,
+    commands: BTreeSet<usize>,
+}
+
+impl Unused {
+    pub(crate) fn new(comparer: Comparer, is_strict: bool) -> Self {
+        let (run, (groups, unused, used, commands)) = (comparer.rules.run.clone(), Default::default());
+        let mut this = Self { comparer, is_strict, groups, unused, used, commands };
+        for (index, (step, is_detail)) in run.steps.iter().zip(details(&run.steps)).enumerate() {
+            let is_wanted = !is_detail && (is_strict || step.kind.is_command() || step.kind == StepKind::Timer);
+            let groups = is_wanted.then(|| this.groups_of(step.parent, step.kind, &step.name, step.args.as_ref()));
+            this.groups.push(groups.unwrap_or_default());
+            if is_wanted {
+                this.give_back(index);
+            }
+        }
+        this
+    }
+
+    fn groups_of(&self, scope: Option<usize>, kind: StepKind, name: &Name, args: Option<&Value>) -> Groups {
+        let [close, rough] = self.comparer.likeness(kind, name, args);
+        let named = (self.is_strict.then_some((scope, kind)), kind == StepKind::Timer, name);
+        [(0, close), (1, rough), (2, 0)].map(|level| FixedState::default().hash_one((named, level)))
+    }
+
+    fn groups_for(&self, scope: Option<usize>, asked: &Asked) -> Groups {
+        self.groups_of(scope, asked.kind, &asked.name, asked.args.as_ref())
+    }
+
+    fn step(&self, index: usize) -> &Step {
+        &self.comparer.rules.run.steps[index]
+    }
+
+    pub(crate) fn give_back(&mut self, index: usize) {
+        self.comparer.unpair(index);
+        self.unused.extend(self.groups[index].map(|group| (group, index)));
+        self.commands.extend(self.step(index).kind.is_command().then_some(index));
+    }
+
+    pub(crate) fn take(&mut self, index: usize) {
+        for group in self.groups[index] {
+            self.unused.remove(&(group, index));
+            self.used.insert((group, index));
+        }
+        self.commands.remove(&index);
+    }
+
+    /// Has the comparer judge `asked` as this step.
+    pub(crate) fn pair(&self, index: usize, asked: &Asked) {
+        self.comparer.pair(index, asked);
+    }
+
+    /// The first with this name and these arguments.
+    pub(crate) fn same_call(&self, asked: &Asked) -> Option<usize> {
+        let [close, rough, _] = self.groups_for(None, asked);
+        let mut alike = [close, rough].into_iter().flat_map(|group| members(&self.unused, group).take(TRIED));
+        alike.find(|&index| self.differences(index, asked).is_empty())
+    }
+
+    /// The first with this name.
+    pub(crate) fn same_name(&self, asked: &Asked) -> Option<usize> {
+        members(&self.unused, self.groups_for(None, asked)[2]).next()
+    }
+
+    /// The last one given out with this name and these arguments.
+    pub(crate) fn repeated(&self, asked: &Asked) -> Option<usize> {
+        let [close, rough, _] = self.groups_for(None, asked);
+        let mut alike = [close, rough].into_iter().flat_map(|group| members(&self.used, group).rev().take(TRIED));
+        alike.find(|&index| self.differences(index, asked).is_empty())
+    }
+
+    /// The commands, in their recorded order.
+    pub(crate) fn commands(&self) -> impl Iterator<Item = usize> {
+        self.commands.iter().copied()
+    }
+}
+
+fn members(pool: &BTreeSet<(u64, usize)>, group: u64) -> impl DoubleEndedIterator<Item = usize> {
+    pool.range((group, 0)..=(group, usize::MAX)).map(|&(_, index)| index)
+}
+
+impl Lookalikes for Unused {
+    fn claim(&mut self, scope: Option<usize>, asked: &Asked, is_skipped: &dyn Fn(usize) -> bool) -> Option<usize> {
+        let [close, rough, _] = self.groups_for(scope, asked);
+        let index = [close, rough].into_iter().find_map(|group| {
+            loop {
+                let first = members(&self.unused, group).next();
+                let Some(skipped) = first.filter(|&index| is_skipped(index)) else { break };
+                self.take(skipped);
+            }
+            members(&self.unused, group).take(TRIED).find(|&index| self.comparer.pair(index, asked))
+        })?;
+        self.take(index);
+        Some(index)
+    }
+
+    fn release(&mut self, step: usize) {
+        self.give_back(step);
+    }
+
+    fn differences(&self, step: usize, asked: &Asked) -> Vec<Difference> {
+        self.comparer.differences(step, asked)
+    }
+}

@@ -1,0 +1,135 @@
+//! What every try at one recording compares by.
+
+use std::sync::{Arc, OnceLock};
+
+use foldhash::{HashMap, HashSet};
+
+use super::handed::Handed;
+use super::marks::Mark;
+use super::patterns::{ancestors, pattern, within};
+use super::seen::{Sighting, Site};
+use super::template::{Hole, Template};
+use super::timers;
+use crate::redact::Hidden;
+use crate::run::{Name, Output, Run};
+
+/// What a test lets differ.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Allowances {
+    pub(crate) dummies: Vec<String>,
+    pub(crate) unordered: Vec<String>,
+    pub(crate) ignored: Vec<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Rules {
+    pub(crate) run: Arc<Run>,
+    /// The longest first, since one may start with another.
+    pub(crate) dummies: Vec<String>,
+    pub(super) hidden: Hidden,
+    pub(super) leeways: HashMap<usize, f64>,
+    /// The names of the outgoing HTTP calls.
+    pub(super) calls: HashSet<Name>,
+    unordered: HashSet<String>,
+    ignored: HashSet<String>,
+    handed: OnceLock<Handed>,
+    /// For each step, how many earlier ones have its path.
+    repeats: OnceLock<Vec<usize>>,
+}
+
+impl Rules {
+    pub(crate) fn new(run: Arc<Run>, allowances: &Allowances) -> Self {
+        let patterns = |places: &[String]| places.iter().map(|at| pattern(at)).collect();
+        let mut dummies = allowances.dummies.clone();
+        dummies.sort_by_key(|dummy| std::cmp::Reverse(dummy.len()));
+        Self {
+            dummies,
+            hidden: Hidden::of(&run),
+            leeways: timers::leeways(&run),
+            calls: run.steps.iter().filter(|step| step.marks.http).map(|step| step.name.clone()).collect(),
+            unordered: patterns(&allowances.unordered),
+            ignored: patterns(&allowances.ignored),
+            handed: OnceLock::new(),
+            repeats: OnceLock::new(),
+            run,
+        }
+    }
+
+    pub(super) fn handed(&self) -> &Handed {
+        self.handed.get_or_init(|| Handed::of(&self.run))
+    }
+
+    /// Whether the recording shows that the flow was handed this token.
+    pub(crate) fn was_handed(&self, token: &str) -> bool {
+        self.handed().has(token)
+    }
+
+    /// Whether `actual` lacks something that the flow was handed and that `recorded` passes on.
+    pub(crate) fn drops_handed(&self, recorded: &str, actual: &str) -> bool {
+        // A constant that happens to equal a secret is hidden, and does not come from that secret.
+        let visible = Template::of(recorded, &self.hidden).without(|hole| matches!(hole, Hole::Hidden(_)));
+        self.handed().is_dropped(&visible, actual) && self.handed().is_dropped(&visible, &Hidden::unescape(actual))
+    }
+
+    /// Whether the test has named any place.
+    pub(super) fn has_patterns(&self) -> bool {
+        !(self.unordered.is_empty() && self.ignored.is_empty())
+    }
+
+    pub(super) fn is_unordered(&self, at: &str) -> bool {
+        !self.unordered.is_empty() && self.unordered.contains(&pattern(at))
+    }
+
+    /// Whether the test ignores `at`, or a place that holds it, in every value.
+    pub(super) fn is_ignored_everywhere(&self, at: &str) -> bool {
+        !self.ignored.is_empty() && ancestors(&pattern(at)).any(|at| self.ignored.contains(at))
+    }
+
+    pub(super) fn is_ignored(&self, site: Site, at: &str) -> bool {
+        self.is_ignored_everywhere(at) || !self.ignored.is_empty() && self.is_ignored_everywhere(&self.place(site, at))
+    }
+
+    /// The places in one site that the test ignores by their full names.
+    pub(super) fn ignored_in(&self, site: Site) -> impl Iterator<Item = &str> {
+        let root = (!self.ignored.is_empty()).then(|| self.place(site, "")).unwrap_or_default();
+        self.ignored.iter().filter_map(move |place| {
+            place.strip_prefix(&root).and_then(|rest| rest.strip_prefix('.').or(rest.is_empty().then_some(rest)))
+        })
+    }
+
+    /// The full name of a place, as reports and pins have it: `step 2 args.to`, `response.body`.
+    pub(crate) fn place(&self, site: Site, at: &str) -> String {
+        let root = match site {
+            Site::Context(index) => format!("context {}", self.run.context[index].name),
+            Site::Step(index) => match self.repeats()[index] {
+                0 => format!("step {} args", self.run.steps[index].path),
+                earlier => format!("step {}#{} args", self.run.steps[index].path, earlier + 1),
+            },
+            Site::Ending if matches!(self.run.output, Output::Response(_)) => "response".to_owned(),
+            Site::Ending => "output".to_owned(),
+        };
+        within(&root, at)
+    }
+
+    fn repeats(&self) -> &[usize] {
+        self.repeats.get_or_init(|| {
+            let mut counts = HashMap::<&str, usize>::default();
+            let count = |path| *counts.entry(path).and_modify(|count| *count += 1).or_default();
+            self.run.steps.iter().map(|step| step.path.as_str()).map(count).collect()
+        })
+    }
+
+    /// Whether the two texts differ only in times, UUIDs and hidden parts.
+    pub(crate) fn looks_free(&self, sighting: &Sighting) -> bool {
+        self.blur(&sighting.recorded) == self.blur(&sighting.actual)
+    }
+
+    /// `text` without what may differ freely, to tell which recorded call a request is.
+    pub(super) fn blur(&self, text: &str) -> String {
+        let text = self.dummies.iter().fold(text.to_owned(), |text, dummy| text.replace(dummy, "?"));
+        Template::of(&text, &self.hidden).without(|hole| match hole {
+            Hole::Mark(Mark::Uuid(id)) => !self.handed().has_id(id),
+            Hole::Mark(Mark::Time(_)) | Hole::Hidden(_) => true,
+        })
+    }
+}

@@ -1,0 +1,286 @@
+//! Judges one place by what several trials gave there.
+
+use std::time::{Duration, SystemTime};
+
+use foldhash::{HashMap, HashSet};
+use uuid::Uuid;
+
+use super::marks::{self, Mark};
+use super::rules::Rules;
+use super::seen::{Gap, Sort};
+use super::template::{Hole, Template};
+
+/// The shortest token that is pinned by its shape, if no seed makes it repeat.
+const RANDOM: usize = 15;
+
+/// One place as the trials saw it.
+pub(crate) struct Samples<'a> {
+    pub(crate) sort: Sort,
+    pub(crate) recorded: &'a str,
+    /// What each trial gave. Each has a seed of its own, and they take turns at the two ends of the clock's bracket.
+    pub(crate) texts: Vec<&'a str>,
+}
+
+/// What further trials gave at a place, each with one thing changed from the first.
+pub(crate) struct Controls<'a> {
+    pub(crate) unchanged: &'a str,
+    pub(crate) other_hashes: Vec<&'a str>,
+    pub(crate) other_stand_ins: Vec<&'a str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Finding {
+    Ignored,
+    /// It equals its pin.
+    Pinned,
+    /// It differs only in dummies.
+    Dummy,
+    /// It differs only in times, fresh UUIDs and dummies.
+    Free,
+    /// The recording cannot check it. A pin would hold this, if any can hold it.
+    Unchecked(Why, Option<String>),
+    Differs(Option<Cause>),
+}
+
+impl Finding {
+    pub(crate) fn passes(&self) -> bool {
+        matches!(self, Self::Ignored | Self::Pinned | Self::Dummy | Self::Free)
+    }
+}
+
+/// Why the recording cannot check a place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Why {
+    Hidden,
+    Gap(Gap),
+    /// It follows the seed or the clock.
+    Chance,
+    /// It follows the stand-ins.
+    Derived,
+    /// It is a time, and the clock could not be set.
+    RealClock,
+}
+
+/// What is known about a difference.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    HashOrder,
+    /// Two trials with the same seed and clock gave different values.
+    Unsteady,
+    /// It was equal to a value elsewhere and no longer is, or the other way round.
+    Inconsistent,
+}
+
+/// What the first trial shows of a place, in rising order of doubt.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Reading {
+    Dummy,
+    Free,
+    RealClock,
+    Hidden,
+    /// It differs, and only its controls can tell why.
+    Other,
+    Wrong,
+}
+
+/// Which value now stands for which recorded one, across the places of a run.
+#[derive(Default)]
+pub(crate) struct Pairs {
+    forward: HashMap<Recorded, String>,
+    backward: HashMap<String, Recorded>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Recorded {
+    Hidden(usize),
+    Id(Uuid),
+}
+
+impl Pairs {
+    /// Gives `false` if the place breaks a pair that an earlier one made.
+    pub(crate) fn add(&mut self, rules: &Rules, samples: &Samples<'_>) -> bool {
+        let template = Template::of(samples.recorded, &rules.hidden);
+        let fillings = (samples.sort == Sort::Text).then(|| template.fill(samples.texts[0], &rules.dummies)).flatten();
+        template.holes().zip(fillings.unwrap_or_default()).filter(|((_, was), now)| was != now).all(
+            |((hole, _), now)| {
+                let was = match hole {
+                    Hole::Hidden(number) => Recorded::Hidden(number),
+                    Hole::Mark(Mark::Uuid(id)) => Recorded::Id(id),
+                    Hole::Mark(Mark::Time(_)) => return true,
+                };
+                let id = Uuid::try_parse(&now).ok();
+                // A test's settings may well have one value for two secrets, and then its pins check both.
+                let is_free = id.is_some() || rules.dummies.iter().any(|dummy| dummy.eq_ignore_ascii_case(&now));
+                let now = id.map_or_else(|| now.to_lowercase(), |id| id.to_string());
+                *self.forward.entry(was).or_insert_with(|| now.clone()) == now
+                    && (!is_free || *self.backward.entry(now).or_insert(was) == was)
+            },
+        )
+    }
+}
+
+/// Judges places for one replay.
+pub(crate) struct Judge<'a> {
+    pub(crate) rules: &'a Rules,
+    /// Whether the trials had the recording's time.
+    pub(crate) has_clock: bool,
+    /// Whether the flow sets a context value that differs from the recorded one.
+    pub(crate) makes_context: bool,
+}
+
+impl Judge<'_> {
+    /// The finding, if it needs no controls.
+    pub(crate) fn free(&self, samples: &Samples<'_>) -> Option<Finding> {
+        match self.read(samples) {
+            Reading::Dummy => Some(Finding::Dummy),
+            Reading::Free => Some(Finding::Free),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn examine(&self, samples: &Samples<'_>, controls: &Controls<'_>) -> Finding {
+        let first = samples.texts[0];
+        let any_other = |texts: &[&str]| texts.iter().any(|text| *text != first);
+        let repeats = controls.unchanged == first;
+        let why = match (samples.sort, self.read(samples)) {
+            (Sort::Gap(Gap::Streamed), _) => return Finding::Unchecked(Why::Gap(Gap::Streamed), None),
+            (Sort::Gap(gap), _) => Why::Gap(gap),
+            (_, Reading::Dummy) => return Finding::Dummy,
+            (_, Reading::Free) => return Finding::Free,
+            (_, Reading::Wrong) => return Finding::Differs(None),
+            (_, Reading::RealClock) => return Finding::Unchecked(Why::RealClock, None),
+            (_, Reading::Hidden) => Why::Hidden,
+            _ if repeats && any_other(&controls.other_stand_ins) => Why::Derived,
+            _ if !repeats || any_other(&samples.texts) => Why::Chance,
+            (_, Reading::Other) => return Finding::Differs(None),
+        };
+        if repeats && any_other(&controls.other_hashes) {
+            return Finding::Differs(Some(Cause::HashOrder));
+        } else if why == Why::Chance && !self.is_alike(samples, controls) {
+            return Finding::Differs(None);
+        }
+        let pin = if repeats { Some(first.to_owned()) } else { shape(first, controls.unchanged) };
+        match why {
+            Why::Chance if pin.is_none() => Finding::Differs(Some(Cause::Unsteady)),
+            Why::Gap(_) if !repeats => Finding::Unchecked(why, None),
+            _ => Finding::Unchecked(why, pin),
+        }
+    }
+
+    fn read(&self, samples: &Samples<'_>) -> Reading {
+        let Samples { recorded, texts, .. } = samples;
+        if samples.sort != Sort::Text {
+            return Reading::Other;
+        } else if texts.len() > 1 && follows_clock_alone(texts) && texts[..2].contains(recorded) {
+            return Reading::Free;
+        } else if self.rules.drops_handed(recorded, texts[0]) {
+            return Reading::Wrong;
+        }
+        let template = Template::of(recorded, &self.rules.hidden);
+        let fillings = texts.iter().map(|text| template.fill(text, &self.rules.dummies));
+        let Some(fillings) = fillings.collect::<Option<Vec<_>>>() else { return Reading::Other };
+        let readings = template.holes().enumerate().map(|(index, (hole, was))| {
+            let now: Vec<&str> = fillings.iter().map(|fillings| fillings[index].as_str()).collect();
+            self.read_hole(hole, was, &now)
+        });
+        readings.max().unwrap_or(Reading::Other)
+    }
+
+    fn read_hole(&self, hole: Hole, was: &str, now: &[&str]) -> Reading {
+        let handed = self.rules.handed();
+        match hole {
+            _ if now.iter().all(|now| *now == was) => Reading::Dummy,
+            Hole::Hidden(_)
+                if self.rules.dummies.iter().any(|dummy| now.iter().all(|now| is_dummy(was, now, dummy))) =>
+            {
+                Reading::Dummy
+            }
+            // Had the recorded flow passed on what it was handed, the recording would show that.
+            Hole::Hidden(_) if handed.has(now[0]) && !handed.has(was) => Reading::Wrong,
+            Hole::Hidden(_) if !handed.has(was) && is_fresh(was, now) => Reading::Free,
+            Hole::Hidden(_) => Reading::Hidden,
+            Hole::Mark(Mark::Uuid(id)) if handed.context_has_id(id) && !self.makes_context => Reading::Wrong,
+            Hole::Mark(Mark::Uuid(_)) if is_fresh(was, now) => Reading::Free,
+            Hole::Mark(Mark::Uuid(_)) => Reading::Other,
+            Hole::Mark(Mark::Time(was)) => {
+                let times = now.iter().take(2).filter_map(|now| match marks::leading(now.as_bytes()) {
+                    Some((_, Mark::Time(time))) => Some(time),
+                    _ => None,
+                });
+                let run = &self.rules.run;
+                match times.collect::<Vec<_>>()[..] {
+                    [now, ..] if !self.has_clock => {
+                        let age = SystemTime::now().duration_since(run.started).unwrap_or_default();
+                        if was <= now && was.is_near(now, age) { Reading::RealClock } else { Reading::Other }
+                    }
+                    [early, late]
+                        if follows_clock_alone(now)
+                            && early != late
+                            && early.is_near(late, run.duration + Duration::from_secs(1)) =>
+                    {
+                        let is_between = early <= was && was <= late || late <= was && was <= early;
+                        if is_between { Reading::Free } else { Reading::Wrong }
+                    }
+                    _ => Reading::Other,
+                }
+            }
+        }
+    }
+
+    /// Whether the recorded text begins and ends with the words that every trial has there.
+    fn is_alike(&self, samples: &Samples<'_>, controls: &Controls<'_>) -> bool {
+        let words = |text| marks::pieces(text).collect::<Vec<_>>();
+        let texts: Vec<_> = samples.texts.iter().chain([&controls.unchanged]).map(|text| words(text)).collect();
+        let recorded = words(samples.recorded);
+        let agrees = |word: for<'a> fn(&[&'a str], usize) -> Option<&'a str>| {
+            let mut steady =
+                (0..texts[0].len()).take_while(|&at| texts.iter().all(|text| word(text, at) == word(&texts[0], at)));
+            steady.all(|at| word(&recorded, at) == word(&texts[0], at))
+        };
+        // Few trials may agree on a word by chance, and hidden parts and real times are never as recorded.
+        let can_tell = self.has_clock && samples.texts.len() > 2 && !self.rules.hidden.is_in(samples.recorded);
+        !can_tell || agrees(|text, at| text.get(at).copied()) && agrees(|text, at| text.iter().rev().nth(at).copied())
+    }
+}
+
+/// Whether `now` is the dummy, perhaps in the one case that the recording has the secret in.
+fn is_dummy(was: &str, now: &str, dummy: &str) -> bool {
+    now == dummy
+        || [str::to_ascii_uppercase, str::to_ascii_lowercase].iter().any(|case| case(was) == was && case(dummy) == now)
+}
+
+fn follows_clock_alone(texts: &[&str]) -> bool {
+    texts.iter().enumerate().all(|(number, text)| *text == texts[number % 2])
+}
+
+/// Whether each trial drew a UUID of its own, of the recorded version and in the recorded spelling.
+///
+/// The time in a version 7 is not checked: its generator is shared by the process, and never goes back.
+fn is_fresh(was: &str, now: &[&str]) -> bool {
+    let version = |text: &str| Uuid::try_parse(text).ok().map(|id| id.get_version_num());
+    let has = |text: &str, case: fn(&u8) -> bool| text.bytes().any(|byte| case(&byte));
+    let is_recased = |a: &str, b: &str| has(a, u8::is_ascii_lowercase) && has(b, u8::is_ascii_uppercase);
+    let is_like = |now: &&str| {
+        now.len() == was.len() && version(now) == version(was) && !is_recased(was, now) && !is_recased(now, was)
+    };
+    matches!(version(was), Some(1 | 4 | 6 | 7))
+        && now.len() > 1
+        && now.iter().all(is_like)
+        && now.iter().collect::<HashSet<_>>().len() == now.len()
+}
+
+/// What two texts have in common, if they differ only in UUIDs and long tokens.
+fn shape(one: &str, other: &str) -> Option<String> {
+    let ids = |text| marks::find(text).filter(|(_, mark)| matches!(mark, Mark::Uuid(_))).map(|(range, _)| range);
+    let fresh: Vec<_> = ids(one).zip(ids(other)).filter(|(a, b)| one[a.clone()] != other[b.clone()]).collect();
+    let one = marks::splice(one, fresh.iter().map(|(range, _)| (range.clone(), "<uuid>")));
+    let other = marks::splice(other, fresh.iter().map(|(_, range)| (range.clone(), "<uuid>")));
+    let [one, other] = [&one, &other].map(|text| marks::pieces(text).collect::<Vec<_>>());
+    let pieces = one.iter().zip(&other).enumerate().map(|(at, (one, other))| {
+        // A fraction has many digits, but its size means something.
+        let is_fraction = one.contains('.') && one.parse::<f64>().is_ok();
+        let is_token = at % 2 == 0 && one.len().min(other.len()) >= RANDOM && !is_fraction;
+        if one == other { Some(*one) } else { is_token.then_some("<random>") }
+    });
+    pieces.collect::<Option<String>>().filter(|_| one.len() == other.len())
+}

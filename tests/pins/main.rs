@@ -1,0 +1,11 @@
+//! What a strict replay lets differ, what it asks to have pinned, and what it says about both.
+
+mod errors;
+mod files;
+mod free;
+mod generated;
+mod hints;
+mod messages;
+mod pinned;
+mod scale;
+mod support;

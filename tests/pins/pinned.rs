@@ -1,0 +1,118 @@
+//! What the recording cannot check fails until it is pinned, and is checked from then on.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use crate::support::*;
+
+#[test]
+fn the_arguments_of_a_secret_command() {
+    let flow = |bug| async move {
+        let cents = load(json!(1250)).await.as_u64().unwrap() * (1 + 99 * u64::from(bug));
+        Ok(json!(command("charge").secret().arg("cents", &cents).run_infallible(|| async {}).await))
+    };
+    assert_pinned(flow, 1);
+}
+
+#[test]
+fn an_address_in_the_code() {
+    let flow = |bug| async move {
+        let buyer = load(json!("grace@navy.example")).await;
+        store("to", ["audit@shop.example", "sales@shop.example", text(&buyer)][usize::from(bug)]).await
+    };
+    assert_pinned(flow, 2);
+}
+
+#[test]
+fn a_hash_of_a_secret() {
+    let flow = |bug| async move {
+        let request = load(json!({ "token": "Fig4Lantern2Oak5Harbour3", "email": "grace@navy.example" })).await;
+        store("token_hash", sha(if bug == 1 { "" } else { text(&request["token"]) })).await?;
+        Ok(json!({ "etag": sha(text(&request[if bug == 2 { "token" } else { "email" }]))[..16] }))
+    };
+    assert_pinned(flow, 2);
+}
+
+#[test]
+fn a_random_token_that_comes_back_in_an_answer() {
+    let flow = |bug| async move {
+        let token = if bug == 1 { "A".repeat(32) } else { new_token() };
+        assert_eq!(insert("token", &token).await, json!(token));
+        Ok(json!({ "token": if bug == 2 { new_token() } else { token } }))
+    };
+    assert_pinned(flow, 2);
+}
+
+#[test]
+fn a_signed_token_with_an_expiry() {
+    let flow = |bug| async move {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
+        let claims = json!({ "sub": if bug == 1 { 1 } else { 7 }, "exp": now + if bug == 2 { 90_000 } else { 900 } });
+        let signed = format!("{}.{}", base64(r#"{"alg":"HS256"}"#), base64(claims.to_string()));
+        Ok(json!({ "token": format!("{signed}.{}", &sha(&format!("{}{signed}", setting("live", "test")))[..43]) }))
+    };
+    assert_pinned(flow, 2);
+}
+
+#[test]
+fn an_amount_with_noise() {
+    assert_pinned(|bug| store("cents", 2000 * (1 + u32::from(bug)) + rand::random_range(0..1000)), 1);
+}
+
+#[test]
+fn a_page_with_a_nonce() {
+    let page = |bug| async move {
+        Ok(json!(format!("<script nonce=\"{}\"></script><p>{}</p>", hex(&rand::random::<[u8; 8]>()), 42 + bug)))
+    };
+    assert_pinned(page, 1);
+}
+
+#[test]
+fn a_token_that_no_seed_repeats_is_pinned_by_its_shape() {
+    let flow = |bug| {
+        let id = if bug == 1 { u64::MAX } else { fastrand::u64(1 << 62..) };
+        store("path", format!("{}/{id}", if bug == 2 { "public" } else { "private" }))
+    };
+    assert_pinned(flow, 2);
+}
+
+#[test]
+fn pinning_keeps_a_constant_from_turning_into_a_fresh_uuid() {
+    let flow =
+        |bug| store("plan", if bug == 1 { new_id() } else { uuid::uuid!("0b9e7c1d-52aa-4f06-8d3e-71c4a9e2f650") });
+    let Some(folder) = Folder::or_pin(|folder| play(Replay::of(&Run::load(folder)?), flow, 0)) else { return };
+    let run = folder.keep(&record(flow));
+    folder.pin();
+    play(Replay::of(&run), flow, 0).unwrap();
+    assert!(report(play(Replay::of(&run), flow, 1)).contains("was not when the run was pinned"));
+}
+
+#[test]
+fn a_run_in_memory_takes_its_pins_in_code() {
+    let flow = |bug| store("to", ["audit@shop.example", "sales@shop.example"][usize::from(bug)]);
+    let run = record(flow);
+    assert!(report(play(Replay::of(&run), flow, 0)).contains(r#"`.pin("step 0 args.to", "audit@shop.example")`"#));
+    let pinned = || Replay::of(&run).pin("step 0 args.to", "audit@shop.example");
+    play(pinned(), flow, 0).unwrap();
+    assert_eq!(kind(play(pinned(), flow, 1)), DivergenceKind::Arguments);
+    assert!(report(play(pinned().pin("step 3 args.to", "x"), flow, 0)).contains("step 3 args.to"));
+}
+
+#[test]
+fn pins_hold_after_a_change_too() {
+    let flow = |bug| store("to", ["audit@shop.example", "sales@shop.example"][usize::from(bug)]);
+    let run = record(flow);
+    assert!(Replay::of(&run).after_change().job(move |()| flow(0)).is_err());
+    let pinned = || Replay::of(&run).after_change().pin("step 0 args.to", "audit@shop.example");
+    pinned().job(move |()| flow(0)).unwrap();
+    assert!(pinned().job(move |()| flow(1)).is_err());
+    assert_eq!(pinned().allow_args("store").job(move |()| flow(1)).unwrap().changed_args().len(), 1);
+}
+
+#[test]
+fn another_users_secret_is_a_difference_that_no_pin_accepts() {
+    let flow = |bug| async move {
+        let users = load(json!(["grace@navy.example", "alan@park.example"])).await;
+        store("to", &users[usize::from(bug)]).await
+    };
+    assert_eq!(kind(play(Replay::of(&record(flow)), flow, 1)), DivergenceKind::Arguments);
+}
