@@ -8,6 +8,9 @@ use super::state::{Mismatch, Schedule, Waiter, step_groups};
 use crate::driver::{Decision, Role, StepId, StepRequest, current_poll};
 use crate::run::{Answer, Site, StepKind};
 
+/// How many of the latest requests are searched for those that ran ahead of an answer, which keeps a replay linear.
+const OVERTAKERS: usize = 256;
+
 impl Schedule {
     /// Takes in a request that is not [detail](StepRequest::detail). Steps are numbered from 0 as they are asked for.
     pub fn begin(&mut self, request: &StepRequest<'_>) -> (StepId, Decision) {
@@ -146,17 +149,27 @@ impl Schedule {
         (self.waiters[id].gone, self.waiters[id].settled_at) = (true, self.waiters.len());
         self.leniency.stretch += 1;
         self.leniency.timers_ran = false;
-        if self.waiters[id].asked.role == Role::Cancellation {
-            // A cancel stops a saga in mid-poll, but is recorded only after the rest of that poll. So the requests
-            // that now wait for a step were stopped live before they were made.
-            let task = self.waiters[id].task;
-            let is_waiting = |&other: &usize| self.waiters[other].holds.is_none() && !self.waiters[other].gone;
-            let waiting = (id..self.waiters.len()).filter(is_waiting);
-            self.leniency.while_held.extend(waiting.map(|other| (task, other..other + 1)));
-        }
+        self.note_overtakers(id, self.events[end].poll);
         self.pass(end);
         self.advance();
         Poll::Ready(answer)
+    }
+
+    /// Two kinds of answer come later in a replay than they took effect live, so the flow may have run ahead of them
+    /// and made requests that it never made live.
+    ///
+    /// A cancel stops a saga in mid-poll, but is recorded only after the rest of that poll. And the end of a wait for a
+    /// task is held until that task has been repeated, though live it came in one poll with other answers.
+    fn note_overtakers(&mut self, id: usize, live_poll: u32) {
+        let Waiter { asked, task, .. } = &self.waiters[id];
+        let is_cancel = asked.role == Role::Cancellation;
+        let is_in_this_poll = self.ages.turns.get(task).is_some_and(|&(poll, _)| poll == live_poll);
+        if is_cancel || (asked.kind == StepKind::Join && is_in_this_poll) {
+            let ran_ahead = |other: &Waiter| self.ages.is_brief(other) || (is_cancel && !other.gone);
+            let later = (id..self.waiters.len()).rev().take(OVERTAKERS).map(|other| (other, &self.waiters[other]));
+            let overtakers = later.filter(|(_, other)| other.holds.is_none() && ran_ahead(other));
+            self.leniency.while_held.extend(overtakers.map(|(other, _)| (*task, other..other + 1)));
+        }
     }
 
     /// A scope has come to its end. See [`Driver::end`](crate::driver::Driver::end).
