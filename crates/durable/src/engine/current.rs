@@ -7,7 +7,7 @@ use tower_replay::driver::StepId;
 use tower_replay::run::{RunId, printable};
 use tower_replay::{DivergenceKind, Fault};
 
-use super::driver::{Journalled, RUN};
+use super::journalled::{Journalled, RUN};
 use crate::error::Error;
 use crate::history::{Origin, read_list};
 use crate::journal::{Effect, Journal, Message};

@@ -1,26 +1,23 @@
 //! The [`Driver`] of a durable run.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use opentelemetry::trace::SpanContext;
-use parking_lot::Mutex;
-use tokio::sync::Notify;
 use tower_replay::driver::{Begun, Decision, Driver, DriverInfo, Encoded, Event, Role, StepEnd, StepId, StepRequest};
 use tower_replay::resume::span_id;
-use tower_replay::run::{Answer, RunId, StepKind, printable};
+use tower_replay::run::{Answer, StepKind, printable};
 use tower_replay::{DivergenceKind, Value};
 
 use super::aside;
+use super::journalled::{Journalled, RUN};
+use super::leads::Lead;
 use super::live::AMEND;
-use super::races::Lead;
-use super::setup::{Code, Setup};
 use super::state::{Phase, State};
-use crate::history::{Entry, Origin};
-use crate::journal::RunRow;
+use crate::history::Entry;
 
 /// The label by which a command says that it is one of this crate's own.
 pub(crate) const BUILTIN: &str = "tower_replay_durable";
@@ -28,46 +25,7 @@ pub(crate) const BUILTIN: &str = "tower_replay_durable";
 /// The number of a step that came after the flow was frozen.
 const UNHEARD: StepId = StepId(u32::MAX);
 
-pub(super) struct Journalled {
-    pub(super) setup: Arc<Setup>,
-    pub(super) id: RunId,
-    pub(super) owner: RunId,
-    /// Whether it is a child or a side flow.
-    pub(super) is_child: bool,
-    pub(super) origin: Origin,
-    /// The run's own span, if it has a recorder.
-    pub(super) span: Option<SpanContext>,
-    pub(super) polls: AtomicU32,
-    pub(super) state: Mutex<State>,
-    /// Wakes the run's task when a blocking thread has changed the state.
-    pub(super) nudged: Notify,
-    /// Tells the run's task that the turn which it waits for will never end.
-    pub(super) stranded: Notify,
-}
-
-tokio::task_local! {
-    /// The run whose tasks are being polled.
-    pub(super) static RUN: Arc<Journalled>;
-}
-
 impl Journalled {
-    /// Hands a run that has closed to the recorder.
-    pub(super) fn export(&self, row: &RunRow, code: &Code) {
-        let recording = || {
-            let state = self.state.lock();
-            let mut run = state.log.recording(row, &self.origin);
-            (run.context, run.input_probe) = (state.context.clone().into_entries(), Some(code.input_probe));
-            run
-        };
-        #[cfg(feature = "validate")]
-        if self.setup.validation.repeats().is_some() {
-            self.setup.validation.replay(recording());
-        }
-        if let (Some(recorder), Some(span)) = (&self.setup.recorder, &self.span) {
-            recorder.submit(recording(), span.is_sampled());
-        }
-    }
-
     fn unreadable_answer(&self, step: StepId, why: &str) {
         let state = &mut *self.state.lock();
         let step = state.entry(step).map(|entry| state.log.entries[entry].request.describe()).unwrap_or_default();

@@ -3,30 +3,12 @@
 //! The run cannot end before they do, and until it ends a cancel must still be able to undo it.
 
 use std::future::poll_fn;
-use std::task::{Poll, Waker};
+use std::task::Poll;
 
 use tower_replay::resume::{changed, settle};
 use tower_replay::{CancelHandle, SagaError, saga};
 
-use super::driver::RUN;
-
-#[derive(Default)]
-pub(super) struct Leftovers {
-    /// How many tasks the run has beside its own.
-    tasks: usize,
-    waker: Option<Waker>,
-}
-
-impl Leftovers {
-    pub(super) fn add(&mut self) {
-        self.tasks += 1;
-    }
-
-    pub(super) fn remove(&mut self) {
-        self.tasks -= 1;
-        self.waker.take_if(|_| self.tasks == 0).into_iter().for_each(Waker::wake);
-    }
-}
+use super::journalled::RUN;
 
 /// Runs a flow's body in the saga that has its name.
 pub(crate) fn in_saga<T, E>(

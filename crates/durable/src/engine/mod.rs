@@ -12,8 +12,8 @@
 //! | --- | --- |
 //! | `execution`, `watch`, `closing`, `leftovers` | When the flow is polled and written, when it leaves memory, and how the run ends |
 //! | `player`, `aside` | How its tasks are polled |
-//! | `driver`, `catch_up`, `live` | What becomes of each step |
-//! | `races` | Which the flow sees first: a message, a deadline or a cancel |
+//! | `journalled`, `driver`, `catch_up`, `live` | What becomes of each step |
+//! | `races`, `leads` | Which the flow sees first: a message, a deadline or a cancel |
 //! | `deploys`, `failure` | Which changes of code a run survives, and the report on those that it does not |
 
 mod aside;
@@ -27,6 +27,8 @@ mod driver;
 mod execution;
 mod failure;
 mod inbox;
+mod journalled;
+mod leads;
 mod lease;
 mod leftovers;
 mod live;
@@ -40,6 +42,6 @@ pub(crate) use self::committer::Committer;
 pub(crate) use self::current::Current;
 pub(crate) use self::driver::BUILTIN;
 pub(crate) use self::execution::execute;
+pub(crate) use self::leads::{AWAITS, STARTS};
 pub(crate) use self::leftovers::in_saga;
-pub(crate) use self::races::{AWAITS, STARTS};
 pub(crate) use self::setup::{Code, Setup};

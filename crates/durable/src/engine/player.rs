@@ -15,8 +15,8 @@ use tower_replay::resume::{Schedule, Tasks, TieBreak};
 
 use super::aside;
 use super::deploys::differences;
-use super::driver::{Journalled, RUN};
 use super::inbox::Inbox;
+use super::journalled::{Journalled, RUN};
 use super::lease::News;
 use super::setup::{Code, Setup};
 use super::state::State;
@@ -228,7 +228,8 @@ impl Flow {
             if !state.races.is_cancel_pending || state.catch_up.is_some() {
                 return false;
             }
-            if !self.run.is_child && !(is_quiet && state.ticketed.is_empty()) && state.holds_back_cancel() {
+            let may_move = !is_quiet || !state.ticketed.is_empty();
+            if may_move && !self.run.is_child && state.holds_back_cancel() {
                 return false;
             }
             state.races.is_cancel_pending = false;

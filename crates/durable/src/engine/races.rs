@@ -11,62 +11,15 @@
 //! "On its way" ends when the flow is quiet and no step waits for a write, so a step that the flow has put aside holds
 //! nothing back for good.
 
-use std::collections::BTreeMap;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use tower_replay::driver::{StepId, StepRequest};
+use tower_replay::driver::StepId;
 use tower_replay::run::Answer;
 
+use super::leads::Lead;
 use super::state::{Phase, State};
 use crate::journal::{Message, Status};
-
-/// The label of a step that waits for a message. Its value is the topic.
-pub(crate) const AWAITS: &str = "tower_replay_durable::awaits";
-
-/// The label of a step that starts another run, and gives its id.
-pub(crate) const STARTS: &str = "tower_replay_durable::starts";
-
-/// How a step leads to a message.
-pub(super) enum Lead {
-    Awaits(String),
-    Starts,
-}
-
-impl Lead {
-    pub(super) fn of(request: &StepRequest<'_>) -> Option<Self> {
-        request.metadata.iter().filter(|_| !request.detail).find_map(|(key, value)| match *key {
-            AWAITS => Some(Self::Awaits(value.to_string())),
-            STARTS => Some(Self::Starts),
-            _ => None,
-        })
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Races {
-    /// The steps that lead to a message, and are not over.
-    pub(super) leads: BTreeMap<StepId, Lead>,
-    /// The deadlines and the tickets of the timers that have ended, until the flow has had its turn to see that.
-    fired: Vec<(Duration, u64)>,
-    /// The inbox has every message that the journal had at this time.
-    pub(super) heard_until: Duration,
-    /// The run is cancelled, and the flow has yet to be told.
-    pub(super) is_cancel_pending: bool,
-    /// The steps whose message is held back.
-    held_back: Vec<Waker>,
-}
-
-impl Races {
-    /// Lets the steps whose message was held back look again.
-    pub(super) fn release(&mut self) {
-        self.held_back.drain(..).for_each(Waker::wake);
-    }
-
-    fn has_waits(&self) -> bool {
-        self.leads.values().any(|lead| matches!(lead, Lead::Awaits(_)))
-    }
-}
 
 fn is_completion(message: &Message) -> bool {
     matches!(message.read_ending(), Some((Status::Completed, _)))

@@ -12,8 +12,7 @@ use tower_replay::run::{Answer, ContextEntry, Name, Path, Site};
 use tower_replay::{Divergence, DivergenceKind};
 
 use super::inbox::Inbox;
-use super::leftovers::Leftovers;
-use super::races::Races;
+use super::leads::Races;
 use super::setup::Conclusion;
 use crate::history::{Entry, Log, StoredRequest};
 
@@ -214,5 +213,23 @@ impl State {
         if !std::mem::replace(&mut self.is_frozen, true) {
             self.parking = Some(Divergence::new(kind, headline).advise(advice));
         }
+    }
+}
+
+/// The tasks that the run has beside its own, and the wait for them to end.
+#[derive(Default)]
+pub(super) struct Leftovers {
+    pub(super) tasks: usize,
+    pub(super) waker: Option<Waker>,
+}
+
+impl Leftovers {
+    pub(super) fn add(&mut self) {
+        self.tasks += 1;
+    }
+
+    pub(super) fn remove(&mut self) {
+        self.tasks -= 1;
+        self.waker.take_if(|_| self.tasks == 0).into_iter().for_each(Waker::wake);
     }
 }

@@ -104,7 +104,11 @@ async fn a_panic_parks_the_run_until_it_is_fixed(backend: Backend) {
         inner.await?;
         spawn(async move { bug(4) }).await?;
         let failing = saga("failing").run(async {
-            undoable("hold", world.call("hold"), move |_| async move { Ok::<_, Fault>(bug(5)) }).await?;
+            undoable("hold", world.call("hold"), move |_| async move {
+                bug(5);
+                Ok::<_, Fault>(())
+            })
+            .await?;
             Err::<(), _>(Fault::new("refused"))
         });
         assert_eq!(failing.await.unwrap_err().ending(), "compensated");

@@ -1,7 +1,8 @@
 //! A journal that the first release wrote, with these flows, and left with runs parked by its own faults.
 //!
 //! It has six orders that got a signal and then a cancel, of which one parked; three pairs of children of which one
-//! failed, all parked; a run whose child has yet to start, with marked secrets; and a stored response.
+//! failed, all parked; a run whose child has yet to start, with marked secrets; a run that
+//! got a signal of another type, panicked, and is being undone; and a stored response.
 
 use axum::Router;
 use axum::body::Body;
@@ -65,6 +66,25 @@ async fn runs_that_parked_under_unchanged_code_go_on_and_pay_their_refunds() {
         assert_eq!(recovery(&durable.handle::<()>(run.id)).await, expected);
     }
     assert_eq!(world.names(), ["refund"; 4]);
+}
+
+#[tokio::test]
+async fn a_run_that_was_being_undone_after_a_panic_is_undone_to_the_end() {
+    const BUG: Flow<(), ()> = Flow::new("bug");
+    async fn bug(world: World, (): ()) -> Result<(), Fault> {
+        charge(world).await?;
+        receive::<u8>("count").await.unwrap_err();
+        std::panic::resume_unwind(Box::new("a bug"))
+    }
+    let ((durable, _folder), recorder, world) = (open().await, Recorder::in_memory(), World::new());
+    let durable = durable.with_recorder(&recorder);
+    let worker = brisk(&durable).flow(BUG, world.with(bug)).start();
+    let ending = ending(&durable.start(BUG, "1", &()).await.unwrap()).await;
+    assert!(matches!(&ending, Ending::Compensated(fault) if fault.message() == "a bug"), "{ending:?}");
+    assert_eq!(world.names(), ["refund"]);
+    worker.shutdown().await;
+    let spans = format!("{:?}", recorder.spans().await);
+    assert!(spans.contains("receive count") && !spans.contains("correct horse"), "{spans}");
 }
 
 #[tokio::test]

@@ -163,7 +163,8 @@ impl At {
             // The run leaves memory in mid-undo too.
             sleep(3 * MILLI).await;
             let call = || async { undoer.ledger.lock().effects.get_mut(&undoer.name).unwrap().undone += 1 };
-            Ok::<_, Fault>(command("undo").arg("of", &undoer.name).run_infallible(call).await)
+            command("undo").arg("of", &undoer.name).run_infallible(call).await;
+            Ok::<_, Fault>(())
         };
         let act = command("act").arg("name", &self.name).retry(Retry::times(1).delay(10 * MILLI)).run(call);
         undoable(self.name.clone(), act, undo).await?;
