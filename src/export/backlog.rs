@@ -1,8 +1,8 @@
 //! The memory budget and the queued runs, which request threads and the worker share.
 //!
 //! What a run is worth is not known until it ends. So a run in flight may evict queued successes, and nothing else. To
-//! leave it room all the same, the other queued runs may hold only three quarters of the budget. Past that they give
-//! way to each other as they arrive, by their worth.
+//! leave it room all the same, the queue may hold only three quarters of the budget. Past that, runs give way to each
+//! other as they arrive, by their worth.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -191,10 +191,11 @@ impl<T: Queued> Backlog<T> {
             if add(used).is_some() {
                 continue;
             }
-            if add(used.saturating_sub(state.successes().bytes())).is_none() {
+            let successes = state.successes().bytes();
+            if add(used.saturating_sub(successes)).is_none() {
                 return false;
             }
-            let Some(_evicted) = self.evict_success(&mut state) else { return false };
+            let Some(_evicted) = self.evict(&mut state) else { return false };
             // Freeing the run can take a while, so it happens outside the lock.
             drop(state);
         }
@@ -214,10 +215,8 @@ impl<T: Queued> Backlog<T> {
         let ticket = Ticket { bytes, number: state.arrivals, worth };
         state.arrivals += 1;
         state.lines[worth as usize].push(Entry { run, ticket });
-        let _evicted: Vec<_> = match worth {
-            Worth::Success => Vec::new(),
-            _ => std::iter::from_fn(|| self.evict_excess(&mut state)).collect(),
-        };
+        // Freeing them can take a while, so they are dropped after the lock.
+        let _evicted: Vec<_> = std::iter::from_fn(|| self.evict_excess(&mut state)).collect();
         let wakes = state.wake_at != usize::MAX && (worth == Worth::Failed || state.bytes() >= state.wake_at);
         if wakes {
             state.wake_at = usize::MAX;
@@ -228,28 +227,24 @@ impl<T: Queued> Backlog<T> {
         }
     }
 
-    fn evict_success(&self, state: &mut State<T>) -> Option<Entry<T>> {
-        let entry = state.successes().evict(End::Oldest)?;
-        state.lose(Worth::Success, Reason::Evicted);
-        self.release(entry.ticket.bytes);
-        Some(entry)
+    /// Evicts a run, if the queue is over its share of the budget or the budget is overdrawn.
+    #[inline]
+    fn evict_excess(&self, state: &mut State<T>) -> Option<Entry<T>> {
+        // A small overdraft comes out of the worker's share, until the next run takes it back from those in flight.
+        let is_overdrawn = self.used.load(Relaxed) > self.capacity + self.capacity / 32;
+        let is_over = is_overdrawn || state.bytes() > self.capacity / 4 * 3;
+        if is_over && state.len() > 1 { self.evict(state) } else { None }
     }
 
-    /// Evicts the run of least worth, if the budget is overdrawn or the runs that are kept hold too much of it.
-    fn evict_excess(&self, state: &mut State<T>) -> Option<Entry<T>> {
-        let overdraft = self.used.load(Relaxed).saturating_sub(self.capacity);
-        if overdraft > 0 && state.successes().len() > 0 {
-            return self.evict_success(state);
-        }
-        // A small overdraft comes out of the worker's share, until the next run takes it back from those in flight.
-        let allowed = if overdraft > self.capacity / 32 { 0 } else { self.capacity / 4 * 3 };
-        let kept = &mut state.lines[Worth::Chosen as usize..];
-        if kept.iter().map(Line::bytes).sum::<usize>() <= allowed || kept.iter().map(Line::len).sum::<usize>() == 1 {
-            return None;
-        }
-        // The first failures of a storm say the most about its cause.
-        let entry = kept.iter_mut().find_map(|line| line.evict(End::Newest))?;
-        state.lose(entry.ticket.worth, Reason::Memory);
+    /// Evicts a run of the least worth.
+    #[cold]
+    fn evict(&self, state: &mut State<T>) -> Option<Entry<T>> {
+        // A recent success says the most about the service, and the first failures of a storm about its cause.
+        let (entry, reason) = match state.successes().evict(End::Oldest) {
+            Some(success) => (success, Reason::Evicted),
+            None => (state.lines.iter_mut().find_map(|line| line.evict(End::Newest))?, Reason::Memory),
+        };
+        state.lose(entry.ticket.worth, reason);
         self.release(entry.ticket.bytes);
         Some(entry)
     }
