@@ -11,7 +11,7 @@ use http::header::CONTENT_LENGTH;
 use http_body::{Body, Frame};
 
 use super::message_buffer::{Head, OVERHEAD, Tag, headers_size, omit_body, put, put_headers};
-use crate::record::{Recording, Side, Tap};
+use crate::record::{Recording, Side, SideBytes, Tap};
 
 /// The most that is set aside for a body before any of it has come.
 const MAX_ADVANCE: u64 = 2048;
@@ -41,7 +41,7 @@ impl Copier {
         let (is_empty, announced) = (body.is_end_stream(), body.size_hint().lower());
         let size = head.size();
         recording.write(side, size, |out, room| {
-            out.reserve_exact(if room.is_ok() { size + announced.min(MAX_ADVANCE) as usize + 2 * OVERHEAD } else { 0 });
+            out.reserve(if room.is_ok() { size + announced.min(MAX_ADVANCE) as usize + 2 * OVERHEAD } else { 0 });
             head.write(out, room);
             if is_empty {
                 put(out, Tag::Finished, &[]);
@@ -119,16 +119,13 @@ impl Copier {
 
     /// Lets `write` add about `size` bytes, or else omits the body.
     #[inline]
-    fn store(&mut self, size: usize, is_last: bool, write: impl FnOnce(&mut Vec<u8>)) {
+    fn store(&mut self, size: usize, is_last: bool, write: impl FnOnce(&mut SideBytes)) {
         let (size, mut refusal) = (size + 2 * OVERHEAD, None);
         self.tap.write(self.side, size, |out, room| {
             if let Err(reason) = room {
                 return refusal = Some(reason);
             }
-            // Doubling would take far more memory than the budget was asked for.
-            if out.capacity() - out.len() < size {
-                out.reserve_exact(size.max(out.len() / 16));
-            }
+            out.reserve(size);
             write(out);
             if is_last {
                 put(out, Tag::Finished, &[]);
@@ -166,7 +163,7 @@ impl Copier {
 
     fn mark(&self, tag: Tag, content: &[u8]) {
         self.tap.write(self.side, 0, |out, _| {
-            out.reserve_exact(OVERHEAD + content.len());
+            out.reserve(OVERHEAD + content.len());
             put(out, tag, &[content]);
         });
     }

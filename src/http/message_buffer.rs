@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, request, response};
 
-use crate::record::Form;
+use crate::record::{Form, SideBytes};
 use crate::run::http::{Body, BodyEnd, Request, Response, VERSIONS, known_method};
 use crate::run::{Input, Name, Omission, Outcome, Output, Part, Run};
 
@@ -47,7 +47,7 @@ tags! {
 
 /// Appends an entry whose content is these pieces.
 #[inline]
-pub(super) fn put(out: &mut Vec<u8>, tag: Tag, pieces: &[&[u8]]) {
+pub(super) fn put(out: &mut SideBytes, tag: Tag, pieces: &[&[u8]]) {
     let mut prefix = [tag as u8; OVERHEAD];
     prefix[1..].copy_from_slice(&pieces.iter().map(|piece| piece.len()).sum::<usize>().to_ne_bytes());
     out.extend_from_slice(&prefix);
@@ -60,7 +60,7 @@ pub(super) fn headers_size(headers: &HeaderMap) -> usize {
 }
 
 #[inline]
-pub(super) fn put_headers(out: &mut Vec<u8>, headers: &HeaderMap) {
+pub(super) fn put_headers(out: &mut SideBytes, headers: &HeaderMap) {
     for (name, value) in headers {
         put(out, Tag::Name, &[name.as_ref()]);
         put(out, if value.is_sensitive() { Tag::SensitiveValue } else { Tag::Value }, &[value.as_bytes()]);
@@ -73,7 +73,7 @@ pub(super) trait Head {
     fn size(&self) -> usize;
 
     /// Writes it, or if there is no room only what names the run, and why.
-    fn write(&self, out: &mut Vec<u8>, room: Result<(), String>);
+    fn write(&self, out: &mut SideBytes, room: Result<(), String>);
 }
 
 pub(super) struct RequestHead<'a> {
@@ -105,7 +105,7 @@ impl Head for RequestHead<'_> {
     }
 
     #[inline]
-    fn write(&self, out: &mut Vec<u8>, room: Result<(), String>) {
+    fn write(&self, out: &mut SideBytes, room: Result<(), String>) {
         let version = VERSIONS.iter().position(|(version, _)| *version == self.parts.version).unwrap_or(0);
         put(out, Tag::Method, &[&[version as u8], self.parts.method.as_str().as_bytes()]);
         if let Some(route) = self.route {
@@ -131,7 +131,7 @@ impl Head for response::Parts {
     }
 
     #[inline]
-    fn write(&self, out: &mut Vec<u8>, room: Result<(), String>) {
+    fn write(&self, out: &mut SideBytes, room: Result<(), String>) {
         put(out, Tag::Status, &[&self.status.as_u16().to_ne_bytes()]);
         match room {
             Ok(()) => put_headers(out, &self.headers),
@@ -168,15 +168,15 @@ fn route(request: &[u8]) -> [&[u8]; 2] {
     [method.unwrap_or_default().as_bytes(), route.unwrap_or_default()]
 }
 
-fn without_body(message: &[u8], reason: &str) -> Option<Vec<u8>> {
+fn without_body(message: &[u8], reason: &str) -> Option<SideBytes> {
     entries(message).any(|(tag, _)| tag == Tag::Data).then(|| omit_body(message, reason))
 }
 
-pub(super) fn omit_body(message: &[u8], reason: &str) -> Vec<u8> {
+pub(super) fn omit_body(message: &[u8], reason: &str) -> SideBytes {
     rewrite(message, |tag, _| tag != Tag::Data, (Tag::BodyOmitted, reason))
 }
 
-fn outline(message: &[u8], reason: &str) -> Vec<u8> {
+fn outline(message: &[u8], reason: &str) -> SideBytes {
     const SHORT_URI: usize = 256;
     let names_it =
         |tag, length| matches!((tag, length), (Tag::Method | Tag::Route | Tag::Status, _) | (Tag::Uri, ..SHORT_URI));
@@ -184,10 +184,11 @@ fn outline(message: &[u8], reason: &str) -> Vec<u8> {
 }
 
 /// The entries that it `keeps` by their tag and length, and then one that says why the others are gone.
-fn rewrite(message: &[u8], keeps: fn(Tag, usize) -> bool, (omission, reason): (Tag, &str)) -> Vec<u8> {
+fn rewrite(message: &[u8], keeps: fn(Tag, usize) -> bool, (omission, reason): (Tag, &str)) -> SideBytes {
     let kept =
         || entries(message).filter(|(tag, content)| keeps(*tag, content.len())).chain([(omission, reason.as_bytes())]);
-    let mut out = Vec::with_capacity(kept().map(|(_, content)| OVERHEAD + content.len()).sum());
+    let mut out = SideBytes::default();
+    out.reserve(kept().map(|(_, content)| OVERHEAD + content.len()).sum());
     kept().for_each(|(tag, content)| put(&mut out, tag, &[content]));
     out
 }

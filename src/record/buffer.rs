@@ -7,14 +7,15 @@ use std::time::{Duration, SystemTime};
 
 use foldhash::fast::FixedState;
 
+use super::side_bytes::SideBytes;
 use super::steps::Steps;
 use crate::driver::context_log::ContextLog;
 use crate::export::Queued;
 use crate::run::{Answer, Input, Moment, Name, Omission, Outcome, Output, Parent, Part, Run, RunId, TraceId};
 use crate::value::{Probe, Value};
 
-/// How many times a run's input and output count against the budget. Bodies that grow side by side leave holes, which
-/// each thread's heap keeps. Counted once, a full budget of uploads takes nearly twice the budget in resident memory.
+/// How many times a run's input and output count against the budget. Small bodies that grow side by side leave holes
+/// in the heap, and a large one is copied several times on its way into a span.
 pub(super) const SIDE_FACTOR: usize = 4;
 
 /// How to read the bytes that a run's owner writes as its input and its output: those of a job, or of a request.
@@ -24,9 +25,9 @@ pub(crate) struct Form {
     /// What in the input names the route, if the name of the flow may not.
     pub(crate) route: fn(&[u8]) -> [&[u8]; 2],
     /// Either side with its body left out for this reason, if it has one.
-    pub(crate) without_body: fn(&[u8], &str) -> Option<Vec<u8>>,
+    pub(crate) without_body: fn(&[u8], &str) -> Option<SideBytes>,
     /// Either side with only the few bytes that tell which request it was.
-    pub(crate) outline: fn(&[u8], &str) -> Vec<u8>,
+    pub(crate) outline: fn(&[u8], &str) -> SideBytes,
 }
 
 #[derive(Clone)]
@@ -54,7 +55,7 @@ impl Buffer {
     /// The memory that it holds.
     #[inline]
     pub(super) fn footprint(&self) -> usize {
-        let sides = SIDE_FACTOR * (self.pages.input.capacity() + self.pages.output.capacity());
+        let sides = SIDE_FACTOR * (self.pages.input.footprint() + self.pages.output.footprint());
         size_of::<Self>()
             + sides
             + self.context.bytes()
@@ -69,7 +70,7 @@ impl Buffer {
 
     /// A buffer for what happens after this one was ended early. It is a run of its own, linked to this one.
     pub(super) fn sequel(&self, why: &str) -> Self {
-        let outline = |side: &[u8]| if side.is_empty() { Vec::new() } else { (self.form.outline)(side, why) };
+        let outline = |side: &[u8]| if side.is_empty() { SideBytes::default() } else { (self.form.outline)(side, why) };
         let reason = format!("the recording ended as run {}: {why}", self.id);
         Self {
             id: RunId(rand::random::<u64>().max(1)),
@@ -112,8 +113,8 @@ pub(super) fn group_of(run: &Run) -> u64 {
 /// writes its small runs to the same few buffers again and again, and hands the worker one packed copy.
 #[derive(Clone, Default)]
 pub(super) struct Pages {
-    pub(super) input: Vec<u8>,
-    pub(super) output: Vec<u8>,
+    pub(super) input: SideBytes,
+    pub(super) output: SideBytes,
     pub(super) steps: Steps,
     /// The lengths of the input and the output, once they are packed behind the steps' text.
     packed: Option<(usize, usize)>,
@@ -131,7 +132,7 @@ impl Pages {
 
     #[inline]
     fn is_small(&self) -> bool {
-        self.input.capacity() + self.output.capacity() <= 4 << 10 && self.steps.capacity() <= 48 << 10
+        self.input.footprint() + self.output.footprint() <= 4 << 10 && self.steps.capacity() <= 48 << 10
     }
 
     /// Keeps the pages for this thread's next run, unless they are large.
@@ -162,7 +163,7 @@ impl Pages {
 
     fn sides(&self) -> (&[u8], &[u8]) {
         self.packed
-            .map_or((&self.input, &self.output), |(input, output)| self.steps.tail(input + output).split_at(input))
+            .map_or((&*self.input, &*self.output), |(input, output)| self.steps.tail(input + output).split_at(input))
     }
 }
 

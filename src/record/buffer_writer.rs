@@ -5,6 +5,7 @@ use tokio::time::Instant;
 use super::buffer::{Buffer, SIDE_FACTOR};
 use super::open_runs::{Holding, Key, over_time};
 use super::shared::{Shared, worth};
+use super::side_bytes::SideBytes;
 use crate::driver::{StepId, StepRequest, current_poll};
 use crate::export::Worth;
 use crate::hook::Summary;
@@ -113,9 +114,9 @@ impl BufferWriter {
 
     /// One side's bytes, and whether there is room for `bytes` more of them.
     #[inline]
-    pub(super) fn side(&mut self, shared: &Shared, side: Side, bytes: usize) -> (&mut Vec<u8>, Result<(), String>) {
+    pub(super) fn side(&mut self, shared: &Shared, side: Side, bytes: usize) -> (&mut SideBytes, Result<(), String>) {
         let stored = if side == Side::Input { &self.buffer.pages.input } else { &self.buffer.pages.output };
-        let growth = bytes.saturating_sub(stored.capacity() - stored.len());
+        let growth = bytes.saturating_sub(stored.footprint() - stored.len());
         let room = if self.gave_up[side as usize] {
             Err(shared.no_memory())
         } else {

@@ -139,7 +139,7 @@ static JOB: Form = Form {
     describe,
     route: |_| [&[], &[]],
     without_body: |_, _| None,
-    outline: |_, why| Value::omitted(why).as_str().into(),
+    outline: |_, why| Value::omitted(why).as_str().as_bytes().into(),
 };
 
 fn describe(input: &[u8], output: &[u8], run: &mut Run) {

@@ -20,6 +20,7 @@ mod recorder;
 mod recording;
 mod sampler;
 mod shared;
+mod side_bytes;
 mod signal;
 mod steps;
 mod validator;
@@ -33,6 +34,7 @@ pub use self::recorder::Recorder;
 pub use self::recording::current_span;
 pub(crate) use self::recording::{Recorded, Recording, Start, Tap};
 pub use self::sampler::Sampler;
+pub(crate) use self::side_bytes::SideBytes;
 pub use self::signal::shutdown_signal;
 #[cfg(feature = "validate")]
 pub(crate) use self::validator::{LazyRun, Validator};

@@ -15,6 +15,7 @@ use super::buffer_writer::Side;
 use super::limits::Limits;
 use super::live::{Hold, Live};
 use super::shared::Shared;
+use super::side_bytes::SideBytes;
 use crate::driver::{Driver, Root, is_driven, panic_message, poll_and_release};
 use crate::hook::{Hooks, RunInfo, hooked};
 use crate::run::{Name, Outcome, Output, Parent, RunId, TraceId};
@@ -125,7 +126,7 @@ impl Recording {
 
     /// See [`Tap::write`].
     #[inline]
-    pub(crate) fn write(&self, side: Side, bytes: usize, write: impl FnOnce(&mut Vec<u8>, Result<(), String>)) {
+    pub(crate) fn write(&self, side: Side, bytes: usize, write: impl FnOnce(&mut SideBytes, Result<(), String>)) {
         write_side(&self.hold.0, side, bytes, write);
     }
 
@@ -145,7 +146,7 @@ impl Tap {
     /// Lets `write` change one side's bytes, telling it whether the limits have room for `bytes` more or why not.
     /// It is not called if the run is over.
     #[inline]
-    pub(crate) fn write(&self, side: Side, bytes: usize, write: impl FnOnce(&mut Vec<u8>, Result<(), String>)) {
+    pub(crate) fn write(&self, side: Side, bytes: usize, write: impl FnOnce(&mut SideBytes, Result<(), String>)) {
         write_side(&self.0, side, bytes, write);
     }
 
@@ -156,7 +157,7 @@ impl Tap {
 }
 
 #[inline]
-fn write_side(live: &Live, side: Side, bytes: usize, write: impl FnOnce(&mut Vec<u8>, Result<(), String>)) {
+fn write_side(live: &Live, side: Side, bytes: usize, write: impl FnOnce(&mut SideBytes, Result<(), String>)) {
     live.write(|writer, shared| {
         let (stored, room) = writer.side(shared, side, bytes);
         write(stored, room);

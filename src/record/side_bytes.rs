@@ -1,0 +1,113 @@
+use std::ops::Deref;
+
+use memmap2::MmapMut;
+
+/// From this size on, the bytes get memory of their own from the system.
+const LARGE: usize = 32 << 10;
+
+/// The bytes of a run's input or output: a `Vec` that moves off the heap when it is large.
+///
+/// An allocator keeps what a thread frees for that thread. Large bodies, which come and go on every thread, would so
+/// leave several times the budget resident. A mapping goes back to the system when it is dropped.
+#[derive(Default)]
+pub(crate) struct SideBytes {
+    heap: Vec<u8>,
+    /// In place of `heap`: the mapping, and how much of it is written. Only that much is resident.
+    mapped: Option<Box<(MmapMut, usize)>>,
+}
+
+impl SideBytes {
+    /// The memory that it holds.
+    #[inline]
+    pub(crate) fn footprint(&self) -> usize {
+        self.mapped.as_ref().map_or(self.heap.capacity(), |mapped| mapped.1)
+    }
+
+    /// Makes room for `more` bytes. It grows by little more than that, since doubling would overdraw the budget.
+    #[inline]
+    pub(crate) fn reserve(&mut self, more: usize) {
+        if self.heap.capacity() - self.heap.len() < more {
+            self.grow(more);
+        }
+    }
+
+    fn grow(&mut self, more: usize) {
+        let (length, needed) = (self.len(), self.len() + more);
+        if self.mapped.as_ref().is_some_and(|mapped| needed <= mapped.0.len()) {
+            return;
+        }
+        match (needed >= LARGE).then(|| MmapMut::map_anon(needed.max(1 << 20) * 2)) {
+            Some(Ok(mut map)) => {
+                map[..length].copy_from_slice(self);
+                *self = Self { heap: Vec::new(), mapped: Some(Box::new((map, length))) };
+            }
+            // The system may also be out of mappings.
+            _ => {
+                if let Some(mapped) = self.mapped.take() {
+                    self.heap = mapped.0[..length].to_vec();
+                }
+                self.heap.reserve_exact(more.max(length / 16));
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn extend_from_slice(&mut self, bytes: &[u8]) {
+        self.reserve(bytes.len());
+        match self.mapped.as_deref_mut() {
+            None => self.heap.extend_from_slice(bytes),
+            Some((map, length)) => {
+                map[*length..][..bytes.len()].copy_from_slice(bytes);
+                *length += bytes.len();
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.heap.clear();
+        self.mapped = None;
+    }
+}
+
+impl Deref for SideBytes {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        self.mapped.as_deref().map_or(&self.heap, |(map, length)| &map[..*length])
+    }
+}
+
+impl From<&[u8]> for SideBytes {
+    fn from(bytes: &[u8]) -> Self {
+        let mut side = Self::default();
+        side.extend_from_slice(bytes);
+        side
+    }
+}
+
+impl Clone for SideBytes {
+    fn clone(&self) -> Self {
+        Self::from(&**self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_holds_what_a_vec_would_on_the_heap_and_off_it() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20 {
+            let (mut side, mut plain) = (SideBytes::default(), Vec::new());
+            for _ in 0..40 {
+                let piece = vec![random.u8(..); random.usize(..1 << 21) >> random.u32(..21)];
+                side.extend_from_slice(&piece);
+                plain.extend_from_slice(&piece);
+                assert!(*side == *plain && side.footprint() <= plain.len() + plain.len() / 16);
+            }
+        }
+    }
+}
