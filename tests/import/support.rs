@@ -29,6 +29,7 @@ pub(crate) fn run(number: u64) -> Run {
     let step = |index: u32, kind, name, path: &str, answer| {
         let mut step = Step::new(id + 1 + u64::from(index), kind, name, moment(2 * index));
         (step.path, step.answer, step.end) = (path.to_owned().into(), answer, moment(2 * index + 3));
+        step.place.position = Some(if index == 1 { 1 } else { 0 });
         step
     };
     let cart = Value::of(&json!({ "owner": "Zoë 😀", "total": u64::MAX })).unwrap();
