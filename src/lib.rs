@@ -60,7 +60,7 @@
 //! | `replay-core` | `replay` with libc left alone: no recorded clock, no seeded entropy, no guard on files, programs and threads |
 //! | `validate` | Checks for development: effects twice, and a replay of each live run |
 //! | `reqwest` | Outgoing calls as commands, through reqwest-middleware |
-//! | `anyhow`, `eyre`, `sqlx`, `tonic` | [`StoredError`](trait@StoredError) for their errors |
+//! | `anyhow`, `eyre`, `sqlx`, `tonic` | [`StoredError`](trait@StoredError) for their errors. `sqlx` is 0.9, and `sqlx08` is 0.8 |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![cfg_attr(
@@ -75,6 +75,7 @@
 pub mod driver;
 #[cfg(feature = "record")]
 mod export;
+pub mod facade;
 mod fault;
 mod flow;
 #[cfg(feature = "record")]

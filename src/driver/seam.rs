@@ -160,11 +160,13 @@ pub struct DriverInfo {
     pub value_limit: usize,
     /// Whether this is a test's driver, under which nothing is recorded. `false` by default.
     pub is_replay: bool,
+    /// Whether another process may take the run up after any step, with only the answers so far. `false` by default.
+    pub is_resumable: bool,
 }
 
 impl Default for DriverInfo {
     fn default() -> Self {
-        Self { run: None, value_limit: usize::MAX, is_replay: false }
+        Self { run: None, value_limit: usize::MAX, is_replay: false, is_resumable: false }
     }
 }
 

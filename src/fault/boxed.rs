@@ -10,7 +10,9 @@ macro_rules! for_each_known {
     ($Known:ident, $name:pat => $body:block) => {{
         for_each_known!(@ $Known = std::io::Error, $name = super::io::NAME, $body);
         #[cfg(feature = "sqlx")]
-        for_each_known!(@ $Known = sqlx::Error, $name = super::sqlx::NAME, $body);
+        for_each_known!(@ $Known = sqlx::Error, $name = super::sqlx::v09::NAME, $body);
+        #[cfg(feature = "sqlx08")]
+        for_each_known!(@ $Known = sqlx08::Error, $name = super::sqlx::v08::NAME, $body);
         #[cfg(feature = "tonic")]
         for_each_known!(@ $Known = tonic::Status, $name = super::tonic::NAME, $body);
     }};

@@ -5,7 +5,7 @@ mod boxed;
 pub(crate) mod derive;
 mod error;
 mod io;
-#[cfg(feature = "sqlx")]
+#[cfg(any(feature = "sqlx", feature = "sqlx08"))]
 mod sqlx;
 mod stored_error;
 #[cfg(feature = "tonic")]

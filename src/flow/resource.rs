@@ -67,6 +67,13 @@ impl<R> Store<Resource<R>> for Handle {
 const EMPTY: &str = "this command runs for real but its resource was answered: answer both, or neither";
 
 impl<S> Command<Once, S> {
+    /// Says that the command acquires something which ends with the process, as a [`resource`] does. It is for a
+    /// wrapper that keeps the thing itself.
+    pub fn acquires(mut self) -> Self {
+        self.spec.role = Role::Acquire;
+        self
+    }
+
     /// Like [`run`](Self::run), lending the closure what is inside a [`Resource`].
     #[must_use = "futures do nothing unless awaited"]
     pub fn run_with<'r, R, T, E, F, Fut>(

@@ -211,7 +211,7 @@ impl Driver for Live {
     fn info(&self) -> DriverInfo {
         let trace_id = TraceId(u128::from_be_bytes(self.span.trace_id().to_bytes()));
         let run = RunId(u64::from_be_bytes(self.span.span_id().to_bytes()));
-        DriverInfo { run: Some((trace_id, run)), value_limit: self.shared.limits.value_bytes, is_replay: false }
+        DriverInfo { run: Some((trace_id, run)), value_limit: self.shared.limits.value_bytes, ..DriverInfo::default() }
     }
 
     fn next_poll(&self) -> u32 {

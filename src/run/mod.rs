@@ -26,7 +26,7 @@ pub use self::printable::{excerpt, printable};
 pub use self::step::{Answer, Marks, Moment, Site, Step, StepKind};
 pub use crate::fault::Fault;
 pub use crate::fault::StoredError;
-pub use crate::value::{Difference, Probe, Value, ValueError};
+pub use crate::value::{Difference, Label, Probe, Value, ValueError};
 
 /// The name of a flow, a step or a context value.
 pub type Name = Cow<'static, str>;

@@ -5,6 +5,7 @@ mod diff;
 mod encoder;
 mod hash;
 mod instant;
+mod label;
 #[cfg(feature = "replay-core")]
 mod outline;
 #[cfg(test)]
@@ -26,6 +27,7 @@ pub(crate) use self::diff::{Exact, diff};
 pub(crate) use self::diff::{Leniency, diff_json};
 use self::encoder::Encoder;
 use self::hash::Hashes;
+pub use self::label::Label;
 #[cfg(feature = "replay-core")]
 pub(crate) use self::outline::{Focus, outline};
 pub(crate) use self::text::encode_key;
@@ -49,7 +51,7 @@ const RAW_VALUE: &str = "$serde_json::private::RawValue";
 /// | A map with a key that is not a string | `{"$map":[[1,"one"]]}` |
 /// | A `HashSet` | `{"$set":[1,2]}` |
 /// | A key that starts with `$` | `{"$$ref":1}` |
-/// | A unit variant | Its name and then a space, by which redaction knows to keep it |
+/// | A unit variant, a [`Label`] | Its name and then a space, by which redaction knows to keep it |
 /// | What was left out | `{"$omitted":"why"}` |
 ///
 /// `==` compares the text. [`Value::diff`] ignores the order of maps and sets.

@@ -7,6 +7,7 @@ use serde::de::value::Error;
 use serde::ser::{Error as _, Serialize, SerializeMap, SerializeSeq, Serializer};
 use smallvec::SmallVec;
 
+use super::label::LABEL;
 use super::text::{Bounded, byte_of, encode_key, write_bytes, write_scalar, write_str};
 use super::{MAX_DEPTH, RAW_VALUE};
 
@@ -194,8 +195,9 @@ impl<'e, 'a> Serializer for &'e mut Encoder<'a> {
     }
 
     #[inline]
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, value: &T) -> Result {
-        self.nested(value)
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: &'static str, value: &T) -> Result {
+        self.nested(value)?;
+        if name == LABEL { self.write(" ") } else { Ok(()) }
     }
 
     fn serialize_newtype_variant<T>(self, _: &'static str, _: u32, variant: &'static str, value: &T) -> Result

@@ -223,7 +223,7 @@ impl Driver for Journalled {
     }
 
     fn info(&self) -> DriverInfo {
-        DriverInfo { run: Some((self.origin.trace, self.id)), ..DriverInfo::default() }
+        DriverInfo { run: Some((self.origin.trace, self.id)), is_resumable: true, ..DriverInfo::default() }
     }
 
     fn next_poll(&self) -> u32 {

@@ -3,13 +3,12 @@ use std::error::Error as StdError;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use sqlx::Error;
-use sqlx::error::{BoxDynError, DatabaseError, ErrorKind};
 
-use super::stored_error::StoredError;
-use super::{Fault, io};
-
-pub(super) const NAME: &str = "sqlx::Error";
+use super::version::Error;
+use super::version::error::{BoxDynError, DatabaseError, ErrorKind};
+use super::{EXCLUSION_VIOLATION, NAME};
+use crate::fault::sqlx::NAMES;
+use crate::fault::{Fault, StoredError, io};
 
 /// A variant of [`Error`], less the error inside it, which is stored as the fault's source.
 #[derive(Serialize, Deserialize)]
@@ -103,7 +102,7 @@ impl StoredError for Error {
     }
 
     fn from_fault(fault: Fault) -> Self {
-        let Some(variant) = fault.data_as().filter(|_| fault.type_name() == NAME) else {
+        let Some(variant) = fault.data_as().filter(|_| NAMES.contains(&fault.type_name())) else {
             return foreign(fault);
         };
         let source = fault.source_fault().unwrap_or(&fault).clone();
@@ -142,7 +141,8 @@ fn database_fault(whole: &Error, error: &dyn DatabaseError) -> Fault {
             ErrorKind::ForeignKeyViolation => Kind::ForeignKeyViolation,
             ErrorKind::NotNullViolation => Kind::NotNullViolation,
             ErrorKind::CheckViolation => Kind::CheckViolation,
-            ErrorKind::ExclusionViolation => Kind::ExclusionViolation,
+            ErrorKind::Other => Kind::Other,
+            kind if kind == EXCLUSION_VIOLATION => Kind::ExclusionViolation,
             _ => Kind::Other,
         },
         constraint: error.constraint().map(str::to_owned),
@@ -211,7 +211,7 @@ impl DatabaseError for Rebuilt {
             Kind::ForeignKeyViolation => ErrorKind::ForeignKeyViolation,
             Kind::NotNullViolation => ErrorKind::NotNullViolation,
             Kind::CheckViolation => ErrorKind::CheckViolation,
-            Kind::ExclusionViolation => ErrorKind::ExclusionViolation,
+            Kind::ExclusionViolation => EXCLUSION_VIOLATION,
             Kind::Other => ErrorKind::Other,
         }
     }
