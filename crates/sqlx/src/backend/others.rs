@@ -1,0 +1,48 @@
+//! The databases whose queries work live and leave a span, but cannot be replayed.
+
+use real::Error;
+
+use super::{Backend, Done, Item, Table};
+use crate::cell::Cell;
+use crate::version::Arguments;
+
+macro_rules! unrecorded {
+    ($db:ty, $reason:literal) => {
+        impl Backend for $db {
+            const UNRECORDED: Option<&'static str> = Some($reason);
+
+            fn binds(_: &mut Arguments<'_, Self>, _: usize) -> Result<Vec<Cell<'static>>, &'static str> {
+                Ok(Vec::new())
+            }
+
+            fn size(_: &Self::Row) -> usize {
+                0
+            }
+
+            fn cell(_: &Self::Row, _: usize) -> Cell<'_> {
+                Cell::Null
+            }
+
+            fn type_of(_: &Self::TypeInfo) -> Cell<'_> {
+                Cell::Null
+            }
+
+            fn done(_: &Self::QueryResult) -> Done {
+                Done::default()
+            }
+
+            fn check(_: &Table) -> Result<(), String> {
+                Err($reason.to_owned())
+            }
+
+            fn rebuild(_: Table) -> Result<Vec<Item<Self>>, Error> {
+                Err(Error::InvalidArgument($reason.to_owned()))
+            }
+        }
+    };
+}
+
+#[cfg(feature = "mysql")]
+unrecorded!(real::MySql, "only PostgreSQL and SQLite are recorded, and this is MySQL: make the query inside a command");
+#[cfg(feature = "any")]
+unrecorded!(real::Any, "only PostgreSQL and SQLite are recorded, and this is `Any`: make the query inside a command");

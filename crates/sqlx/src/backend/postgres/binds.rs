@@ -1,0 +1,113 @@
+//! Reads PostgreSQL's bind values, for which sqlx has no getter.
+//!
+//! Their types are in the `Debug` output. Their bytes are shown to a value that is being added, and if that value then
+//! fails, sqlx leaves the others as they were.
+
+use std::cell::RefCell;
+use std::fmt::{self, Write};
+
+use real::encode::IsNull;
+use real::error::BoxDynError;
+use real::postgres::{PgArgumentBuffer, PgArguments, PgTypeInfo};
+use real::{Arguments, Encode, Postgres, Type};
+
+use super::decode::{self, nullable};
+use super::types::{JSON, JSONB, built_in_name, built_in_oid, element_of};
+use super::wire::Reader;
+use crate::backend::TOO_LARGE;
+use crate::cell::Cell;
+
+type Binds = Result<Vec<Cell<'static>>, &'static str>;
+
+const UNREADABLE: &str = "this release of sqlx keeps its bind values in a way that is not known";
+
+pub(super) fn read(arguments: &mut PgArguments, limit: usize) -> Binds {
+    if arguments.len() == 0 {
+        return Ok(Vec::new());
+    }
+    let oids = oids(arguments).filter(|oids| oids.len() == arguments.len()).ok_or(UNREADABLE)?;
+    let found = RefCell::new(Err(UNREADABLE));
+    _ = arguments.add(Peek { oids: &oids, limit, found: &found });
+    found.into_inner()
+}
+
+struct Peek<'a> {
+    oids: &'a [u32],
+    limit: usize,
+    found: &'a RefCell<Binds>,
+}
+
+impl Type<Postgres> for Peek<'_> {
+    fn type_info() -> PgTypeInfo {
+        <bool as Type<Postgres>>::type_info()
+    }
+}
+
+impl Encode<'_, Postgres> for Peek<'_> {
+    fn encode_by_ref(&self, buffer: &mut PgArgumentBuffer) -> Result<IsNull, BoxDynError> {
+        let mut from = Reader(buffer);
+        let cell = |&oid: &u32| {
+            let bytes = from.value().ok_or(UNREADABLE)?;
+            let is_small = bytes.is_none_or(|bytes| bytes.len() <= self.limit);
+            is_small.then(|| nullable(bytes, |bytes| value(oid, bytes, 0)).into_owned()).ok_or(TOO_LARGE)
+        };
+        *self.found.borrow_mut() = self.oids.iter().map(cell).collect();
+        Err(fmt::Error.into())
+    }
+}
+
+/// A type that is not built in has only a name as yet, so its bytes must show what it is. Only a composite and an array
+/// begin with a zero byte and add up exactly.
+fn value(oid: u32, bytes: &[u8], depth: usize) -> Cell<'_> {
+    const DEEPEST: usize = 16;
+    let array = || decode::array(bytes, |oid, bytes| value(oid, bytes, depth + 1));
+    let record = || {
+        let fields = decode::record(bytes).filter(|fields| !fields.is_empty())?.into_iter();
+        Some(Cell::Fields(fields.map(|(oid, bytes)| nullable(bytes, |bytes| value(oid, bytes, depth + 1))).collect()))
+    };
+    let cell = match oid {
+        JSON | JSONB => str::from_utf8(bytes.strip_prefix(&[1]).unwrap_or(bytes)).ok().and_then(Cell::json),
+        _ if depth == DEEPEST => None,
+        _ if built_in_name(oid).is_none() => Some(record().or_else(array).unwrap_or_else(|| decode::unknown(bytes))),
+        _ => element_of(oid).and_then(|_| array()),
+    };
+    cell.unwrap_or_else(|| decode::built_in(oid, bytes))
+}
+
+/// The OID of each value's type, or 0 if it is not built in.
+///
+/// They are read from `PgArguments { types: [PgTypeInfo(Int8), PgTypeInfo(DeclareWithName(mood))], buffer: ..`.
+fn oids(arguments: &PgArguments) -> Option<Vec<u32>> {
+    /// Stops before the buffer, which may be large.
+    struct Head(String);
+
+    impl Write for Head {
+        fn write_str(&mut self, piece: &str) -> fmt::Result {
+            self.0.push_str(piece);
+            if self.0.ends_with("], buffer") { Err(fmt::Error) } else { Ok(()) }
+        }
+    }
+
+    let mut head = Head(String::with_capacity(256));
+    _ = write!(head, "{arguments:?}");
+    let (list, mut oids, mut depth, mut start) = (head.0.split_once('[')?.1, Vec::new(), 0_usize, 0);
+    for (at, byte) in list.bytes().enumerate() {
+        if byte == b'(' {
+            start = if depth == 0 { at + 1 } else { start };
+            depth += 1;
+        } else if byte == b')' {
+            depth = depth.checked_sub(1)?;
+            oids.extend((depth == 0).then(|| oid(&list[start..at]).unwrap_or(0)));
+        }
+    }
+    Some(oids)
+}
+
+fn oid(shown: &str) -> Option<u32> {
+    match shown.split_once('(') {
+        Some(("DeclareWithOid", oid)) => oid.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok(),
+        Some(("DeclareWithName", name)) => built_in_oid(name.strip_suffix(')')?, false),
+        Some(_) => None,
+        None => built_in_oid(shown.trim_end_matches("Array"), shown.ends_with("Array")),
+    }
+}

@@ -1,0 +1,20 @@
+//! Pools, connections and transactions, with sqlx's names and methods.
+//!
+//! None of them derefs to sqlx's own, since a method that was not replaced would then go unrecorded without a sign.
+
+mod acquire;
+mod conn;
+mod connection;
+mod options;
+mod pool;
+mod transaction;
+
+pub use self::acquire::Acquire;
+pub use self::conn::{Conn, PoolConnection};
+pub use self::connection::{ConnectOptions, Connection};
+pub use self::options::PoolOptions;
+pub use self::pool::Pool;
+pub use self::transaction::Transaction;
+
+/// What says where `DB` is, and how to log in.
+pub(crate) type Options<DB> = <<DB as real::Database>::Connection as real::Connection>::Options;

@@ -1,0 +1,100 @@
+//! The name and the arguments of a query's step.
+
+use std::sync::Arc;
+
+use real::Database;
+use tower_replay::facade::Current;
+use tower_replay::run::Label;
+use tower_replay::{Command, facade};
+
+use crate::backend::Backend;
+use crate::cell::Cell;
+use crate::sql::Shape;
+use crate::step::{self, Unstored};
+use crate::version::Arguments;
+
+/// How much of the result the caller takes. An answer for less cannot serve a query that wants more.
+#[derive(Clone, Copy)]
+pub(super) enum Wanted {
+    Count,
+    FirstRow,
+    All,
+}
+
+pub(super) struct Call {
+    pub(super) shape: Arc<Shape>,
+    pub(super) run: Current,
+    wanted: Wanted,
+    /// How many transactions it is inside.
+    depth: usize,
+    /// The bind values, or why they cannot be stored.
+    binds: Result<Vec<Cell<'static>>, &'static str>,
+    /// The texts that were taken out of `binds`, since nothing says what they are.
+    unnamed: Vec<Cell<'static>>,
+}
+
+impl Call {
+    pub(super) fn new<DB: Backend>(
+        run: Current,
+        sql: &str,
+        arguments: Option<&mut Arguments<'_, DB>>,
+        wanted: Wanted,
+        depth: usize,
+    ) -> Self {
+        let shape = Shape::of::<DB>(sql);
+        let arguments = arguments.filter(|_| !run.is_in_command);
+        let mut binds = arguments.map_or(Ok(Vec::new()), |arguments| DB::binds(arguments, run.info.value_limit));
+        let mut unnamed = Vec::new();
+        for (index, cell) in binds.iter_mut().flatten().enumerate() {
+            take_unnamed(cell, shape.named_binds.contains(&index), &mut unnamed);
+        }
+        Self { shape, run, wanted, depth, binds, unnamed }
+    }
+
+    /// The step for the result's first batch, or else for a later one.
+    pub(super) fn step<DB: Database>(&self, is_first: bool) -> Command {
+        let name = if is_first { self.shape.name.clone() } else { format!("{} (more)", self.shape.name) };
+        let mut step = with_shape(step::command::<DB>(name), &self.shape, self.run.is_in_command);
+        step = match &self.binds {
+            Ok(binds) if binds.is_empty() || self.shape.bind_layout.is_empty() => step,
+            Ok(binds) => step.arg("binds", &self.shape.bind_layout.of(|index| binds.get(index).unwrap_or(&Cell::Null))),
+            Err(reason) => step.arg("binds", &Unstored((), reason)),
+        };
+        if !self.unnamed.is_empty() {
+            step = step.secret_arg("unnamed", &self.unnamed);
+        }
+        if self.depth > 0 {
+            step = step.arg("transaction", &self.depth);
+        }
+        match self.wanted {
+            Wanted::Count => step.arg("fetch", &Label("none")),
+            Wanted::FirstRow => step.arg("fetch", &Label("first")),
+            Wanted::All => step,
+        }
+    }
+}
+
+/// Gives `step` the statement as its arguments.
+pub(crate) fn with_sql<DB: Database>(step: Command, sql: &str) -> Command {
+    with_shape(step, &Shape::of::<DB>(sql), facade::current().is_none_or(|run| run.is_in_command))
+}
+
+/// Inside a command a query leaves no values, because the command chooses what is recorded of it.
+fn with_shape(step: Command, shape: &Shape, is_in_command: bool) -> Command {
+    let step = step.arg("sql", &Label(&shape.text));
+    if shape.literals.is_empty() || is_in_command {
+        return step;
+    }
+    step.arg("literals", &shape.literal_layout.of(|index| &shape.literals[index]))
+}
+
+/// Moves the texts that no name describes to `unnamed`. Any of them could be a password.
+fn take_unnamed(cell: &mut Cell<'static>, is_named: bool, unnamed: &mut Vec<Cell<'static>>) {
+    match cell {
+        Cell::Text(_) | Cell::Bytes(_) if !is_named => unnamed.push(std::mem::replace(cell, Cell::label("(unnamed)"))),
+        Cell::List(cells) => cells.iter_mut().for_each(|cell| take_unnamed(cell, is_named, unnamed)),
+        Cell::Fields(cells) => cells.iter_mut().for_each(|cell| take_unnamed(cell, false, unnamed)),
+        Cell::Object(fields) => fields.iter_mut().for_each(|(_, cell)| take_unnamed(cell, is_named, unnamed)),
+        _ => {}
+    }
+}

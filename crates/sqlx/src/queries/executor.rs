@@ -1,0 +1,206 @@
+//! sqlx's `Executor` for our pools and connections. Outside a run it hands each query straight to sqlx.
+
+use std::marker::PhantomData;
+
+use futures_util::future::{self, BoxFuture};
+use futures_util::{FutureExt, StreamExt, stream};
+use real::error::BoxDynError;
+use real::{Database, Describe, Either, Error, Execute, Executor};
+use tower_replay::facade::{self, Current};
+
+use super::batch::Batch;
+use super::call::{Call, Wanted, with_sql};
+use super::cursor::{self, Items};
+use crate::backend::{Backend, Item};
+use crate::handles::{Conn, Pool};
+use crate::step::{self, Failure, Unstored};
+use crate::version::{Arguments, Sql, Statement};
+
+/// A query whose arguments were taken out to be read.
+struct Opened<'q, DB: Database> {
+    sql: Sql<'q>,
+    arguments: Result<Option<Arguments<'q, DB>>, BoxDynError>,
+    persistent: bool,
+    lifetime: PhantomData<&'q ()>,
+}
+
+fn open<'q, DB: Backend>(
+    run: Current,
+    mut query: impl Execute<'q, DB>,
+    wanted: Wanted,
+    depth: usize,
+) -> (Call, Opened<'q, DB>) {
+    let (mut arguments, persistent) = (query.take_arguments(), query.persistent());
+    let sql = query.sql();
+    let call = Call::new::<DB>(run, sql.as_ref(), arguments.as_mut().ok().and_then(Option::as_mut), wanted, depth);
+    (call, Opened { sql, arguments, persistent, lifetime: PhantomData })
+}
+
+impl<'q, DB: Database> Execute<'q, DB> for Opened<'q, DB> {
+    #[cfg(sqlx08)]
+    fn sql(&self) -> Sql<'q> {
+        self.sql
+    }
+
+    #[cfg(not(sqlx08))]
+    fn sql(self) -> Sql<'q> {
+        self.sql
+    }
+
+    /// A prepared statement only saves sqlx from asking for its columns again.
+    fn statement(&self) -> Option<&Statement<'q, DB>> {
+        None
+    }
+
+    fn take_arguments(&mut self) -> Result<Option<Arguments<'q, DB>>, BoxDynError> {
+        std::mem::replace(&mut self.arguments, Ok(None))
+    }
+
+    fn persistent(&self) -> bool {
+        self.persistent
+    }
+}
+
+type Live<'e, T> = BoxFuture<'e, Result<T, Error>>;
+
+/// The future that `start` makes with sqlx's own executor, if there is one.
+fn live<'e, X, T: Send + 'e>(executor: Result<X, Error>, start: impl FnOnce(X) -> Live<'e, T>) -> Live<'e, T> {
+    executor.map_or_else(|error| future::err(error).boxed(), start)
+}
+
+fn live_items<'e, X, DB: Database>(
+    executor: Result<X, Error>,
+    start: impl FnOnce(X) -> Items<'e, DB>,
+) -> Items<'e, DB> {
+    executor.map_or_else(|error| stream::iter([Err(error)]).boxed(), start)
+}
+
+/// One step for all of a query. `store` turns its result into items, and `restore` turns those back.
+fn one_step<'e, DB: Backend, T: Send + 'e>(
+    call: Call,
+    live: Live<'e, T>,
+    store: fn(T) -> Vec<Item<DB>>,
+    restore: fn(Vec<Item<DB>>) -> T,
+) -> Live<'e, T> {
+    Box::pin(async move {
+        let batch = call.step::<DB>(true).run(|| async { Ok(Batch::<DB>::live(&call, store(live.await?), false)) });
+        batch.await.map_err(|failure: Failure| failure.0)?.into_items(&call).map(restore)
+    })
+}
+
+fn count<DB: Backend>(call: Call, live: Live<'_, DB::QueryResult>) -> Live<'_, DB::QueryResult> {
+    let sum = |items: Vec<Item<DB>>| {
+        let mut sum = DB::QueryResult::default();
+        sum.extend(items.into_iter().filter_map(Either::left));
+        sum
+    };
+    one_step::<DB, _>(call, live, |result| vec![Either::Left(result)], sum)
+}
+
+fn first_row<DB: Backend>(call: Call, live: Live<'_, Option<DB::Row>>) -> Live<'_, Option<DB::Row>> {
+    let store = |row: Option<DB::Row>| row.into_iter().map(Either::Right).collect();
+    one_step::<DB, _>(call, live, store, |items| items.into_iter().find_map(Either::right))
+}
+
+/// A step that asks the database about a statement, which a replay cannot answer.
+fn inspect<'e, DB: Database, T: Send + 'e>(sql: Sql<'e>, start: impl FnOnce(Sql<'e>) -> Live<'e, T>) -> Live<'e, T> {
+    const REASON: &str = "a statement that is prepared by hand is not recorded: prepare it inside a command";
+    let text = str::to_owned(sql.as_ref());
+    let live = start(sql).map(|result| result.map(|output| Unstored(output, REASON)));
+    let step = move || with_sql::<DB>(step::command::<DB>("prepare"), &text);
+    step::run(step, live).map(|result| result.map(|unstored| unstored.0)).boxed()
+}
+
+/// A generic impl would need a bound on `&mut DB::Connection`, which sends the compiler in circles.
+macro_rules! executor {
+    ($db:ty) => {
+        executor!($db, &'_ Pool<$db>);
+        executor!($db, &'c mut Conn<$db>);
+    };
+    ($db:ty, $handle:ty) => {
+        impl<'c> Executor<'c> for $handle {
+            type Database = $db;
+
+            fn execute<'e, 'q: 'e, E>(self, query: E) -> Live<'e, <$db as Database>::QueryResult>
+            where
+                'c: 'e,
+                E: 'q + Execute<'q, $db>,
+            {
+                let Some(run) = facade::current() else { return live(self.real(), |real| real.execute(query)) };
+                let (call, query) = open(run, query, Wanted::Count, self.depth());
+                count::<$db>(call, live(self.real(), |real| real.execute(query)))
+            }
+
+            fn fetch_optional<'e, 'q: 'e, E>(self, query: E) -> Live<'e, Option<<$db as Database>::Row>>
+            where
+                'c: 'e,
+                E: 'q + Execute<'q, $db>,
+            {
+                let Some(run) = facade::current() else { return live(self.real(), |real| real.fetch_optional(query)) };
+                let (call, query) = open(run, query, Wanted::FirstRow, self.depth());
+                first_row::<$db>(call, live(self.real(), |real| real.fetch_optional(query)))
+            }
+
+            fn fetch_many<'e, 'q: 'e, E>(self, query: E) -> Items<'e, $db>
+            where
+                'c: 'e,
+                E: 'q + Execute<'q, $db>,
+            {
+                let Some(run) = facade::current() else {
+                    return live_items::<_, $db>(self.real(), |real| real.fetch_many(query));
+                };
+                let (call, query) = open(run, query, Wanted::All, self.depth());
+                cursor::in_steps::<$db>(call, live_items::<_, $db>(self.real(), |real| real.fetch_many(query)))
+            }
+
+            #[cfg(sqlx08)]
+            fn prepare_with<'e, 'q: 'e>(
+                self,
+                sql: &'q str,
+                types: &'e [<$db as Database>::TypeInfo],
+            ) -> Live<'e, Statement<'q, $db>>
+            where
+                'c: 'e,
+            {
+                inspect::<$db, _>(sql, |_| live(self.real(), |real| real.prepare_with(sql, types)))
+            }
+
+            #[cfg(sqlx08)]
+            fn describe<'e, 'q: 'e>(self, sql: &'q str) -> Live<'e, Describe<$db>>
+            where
+                'c: 'e,
+            {
+                inspect::<$db, _>(sql, |sql| live(self.real(), |real| real.describe(sql)))
+            }
+
+            #[cfg(not(sqlx08))]
+            fn prepare_with<'e>(
+                self,
+                sql: Sql<'_>,
+                types: &'e [<$db as Database>::TypeInfo],
+            ) -> Live<'e, Statement<'e, $db>>
+            where
+                'c: 'e,
+            {
+                inspect::<$db, _>(sql, |sql| live(self.real(), |real| real.prepare_with(sql, types)))
+            }
+
+            #[cfg(not(sqlx08))]
+            fn describe<'e>(self, sql: Sql<'_>) -> Live<'e, Describe<$db>>
+            where
+                'c: 'e,
+            {
+                inspect::<$db, _>(sql, |sql| live(self.real(), |real| real.describe(sql)))
+            }
+        }
+    };
+}
+
+#[cfg(feature = "postgres")]
+executor!(real::Postgres);
+#[cfg(feature = "_sqlite")]
+executor!(real::Sqlite);
+#[cfg(feature = "mysql")]
+executor!(real::MySql);
+#[cfg(feature = "any")]
+executor!(real::Any);
