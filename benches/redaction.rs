@@ -5,6 +5,7 @@
 //! counting instructions under a profiler.
 
 use std::hint::black_box;
+use std::io::Write;
 use std::time::{Duration, SystemTime};
 
 use cpu_time::ThreadTime;
@@ -66,6 +67,14 @@ fn user(id: usize) -> serde_json::Value {
     })
 }
 
+fn customer(id: usize) -> serde_json::Value {
+    let name: String =
+        [id % 26, id / 26 % 26, id / 676 % 26].map(|letter| char::from(b'a' + letter as u8)).iter().collect();
+    let mut row = item(id);
+    (row["name"], row["email"]) = (format!("Jo{name} Mc{name}wood").into(), format!("{name}@mail.example").into());
+    row
+}
+
 fn ordinary() -> Vec<(String, Run)> {
     let small = || request(r#"{"cart_id":8812,"promo":"SPRING"}"#);
     let list = |of: fn(usize) -> serde_json::Value, count| (0..count).map(of).collect::<serde_json::Value>();
@@ -86,9 +95,14 @@ fn ordinary() -> Vec<(String, Run)> {
         ("peer and bearer token 5x16KB", run(signed_in, &list(item, 64))),
         ("secret-dense 5x250B", run(small(), &user(1))),
         ("secret-dense 5x16KB", run(small(), &list(user, 64))),
+        ("names and emails 5x16KB", run(small(), &list(customer, 56))),
         ("100 headers", run(many, &item(1))),
         ("every pin of five digits", run(request(json!({ "pin": pins }).to_string()), &item(1))),
         ("clean 1MB body", run(request(list(item, 4096).to_string()), &item(1))),
+        (
+            "1MB body with one email",
+            run(request(json!([list(item, 4096), "ada@engine.example"]).to_string()), &item(1)),
+        ),
         ("secret-dense 1MB body", run(request(list(user, 4096).to_string()), &item(1))),
     ];
     cases.map(|(name, run)| (name.to_owned(), run)).into()
@@ -144,6 +158,48 @@ fn hostile(size: usize) -> Vec<(String, Run)> {
     bodies.into_iter().map(|(name, body)| (format!("hostile {name}"), run(request(body), &json!(null)))).collect()
 }
 
+/// Bodies of about `size` bytes in the other formats, ordinary and hostile.
+fn formats(size: usize) -> Vec<(String, Run)> {
+    const MULTIPART: &str = "multipart/form-data; boundary=b";
+    let cases = [
+        ("text/html", "<p>", "<p class=\"a\">Tea &amp; cake</p><input name=pin value=8141>"),
+        ("text/html", "<p ", "a=b "),
+        ("text/html", "<p>", "<input name=value "),
+        ("text/html", "<script>", "a='b',</"),
+        ("text/xml", "<a>", "<row id=\"1\"><surname>Thistlewood</surname></row>"),
+        ("text/xml", "<a>", "<a>"),
+        ("text/xml", "<a ", "b='c' "),
+        ("text/xml", "<a>", "<![CDATA[<a>"),
+        ("text/csv", "sku,phone\n", "tea,555-0143\n"),
+        ("text/csv", "", "a,"),
+        ("text/csv; charset=iso-8859-1", "surname\n", "é\n"),
+        (MULTIPART, "", "--b\r\nContent-Disposition: form-data; name=\"pin\"\r\n\r\n8141\r\n"),
+        (MULTIPART, "", "--b\n"),
+        ("application/json", "", "{\"a\":'b',"),
+        ("application/sql", "INSERT INTO t (pin) VALUES ", "('8141'),"),
+        ("text/plain", "", "eyJhIjoxfQ "),
+        ("text/plain", "", "a://b/reset/"),
+        ("text/plain", "", "A b <a@b.example> "),
+        ("text/plain", "", "\n    "),
+        ("image/png", "", "\0\u{1}"),
+        ("gzip", "[", "\"a@b.example\","),
+    ];
+    let case = |(kind, start, unit): (&str, &str, &str)| {
+        let mut sent = request(start.to_owned() + &unit.repeat(size / unit.len()));
+        sent.headers = headers([
+            (if kind == "gzip" { "content-encoding" } else { "content-type" }, kind),
+            ("x-api-key", "k3j5h2g8f1"),
+        ]);
+        if kind == "gzip" {
+            let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+            packed.write_all(&sent.body.bytes).unwrap();
+            sent.body.bytes = packed.finish().unwrap();
+        }
+        (format!("{kind:.16} {:.24}", format!("{unit:?}")), run(sent, &json!(null)))
+    };
+    cases.map(case).into()
+}
+
 fn bytes(run: &Run) -> usize {
     let Input::Request(request) = &run.input else { return 0 };
     let headers = request.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
@@ -162,7 +218,8 @@ fn measure(redaction: &Redaction, runs: &mut [Run]) -> Duration {
 fn main() {
     let filter = std::env::args().skip(1).find(|arg| !arg.starts_with("--")).unwrap_or_default();
     let once = std::env::args().any(|arg| arg == "--once");
-    let pairs = hostile(100_000).into_iter().zip(hostile(1_000_000));
+    let sized = |size| hostile(size).into_iter().chain(formats(size));
+    let pairs = sized(100_000).zip(sized(1_000_000));
     let cases = ordinary().into_iter().chain(pairs.flat_map(<[_; 2]>::from));
     let redaction = Redaction::new();
     println!("{:<44}{:>10}{:>12}{:>10}", "case", "bytes", "µs a run", "ns a byte");

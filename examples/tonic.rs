@@ -35,7 +35,7 @@ async fn main() -> anyhow::Result<()> {
     let pool = SqlitePoolOptions::new().max_connections(1).connect("sqlite::memory:").await?;
     sqlx::query("CREATE TABLE stock AS SELECT 'kettle' AS sku, 12 AS count").execute(&pool).await?;
 
-    // Opt in only if the messages hold no secrets. `keep_bodies_on_route(COUNT)` does so for one method.
+    // These messages hold no secrets. For those that do, give their descriptors to `protobuf_descriptors` instead.
     let redaction = Redaction::new().keep_bodies_of_type("application/grpc*");
     let recorder = Recorder::builder().redaction(redaction).in_memory();
     let incoming = TcpIncoming::bind("127.0.0.1:0".parse()?)?;

@@ -10,18 +10,17 @@ use crate::driver::codec::{AsIs, Infallible};
 use crate::driver::open_step::call_sync;
 use crate::driver::seam::Role;
 use crate::driver::spec::Spec;
-use crate::run::{Name, StepKind};
+use crate::run::{Builtin, Name, StepKind};
 
 /// A random number, `bool` or array of them. A replay gets the one that was recorded.
 ///
-/// It is recorded as it is, so do not make a secret from it. Make the secret in a [`secret`](super::Command::secret)
-/// command.
+/// Redaction hides it if the flow then makes a credential that it could be part of.
 #[track_caller]
 pub fn random<T: Serialize + DeserializeOwned>() -> T
 where
     StandardUniform: Distribution<T>,
 {
-    call_sync::<T, Infallible<AsIs>>(Spec::new(StepKind::Sync, "random", Role::Harmless), rand::random)
+    call_sync::<T, Infallible<AsIs>>(Spec::new(StepKind::Sync, Builtin::Random.name(), Role::Harmless), rand::random)
 }
 
 /// A random (version 4) UUID. A replay gets the one that was recorded.

@@ -12,6 +12,7 @@ use super::options::Options;
 use super::outcome::fault_of;
 use super::response_body::ResponseBody;
 use crate::record::{Recorded, Recording};
+use crate::run::http::packing::Packing;
 use crate::run::{Outcome, Output};
 
 pin_project! {
@@ -60,7 +61,9 @@ where
                 return Poll::Ready(Err(error));
             }
         };
-        if parts.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+        let is_unknown =
+            |encoding: &HeaderValue| encoding != "identity" && Packing::named(encoding.as_bytes(), &[]).is_none();
+        if parts.headers.get(CONTENT_ENCODING).is_some_and(is_unknown) {
             options.warn_of_compression();
         }
         let trace_id = recording.span().trace_id();

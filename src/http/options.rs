@@ -34,8 +34,8 @@ impl Options {
         if !self.has_warned.swap(true, Relaxed) {
             tracing::warn!(
                 target: "tower_replay::http",
-                "a compressed response passed the recording layer, and cannot be inspected or compared; put the \
-                 recording layer inside the compression layer, by adding it to the router first"
+                "a response that is compressed with Brotli or the like passed the recording layer, and cannot be \
+                 inspected or compared; put the recording layer inside the compression layer, by adding it to the router first"
             );
         }
     }

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use foldhash::fast::FixedState;
 
+use super::read_back;
 use super::side_bytes::SideBytes;
 use super::steps::Steps;
 use crate::driver::context_log::ContextLog;
@@ -205,6 +206,7 @@ impl From<Buffer> for Run {
         (buffer.form.describe)(input, output, &mut run);
         run.steps = buffer.pages.steps.into_steps(buffer.id);
         list_omitted_values(&mut run);
+        read_back::check(&mut run);
         run
     }
 }

@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use crate::redact::UnpackLimits;
+
 /// How much a recorder may hold. Past a limit the request goes on untouched, and its run names the limit.
 ///
 /// | Limit | Default |
@@ -47,6 +49,11 @@ impl Limits {
             total_bytes: 128 << 20,
             kept_per_second: 100,
         }
+    }
+
+    pub(super) fn for_unpacking(&self) -> UnpackLimits {
+        let (request, response) = (self.request_body_bytes, self.response_body_bytes);
+        UnpackLimits { request, response, value: self.value_bytes, run: self.run_bytes }
     }
 
     setters! {

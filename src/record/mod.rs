@@ -16,6 +16,7 @@ mod lasting_failure;
 mod limits;
 mod live;
 mod open_runs;
+mod read_back;
 mod recorder;
 mod recording;
 mod sampler;

@@ -5,6 +5,8 @@
 
 mod config;
 mod detect;
+mod escapes;
+mod formats;
 mod json;
 #[cfg(feature = "resume")]
 mod marked;
@@ -12,6 +14,8 @@ mod rules;
 mod stand_in;
 #[cfg(feature = "replay-core")]
 mod stand_ins;
+#[cfg(test)]
+mod tests;
 mod text;
 mod walk;
 
@@ -20,27 +24,29 @@ use std::sync::Arc;
 use regex::bytes::RegexBuilder;
 
 use self::config::Rules;
+#[cfg(feature = "record")]
+pub(crate) use self::config::UnpackLimits;
 use self::rules::field::Judge;
 pub use self::rules::field::{Field, Verdict};
-use self::rules::vocabulary::words;
+use self::rules::grammar::words;
 #[cfg(feature = "replay-core")]
 pub(crate) use self::stand_ins::Hidden;
 use crate::run::Run;
 
 /// The rules that decide what is secret.
 ///
-/// By default that is whatever has a secret name (`password`, `X-Api-Key`), a secret shape (a JWT, a card number, an
-/// email address) or a mark, and bodies that cannot be inspected are withheld. Names match as whole words in any case
-/// style, so `date_of_birth` also covers `dateOfBirth` and `Date-Of-Birth`.
+/// By default that is every credential and all personal data that has a usual name (`password`, `date_of_birth`), a
+/// known shape (a JWT, a card number, an email address) or a mark. A body that cannot be read, such as an image, becomes
+/// filler. Names match as whole words in any case style, so `blood_type` also covers `bloodType` and `Blood-Type`.
 ///
 /// ```
 /// use tower_replay::Redaction;
 ///
 /// let redaction = Redaction::new()
-///     .secret_name("date_of_birth")
+///     .secret_name("blood_type")
 ///     .secret_pattern(r"\bEMP-\d{6}\b")?
 ///     .keep("support_email")
-///     .keep_bodies_of_type("text/html");
+///     .keep_bodies_of_type("image/*");
 /// # Ok::<(), tower_replay::redact::PatternError>(())
 /// ```
 #[derive(Clone, Debug, Default)]
@@ -80,6 +86,12 @@ impl Redaction {
         self.with(|rules| rules.names.exempt.push(words(name.as_bytes())))
     }
 
+    /// Leaves personal data as it is: names, email addresses, phones, street addresses, birth dates, client addresses,
+    /// and government and bank numbers. Credentials and card numbers are still hidden.
+    pub fn keep_personal_data(self) -> Self {
+        self.with(|rules| rules.names.keeps_personal_data = true)
+    }
+
     /// Replaces every string and number, except under these names. The other rules still apply to those.
     ///
     /// List whatever the flow branches on or computes with, or it will take another path on replay.
@@ -106,18 +118,47 @@ impl Redaction {
         self.with(|rules| rules.judge = Some(Judge(Arc::new(judge))))
     }
 
-    /// Records bodies of this content type though they cannot be inspected. It may end in `*`: `application/grpc*`.
+    /// Records bodies and parts of this content type as they are where they cannot be read, in place of filler. It may
+    /// end in `*`: `image/*`.
     ///
-    /// Secrets that were found elsewhere in the run are still replaced in them, unless they are compressed.
+    /// Secrets that were found elsewhere in the run are still replaced in them, and a format that the rules can read is
+    /// redacted all the same.
     pub fn keep_bodies_of_type(self, content_type: &str) -> Self {
         self.with(|rules| rules.body_types.push(content_type.to_owned()))
     }
 
-    /// Records the request and response bodies of this route, such as `/files/{id}`, though they cannot be inspected.
+    /// The same for the request and response bodies of this route, such as `/files/{id}`.
     ///
     /// A request with no route goes by its path, and an outgoing call by the name of its command.
     pub fn keep_bodies_on_route(self, route: &str) -> Self {
         self.with(|rules| rules.body_routes.push(route.to_owned()))
+    }
+
+    /// Lets the rules read gRPC and protobuf bodies by the names of their fields.
+    ///
+    /// `descriptor_set` is an encoded `FileDescriptorSet`, as `protoc --include_imports --descriptor_set_out` and
+    /// prost-build's `file_descriptor_set_path` write it. The path of a method says which messages it carries.
+    pub fn protobuf_descriptors(self, descriptor_set: &[u8]) -> Result<Self, ProtobufError> {
+        let mut schema = self.0.schema.clone();
+        schema
+            .add(descriptor_set)
+            .map_err(|error| ProtobufError(format!("the bytes are no `FileDescriptorSet`: {error}")))?;
+        Ok(self.with(|rules| rules.schema = schema))
+    }
+
+    /// Names the protobuf messages of a route that is no gRPC method, such as `shop.Order` and `shop.Receipt`. Both must
+    /// be in the [descriptors](Self::protobuf_descriptors) that were given before.
+    pub fn protobuf_route(self, route: &str, request: &str, response: &str) -> Result<Self, ProtobufError> {
+        match [request, response].into_iter().find(|name| self.0.schema.message(name).is_none()) {
+            Some(name) => Err(ProtobufError(format!("no descriptor set that was given has the message {name:?}"))),
+            None => Ok(self.with(|rules| rules.schema.route(route, [request, response]))),
+        }
+    }
+
+    /// Holds what is unpacked to a recorder's limits.
+    #[cfg(feature = "record")]
+    pub(crate) fn within(self, limits: UnpackLimits) -> Self {
+        self.with(|rules| rules.limits = limits)
     }
 
     /// Replaces the secrets in `run`, and lists the places in [`Run::redacted`] and [`Run::omitted`].
@@ -152,3 +193,8 @@ pub struct PatternError {
     pattern: String,
     source: regex::Error,
 }
+
+/// A descriptor set that cannot be read, or a message that is not in it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ProtobufError(String);

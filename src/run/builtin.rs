@@ -1,6 +1,6 @@
 use super::step::StepKind;
 
-/// A timer or a task that the library makes itself. Recordings and journals hold its name, which is spelled only here.
+/// A step that the library makes itself. Recordings and journals hold its name, which is spelled only here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Builtin {
@@ -20,6 +20,8 @@ pub enum Builtin {
     Settle,
     /// The mark that a durable run has taken the new side of a change in its code.
     Change,
+    /// The command of [`random`](crate::random).
+    Random,
     /// The task of [`spawn`](crate::spawn).
     Spawn,
     /// The task of [`spawn_blocking`](crate::spawn_blocking).
@@ -42,10 +44,12 @@ impl Builtin {
         Self::Change,
     ];
 
-    /// Which one a stored step is. Users cannot name timers or tasks, so no step of theirs is mistaken for one.
+    /// Which one a stored step is. Users cannot name timers or tasks, so only a command of theirs that is
+    /// called `random` is mistaken for one.
     pub fn of(kind: StepKind, name: &str) -> Option<Self> {
         match kind {
             StepKind::Timer => Self::TIMERS.into_iter().find(|timer| timer.name() == name),
+            StepKind::Sync if name == Self::Random.name() => Some(Self::Random),
             StepKind::Task if name.ends_with(Self::Undoable.name()) => Some(Self::Undoable),
             StepKind::Task => {
                 [Self::Spawn, Self::SpawnBlocking, Self::Undo].into_iter().find(|task| task.name() == name)
@@ -65,6 +69,7 @@ impl Builtin {
             Self::Enlist => "enlist",
             Self::Settle => "settle",
             Self::Change => "changed",
+            Self::Random => "random",
             Self::Spawn => "spawn",
             Self::SpawnBlocking => "spawn_blocking",
             Self::Undo => "undo",

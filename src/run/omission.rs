@@ -1,5 +1,8 @@
 use std::fmt;
 
+#[cfg(feature = "record")]
+use super::path::Path;
+
 /// Something that a recording leaves out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Omission {
@@ -26,6 +29,12 @@ pub enum Part {
 }
 
 impl Part {
+    /// The way back from the output of the step at `path` to its type, which was found broken as it was recorded.
+    #[cfg(feature = "record")]
+    pub(crate) fn reading_of(path: &Path) -> Self {
+        Self::Other(format!("step {path} output's type"))
+    }
+
     /// The text that is stored.
     pub fn as_str(&self) -> &str {
         match self {

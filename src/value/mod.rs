@@ -11,6 +11,7 @@ mod outline;
 #[cfg(test)]
 mod tests;
 mod text;
+pub(crate) mod tokens;
 mod tree;
 
 use std::any::type_name;
@@ -187,6 +188,12 @@ impl Probe {
     /// The probe for `T`.
     pub const fn of<T: DeserializeOwned>() -> Self {
         Self(|value| value.to::<T>().map(drop))
+    }
+
+    /// Equal for two probes only if they do the same.
+    #[cfg(feature = "record")]
+    pub(crate) fn id(self) -> usize {
+        self.0 as usize
     }
 
     /// Whether `value` reads as the type.

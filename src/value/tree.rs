@@ -6,6 +6,8 @@ use std::ops::Range;
 
 use serde::de::IgnoredAny;
 
+use super::tokens::{Token, tokens};
+
 /// Whether `$` keys mean anything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Dialect {
@@ -50,34 +52,26 @@ impl<'a> Tree<'a> {
     pub(super) fn parse(text: &'a str, dialect: Dialect) -> serde_json::Result<Self> {
         // serde_json checks the grammar. It gives neither positions nor the digits of a number, hence the second pass.
         serde_json::from_str::<IgnoredAny>(text)?;
-        let bytes = text.as_bytes();
         let mut tree = Self { text, dialect, slots: Vec::with_capacity((text.len() / 8).min(256) + 1) };
         let mut open = smallvec::SmallVec::<[usize; 16]>::new();
-        let mut at = 0;
-        while let Some(&byte) = bytes.get(at) {
-            let word = || bytes[at..].iter().take_while(|b| b.is_ascii_alphanumeric() || b"+-.".contains(b)).count();
-            let (kind, len) = match byte {
-                b'"' => (Kind::String, string_len(&bytes[at..])),
-                b'[' => (Kind::List, 1),
-                b'{' => (Kind::Object, 1),
-                b'n' => (Kind::Null, word()),
-                b't' | b'f' => (Kind::Bool, word()),
-                b'-' | b'0'..=b'9' => (Kind::Number, word()),
-                _ => {
-                    at += 1;
-                    if let b']' | b'}' = byte
-                        && let Some(index) = open.pop()
-                    {
-                        tree.close(index, at);
-                    }
+        for (token, text) in tokens(text.as_bytes()) {
+            let kind = match token {
+                Token::String => Kind::String,
+                Token::List => Kind::List,
+                Token::Object => Kind::Object,
+                Token::Null => Kind::Null,
+                Token::Bool => Kind::Bool,
+                Token::Number => Kind::Number,
+                Token::Close => {
+                    open.pop().into_iter().for_each(|index| tree.close(index, text.end));
                     continue;
                 }
+                Token::Space | Token::Unclosed | Token::Stray => continue,
             };
             if let Kind::List | Kind::Object = kind {
                 open.push(tree.slots.len());
             }
-            tree.slots.push(Slot { kind, text: at..at + len, next: tree.slots.len() + 1 });
-            at += len;
+            tree.slots.push(Slot { kind, text, next: tree.slots.len() + 1 });
         }
         Ok(tree)
     }
@@ -99,18 +93,6 @@ impl<'a> Tree<'a> {
     fn node(&self, index: usize) -> Node<'_> {
         Node { tree: self, index }
     }
-}
-
-/// The length of the string that `bytes` starts with, quotes included.
-fn string_len(bytes: &[u8]) -> usize {
-    let mut at = 1;
-    while let Some(found) = memchr::memchr2(b'"', b'\\', &bytes[at..]) {
-        if bytes[at + found] == b'"' {
-            return at + found + 1;
-        }
-        at += found + 2;
-    }
-    bytes.len()
 }
 
 #[derive(Clone, Copy)]

@@ -55,7 +55,12 @@ pub(crate) fn upstream() -> Router {
         )
         .route("/size/{size}", routing::get(|Path(size): Path<usize>| async move { "x".repeat(size) }))
         .route("/chunked", routing::get(|| async { frames([data("one "), data("two")]) }))
-        .route("/page", routing::get(|| async { (StatusCode::BAD_GATEWAY, Html("<h1>Bad gateway</h1>")) }))
+        .route(
+            "/page",
+            routing::get(|| async {
+                (StatusCode::BAD_GATEWAY, [("content-encoding", "br")], Html("<h1>Bad gateway</h1>"))
+            }),
+        )
         .route("/moved", routing::post(|| async { axum::response::Redirect::temporary("/echo") }))
         .route("/slow", routing::get(slow))
         .route("/parent", routing::get(parent))

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use axum::response::{AppendHeaders, Html, IntoResponse};
+use axum::response::{AppendHeaders, IntoResponse};
 use axum::{Json, Router, routing};
 use http::StatusCode;
 use serde_json::json;
@@ -94,10 +94,10 @@ async fn text_and_bytes_must_be_equal() {
 
 #[tokio::test]
 async fn a_withheld_body_is_unchecked_and_the_rest_is_still_compared() {
-    let run = recorded(&answering(|| Html("<p>one</p>"))).await;
-    let unchecked = Replay::of(&run).service(answering(|| Html("<p>one</p>"))).unwrap_err();
+    let run = recorded(&answering(|| ([("content-type", "image/png")], "an image"))).await;
+    let unchecked = Replay::of(&run).service(answering(|| ([("content-type", "image/png")], "an image"))).unwrap_err();
     assert_eq!(unchecked.divergence().unwrap().kind(), DivergenceKind::Unchecked);
-    assert_eq!(places(Replay::of(&run).service(answering(|| "<p>one</p>"))), ["headers.content-type"]);
+    assert_eq!(places(Replay::of(&run).service(answering(|| "an image"))), ["headers.content-type"]);
 }
 
 #[tokio::test]

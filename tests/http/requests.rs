@@ -161,7 +161,7 @@ async fn a_handler_that_gives_up_on_a_slow_body_gives_up_again() {
 }
 
 fn binary() -> Request {
-    http::Request::post("/").header("content-type", "image/png").body(vec![0xff_u8; 4].into()).unwrap()
+    http::Request::post("/").header("content-type", "application/grpc").body(vec![0xff_u8; 4].into()).unwrap()
 }
 
 #[tokio::test]

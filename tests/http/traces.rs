@@ -115,7 +115,7 @@ impl std::io::Write for Logged {
 }
 
 #[tokio::test]
-async fn outside_compression_the_bytes_are_untouched_and_there_is_one_warning() {
+async fn compressed_bytes_are_untouched_and_there_is_one_warning_for_those_that_cannot_be_opened() {
     let (recorder, logged) = (Recorder::in_memory(), Logged::default());
     let writer = logged.clone();
     let _subscriber =
@@ -130,10 +130,11 @@ async fn outside_compression_the_bytes_are_untouched_and_there_is_one_warning() 
     assert_eq!(compressed[..2], [0x1f, 0x8b]);
 
     assert_eq!(fetch(app().layer(recorder.layer()).layer(CompressionLayer::new())).await, compressed);
+    assert_eq!(fetch(app().layer(CompressionLayer::new()).layer(recorder.layer())).await, compressed);
     assert_eq!(warnings(), 0);
-    let misplaced = app().layer(CompressionLayer::new()).layer(recorder.layer());
+    let brotli = Router::new().fallback(async || ([("content-encoding", "br")], "packed")).layer(recorder.layer());
     for _ in 0..3 {
-        assert_eq!(fetch(misplaced.clone()).await, compressed);
+        assert_eq!(fetch(brotli.clone()).await, "packed");
     }
     assert_eq!(warnings(), 1);
 }

@@ -7,7 +7,7 @@ use crate::support::*;
 #[test]
 fn the_arguments_of_a_secret_command() {
     let flow = |bug| async move {
-        let cents = load(json!(1250)).await.as_u64().unwrap() * (1 + 99 * u64::from(bug));
+        let cents = load(json!(1250)).await.as_u64().unwrap() * (2 + 99 * u64::from(bug));
         Ok(json!(command("charge").secret().arg("cents", &cents).run_infallible(|| async {}).await))
     };
     assert_pinned(flow, 1);

@@ -1,6 +1,7 @@
 //! Input that is made to exhaust redaction. `benches/redaction.rs` measures that its time is linear.
 
 use serde_json::json;
+use tower_replay::run::http::{BodyEnd, Request};
 
 use crate::support::*;
 
@@ -107,5 +108,76 @@ fn any_text_keeps_its_length_and_stays_valid() {
         let after = request(&run);
         assert_eq!(after.uri.len(), sent.uri.len(), "seed {seed}");
         assert!(!after.uri.contains('\u{fffd}') && str::from_utf8(&after.body.bytes).is_ok(), "seed {seed}: {sent:?}");
+    }
+}
+
+/// Bodies of every format, with pieces cut out, repeated and mixed up.
+#[test]
+fn no_damage_to_a_body_makes_its_reader_panic_or_lose_a_secret_that_is_known() {
+    use prost::Message;
+
+    let html = "<!DOCTYPE html><a href='/a?pin=1&amp;b' x=\"é&#233;\"><input name=pin value=8141><script>a='b'</script><!--c-->";
+    let multipart =
+        "--b\r\nContent-Disposition: form-data; name=\"pin\"; filename=\"a.csv\"\r\n\r\npin,a\n1,2\r\n--b--\r\n";
+    let samples: [(&str, Vec<u8>); 10] = [
+        ("text/html", html.into()),
+        (
+            "text/xml",
+            "<?xml encoding='koi8-r'?><a b='é&lt;' name=\"pin\"><![CDATA[c]]><dob>1971-03-09</dob><!-- d --></a>"
+                .into(),
+        ),
+        ("text/csv", "dob;phone;name\r\n9.3.1971;\"+1 (415) \"\"555-0143\";Zoë O'Neil\r\n".into()),
+        ("multipart/form-data; boundary=b", multipart.into()),
+        (
+            "application/json",
+            r#"{"user":{"name":"Zoë","dob":{"day":9,"month":3}},"a":[["pin",-1.5e3],"eyJwaW4iOjF9"]}"#.into(),
+        ),
+        ("application/sql", "INSERT INTO t (pin, \"a\") VALUES ('it''s', $1); -- x\nUPDATE t SET pin = 81".into()),
+        ("text/plain; charset=utf-16le", "pin=8141 é".encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        ("application/grpc", crate::protobuf::framed(&crate::protobuf::order().encode_to_vec())),
+        ("gzip", crate::uploads::pack("gzip", html.as_bytes())),
+        ("zstd", crate::uploads::pack("zstd", html.as_bytes())),
+    ];
+    let redaction = crate::protobuf::with_descriptors();
+    for seed in seeds(3000) {
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let (kind, mut bytes) = samples[seed as usize % samples.len()].clone();
+        for _ in 0..rng.usize(1..5) {
+            let (at, other) = (rng.usize(..=bytes.len()), &samples[rng.usize(..samples.len())].1);
+            let (end, from) = (bytes.len().min(at + rng.usize(..6)), rng.usize(..other.len()));
+            bytes.splice(at..end, other[from..other.len().min(from + rng.usize(..12))].to_vec());
+        }
+        let at = rng.usize(..=bytes.len());
+        bytes.splice(at..at, *b" Zx81Qm27Lp93 ");
+        let mut sent = Request { uri: "/shop.Orders/Place".into(), ..post(kind, bytes.clone()) };
+        sent.headers.extend(headers(&[("x-api-key", "Zx81Qm27Lp93")]));
+        sent.headers.extend(headers(&[("content-encoding", kind)]).into_iter().filter(|_| !kind.contains('/')));
+        sent.body.end = if rng.u8(..4) == 0 { BodyEnd::Unread } else { BodyEnd::Finished };
+        let run = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| served(sent).redacted_by(&redaction)));
+        let run = run.unwrap_or_else(|_| panic!("seed {seed}: {}", bytes.escape_ascii()));
+        let after = request(&run).body.bytes.escape_ascii().to_string();
+        // In UTF-16 those bytes are other characters.
+        assert!(!after.contains("Zx81Qm27Lp93") || kind.contains("utf-16"), "seed {seed}: {after}");
+    }
+}
+
+#[test]
+fn the_memory_of_each_reader_is_linear() {
+    for (content_type, start, unit) in [
+        ("text/html", "<p>", "<input name=pin value=8141>"),
+        ("text/xml", "<a>", "<a b='c'>"),
+        ("text/csv", "pin,a\n", "8141,b\n"),
+        ("multipart/form-data; boundary=b", "", "--b\r\n\r\na@b.example\r\n"),
+        ("application/json", "", "{\"pin\":'8141',"),
+        ("application/sql", "INSERT INTO t (pin) VALUES ", "('8141'),"),
+        ("image/png", "", "\0\u{1}"),
+    ] {
+        let peak = |count: usize| {
+            let run = served(post(content_type, start.to_owned() + &unit.repeat(count)));
+            let redaction = tower_replay::Redaction::new();
+            allocation_counter::measure(|| drop(run.redacted_by(&redaction))).bytes_max
+        };
+        let (small, large) = (peak(256), peak(2048));
+        assert!(large < small * 12, "{content_type}: {small} bytes, and {large} for eight times the body");
     }
 }

@@ -85,17 +85,17 @@ fn basic_credentials_still_decode_to_what_the_flow_passes_on() {
 }
 
 #[test]
-fn cookie_values_are_hidden_both_ways_and_names_and_attributes_stay() {
-    let set_cookie = headers(&[("set-cookie", "cart=otherwords; Path=/shop; Max-Age=3600; HttpOnly")]);
+fn session_cookies_are_hidden_both_ways_and_names_and_attributes_stay() {
+    let set_cookie = headers(&[("set-cookie", "cart_session=otherwords; Path=/shop; Max-Age=3600; HttpOnly")]);
     let run = served(with_headers(&[("cookie", "consent=1; sid=s%3Aplainwords")]))
         .calling(json!({ "id": "s:plainwords", "page": 1, "shelf": "1" }))
         .ending(Output::Response(Response { headers: set_cookie, ..Response::default() }));
     let run = hides(run, &["plainwords", "otherwords"]);
     let (consent, sid) = header(&request(&run).headers, "cookie").split_once("; sid=").unwrap();
-    assert!(consent.starts_with("consent=") && consent != "consent=1");
+    assert_eq!(consent, "consent=1");
     assert_eq!(args(&run, 0), json!({ "id": sid.replace("%3A", ":"), "page": 1, "shelf": "1" }));
     let set_cookie = header(&response(&run).headers, "set-cookie");
-    assert!(set_cookie.starts_with("cart=") && set_cookie.ends_with("; Path=/shop; Max-Age=3600; HttpOnly"));
+    assert!(set_cookie.starts_with("cart_session=") && set_cookie.ends_with("; Path=/shop; Max-Age=3600; HttpOnly"));
 }
 
 #[test]
@@ -148,7 +148,7 @@ fn outgoing_calls_follow_the_same_rules() {
     sent.headers.extend(headers(&[("authorization", "Token otherwords")]));
     let answer = Response {
         headers: headers(&[("content-type", "text/html")]),
-        body: body("thirdwords"),
+        body: body("<input name=otp value=thirdwords>"),
         ..Response::default()
     };
     let args = Value::from_encoded(format!(r#"{{"request":{}}}"#, sent.to_value()));
@@ -157,8 +157,7 @@ fn outgoing_calls_follow_the_same_rules() {
     let run = hides(run, &["plainwords", "k3j5h2g8f1", "otherwords", "thirdwords"]);
     let sent = Request::from_value(&run.steps[0].args.as_ref().unwrap().get("request").unwrap()).unwrap();
     assert!(sent.uri.starts_with("https://id.example/token?key="));
-    assert!(Response::from_value(stored(&run, 0)).unwrap().body.omitted.is_some());
-    assert_eq!(run.omitted[0].place, "step 0 response body");
+    assert!(Response::from_value(stored(&run, 0)).unwrap().body.bytes.starts_with(b"<input name=otp"));
 }
 
 #[test]

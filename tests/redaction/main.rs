@@ -1,12 +1,18 @@
 //! Redaction: what is hidden, what is kept, and that the result replays.
 
 mod bodies;
+mod credentials;
 mod hostile;
 mod http;
 mod names;
+mod personal;
 mod planted;
+mod protobuf;
+mod read_back;
 mod replay;
+mod served;
 mod settings;
 mod shapes;
 mod stand_ins;
 mod support;
+mod uploads;

@@ -145,7 +145,7 @@ fn names_in_free_text_are_read() {
         "GET https://api.example/v1?a=1&access_token=plainwords&b=2 failed",
         "first line\npin=plainwords",
         "sent Authorization: Token plainwords",
-        "sent cookie: a=plainwords; b=2",
+        "sent cookie: sid=plainwords; b=2",
     ] {
         hides(job(()).ending(Output::Panic(message.into())), &["plainwords"]);
         hides(job([message]), &["plainwords"]);

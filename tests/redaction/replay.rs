@@ -91,7 +91,9 @@ async fn a_secret_that_equals_the_flows_own_words_replays() {
     };
     for password in ["password", "wrong", "wrong password", "737"] {
         let run = record(json!({ "password": password }), refuse).await;
-        Replay::of(&run).dummy(password).job(refuse).unwrap();
+        // A text that has the password as one of its words is hidden as a whole.
+        let hidden = if password == "737" { password } else { "wrong password" };
+        Replay::of(&run).dummy(hidden).job(refuse).unwrap();
     }
 }
 

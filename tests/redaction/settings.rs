@@ -10,10 +10,10 @@ use crate::support::*;
 #[test]
 fn an_added_name_matches_in_any_case_style_even_after_the_rules_were_used() {
     let redaction = Redaction::new();
-    let patient = || job(json!({ "patientDateOfBirth": "1815-12-10", "date": "2027-01-02" }));
+    let patient = || job(json!({ "patientDateOfVisit": "1815-12-10", "date": "2027-01-02" }));
     assert!(patient().redacted_by(&redaction).redacted.is_empty());
-    let after = input(&hides_by(&redaction.secret_name("date_of_birth"), patient(), &["1815-12-10"]));
-    assert!(text(&after["patientDateOfBirth"]).starts_with("19") && after["date"] == "2027-01-02");
+    let after = input(&hides_by(&redaction.secret_name("date_of_visit"), patient(), &["1815-12-10"]));
+    assert!(text(&after["patientDateOfVisit"]).starts_with("19") && after["date"] == "2027-01-02");
 }
 
 #[test]
@@ -45,9 +45,9 @@ fn an_exempt_field_does_not_leak_what_is_secret_by_name_elsewhere() {
 #[test]
 fn a_cookie_and_the_peer_can_be_exempted() {
     let peer = Some(([203, 0, 113, 7], 4711).into());
-    let sent = Request { peer, headers: headers(&[("cookie", "sid=plainwords; theme=dark")]), ..get("/") };
+    let sent = Request { peer, headers: headers(&[("cookie", "sid=plainwords; theme=k3j5h2g8f1")]), ..get("/") };
     let run = hides_by(&Redaction::new().keep("theme").keep("peer"), served(sent), &["plainwords"]);
-    assert!(header(&request(&run).headers, "cookie").ends_with("; theme=dark"));
+    assert!(header(&request(&run).headers, "cookie").ends_with("; theme=k3j5h2g8f1"));
     assert_eq!(request(&run).peer, peer);
 }
 

@@ -1,6 +1,10 @@
 //! Secrets that are told by their looks or by the text around them.
 
 pub(super) mod cards;
+pub(super) mod code;
+pub(super) mod links;
+pub(super) mod looks;
 pub(super) mod pairs;
+pub(super) mod personal;
 pub(super) mod screen;
 pub(super) mod shapes;

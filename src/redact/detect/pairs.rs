@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::shapes::{is_opaque, is_token};
-use crate::redact::json::closing_quote;
+use super::looks::{is_digits, is_opaque, is_token};
+use crate::redact::rules::class::Class;
 use crate::redact::rules::names::Names;
-use crate::redact::rules::vocabulary::Class;
 use crate::redact::text::{Escapes, run_end, run_start};
+use crate::value::tokens::closing_quote;
 
 /// No longer name is looked for.
 const MAX_NAME: usize = 64;
@@ -46,7 +46,8 @@ pub(crate) fn after(text: &[u8], separator: usize, names: &Names) -> Option<Pair
     let name = Escapes::strip(&text[range.clone()]);
     let class = match names.class(&name) {
         class if class.is_quiet() && in_query && is_oauth(&name) => Class::Opaque,
-        Class::Address | Class::Allowed => return None,
+        Class::Ip if text[separator..].starts_with(b"::") => return None,
+        Class::Allowed | Class::Webhook => return None,
         class if class.is_quiet() => return None,
         class => class,
     };
@@ -60,7 +61,9 @@ pub(crate) fn after(text: &[u8], separator: usize, names: &Names) -> Option<Pair
 
     let (value, quoted) = match *text.get(start)? {
         quote @ (b'"' | b'\'' | b'`') => (start + 1..closing_quote(text, start + 1, quote), true),
-        b'[' if class == Class::Secret => (start + 1..run_end(text, start, |byte| byte != b']'), true),
+        b'[' if matches!(class, Class::Secret | Class::Password | Class::Token) => {
+            (start + 1..run_end(text, start, |byte| byte != b']'), true)
+        }
         b'[' | b'{' | b':' | b'=' | b'\\' => return None,
         _ => {
             let is_password = name.windows(4).any(|word| word.eq_ignore_ascii_case(b"pass"));
@@ -68,19 +71,35 @@ pub(crate) fn after(text: &[u8], separator: usize, names: &Names) -> Option<Pair
             if !(assigned || spaced || in_object || is_password) {
                 return None;
             }
-            let value = start..unquoted_end(text, start, class, in_object);
+            // A name at the start of a line is a setting's or a header's, as in YAML and in mail.
+            let indent = run_start(text, range.start, |byte| matches!(byte, b' ' | b'-'));
+            let starts_line = matches!(text[..indent], [.., b'\n'])
+                || indent == 0 && memchr::memchr(b'\n', &text[start..text.len().min(start + MAX_NAME)]).is_some();
+            let value = start..unquoted_end(text, start, class, in_object, starts_line && !assigned);
+            let word = &text[value.clone()];
             // After a colon there may be prose: `invalid token: expired`, `password: must be longer`.
-            let is_word = text[value.clone()].iter().skip(1).all(u8::is_ascii_lowercase)
-                && text[start].is_ascii_alphabetic()
-                && value.len() < 16;
-            let is_prose = is_word && (!is_password || text.get(value.end) == Some(&b' '));
-            if is_prose && !assigned || &text[value.clone()] == b"None" {
+            let is_word =
+                word.iter().skip(1).all(u8::is_ascii_lowercase) && text[start].is_ascii_alphabetic() && word.len() < 16;
+            let ends_line = matches!(text.get(value.end), None | Some(b'\n' | b'\r'));
+            let is_prose =
+                is_word && !(starts_line && ends_line) && (!is_password || text.get(value.end) == Some(&b' '));
+            if is_prose && !assigned || is_placeholder(word) {
                 return None;
             }
             (value, false)
         }
     };
-    (quoted || class != Class::Opaque || is_opaque(&text[value.clone()])).then_some(Pair::Named(class, value))
+    let is_vague = matches!(class, Class::Key | Class::Opaque);
+    (quoted || !is_vague || is_opaque(&text[value.clone()])).then_some(Pair::Named(class, value))
+}
+
+/// Whether `word` stands where a value would, as in a query that an error quotes.
+fn is_placeholder(word: &[u8]) -> bool {
+    match word {
+        b"None" | b"null" | b"NULL" | b"?" | b"String!" => true,
+        [b'$' | b'?', number @ ..] => is_digits(number),
+        _ => word.starts_with(b"ANY("),
+    }
 }
 
 /// Passes over what `Debug` and PostgreSQL put before a value: `Some(`, `String(`, `(`.
@@ -96,13 +115,15 @@ fn inside_wrappers(text: &[u8], mut start: usize) -> usize {
     start
 }
 
-fn unquoted_end(text: &[u8], start: usize, class: Class, in_object: bool) -> usize {
+fn unquoted_end(text: &[u8], start: usize, class: Class, in_object: bool, has_line: bool) -> usize {
     let in_line = |byte: u8| !matches!(byte, b'\n' | b'\r' | b'"' | b'\\' | b'&' | b'<' | b'>');
     let in_word = |byte: u8| in_line(byte) && !byte.is_ascii_whitespace() && !(in_object && byte == b',');
     let end = match class {
-        Class::Opaque => {
+        Class::Key | Class::Opaque => {
             run_end(text, run_end(text, start, |byte| is_token(byte) || byte == b'%'), |byte| byte == b'=')
         }
+        Class::Phone => run_end(text, start, |byte| byte.is_ascii_digit() || b" +-().%B".contains(&byte)),
+        _ if class.is_personal() && has_line => run_end(text, start, in_line),
         Class::Cookies | Class::SetCookie => run_end(text, start, in_line),
         Class::Authorization => {
             let scheme = run_end(text, start, |byte| byte.is_ascii_alphanumeric() || byte == b'-');

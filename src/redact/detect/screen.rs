@@ -1,54 +1,59 @@
 //! The quick look that most values never get past. It allocates nothing.
 //!
-//! It reads JSON as plain text. It may suspect a clean value, but never clears one in which the default rules or the
-//! user's names would find a secret.
+//! It reads JSON as plain text, and stops only at *signs*: the few bytes of which every secret, or the text before it,
+//! has one. It may suspect a clean value, but never clears one in which the default rules or the user's names would
+//! find a secret. A property test holds it to that.
 
-use super::{cards, pairs, shapes};
+use super::links::Link;
+use super::{cards, pairs, personal, shapes};
+use crate::redact::escapes::Escapes;
+use crate::redact::rules::class::Class;
 use crate::redact::rules::names::Names;
+use crate::redact::text::run_end;
 
 const BLOCK: usize = 64;
 
-/// Whether `text` may hold a secret.
-pub(crate) fn suspects(text: &[u8], names: &Names) -> bool {
-    has_suspect_sign(text, names) || cards::any_in(text)
+/// Whether `text` may hold a secret. `is_of_person` says whether a `name` at its top would be a person's.
+pub(crate) fn suspects(text: &[u8], names: &Names, is_of_person: impl FnOnce() -> bool) -> bool {
+    let mut screen = Screen { text, names, hints: 0, reads_labels: false };
+    if screen.finds_sign() || cards::any_in(text) {
+        return true;
+    }
+    let hints = screen.hints;
+    let saw = |class: Class| hints >> class as u64 & 1 == 1;
+    if saw(Class::Name) && (saw(Class::Person) || saw(Class::Author) || saw(Class::NamePart) || is_of_person()) {
+        return true;
+    }
+    if saw(Class::NamePart) && saw(Class::Person) {
+        return true;
+    }
+    // Only text that has a `value` pays for a look at what its `name` and its `type` say.
+    screen.reads_labels = true;
+    saw(Class::Value) && (saw(Class::Name) || saw(Class::Tag)) && screen.finds_sign()
 }
 
+/// Testing four bytes with one mask is cheaper than leaving out `C`, `H` and `S`, which are no signs.
 const fn is_sign(byte: u8) -> bool {
-    (byte == b':') | (byte == b'=') | (byte == b'@') | (byte == b'%') | (byte == b'\\') | shapes::is_anchor(byte)
+    (byte & 0xfc == b'$') // $ % & '
+        | (byte & 0xfc == b'@') // @ A B C
+        | (byte & 0xfc == b'H') // H I J K
+        | (byte & 0xf3 == b'S') // S W [ _
+        | (byte & 0xfe == b'<') // < =
+        | (byte == b':')
+        | (byte == b'+')
+        | (byte == b'-')
+        | (byte == b'\\')
 }
 
 static SIGNS: [bool; 256] = {
     let (mut signs, mut byte) = ([false; 256], 0);
     while byte < 256 {
         signs[byte] = is_sign(byte as u8);
+        assert!(signs[byte] || !shapes::is_anchor(byte as u8));
         byte += 1;
     }
     signs
 };
-
-fn has_suspect_sign(text: &[u8], names: &Names) -> bool {
-    let (blocks, rest) = text.as_chunks();
-    let last = match text.last_chunk() {
-        Some(last) if rest.len() > BLOCK / 4 => signs(last) >> (BLOCK - rest.len()),
-        _ => rest.iter().rev().fold(0, |signs, &byte| signs * 2 + u64::from(SIGNS[usize::from(byte)])),
-    };
-    for index in 0..=blocks.len() {
-        let mut signs = blocks.get(index).map_or(last, signs);
-        while signs != 0 {
-            let at = index * BLOCK + signs.trailing_zeros() as usize;
-            let suspect = match text[at] {
-                b':' => !is_quiet_key(text, at, names) && is_suspect(text, at, names),
-                b'=' | b'@' | b'%' | b'\\' => is_suspect(text, at, names),
-                _ => shapes::has_prefix_at(text, at),
-            };
-            if suspect {
-                return true;
-            }
-            signs &= signs - 1;
-        }
-    }
-    false
-}
 
 /// A bit for each sign in `block`. Written so that the compiler compares many bytes at once.
 #[inline(never)]
@@ -61,34 +66,127 @@ fn signs(block: &[u8; BLOCK]) -> u64 {
     flags.as_chunks().0.iter().rev().fold(0, |signs, flags| signs << 8 | gather(flags))
 }
 
-/// Settles the commonest sign, the colon after a short JSON key, with no loop over the key.
-#[inline]
-fn is_quiet_key(text: &[u8], at: usize, names: &Names) -> bool {
-    const ONES: u128 = u128::MAX / 255;
-    let [before @ .., b'"'] = &text[..at] else { return false };
-    // The nearest byte is the lowest, so the lowest bit of `quotes` is exact.
-    let window = match before.last_chunk() {
-        Some(window) => u128::from_be_bytes(*window),
-        None => before.iter().fold(0, |window, &byte| window << 8 | u128::from(byte)),
-    };
-    let others = window ^ (ONES * u128::from(b'"'));
-    let quotes = others.wrapping_sub(ONES) & !others & (ONES << 7);
-    let name = || &text[at - 1 - quotes.trailing_zeros() as usize / 8..at - 1];
-    quotes != 0 && names.class_of_packed(window & (quotes ^ (quotes - 1)), name).is_quiet()
+struct Screen<'a> {
+    text: &'a [u8],
+    names: &'a Names,
+    /// A bit for each quiet class of the names so far.
+    hints: u64,
+    reads_labels: bool,
 }
 
-#[inline(never)]
-fn is_suspect(text: &[u8], at: usize, names: &Names) -> bool {
-    match text[at..] {
-        [b'@', ..] => text[..at].last().is_some_and(|&before| before != b' '),
-        [b'%', high, low, ..] => high.is_ascii_hexdigit() && low.is_ascii_hexdigit(),
-        [b'\\', next, ..] => matches!(next, b'u' | b'/' | b'\'') || text[..at].ends_with(b"\\"),
-        [b':', b'0'..=b'9', ..] if matches!(text[..at], [.., b'T' | b':' | b' ', b'0'..=b'9', b'0'..=b'9']) => false,
-        [sign @ (b':' | b'='), ..] => pairs::name_before(text, at).is_none_or(|range| {
-            let name = &text[range.clone()];
-            let escaped = text[..range.start].ends_with(b"\\");
-            escaped || sign == b'=' && pairs::is_oauth(name) || !names.class(name).is_quiet()
-        }),
-        _ => false,
+impl Screen<'_> {
+    fn finds_sign(&mut self) -> bool {
+        let text = self.text;
+        let (blocks, rest) = text.as_chunks();
+        let last = match text.last_chunk() {
+            Some(last) if rest.len() > BLOCK / 4 => signs(last) >> (BLOCK - rest.len()),
+            _ => rest.iter().rev().fold(0, |signs, &byte| signs * 2 + u64::from(SIGNS[usize::from(byte)])),
+        };
+        for index in 0..=blocks.len() {
+            let mut signs = blocks.get(index).map_or(last, signs);
+            while signs != 0 {
+                let at = index * BLOCK + signs.trailing_zeros() as usize;
+                let suspect = match text[at] {
+                    b':' => match self.short_key(at) {
+                        Some(class) => self.is_suspect_name(class, at),
+                        None => self.is_suspect(at),
+                    },
+                    b'-' => shapes::has_prefix_at(text, at) || personal::american_phone_at(text, at).is_some(),
+                    b'A'..=b'Z' | b'_' | b'$' => shapes::has_prefix_at(text, at),
+                    _ => self.is_suspect(at),
+                };
+                if suspect {
+                    return true;
+                }
+                signs &= signs - 1;
+            }
+        }
+        false
+    }
+
+    /// Settles the commonest sign, the colon after a JSON key of under 16 bytes, with no loop over the key.
+    #[inline]
+    fn short_key(&self, at: usize) -> Option<Class> {
+        const ONES: u128 = u128::MAX / 255;
+        let [before @ .., b'"'] = &self.text[..at] else { return None };
+        // The nearest byte is the lowest, so the lowest bit of `quotes` is exact.
+        let window = match before.last_chunk() {
+            Some(window) => u128::from_be_bytes(*window),
+            None => before.iter().fold(0, |window, &byte| window << 8 | u128::from(byte)),
+        };
+        let others = window ^ (ONES * u128::from(b'"'));
+        let quotes = others.wrapping_sub(ONES) & !others & (ONES << 7);
+        let name = || &self.text[at - 1 - quotes.trailing_zeros() as usize / 8..at - 1];
+        (quotes != 0).then(|| self.names.class_of_packed(window & (quotes ^ (quotes - 1)), name))
+    }
+
+    /// Judges the name before the `:` or `=` at `at`.
+    #[inline]
+    fn is_suspect_name(&mut self, class: Class, at: usize) -> bool {
+        self.hints |= 1 << class as u64;
+        !class.is_quiet()
+            || class.is_hint() && (class == Class::Person || self.reads_labels) && self.is_suspect_hint(class, at)
+    }
+
+    #[inline(never)]
+    fn is_suspect_hint(&self, class: Class, at: usize) -> bool {
+        match (class, self.value_after(at)) {
+            (Class::Person, [b'"' | b'\'' | b'`', first, ..] | [first, ..]) if personal::starts_name(*first) => true,
+            (Class::Person, [b'[', ..]) => true,
+            (Class::Name | Class::Tag, [b'"', label @ ..]) => self.is_label(label),
+            (Class::Name | Class::Tag, [b'{' | b'[' | b'0'..=b'9', ..]) => false,
+            (Class::Name | Class::Tag, value) => !value.starts_with(b"null"),
+            _ => false,
+        }
+    }
+
+    /// What follows the sign at `at`, past white space and the backslashes of JSON in a string.
+    fn value_after(&self, at: usize) -> &[u8] {
+        let mut rest = &self.text[at + 1..];
+        while let [b'\\', b'n' | b'r' | b't', tail @ ..] | [b'\\' | ..=b' ', tail @ ..] = rest {
+            rest = tail;
+        }
+        rest
+    }
+
+    /// Whether the string whose content `text` starts with names a secret.
+    fn is_label(&self, text: &[u8]) -> bool {
+        let window = &text[..text.len().min(160)];
+        let word = run_end(window, 0, |byte| byte.is_ascii_lowercase());
+        if window.get(word) == Some(&b'"') {
+            return self.names.class(&window[..word]).can_label();
+        }
+        self.names.class_of_label(&window[..run_end(window, 0, |byte| !matches!(byte, b'"' | b'\\'))]).is_some()
+    }
+
+    #[inline(never)]
+    fn is_suspect(&mut self, at: usize) -> bool {
+        let (text, before) = (self.text, self.text[..at].last().copied().unwrap_or(b'"'));
+        match text[at..] {
+            [b'@', ..] => at > 0 && before != b' ',
+            [b'%', ..] => Escapes::Percent.read(&text[at..]).is_some(),
+            [b'&', ..] => Escapes::Entity.read(&text[at..]).is_some(),
+            [b'\\', next, ..] => matches!(next, b'u' | b'/' | b'\'') || before == b'\\',
+            [b'+', ..] => personal::phone_at(text, at).is_some(),
+            // Markup in a string.
+            [b'<', ..] => matches!(before, b'"' | b'='),
+            // The end of a literal in SQL, unlike an apostrophe.
+            [b'\'', ..] => !before.is_ascii_alphanumeric() || !text.get(at + 1).is_some_and(u8::is_ascii_alphabetic),
+            // A form's `user[name]`, or a list that may be a name and a value.
+            [b'[', next, ..] if next.is_ascii_alphabetic() => before.is_ascii_alphanumeric(),
+            [b'[', ..] => {
+                matches!(self.value_after(at), [b'"', label @ ..] if label.first().is_some_and(|first| !first.is_ascii_digit()) && self.is_label(label))
+            }
+            [b':', b'0'..=b'9', ..] if matches!(text[..at], [.., b'T' | b':' | b' ', b'0'..=b'9', b'0'..=b'9']) => {
+                false
+            }
+            [b':', b'/', b'/', ..] => Link::Any.tokens_at(text, at).next().is_some(),
+            [sign @ (b':' | b'='), ..] => pairs::name_before(text, at).is_none_or(|range| {
+                let name = &text[range.clone()];
+                let escaped = text[..range.start].ends_with(b"\\");
+                escaped || sign == b'=' && pairs::is_oauth(name) || self.is_suspect_name(self.names.class(name), at)
+            }),
+            _ => false,
+        }
     }
 }

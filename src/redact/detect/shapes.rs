@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use memchr::memmem;
 
+use super::looks::{is_base64url, is_opaque, is_token};
 use crate::redact::text::{run_end, run_start};
 
 /// What follows a prefix.
@@ -17,29 +18,45 @@ enum Tail {
     Hash,
     Bearer,
     Basic,
+    /// The rest of something in base64 that redaction can read.
+    Encoded,
+    /// An option in a list of a program's arguments. Only the screen asks, since its value is the next item.
+    Option,
 }
 
 #[rustfmt::skip]
-const PREFIXES: [(&str, Tail); 32] = [
+const PREFIXES: [(&str, Tail); 51] = [
     ("eyJ", Tail::Jwt), ("-----BEGIN ", Tail::Pem), ("Bearer ", Tail::Bearer), ("Basic ", Tail::Basic),
     ("$argon2", Tail::Hash), ("$2a$", Tail::Hash), ("$2b$", Tail::Hash), ("$2y$", Tail::Hash), ("$scrypt$", Tail::Hash),
     ("$pbkdf2", Tail::Hash), ("pbkdf2_", Tail::Hash), ("$6$", Tail::Hash), ("$y$", Tail::Hash),
     ("sk_live_", Tail::Key), ("sk_test_", Tail::Key), ("rk_live_", Tail::Key), ("whsec_", Tail::Key), ("sk-", Tail::Key),
     ("ghp_", Tail::Key), ("gho_", Tail::Key), ("ghs_", Tail::Key), ("ghu_", Tail::Key), ("ghr_", Tail::Key),
     ("github_pat_", Tail::Key), ("glpat-", Tail::Key), ("xoxb-", Tail::Key), ("xoxp-", Tail::Key), ("AKIA", Tail::Key),
-    ("AIza", Tail::Key), ("npm_", Tail::Key), ("hf_", Tail::Key), ("shpat_", Tail::Key),
+    ("AIza", Tail::Key), ("npm_", Tail::Key), ("hf_", Tail::Key), ("shpat_", Tail::Key), ("shpss_", Tail::Key),
+    ("rk_test_", Tail::Key), ("xapp-", Tail::Key), ("xoxa-", Tail::Key), ("xoxe-", Tail::Key), ("xoxr-", Tail::Key),
+    ("pypi-", Tail::Key), ("dop_v1_", Tail::Key),
+    // How JSON starts in base64, whether it is compact or indented, and then how gzip and zstd do.
+    ("eyA", Tail::Encoded), ("eyI", Tail::Encoded), ("ewogI", Tail::Encoded), ("ewoJ", Tail::Encoded),
+    ("ew0K", Tail::Encoded), ("W3si", Tail::Encoded), ("WyJ", Tail::Encoded), ("Wwo", Tail::Encoded),
+    ("H4sI", Tail::Encoded), ("KLUv", Tail::Encoded),
+    ("\"--", Tail::Option),
 ];
 
 /// Each prefix has one of these bytes in it, and is looked for only where one stands.
 pub(crate) const fn is_anchor(byte: u8) -> bool {
-    (byte == b'_') | (byte == b'-') | (byte == b'$') | (byte == b'B') | (byte == b'I') | (byte == b'J')
+    (byte == b'_')
+        | (byte == b'-')
+        | (byte == b'$')
+        | (byte == b'W')
+        | (byte.wrapping_sub(b'A') < 2)
+        | (byte.wrapping_sub(b'I') < 3)
 }
 
 struct Anchors {
     /// Where in each prefix its anchor is.
     offsets: [usize; PREFIXES.len()],
     /// For each byte, a bit for each prefix that may have it at its anchor, one before that, and two before.
-    bytes: [[u32; 256]; 3],
+    bytes: [[u64; 256]; 3],
 }
 
 static ANCHORS: Anchors = {
@@ -65,30 +82,33 @@ static ANCHORS: Anchors = {
     anchors
 };
 
-fn is_base64url(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')
+/// What a prefix announced.
+pub(crate) enum Prefixed {
+    /// A JWT, a private key, a password hash, a key with a well-known prefix, or what follows `Bearer` or `Basic`.
+    Secret(Range<usize>),
+    /// Base64 that may be JSON or compressed.
+    Encoded(Range<usize>),
 }
 
-pub(crate) fn is_token(byte: u8) -> bool {
-    is_base64url(byte) || matches!(byte, b'.' | b'+' | b'/' | b'~')
-}
-
-/// JWTs, private keys, password hashes, keys with a well-known prefix, and what follows `Bearer` or `Basic`.
-pub(crate) fn prefixed(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+pub(crate) fn prefixed(text: &[u8]) -> impl Iterator<Item = Prefixed> {
     let mut at = 0;
     std::iter::from_fn(move || {
         loop {
             let anchor = run_end(text, at, |byte| ANCHORS.bytes[0][usize::from(byte)] == 0);
             text.get(anchor)?;
             at = anchor + 1;
-            if let Some((prefix, tail)) = prefix_at(text, anchor) {
-                let (range, is_secret) = read_tail(text, prefix, tail);
-                if is_secret || matches!(tail, Tail::Key | Tail::Jwt) {
-                    at = at.max(range.end);
-                }
-                if is_secret {
-                    return Some(range);
-                }
+            let Some((prefix, tail)) = prefix_at(text, anchor) else { continue };
+            let (range, is_secret) = read_tail(text, prefix.clone(), tail);
+            if is_secret || matches!(tail, Tail::Key | Tail::Jwt) {
+                at = at.max(range.end);
+            }
+            if is_secret {
+                return Some(Prefixed::Secret(range));
+            }
+            if matches!(tail, Tail::Jwt | Tail::Encoded) {
+                let end = run_end(text, prefix.end, |byte| is_base64url(byte) || matches!(byte, b'+' | b'/'));
+                at = at.max(end);
+                return Some(Prefixed::Encoded(prefix.start..end));
             }
         }
     })
@@ -110,7 +130,7 @@ fn prefix_at(text: &[u8], at: usize) -> Option<(Range<usize>, Tail)> {
     if candidates == 0 { None } else { verify_prefix(text, at, candidates) }
 }
 
-fn verify_prefix(text: &[u8], at: usize, mut candidates: u32) -> Option<(Range<usize>, Tail)> {
+fn verify_prefix(text: &[u8], at: usize, mut candidates: u64) -> Option<(Range<usize>, Tail)> {
     while candidates != 0 {
         let index = candidates.trailing_zeros() as usize;
         candidates &= candidates - 1;
@@ -118,7 +138,7 @@ fn verify_prefix(text: &[u8], at: usize, mut candidates: u32) -> Option<(Range<u
         let Some(start) = at.checked_sub(ANCHORS.offsets[index]) else { continue };
         let mid_word = match text[..start] {
             [.., b'\\', _] | [] => false,
-            [.., before] => before.is_ascii_alphanumeric() && matches!(tail, Tail::Key | Tail::Jwt),
+            [.., before] => before.is_ascii_alphanumeric() && matches!(tail, Tail::Key | Tail::Jwt | Tail::Encoded),
         };
         if !mid_word && text[start..].starts_with(prefix.as_bytes()) {
             return Some((start..start + prefix.len(), tail));
@@ -133,6 +153,7 @@ fn read_tail(text: &[u8], prefix: Range<usize>, tail: Tail) -> (Range<usize>, bo
         run_start(text, end, |byte| byte == b'.').max(prefix.end)
     };
     match tail {
+        Tail::Encoded | Tail::Option => (prefix, false),
         Tail::Key => {
             let key = &text[prefix.end..until(is_base64url)];
             let random = key.iter().any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase());
@@ -197,31 +218,7 @@ pub(crate) fn email(text: &[u8], at: usize) -> Option<Range<usize>> {
     let end = run_start(text, run_end(text, at + 1, in_domain), |byte| matches!(byte, b'.' | b'-'));
     let domain = &text[at + 1..end];
     let top = &domain[memchr::memrchr(b'.', domain)? + 1..];
-    (start < at && top.len() >= 2 && !top[0].is_ascii_digit()).then_some(start..end)
-}
-
-/// Whether `text` looks drawn at random, unlike a word, a path or a sentence.
-pub(crate) fn is_opaque(text: &[u8]) -> bool {
-    let has = |kind: fn(&u8) -> bool| text.iter().any(kind);
-    let mixed_case = has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase);
-    text.len() >= 8
-        && text.iter().all(|&byte| is_token(byte) || byte == b'=')
-        && (has(u8::is_ascii_digit) || text.len() >= 16 && mixed_case || text.len() >= 24)
-        && (mixed_case || !text.contains(&b'/'))
-}
-
-/// Whether `text` starts as `template`, in which `0` is any digit.
-fn starts_like(text: &[u8], template: &[u8]) -> bool {
-    let fits = |(byte, wanted): (&u8, &u8)| if *wanted == b'0' { byte.is_ascii_digit() } else { byte == wanted };
-    text.len() >= template.len() && text.iter().zip(template).all(fits)
-}
-
-pub(crate) fn is_date(text: &[u8]) -> bool {
-    text.len() == 10 && starts_like(text, b"0000-00-00")
-}
-
-pub(crate) fn is_timestamp(text: &[u8]) -> bool {
-    (starts_like(text, b"0000-00-00T00:00") || starts_like(text, b"0000-00-00 00:00"))
-        && text.len() <= 40
-        && text[16..].iter().all(|byte| byte.is_ascii_digit() || b":.+-Z UTC".contains(byte))
+    // `git@github.com:shop/site.git` is a place to clone from, and `logo@2x.png` a file.
+    let is_other = text.get(start..at) == Some(b"git") || matches!(domain, [b'1'..=b'4', b'x', b'.', ..]);
+    (start < at && top.len() >= 2 && !top[0].is_ascii_digit() && !is_other).then_some(start..end)
 }

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::fast::RandomState;
 
-use super::vocabulary::{Class, by_default, output_by_default, words};
+use super::class::Class;
+use super::grammar::{self, words};
 
 /// The default names and the user's, as [`words`], with a memory of recent decisions.
 #[derive(Clone, Debug, Default)]
@@ -14,10 +15,12 @@ pub(crate) struct Names {
     pub(crate) secret: Vec<String>,
     pub(crate) exempt: Vec<String>,
     pub(crate) allowed: Option<Vec<String>>,
+    pub(crate) keeps_personal_data: bool,
     memo: Memo,
 }
 
 impl Names {
+    #[inline]
     pub(crate) fn class(&self, name: &[u8]) -> Class {
         self.memo.get(self.memo.hasher.hash_one(name), || self.decide(name))
     }
@@ -28,29 +31,54 @@ impl Names {
         self.memo.get(self.memo.hasher.hash_one(packed), || self.decide(name()))
     }
 
+    /// What a value says about the value beside it, as `password` does in `{"name": "password", "value": "x"}`.
+    pub(crate) fn class_of_label(&self, label: &[u8]) -> Option<Class> {
+        // A product may be called "Secret Garden", and then its price is no secret.
+        let last_word = || label.rsplit(|&byte| byte == b' ').next().unwrap_or_default();
+        if label.len() > MAX_LABEL || label.contains(&b' ') && self.class(last_word()).is_quiet() {
+            return None;
+        }
+        // A cache's key has parts, such as `session:7`.
+        label.split(|&byte| byte == b':').map(|part| self.class(part)).filter(|class| class.can_label()).max()
+    }
+
+    pub(crate) fn class_of_cookie(&self, name: &[u8]) -> Class {
+        self.memo.get(self.memo.hasher.hash_one((name, 0_u8)), || self.by_user(name, grammar::class_of_cookie(name)))
+    }
+
     /// What the name of a command says about its output.
     pub(crate) fn class_of_output(&self, command: &str) -> Class {
-        self.memo.get(self.memo.hasher.hash_one((command, "output")), || {
-            let name = words(command.as_bytes());
-            self.by_user(&name, output_by_default(&name))
-        })
+        let name = command.as_bytes();
+        self.memo.get(self.memo.hasher.hash_one((name, 1_u8)), || self.by_user(name, grammar::class_of_output(name)))
+    }
+
+    /// What a command or a route is about.
+    pub(crate) fn class_of_topic(&self, name: &str) -> Class {
+        self.memo.get(self.memo.hasher.hash_one((name.as_bytes(), 2_u8)), || grammar::class_of_topic(name.as_bytes()))
     }
 
     fn decide(&self, name: &[u8]) -> Class {
         // Bytes are stored under this key, and only a look inside them can tell.
-        if name == b"$base64" {
-            return Class::Opaque;
-        }
-        let name = words(name);
-        self.by_user(&name, by_default(&name))
+        if name == b"$base64" { Class::Opaque } else { self.by_user(name, grammar::class(name)) }
     }
 
-    fn by_user(&self, name: &str, by_default: Class) -> Class {
-        if self.exempt.iter().any(|exempt| exempt == name) {
+    fn by_user(&self, name: &[u8], by_default: Class) -> Class {
+        let by_default = if self.keeps_personal_data
+            && (by_default.is_personal() || matches!(by_default, Class::Person | Class::Author | Class::NamePart))
+        {
+            Class::Plain
+        } else {
+            by_default
+        };
+        if self.exempt.is_empty() && self.secret.is_empty() && self.allowed.is_none() {
+            return by_default;
+        }
+        let name = words(name);
+        if self.exempt.contains(&name) {
             Class::Exempt
         } else if self.secret.iter().any(|secret| name.contains(secret)) {
             Class::Secret
-        } else if by_default.is_quiet() && self.allowed.iter().flatten().any(|allowed| allowed == name) {
+        } else if by_default.is_quiet() && self.allowed.iter().flatten().any(|allowed| *allowed == name) {
             Class::Allowed
         } else {
             by_default
@@ -58,7 +86,14 @@ impl Names {
     }
 }
 
-/// A fixed-size table of decisions. A slot holds the hash of a name, with its class in the low four bits.
+/// No longer value is taken for a name.
+const MAX_LABEL: usize = 128;
+
+/// The bits of a slot of the [`Memo`] that hold a class.
+const CLASS_BITS: u64 = 63;
+const _: () = assert!(Class::ALL.len() as u64 <= CLASS_BITS + 1);
+
+/// A fixed-size table of decisions. A slot holds the hash of a name, with its class in the low bits.
 struct Memo {
     hasher: RandomState,
     slots: Box<[[AtomicU64; 2]; 1024]>,
@@ -68,14 +103,14 @@ impl Memo {
     #[inline]
     fn get(&self, hash: u64, decide: impl FnOnce() -> Class) -> Class {
         let pair = &self.slots[(hash >> 54) as usize];
-        let known = pair.iter().map(|slot| slot.load(Ordering::Relaxed)).find(|slot| slot ^ hash < 16);
-        known.map_or_else(|| Self::learn(pair, hash, decide), |slot| Class::ALL[(slot & 15) as usize])
+        let known = pair.iter().map(|slot| slot.load(Ordering::Relaxed)).find(|slot| slot ^ hash <= CLASS_BITS);
+        known.map_or_else(|| Self::learn(pair, hash, decide), |slot| Class::ALL[(slot & CLASS_BITS) as usize])
     }
 
     #[cold]
     fn learn(pair: &[AtomicU64; 2], hash: u64, decide: impl FnOnce() -> Class) -> Class {
         let class = decide();
-        pair[1].store(pair[0].swap(hash & !15 | class as u64, Ordering::Relaxed), Ordering::Relaxed);
+        pair[1].store(pair[0].swap(hash & !CLASS_BITS | class as u64, Ordering::Relaxed), Ordering::Relaxed);
         class
     }
 }

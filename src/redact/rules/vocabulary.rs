@@ -1,225 +1,221 @@
-//! What a name says about its value under the default rules.
+//! Every word that the default rules know, as data. [`grammar`](super::grammar) says how the words of a name combine.
+//!
+//! An entry is one word, or two joined by `_`.
 
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
-/// What a name says about its value. Those before [`Class::Opaque`] need no look at it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Class {
-    Plain,
-    /// Refers to something else: `user_id`, `sku`.
-    Reference,
-    /// Just `id`, which is secret inside a session.
-    Id,
-    /// The substance of whatever holds it: `number`, `value`.
-    Substance,
-    /// A fact about a secret that is not itself one: `token_count`.
-    Detail,
-    /// A time or a tag, which stays even inside a marked value: `expires_at`, `type`.
-    Fixed,
-    /// Secret if the value looks random: `key`.
-    Opaque,
-    Secret,
-    Session,
-    Card,
-    Authorization,
-    Cookies,
-    SetCookie,
-    Address,
-    /// On the user's allow-list.
-    Allowed,
-    /// Exempted by the user.
-    Exempt,
-}
+use super::class::Class;
 
-impl Class {
-    #[rustfmt::skip]
-    pub(crate) const ALL: [Self; 16] = [
-        Self::Plain, Self::Reference, Self::Id, Self::Substance, Self::Detail, Self::Fixed, Self::Opaque, Self::Secret,
-        Self::Session, Self::Card, Self::Authorization, Self::Cookies, Self::SetCookie, Self::Address, Self::Allowed,
-        Self::Exempt,
-    ];
+/// The class of a name that ends in one of these.
+#[rustfmt::skip]
+const ENDINGS: &[(Class, &str)] = &[
+    (Class::Password, "password passwords passwd pwd passphrase passcode pass pw pass_word"),
+    (Class::Secret, "pin pan card_number card_numbers card_no card_num cc_number cc_num security_code \
+        verification_code validation_code auth_code authorization_code access_code reset_code recovery_code \
+        recovery_codes backup_code backup_codes mfa_code sms_code device_code code_verifier security_answer \
+        seed_phrase last_four"),
+    (Class::Signature, "signature signatures sig hmac"),
+    (Class::Session, "session sessions session_id session_ids sessionid"),
+    (Class::Opaque, "sid tokens auth basic"),
+    (Class::Card, "card cards creditcard"),
+    (Class::Authorization, "authorization"),
+    (Class::Cookies, "cookie cookies"),
+    (Class::SetCookie, "set_cookie set_cookies"),
+    (Class::Webhook, "webhook webhooks hook"),
 
-    pub(crate) fn is_quiet(self) -> bool {
-        self < Self::Opaque
-    }
-}
+    (Class::Ip, "ip ips ipv4 ipv6 ipaddress ip_address ip_addresses ip_addr clientip peer peer_addr peer_address \
+        forwarded forwarded_for remote_addr remote_address client_addr"),
+    (Class::PersonName, "firstname lastname surname forename fullname givenname familyname middlename realname fname \
+        lname cardholdername on_card on_account on_check"),
+    (Class::Phone, "phone phones telephone tel mobile cell cellphone fax msisdn phonenumber phone_numbers whatsapp \
+        mobilephone homephone workphone"),
+    (Class::Address, "address addresses addr line1 line2 line3"),
+    (Class::Street, "street streets streetaddress street_address street_name street_line street_secondary \
+        address_line address_lines addressline address1 address2 address3 addr1 addr2 house_number house_no \
+        building_number apartment po_box"),
+    (Class::Birth, "birth birthdate birthday dateofbirth dob born birth_date birth_day birth_time born_on born_at \
+        dob_day"),
+    (Class::BirthMonth, "birth_month dob_month"),
+    (Class::BirthYear, "birth_year dob_year"),
+    (Class::Bank, "bank bank_account bank_accounts ach eft bacs sepa routing aba bsb clabe transit_number"),
+    (Class::Identifier, "ssn iban tin itin ein nino cpf curp nric aadhaar bsn pesel passport taxpayer \
+        social_security social_insurance national_id national_insurance insurance_number tax_id tax_ids tax_number \
+        taxpayer_id government_id personal_id id_number id_numbers identification_number identity_number \
+        document_number document_numbers ssn_last nhs_number license_number licence_number drivers_license driver_license driving_licence \
+        account_number account_no account_num acct_no routing_number sort_code"),
 
-/// Secret wherever they stand in a name.
-const SECRET_WORDS: &str = "password passwords passwd pwd passphrase passcode secret secrets token credential credentials \
-    apikey jwt bearer otp totp csrf xsrf cvv cvv2 cvc cvc2 ssn iban last4 mnemonic sessid phpsessid";
-/// Secret also at the end of a word, for names with no case or separator: `accesstoken`.
-const SECRET_ENDINGS: [&str; 10] = [
-    "password",
-    "passwd",
-    "secret",
-    "token",
-    "apikey",
-    "accesskey",
-    "secretkey",
-    "privatekey",
-    "sessionid",
-    "cardnumber",
+    (Class::Person, "customer customers user users person people patient patients owner owners member members \
+        employee employees contact contacts recipient recipients sender buyer payer payee holder holders cardholder \
+        guest guests passenger passengers traveler traveller student students applicant individual beneficiary counterparty \
+        borrower attendee attendees subscriber subscribers assignee caller profile"),
+    (Class::Author, "author authors committer pusher creator"),
+    (Class::Thing, "product products repository repositories repo project projects shop shops store stores company \
+        companies business merchant merchants organization organizations organisation org team teams institution \
+        app apps application location locations venue warehouse hotel restaurant brand employer employers"),
+    (Class::Email, "email emails email_address email_addresses"),
+    (Class::NamePart, "first last middle given family maiden full legal real formatted"),
+    (Class::Line, "line lines unit suite building"),
+    (Class::Coordinate, "latitude longitude lat lon lng"),
+    (Class::Day, "day"),
+    (Class::Month, "month"),
+    (Class::Year, "year"),
+    (Class::Account, "account acct"),
+    (Class::Wrapper, "items rows results records attributes node nodes edges"),
+
+    (Class::Tag, "type kind system constraint field label param parameter"),
+    (Class::State, "status state role roles mode method format scope scopes provider algorithm alg currency action \
+        event level category plan policy subtype cvc_check cvv_check"),
+    (Class::Time, "at time timestamp date expires expires_in expiry expiration exp iat nbf ttl age epoch secs seconds \
+        nanos ms created updated"),
+    (Class::Reference, "id ids uuid ref reference sku order invoice tracking barcode imei cursor"),
+    (Class::Detail, "count length len size limit url uri endpoint path file error errors strength version issuer \
+        required enabled usage use username amount price total balance cost fee symbol arn"),
 ];
-const SECRET_PHRASES: &str = "pass_word session_id session_ids card_number card_numbers card_no card_num cc_number \
-    account_number account_no routing_number sort_code bank_account security_code verification_code auth_code \
-    authorization_code access_code reset_code recovery_code recovery_codes backup_code backup_codes mfa_code \
-    code_verifier security_answer seed_phrase social_security national_id tax_id taxpayer_id government_id \
-    passport_number passport_no national_insurance insurance_number license_number licence_number drivers_license \
-    driver_license driving_licence last_four";
-/// Secret only as the thing that a name is about: `user_pin`, but not `pin_color`.
-const SECRET_HEADS: &str = "pass pw pin pan sid signature signatures sig hmac passport tin nino";
-/// These make a key a way to look something up.
-const LOOKUP_KEYS: &str = "sort sorting partition primary foreign cache idempotency object public publishable row range \
-    hash shard routing group lookup index unique composite translation message i18n storage s3 file bucket dedup \
-    dedupe lock map issue project config setting flag feature websocket evaluated start";
-const SUBSTANCE: &str = "number num no value code data string str raw hash hex base64 b64 sha bytes pem header digits";
-const DETAILS: &str = "count length len size limit name names url uri endpoint path file scope scopes status state error \
-    errors policy strength version provider issuer algorithm alg method format mode required enabled usage role roles \
-    brand user username";
-const FIXED: &str = "at time timestamp date expires expiry expiration exp iat nbf ttl in age epoch secs seconds nanos ms \
-    created updated type kind constraint";
-const REFERENCES: &str = "id ids uuid ref reference sku order invoice tracking barcode imei";
-const ADDRESSES: &str = "peer peer_addr forwarded forwarded_for real_ip client_ip connecting_ip remote_addr remote_ip";
-/// A command that starts so uses a secret, and returns something else.
-const USING_VERBS: &str = "verify check validate decode parse authenticate authorize introspect inspect revoke delete \
-    remove clear expire invalidate consume redeem count charge refund debit save store insert update set put touch \
-    send is has";
-/// After one of these, such a word is a noun: `get_store_api_key`.
-const GETTING_VERBS: &str = "get fetch load read find lookup select query request create issue generate make mint new";
 
-/// The lists of words and of two-word phrases.
+/// The words that matter elsewhere than at the end of a name.
 #[derive(Clone, Copy)]
-enum List {
+pub(crate) enum List {
+    /// Secret wherever it stands in a name.
     Secret,
-    SecretPhrase,
-    SecretHead,
-    LookupKey,
+    /// Before `key`: a credential.
+    SecretKey,
+    /// Before `key`: a way to look something up.
+    Lookup,
+    /// Before `key` or `token`: a position in a list.
+    Position,
+    /// Before `name` or `key`: it names the value beside it.
+    Labelled,
+    /// Before `address` or `ip`: a machine's, not a person's.
+    Machine,
+    /// Before `name`: perhaps a person's.
+    Shown,
+    /// The first word of a yes-or-no setting: `has_password`.
+    Flag,
+    /// At the end of a name it changes nothing: `key_hex`, `phone_number`.
     Substance,
-    Detail,
-    Fixed,
-    Reference,
-    Address,
+    /// Those of them that are a [`Class::Number`] alone.
+    Number,
+    /// Those of them that are a [`Class::Value`] alone.
+    Value,
+    /// A command that starts so uses a secret, and returns something else.
     UsingVerb,
+    /// After one of these, such a word is a noun: `get_store_api_key`.
     GettingVerb,
+    /// In a route or a command it says that a token or a UUID is a credential.
+    Login,
+    /// At the end of a route it says that the body is a person's.
+    SignUp,
+    /// In the name of a cookie it says that the value is a credential.
+    SessionCookie,
+    /// Such a value is a setting or a verdict, whatever its name.
+    Setting,
+    /// It makes some text a complaint about a field, and not the field's value: `is required`.
+    Complaint,
+    /// Before `_` and random characters it marks a credential, and not an id's type.
+    KeyPrefix,
 }
 
-/// The lists that a word is on.
+#[rustfmt::skip]
+const LISTS: &[(List, &str)] = &[
+    (List::Secret, "password passwords passwd pwd passphrase passcode secret secrets token credential credentials \
+        apikey jwt bearer otp totp csrf xsrf cvv cvv2 cvc cvc2 last4 mnemonic sessid"),
+    (List::SecretKey, "api private access signing encryption decryption master license licence auth account app \
+        application session shared subscription consumer client webhook hmac ssh deploy recovery admin service root \
+        crypto aes rsa write stream server security activation"),
+    (List::Lookup, "sort sorting partition primary foreign cache object public publishable row range hash \
+        shard routing route topology group lookup index unique composite translation message i18n storage s3 file \
+        bucket dedup dedupe lock map issue project flag feature websocket evaluated"),
+    (List::Position, "page paging pagination next prev previous start continuation cursor sync skip delta resume \
+        idempotency"),
+    (List::Labelled, "parameter param header field attribute setting config option variable property env"),
+    (List::Machine, "mac wallet contract server bind listen host local pod cluster node public private destination \
+        target gateway memory token network service web"),
+    (List::Shown, "display preferred"),
+    (List::Flag, "has is use show require requires enable allow"),
+    (List::Substance, "code string str raw hash hex base64 b64 sha bytes pem header text normalized masked e164 kana \
+        kanji details info confirmation list lists"),
+    (List::Number, "number num no digits"),
+    (List::Value, "value values val data content"),
+    (List::UsingVerb, "verify check validate decode parse authenticate authorize introspect inspect revoke delete \
+        remove clear expire invalidate consume redeem count charge refund debit save store insert update set put \
+        touch send is has"),
+    (List::GettingVerb, "get fetch load read find lookup select query request create issue generate make mint new"),
+    (List::Login, "login logout signin auth oauth authenticate session sessions token tokens secret secrets password \
+        reset verify verification confirm activate activation invite invites invitation invitations unsubscribe \
+        magic refresh"),
+    (List::SignUp, "signup register registration me"),
+    (List::SessionCookie, "id sess session sid auth login remember identity ticket"),
+    (List::Setting, "true false null none yes no on off deleted undefined unknown required preferred \
+        optional match no_match partial_match no_data"),
+    (List::Complaint, "is must required invalid cannot can should too not missing"),
+    (List::KeyPrefix, "sk rk key api pat secret sess session token auth access refresh live prod test"),
+];
+
+/// What a word ends in if it is a secret's name with no case or separator: `accesstoken`.
+#[rustfmt::skip]
+pub(super) const SECRET_SUFFIXES: &[&str] = &[
+    "password", "passwd", "secret", "token", "apikey", "accesskey", "secretkey", "privatekey", "accountkey",
+    "sessionid", "sessid", "cardnumber",
+];
+
+/// How HL7 names the American, Dutch and British personal numbers, in a label such as `urn:oid:…`.
+pub(super) const IDENTIFIER_OIDS: [&str; 3] =
+    ["2.16.840.1.113883.4.1", "2.16.840.1.113883.2.4.6.3", "2.16.840.1.113883.2.1.4.1"];
+
+/// What the vocabulary knows of one word or phrase.
 #[derive(Clone, Copy, Default)]
-struct Lists(u16);
-
-impl Lists {
-    fn of(word: &str) -> Self {
-        static LISTS: LazyLock<HashMap<&str, Lists>> = LazyLock::new(|| {
-            let lists = [
-                (List::Secret, SECRET_WORDS),
-                (List::SecretPhrase, SECRET_PHRASES),
-                (List::SecretHead, SECRET_HEADS),
-                (List::LookupKey, LOOKUP_KEYS),
-                (List::Substance, SUBSTANCE),
-                (List::Detail, DETAILS),
-                (List::Fixed, FIXED),
-                (List::Reference, REFERENCES),
-                (List::Address, ADDRESSES),
-                (List::UsingVerb, USING_VERBS),
-                (List::GettingVerb, GETTING_VERBS),
-            ];
-            let mut by_word = HashMap::<_, Lists>::default();
-            for (list, words) in lists {
-                words.split(' ').for_each(|word| by_word.entry(word).or_default().0 |= 1 << list as u16);
-            }
-            by_word
-        });
-        LISTS.get(word).copied().unwrap_or_default()
-    }
-
-    fn has(self, list: List) -> bool {
-        self.0 >> list as u16 & 1 == 1
-    }
+pub(crate) struct Entry {
+    pub(super) ending: Option<Class>,
+    lists: u32,
 }
 
-/// Whether a secret is one of the words that fields are named with, as the password `password` is.
-pub(crate) fn is_vocabulary(text: &[u8]) -> bool {
-    let mut known = SECRET_WORDS.split(' ').chain(["username", "signature", "authorization"]);
-    known.any(|word| word.as_bytes().eq_ignore_ascii_case(text))
-}
-
-/// A name in any case style as lower-case words, each between underscores: `newAPIKey` is `_new_api_key_`.
-pub(crate) fn words(name: &[u8]) -> String {
-    let mut words = String::with_capacity(name.len() + 8);
-    words.push('_');
-    for (at, &byte) in name.iter().enumerate() {
-        let in_word = byte.is_ascii_alphanumeric() || !byte.is_ascii();
-        let hump = at > 0
-            && byte.is_ascii_uppercase()
-            && (!name[at - 1].is_ascii_uppercase() || name.get(at + 1).is_some_and(u8::is_ascii_lowercase));
-        if (hump || !in_word) && !words.ends_with('_') {
-            words.push('_');
-        }
-        if in_word {
-            words.push(char::from(byte.to_ascii_lowercase()));
+static ENTRIES: LazyLock<HashMap<&[u8], Entry>> = LazyLock::new(|| {
+    let mut entries = HashMap::<_, Entry>::default();
+    for &(class, words) in ENDINGS {
+        for word in words.split(' ') {
+            let earlier = entries.entry(word.as_bytes()).or_default().ending.replace(class);
+            debug_assert_eq!(earlier, None, "`{word}` has two classes");
         }
     }
-    if !words.ends_with('_') {
-        words.push('_');
+    for &(list, words) in LISTS {
+        words.split(' ').for_each(|word| entries.entry(word.as_bytes()).or_default().lists |= 1 << list as u32);
     }
-    words
-}
+    entries
+});
 
-/// A word with its lists. A number after it, as in `password2`, does not count.
-fn look_up(word: &str) -> (&str, Lists) {
-    let (lists, unnumbered) = (Lists::of(word), word.trim_end_matches(|char: char| char.is_ascii_digit()));
-    if lists.0 != 0 || unnumbered.len() == word.len() { (word, lists) } else { (unnumbered, Lists::of(unnumbered)) }
-}
-
-/// The class of a name that is given as [`words`].
-pub(crate) fn by_default(name: &str) -> Class {
-    let words: Vec<_> = name.split('_').map(look_up).filter(|(word, _)| !word.is_empty()).collect();
-    let Some((&(last, lists), before)) = words.split_last() else { return Class::Plain };
-    let phrase = before.last().map(|(word, _)| Lists::of(&[word, last].join("_"))).unwrap_or_default();
-    let is_secret = |(word, lists): &(&str, Lists)| {
-        lists.has(List::Secret) || word.len() > 5 && SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending))
-    };
-    match last {
-        _ if phrase.has(List::SecretPhrase) => return Class::Secret,
-        _ if phrase.has(List::Address) || lists.has(List::Address) => return Class::Address,
-        "id" if before.is_empty() => return Class::Id,
-        _ if lists.has(List::Reference) => return Class::Reference,
-        _ if lists.has(List::Fixed) => return Class::Fixed,
-        _ if lists.has(List::Detail) => return Class::Detail,
-        _ if words.iter().any(is_secret) => return Class::Secret,
-        _ => {}
+impl Entry {
+    /// The entry for `words` joined by `_`, in any case.
+    pub(crate) fn of(words: &[&[u8]]) -> Self {
+        let (mut key, mut length) = ([b'_'; 32], 0);
+        for word in words {
+            let Some(slot) = key.get_mut(length..length + word.len()) else { return Self::default() };
+            slot.copy_from_slice(word);
+            slot.make_ascii_lowercase();
+            length += word.len() + 1;
+        }
+        ENTRIES.get(&key[..length.saturating_sub(1)]).copied().unwrap_or_default()
     }
-    let Some(head) = words.iter().rposition(|(_, lists)| !lists.has(List::Substance)) else { return Class::Substance };
-    match (words[..head].last(), words[head]) {
-        (None, ("key" | "keys", _)) | (_, ("tokens" | "auth", _)) => Class::Opaque,
-        (Some((_, lists)), ("key" | "keys", _)) if !lists.has(List::LookupKey) => Class::Secret,
-        (_, ("session" | "sessions", _)) => Class::Session,
-        (_, ("card" | "cards" | "creditcard" | "bank", _)) => Class::Card,
-        (_, ("authorization", _)) => Class::Authorization,
-        (Some(("set", _)), ("cookie" | "cookies", _)) => Class::SetCookie,
-        (_, ("cookie" | "cookies", _)) => Class::Cookies,
-        (_, (_, lists)) if lists.has(List::SecretHead) => Class::Secret,
-        (_, (_, lists)) if lists.has(List::Reference) => Class::Reference,
-        _ => Class::Plain,
+
+    pub(crate) fn has(self, list: List) -> bool {
+        self.lists >> list as u32 & 1 == 1
+    }
+
+    pub(crate) fn is_known(self) -> bool {
+        self.ending.is_some() || self.lists != 0
     }
 }
 
-/// What the name of a command, as [`words`], says about its output. `find_user_by_token` and `verify_token` return no
-/// token.
-pub(crate) fn output_by_default(name: &str) -> Class {
-    let clause = ["_by_", "_for_", "_with_", "_from_"].iter().filter_map(|word| name.find(word)).min();
-    let subject = &name[..clause.unwrap_or(name.len())];
-    // `pin_of_card` and `hash_of_password` have the secret on either side.
-    let owned = subject.find("_of_").map(|at| subject_by_default(&subject[..at]));
-    owned.filter(|class| !class.is_quiet()).unwrap_or_else(|| subject_by_default(subject))
+impl List {
+    pub(crate) fn has(self, word: &[u8]) -> bool {
+        Entry::of(&[word]).has(self)
+    }
 }
 
-fn subject_by_default(subject: &str) -> Class {
-    let is_verb = |lists: &Lists| lists.has(List::UsingVerb) || lists.has(List::GettingVerb);
-    match subject.split('_').map(Lists::of).find(is_verb) {
-        Some(verb) if verb.has(List::UsingVerb) => Class::Plain,
-        _ => by_default(subject),
-    }
+/// Every word and phrase, for the test that plants them all.
+#[cfg(test)]
+pub(crate) fn all() -> Vec<&'static str> {
+    let lines = ENDINGS.iter().map(|(_, words)| words).chain(LISTS.iter().map(|(_, words)| words));
+    lines.flat_map(|words| words.split(' ')).chain(["name", "key", "token"]).collect()
 }

@@ -6,18 +6,76 @@
 use std::ops::Range;
 
 use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 
 use super::dictionary::Folded;
 use super::draw;
-use crate::redact::detect::{cards, shapes};
+use crate::redact::detect::{cards, looks, personal, shapes};
 use crate::redact::json;
+use crate::redact::rules::sort::Sort;
 use crate::redact::rules::treatment::Reach;
-use crate::redact::text::{run_start, runs};
+use crate::redact::text::{run_start, runs, words};
 
-/// `secret` without the gaps between its groups, if it is a number, a UUID or an IBAN that has any.
-pub(crate) fn ungrouped(secret: &[u8]) -> Option<Folded> {
-    if secret.len() > 42 || !secret.iter().any(|&byte| cards::is_gap(byte)) || shapes::is_date(secret) {
+/// A way in which a flow may spell a secret's bytes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Encoding {
+    Base64,
+    Base64Url,
+    Hex,
+    /// Secrets are compared without regard to the case of ASCII only, so other letters need these two.
+    Upper,
+    Lower,
+}
+
+impl Encoding {
+    pub(super) const ALL: [Self; 5] = [Self::Base64, Self::Base64Url, Self::Hex, Self::Upper, Self::Lower];
+
+    /// `secret` in this encoding, if it is of a sort and a length that flows encode so.
+    pub(super) fn of(self, secret: &[u8], sort: Sort, is_credential: bool) -> Option<Folded> {
+        if matches!(self, Self::Upper | Self::Lower) {
+            let has_case = sort < Sort::Bytes && !secret.is_ascii() && str::from_utf8(secret).is_ok();
+            return has_case
+                .then(|| self.encode(secret))
+                .filter(|text| text.len() == secret.len() && !text.eq_ignore_ascii_case(secret));
+        }
+        let is_encoded = match sort {
+            Sort::Opaque => secret.len() >= 6 && (matches!(self, Self::Base64) || secret.len() <= 128),
+            Sort::Email => matches!(self, Self::Base64),
+            _ => is_credential && (6..=64).contains(&secret.len()),
+        };
+        is_encoded.then(|| self.encode(secret))
+    }
+
+    /// Base64 has no padding here, so that it is found with and without.
+    pub(crate) fn encode(self, bytes: &[u8]) -> Folded {
+        let engine = match self {
+            Self::Base64 => STANDARD_NO_PAD,
+            Self::Base64Url => URL_SAFE_NO_PAD,
+            Self::Upper => return String::from_utf8_lossy(bytes).to_uppercase().as_bytes().into(),
+            Self::Lower => return String::from_utf8_lossy(bytes).to_lowercase().as_bytes().into(),
+            Self::Hex => {
+                let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+                return digits.map(|digit| b"0123456789abcdef"[usize::from(digit)]).collect();
+            }
+        };
+        let mut text = Folded::from_elem(0, (bytes.len() * 4).div_ceil(3));
+        engine.encode_slice(bytes, &mut text).expect("room was made for four digits per three bytes");
+        text
+    }
+}
+
+/// `secret` without the gaps between its groups, if it is a phone number, another number, a UUID or an IBAN that has
+/// any.
+pub(crate) fn ungrouped(secret: &[u8], sort: Sort) -> Option<Folded> {
+    if sort == Sort::Phone {
+        let digits: Folded = secret.iter().copied().filter(u8::is_ascii_digit).collect();
+        return (Reach::LONG..secret.len()).contains(&digits.len()).then_some(digits);
+    }
+    if secret.len() > 42
+        || sort > Sort::Marked
+        || !secret.iter().any(|&byte| cards::is_gap(byte))
+        || looks::is_date(secret)
+    {
         return None;
     }
     let compact: Folded = secret.iter().copied().filter(|&byte| !cards::is_gap(byte)).collect();
@@ -27,39 +85,77 @@ pub(crate) fn ungrouped(secret: &[u8]) -> Option<Folded> {
 }
 
 /// The stretches of `secret` that a flow may pass on alone.
-pub(crate) fn stretches(secret: &[u8]) -> Vec<(Range<usize>, Reach)> {
+pub(crate) fn stretches(secret: &[u8], sort: Sort) -> Vec<(Range<usize>, Sort, Reach)> {
     let end = secret.len();
-    if cards::is_issued(secret) && secret.iter().all(u8::is_ascii_digit) {
-        return vec![(end - 4..end, Reach::Word)];
+    match sort {
+        Sort::Name => {
+            let parts = words(secret).filter(|word| (2..end).contains(&word.len()));
+            return parts.map(|word| (word.clone(), sort, sort.reach(&secret[word]))).collect();
+        }
+        Sort::Email => {
+            return Vec::from_iter(
+                memchr::memchr(b'@', secret).map(|at| (at + 1..end, Sort::Domain, Reach::EchoedText)),
+            );
+        }
+        Sort::Phone if end >= 7 && looks::is_digits(&secret[end - 4..]) => {
+            return vec![(end - 4..end, Sort::Other, Reach::EchoedText)];
+        }
+        Sort::Echo | Sort::Coordinate | Sort::Birth | Sort::Phone | Sort::Domain | Sort::Bytes | Sort::Opaque => {
+            return Vec::new();
+        }
+        _ => {}
     }
-    if draw::is_email(secret) {
-        return memchr::memchr(b'@', secret).map(|at| (at + 1..end, Reach::EchoedText)).into_iter().collect();
+    if cards::is_issued(secret) && looks::is_digits(secret) {
+        return vec![(end - 4..end, Sort::Other, Reach::Word)];
     }
     if draw::pem_body(secret).is_some() || shapes::is_hash(secret) || claims(secret).is_some() {
         return Vec::new();
     }
     let segments = runs(secret, |byte| byte.is_ascii_alphanumeric() || b"-+/".contains(&byte));
     let unpadded = run_start(secret, end, |byte| byte == b'=');
-    let random = segments.filter(|range| range.len() < unpadded && shapes::is_opaque(&secret[range.clone()]));
+    let random = segments.filter(|range| range.len() < unpadded && looks::is_opaque(&secret[range.clone()]));
     // A part is drawn with no regard to what is before it, and might complete an escape.
     let free = random.filter(|range| !matches!(secret[..range.start], [.., b'\\' | b'%']));
-    free.map(|range| (range, Reach::Anywhere)).collect()
+    // A client secret starts with the id of what it is for, and that id is no secret.
+    let is_id = |range: &Range<usize>| looks::is_typed_id(&secret[..range.end]) && range.end < end;
+    free.filter(|range| !is_id(range)).map(|range| (range, Sort::Other, Reach::Anywhere)).collect()
 }
 
-/// The secrets that follow from `secret`.
-pub(crate) fn derived(secret: &[u8]) -> Vec<(Folded, Reach)> {
-    if let Some(compact) = ungrouped(secret) {
-        return vec![(compact, Reach::Anywhere)];
+/// The secrets that follow from `secret`, other than its encodings.
+pub(crate) fn derived(secret: &[u8], sort: Sort) -> Vec<(Folded, Sort, Reach)> {
+    if let Some(compact) = ungrouped(secret, sort) {
+        return vec![(compact, if sort == Sort::Phone { sort } else { Sort::Other }, Reach::Anywhere)];
     }
-    if draw::is_uuid(secret) {
-        let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &secret[group]);
-        return vec![(groups.join(&b'-').into(), Reach::Anywhere)];
+    if let Some(layout) = (sort == Sort::Birth).then(|| personal::date_layout(secret)).flatten() {
+        return vec![(iso_date(layout.date), sort, Reach::Anywhere)];
     }
-    if let Some((credentials, colon)) = shapes::basic_credentials(secret) {
-        let parts = [&credentials[..colon], &credentials[colon + 1..]].map(str::as_bytes);
-        return parts.iter().filter(|part| !part.is_empty()).map(|&part| (part.into(), Reach::of(part))).collect();
+    if sort <= Sort::Marked {
+        if draw::is_uuid(secret) {
+            let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &secret[group]);
+            return vec![(groups.join(&b'-').into(), Sort::Other, Reach::Anywhere)];
+        }
+        if let Some((credentials, colon)) = shapes::basic_credentials(secret) {
+            let parts = [(&credentials[..colon], Sort::Other), (&credentials[colon + 1..], Sort::Password)];
+            let parts =
+                parts.into_iter().map(|(part, sort)| (part.as_bytes(), sort)).filter(|(part, _)| !part.is_empty());
+            return parts.map(|(part, sort)| (part.into(), sort, sort.reach(part))).collect();
+        }
+        if let Some(text) = decoded_text(secret) {
+            return vec![(text.into(), Sort::Credential, Reach::Anywhere)];
+        }
     }
-    stretches(secret).into_iter().map(|(range, reach)| (secret[range].into(), reach)).collect()
+    stretches(secret, sort).into_iter().map(|(range, sort, reach)| (secret[range].into(), sort, reach)).collect()
+}
+
+/// What `secret` is the base64 of, if that is text. Kubernetes stores passwords so.
+fn decoded_text(secret: &[u8]) -> Option<Vec<u8>> {
+    let decoded =
+        ((12..=88).contains(&secret.len()) && secret.len().is_multiple_of(4)).then(|| STANDARD.decode(secret))?;
+    decoded.ok().filter(|text| text.len() >= Reach::LONG && text.iter().all(u8::is_ascii_graphic))
+}
+
+pub(crate) fn iso_date([year, month, day]: [u16; 3]) -> Folded {
+    format!("{year:04}-{month:02}-{day:02}").as_bytes().into()
 }
 
 /// Where the claims of a JWT are, and their JSON.

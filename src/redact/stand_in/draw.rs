@@ -1,17 +1,17 @@
 //! Draws a stand-in at random that has the form and the length of its secret.
 
 use std::net::{IpAddr, Ipv4Addr};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use memchr::memmem;
 use rand::Rng;
 use rand::rngs::ThreadRng;
 
-use crate::redact::detect::{cards, shapes};
-use crate::redact::text::runs;
+use crate::redact::detect::{cards, looks, shapes};
+use crate::redact::text::{first_char, runs};
 
 /// What code splits a secret at, and what has an escape of its own.
-const KEPT: &[u8] = b" -_.:/+=|,;~*\"'\\";
+const KEPT: &[u8] = b" -_.:/+=|,;~*\"'\\&<>";
 /// Valid in a URL, a cookie and JSON, and escaped alike by the usual encoders.
 const PUNCTUATION: &[u8] = b"!^";
 /// After this many draws that were taken already, a stand-in is drawn from all that its form allows.
@@ -31,7 +31,7 @@ impl Draw<'_> {
             self.integer(text);
         } else if let Some(digits) = decimal(text) {
             self.decimal(&mut text[..digits]);
-        } else if shapes::is_date(text) {
+        } else if looks::is_date(text) {
             let [year, month, day] = [1950..2000, 1..13, 1..29].map(|range| self.rng.random_range::<u16, _>(range));
             text.copy_from_slice(format!("{year}-{month:02}-{day:02}").as_bytes());
         } else if is_uuid(text) {
@@ -95,7 +95,7 @@ impl Draw<'_> {
                 start += word;
             } else if byte.is_ascii() {
                 let kept = keep_punctuation || KEPT.contains(&byte) && !only_punctuation;
-                if !(kept || byte.is_ascii_control() || b"\"'\\/".contains(&byte)) {
+                if !(kept || byte.is_ascii_control() || b"\"'\\/&<>".contains(&byte)) {
                     rest[0] = self.pick(PUNCTUATION);
                 }
                 start += 1;
@@ -128,21 +128,20 @@ impl Draw<'_> {
 
     /// Draws the first character of `text` from those of its width, and returns that width.
     fn non_ascii(&mut self, text: &mut [u8]) -> usize {
-        let old = text[..text.len().min(4)].utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next());
-        let Some(old) = old else {
+        let Some(old) = first_char(text) else {
             text[0] = self.rng.random_range(0xf8..=0xff);
             return 1;
         };
-        let range = match old.len_utf8() {
-            2 if old.is_uppercase() => 'À'..='Ö',
-            2 => 'à'..='ö',
-            3 => '一'..='龥',
-            _ => '😀'..='🙏',
-        };
-        self.rng.random_range(range).encode_utf8(text).len()
+        self.rng.random_range(alphabet(old)).encode_utf8(text).len()
     }
 
-    fn digits(&mut self, text: &mut [u8]) {
+    /// Bytes that are no UTF-8, as the secret was none, so that a value stores them in the same way.
+    pub(crate) fn bytes(&mut self, bytes: &mut [u8]) {
+        self.rng.fill(bytes);
+        bytes[0] |= 0xf8;
+    }
+
+    pub(super) fn digits(&mut self, text: &mut [u8]) {
         text.iter_mut().for_each(|digit| *digit = self.pick(b"0123456789"));
     }
 
@@ -217,6 +216,31 @@ impl Draw<'_> {
             }
         }
     }
+}
+
+/// The characters that may stand in for `old`. They have its width, and mostly its script and its case, so that a
+/// body's charset can spell them.
+pub(super) fn alphabet(old: char) -> RangeInclusive<char> {
+    const SCRIPTS: [RangeInclusive<char>; 10] = [
+        'a'..='z',
+        'A'..='Z',
+        '0'..='9',
+        'а'..='я',
+        'А'..='Я',
+        'α'..='ω',
+        'Α'..='Ρ',
+        'ぁ'..='ん',
+        'ァ'..='ン',
+        '가'..='힣',
+    ];
+    SCRIPTS.into_iter().find(|script| script.contains(&old)).unwrap_or(match old.len_utf8() {
+        1 => old..=old,
+        2 if old.is_uppercase() => 'À'..='Ö',
+        2 => 'à'..='ö',
+        3 if !old.is_alphanumeric() => '‐'..='‧',
+        3 => '一'..='龥',
+        _ => '😀'..='🙏',
+    })
 }
 
 /// Makes a number of a card's length pass the checksum if and only if `secret` does, by a digit before the last four.

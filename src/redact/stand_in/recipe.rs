@@ -1,18 +1,24 @@
 //! Draws the stand-ins of a run, so that a flow can derive one from another as it derived the secrets.
 
 use std::ops::Range;
+use std::time::SystemTime;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use foldhash::HashSet;
 
-use super::derived::{claims, stretches, ungrouped};
+use super::derived::{Encoding, claims, stretches, ungrouped};
 use super::dictionary::{Folded, fold};
 use super::draw::{self, Draw};
-use super::table::SecretTable;
+use super::filler;
+use super::personal::Personal;
+use super::secret::{Secret, Side};
+use super::table::{Found, SecretTable};
 use crate::redact::detect::{cards, shapes};
-use crate::redact::json::{self, Token};
+use crate::redact::rules::sort::{Reason, Sort};
+use crate::redact::rules::treatment::Reach;
 use crate::redact::text::{Escapes, Text};
+use crate::value::tokens::{Token, tokens};
 
 /// Stand-ins that are taken are drawn again, this many times on average at most.
 const DRAWS: usize = 16;
@@ -22,85 +28,123 @@ const SPARE_BYTES: usize = 1 << 17;
 const HOPELESS: usize = 24;
 
 impl SecretTable {
-    /// Draws the stand-ins, once every secret is known.
-    pub(crate) fn draw(&mut self) {
+    /// Draws the stand-ins, once every secret is known. Birth dates keep the age that they gave at `now`.
+    pub(crate) fn draw(&mut self, now: SystemTime) {
         let mut order = self.complete();
         // A stand-in is built from those of the shorter secrets inside it.
-        order.sort_unstable_by_key(|&number| self.secrets[number].text.len());
+        order.sort_unstable_by_key(|&number| (self.secrets[number].text.len(), self.secrets[number].origin.is_some()));
         let (mut rng, mut taken, mut budget) = (rand::rng(), HashSet::default(), SPARE_BYTES);
+        let mut personal = Personal::new(order.iter().map(|&number| &self.secrets[number]), now, &mut rng);
         for number in order {
-            let text = &self.secrets[number].text;
-            let recipe = Recipe::of(text, self);
-            let own = fold(text);
-            budget += DRAWS * text.len();
+            let secret = &self.secrets[number];
+            let (recipe, own) = (Recipe::of(secret, self), fold(&secret.text));
+            budget += DRAWS * own.len();
             let mut draw = Draw { rng: &mut rng, attempt: 0 };
             let mut varies = false;
             let stand_in = loop {
-                let stand_in = recipe.follow(text, self, &mut draw);
+                let stand_in = recipe.follow(secret, self, &mut draw, &mut personal);
                 let folded = fold(&stand_in);
                 varies |= folded != own;
-                if folded != own && taken.insert(folded) || budget < text.len() || !varies && draw.attempt == HOPELESS {
+                // A short word may come out as itself by chance, which nobody can tell. Another draw would be out of order.
+                let is_ordered = secret.sort == Sort::Name && (2..=6).contains(&own.len());
+                let is_final = is_ordered
+                    || matches!(recipe, Recipe::Encode(..))
+                    || budget < own.len()
+                    || !varies && draw.attempt == HOPELESS;
+                if is_final || folded != own && taken.insert(folded) {
                     break stand_in;
                 }
-                budget -= text.len();
+                budget -= own.len();
                 draw.attempt += 1;
             };
             let secret = &mut self.secrets[number];
             (secret.stand_in, secret.parts) = (stand_in, recipe.parts());
         }
     }
+
+    /// Makes `text` a secret after the others were drawn, and gives its number. The stand-in does not show where a
+    /// plain password stood in it.
+    pub(crate) fn draw_late(&mut self, text: &[u8], side: Side) -> usize {
+        let number = self.insert(text, Sort::Echo, Reach::Here, Reason::Name, side);
+        if self.secret(number).is_none() {
+            let mut stand_in = Folded::from_slice(text);
+            Draw { rng: &mut rand::rng(), attempt: 0 }.characters(&mut stand_in, true);
+            let inner = self.search(text, |secret, _| !secret.is_plain_password()).unwrap_or_default();
+            self.overlay(Text { old: text, new: &mut stand_in }, &inner);
+            self.secrets[number].stand_in = stand_in;
+        }
+        number
+    }
+
+    fn overlay(&self, mut text: Text<'_>, parts: &Found) {
+        parts.iter().for_each(|(number, range)| self.write(*number, text.part(range.clone())));
+    }
 }
 
-/// Secrets by their number, and where each stands in some text.
-type Parts = Vec<(usize, Range<usize>)>;
-
 /// How the stand-in for one secret is made.
-pub(crate) enum Recipe {
+enum Recipe {
     /// The stand-in for this secret, with the gaps put back.
     Regroup(usize),
+    /// The stand-in for this secret, encoded.
+    Encode(usize, Encoding),
     /// `user:password` with its parts replaced, in base64.
-    Basic(Vec<u8>, Parts),
+    Basic(Vec<u8>, Found),
     /// The same header, other claims, and a signature that no key made.
     Jwt(Range<usize>, Vec<u8>),
     /// Drawn at random, except where other secrets stand in it.
-    Draw(Parts),
+    Draw(Found),
 }
 
 impl Recipe {
-    pub(crate) fn of(secret: &[u8], table: &SecretTable) -> Self {
+    fn of(secret: &Secret, table: &SecretTable) -> Self {
+        let (text, sort) = (&secret.text[..], secret.sort);
         let drawn = |text: &[u8]| table.number(text).filter(|&number| table.secret(number).is_some());
         let part = |text: &[u8], range: Range<usize>| Some((drawn(&text[range.clone()])?, range));
-        if let Some(number) = ungrouped(secret).and_then(|compact| drawn(&compact)) {
+        let stretches =
+            || stretches(text, sort).into_iter().filter_map(|(range, ..)| part(text, range)).collect::<Found>();
+        if let Some((number, encoding)) = secret.origin.filter(|&(number, _)| table.secret(number).is_some()) {
+            Self::Encode(number, encoding)
+        } else if let Some(number) = ungrouped(text, sort).and_then(|compact| drawn(&compact)) {
             Self::Regroup(number)
-        } else if let Some((credentials, colon)) = shapes::basic_credentials(secret) {
+        } else if sort > Sort::Marked {
+            Self::Draw(stretches())
+        } else if let Some((credentials, colon)) = shapes::basic_credentials(text) {
             let ranges = [0..colon, colon + 1..credentials.len()];
             let parts = ranges.into_iter().filter_map(|range| part(credentials.as_bytes(), range)).collect();
             Self::Basic(credentials.into_bytes(), parts)
-        } else if let Some((range, json)) = claims(secret) {
+        } else if let Some((range, json)) = claims(text) {
             Self::Jwt(range, json)
         } else {
-            let mut parts: Parts = stretches(secret).into_iter().filter_map(|(range, _)| part(secret, range)).collect();
+            let mut parts = stretches();
             // Without the inner secrets, the stand-in hides no less.
-            parts.extend(table.search(secret, false).unwrap_or_default());
+            parts.extend(table.search(text, |_, _| true).unwrap_or_default());
             Self::Draw(parts)
         }
     }
 
-    pub(crate) fn follow(&self, secret: &[u8], table: &SecretTable, draw: &mut Draw<'_>) -> Folded {
-        let mut stand_in = Folded::from_slice(secret);
-        let overlay = |mut text: Text<'_>, parts: &Parts| {
-            parts.iter().for_each(|(number, range)| table.write(*number, text.part(range.clone())));
-        };
+    fn follow(&self, secret: &Secret, table: &SecretTable, draw: &mut Draw<'_>, personal: &mut Personal) -> Folded {
+        let (text, mut stand_in) = (&secret.text[..], secret.text.clone());
         match self {
             Self::Regroup(number) => {
-                let old: Folded = secret.iter().copied().filter(|&byte| !cards::is_gap(byte)).collect();
+                let is_gap =
+                    |byte: u8| if secret.sort == Sort::Phone { !byte.is_ascii_digit() } else { cards::is_gap(byte) };
+                let old: Folded = text.iter().copied().filter(|&byte| !is_gap(byte)).collect();
                 let mut new = old.clone();
                 table.write(*number, Text { old: &old, new: &mut new });
-                stand_in.iter_mut().filter(|byte| !cards::is_gap(**byte)).zip(new).for_each(|(byte, new)| *byte = new);
+                stand_in.iter_mut().filter(|byte| !is_gap(**byte)).zip(new).for_each(|(byte, new)| *byte = new);
+            }
+            Self::Encode(number, encoding) => {
+                let origin = &table.secrets[*number];
+                stand_in = encoding.encode(&origin.stand_in);
+                // A few letters have another width in their other case.
+                stand_in.resize(text.len(), b'x');
+                if matches!(encoding, Encoding::Hex) && text.iter().any(u8::is_ascii_uppercase) {
+                    stand_in.make_ascii_uppercase();
+                }
             }
             Self::Basic(old, parts) => {
                 let mut new = old.clone();
-                overlay(Text { old, new: &mut new }, parts);
+                table.overlay(Text { old, new: &mut new }, parts);
                 stand_in.copy_from_slice(STANDARD.encode(new).as_bytes());
             }
             Self::Jwt(range, old) => {
@@ -110,18 +154,25 @@ impl Recipe {
                 draw.characters(&mut stand_in[range.end..], true);
             }
             Self::Draw(parts) => {
-                draw.stand_in(&mut stand_in);
-                overlay(Text { old: secret, new: &mut stand_in }, parts);
-                draw::match_luhn(secret, &mut stand_in);
+                match secret.sort {
+                    Sort::Opaque => filler::fill(&mut stand_in, draw.rng),
+                    Sort::Bytes => draw.bytes(&mut stand_in),
+                    sort if sort.is_personal() && personal.draw(&mut stand_in, sort, draw) => {}
+                    _ => draw.stand_in(&mut stand_in),
+                }
+                table.overlay(Text { old: text, new: &mut stand_in }, parts);
+                if secret.sort <= Sort::Marked {
+                    draw::match_luhn(text, &mut stand_in);
+                }
             }
         }
         stand_in
     }
 
     /// The secrets that a flow has once it has this one.
-    pub(crate) fn parts(self) -> Vec<usize> {
+    fn parts(self) -> Vec<usize> {
         match self {
-            Self::Regroup(number) => vec![number],
+            Self::Regroup(number) | Self::Encode(number, _) => vec![number],
             Self::Basic(_, parts) | Self::Draw(parts) => parts.into_iter().map(|(number, _)| number).collect(),
             Self::Jwt(..) => Vec::new(),
         }
@@ -132,17 +183,18 @@ impl Recipe {
 fn replace_claims(mut claims: Text<'_>, table: &SecretTable, draw: &mut Draw<'_>) {
     let old = claims.old;
     let mut is_time = false;
-    for token in json::tokens(old) {
+    for (token, range) in tokens(old) {
         let range = match token {
-            Token::Key(range) => {
-                is_time = matches!(&old[range.clone()], b"exp" | b"iat" | b"nbf" | b"auth_time");
-                if !old[range.clone()].contains(&b'@') {
+            Token::String if old[range.end..].trim_ascii_start().starts_with(b":") => {
+                let key = range.start + 1..range.end - 1;
+                is_time = matches!(&old[key.clone()], b"exp" | b"iat" | b"nbf" | b"auth_time");
+                if !old[key.clone()].contains(&b'@') {
                     continue;
                 }
-                range
+                key
             }
-            Token::String(range) if !range.is_empty() => range,
-            Token::Number(range) if !is_time => range,
+            Token::String if range.len() > 2 => range.start + 1..range.end - 1,
+            Token::Number if !is_time => range.start + usize::from(old[range.start] == b'-')..range.end,
             _ => continue,
         };
         claims.part(range).unescaped(Escapes::Backslash, |claim| {

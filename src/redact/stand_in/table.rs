@@ -4,52 +4,15 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::derived;
+use super::derived::{self, Encoding};
 use super::dictionary::{Dictionary, Folded, TooRepetitive, fold};
-use crate::redact::rules::treatment::{Reach, Reason};
-use crate::redact::rules::vocabulary::is_vocabulary;
-use crate::redact::text::Text;
+use super::secret::{Kind, Occurrence, Secret, Side, Sight};
+use crate::redact::rules::sort::{Reason, Sort};
+use crate::redact::rules::treatment::Reach;
+use crate::redact::text::{Text, words};
 
-/// Which way a value crosses the edge of the flow, and its rank among the run's events.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Side {
-    /// The flow is handed it, so on replay it gets the stand-in.
-    In(u32),
-    /// The flow gives it out, so a replay compares it.
-    Out(u32),
-    /// A replay never sees it.
-    Aside,
-}
-
-/// An occurrence of a secret.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Sight {
-    pub(crate) side: Side,
-    /// The index of its place among those that are redacted.
-    pub(crate) place: usize,
-}
-
-#[derive(Debug)]
-pub(crate) struct Secret {
-    /// As it was first spelled.
-    pub(crate) text: Folded,
-    /// Empty while it is not drawn, and for good if the secret is exempt.
-    pub(crate) stand_in: Folded,
-    pub(crate) reach: Reach,
-    /// Whether a flow may well give out the same text without having been handed it.
-    pub(crate) commonplace: bool,
-    reason: Reason,
-    /// The secrets that its stand-in is built from.
-    pub(crate) parts: Vec<usize>,
-    /// The rank of the first event that handed it to the flow.
-    handed: Option<u32>,
-    /// A place where the flow was handed it.
-    handed_at: Option<usize>,
-    /// The rank and the place of the first event in which the flow gave it out.
-    given: Option<(u32, usize)>,
-    /// A place where the flow gave out equal text that may be a coincidence.
-    doubted: Option<usize>,
-}
+/// Secrets by their number, and where each stands in some text.
+pub(crate) type Found = Vec<(usize, Range<usize>)>;
 
 #[derive(Debug, Default)]
 pub(crate) struct SecretTable {
@@ -63,42 +26,52 @@ pub(crate) struct SecretTable {
     short_hints: u128,
     /// Whether any secret has a character that JSON must escape.
     has_escapable: bool,
+    pub(crate) has_plain_password: bool,
+    /// Whether something must go that gets no stand-in, such as an unknown field of a protobuf message.
+    pub(crate) has_other_changes: bool,
+    /// The numbers of the opaque bodies.
+    pub(super) opaque: Vec<usize>,
 }
 
 impl SecretTable {
     pub(crate) fn is_empty(&self) -> bool {
-        self.secrets.is_empty()
+        self.secrets.is_empty() && !self.has_other_changes
     }
 
     /// Returns whether the secret is new.
-    pub(crate) fn add(&mut self, text: &[u8], reason: Reason, reach: Reach) -> bool {
-        let number = self.dictionary.insert(text);
-        let is_new = number == self.secrets.len();
-        if is_new {
-            self.has_escapable |=
-                text.iter().fold(false, |has, &byte| has | (byte < b' ') | (byte == b'"') | (byte == b'\\'));
-            self.secrets.push(Secret {
-                text: Folded::from_slice(text),
-                stand_in: Folded::new(),
-                reach,
-                commonplace: text.len() <= 16 && text.iter().all(|&byte| byte.is_ascii_lowercase() || byte == b' '),
-                reason,
-                parts: Vec::new(),
-                handed: None,
-                handed_at: None,
-                given: None,
-                doubted: None,
-            });
-        }
-        let secret = &mut self.secrets[number];
-        (secret.reason, secret.reach) = (secret.reason.max(reason), secret.reach.max(reach));
-        is_new
+    pub(crate) fn add(&mut self, text: &[u8], sort: Sort, reason: Reason, side: Side) -> bool {
+        let known = self.secrets.len();
+        // A name that the flow gives out came in somewhere, perhaps under no name, and must be hidden there too.
+        let least = if sort == Sort::Name && !side.is_in() && text.len() > 1 { Reach::Word } else { Reach::Here };
+        self.insert(text, sort, sort.reach(text).max(least), reason, side) == known
     }
 
-    /// Makes `text` [commonplace](Secret::commonplace), if it is a secret.
+    pub(super) fn insert(&mut self, text: &[u8], sort: Sort, reach: Reach, reason: Reason, side: Side) -> usize {
+        let number = self.dictionary.insert(text);
+        if number == self.secrets.len() {
+            self.has_escapable |=
+                text.iter().fold(false, |has, &byte| has | (byte < b' ') | (byte == b'"') | (byte == b'\\'));
+            self.secrets.push(Secret::new(text, side));
+        }
+        let secret = &mut self.secrets[number];
+        (secret.sort, secret.reach, secret.reason) =
+            (secret.sort.max(sort), secret.reach.max(reach), secret.reason.max(reason));
+        secret.is_credential |= sort.is_credential();
+        secret.is_marked |= sort == Sort::Marked;
+        secret.is_spared = false;
+        number
+    }
+
+    /// Lets the secrets that were found so far stay, unless they are added again.
+    #[cfg(feature = "replay-core")]
+    pub(crate) fn spare_all(&mut self) {
+        self.secrets.iter_mut().for_each(|secret| secret.is_spared = true);
+    }
+
+    /// Notes that the flow may give out `text` without having been handed it, if it is a secret.
     pub(crate) fn doubt(&mut self, text: &[u8]) {
         if let Some(number) = self.number(text) {
-            self.secrets[number].commonplace = true;
+            self.secrets[number].is_commonplace = true;
         }
     }
 
@@ -109,28 +82,44 @@ impl SecretTable {
     }
 
     fn is_exempt(&self, secret: &Secret) -> bool {
-        !self.exempt.is_empty() && self.exempt.get(&fold(&secret.text)).is_some_and(|&despite| secret.reason <= despite)
+        secret.is_spared
+            || !self.exempt.is_empty()
+                && self.exempt.get(&fold(&secret.text)).is_some_and(|&despite| secret.reason <= despite)
     }
 
     /// Adds the secrets that follow from the others, and indexes them all. Returns those that need a stand-in.
-    pub(crate) fn complete(&mut self) -> Vec<usize> {
-        let mut order = Vec::with_capacity(self.secrets.len());
+    pub(super) fn complete(&mut self) -> Vec<usize> {
         let mut number = 0;
         while let Some(secret) = self.secrets.get(number) {
-            if !self.is_exempt(secret) {
-                let reason = secret.reason;
-                for (part, reach) in derived::derived(&secret.text) {
-                    self.add(&part, reason, reach);
+            if !self.is_exempt(secret) && secret.origin.is_none() {
+                let (reason, side, reach) = (secret.reason, secret.found, secret.reach);
+                let encodings =
+                    Encoding::ALL.map(|encoding| encoding.of(&secret.text, secret.sort, secret.is_credential));
+                for (part, sort, reach) in derived::derived(&secret.text, secret.sort) {
+                    self.insert(&part, sort, reach, reason, side);
                 }
-                order.push(number);
+                for (encoding, text) in
+                    Encoding::ALL.into_iter().zip(encodings).filter_map(|(encoding, text)| Some((encoding, text?)))
+                {
+                    let reach =
+                        if matches!(encoding, Encoding::Upper | Encoding::Lower) { reach } else { Reach::Anywhere };
+                    let encoded = self.insert(&text, Sort::Other, reach, reason, side);
+                    self.secrets[encoded].origin.get_or_insert((number, encoding));
+                }
             }
             number += 1;
         }
+        let order: Vec<usize> =
+            (0..self.secrets.len()).filter(|&number| !self.is_exempt(&self.secrets[number])).collect();
         let secrets = &self.secrets;
         self.dictionary.index(|number| secrets[number].reach == Reach::Anywhere);
-        for secret in secrets.iter().filter(|secret| secret.reach < Reach::Anywhere) {
-            self.short_reach = self.short_reach.max(Some(secret.reach));
-            self.short_hints |= hint(&secret.text);
+        for (number, secret) in order.iter().map(|&number| (number, &secrets[number])) {
+            self.has_plain_password |= secret.is_plain_password();
+            self.opaque.extend((secret.sort == Sort::Opaque).then_some(number));
+            if secret.reach < Reach::Anywhere {
+                self.short_reach = self.short_reach.max(Some(secret.reach));
+                self.short_hints |= hint(&secret.text);
+            }
         }
         order
     }
@@ -140,23 +129,17 @@ impl SecretTable {
         self.dictionary.get(text)
     }
 
-    /// As [`Self::number`], but quicker, and only sure to find a secret that is not searched for inside text.
-    pub(crate) fn short_number(&self, text: &[u8]) -> Option<usize> {
-        (self.short_hints & hint(text) != 0).then(|| self.number(text))?
-    }
-
     /// The secret with this number, if it has a stand-in.
     pub(crate) fn secret(&self, number: usize) -> Option<&Secret> {
         Some(&self.secrets[number]).filter(|secret| !secret.stand_in.is_empty())
     }
 
-    /// Whether any secret that is replaced only as a whole value or a word has at least this reach.
-    pub(crate) fn has_short(&self, reach: Reach) -> bool {
-        self.short_reach >= Some(reach)
-    }
-
-    /// The secrets that are replaced anywhere and stand in `text`. A field's `name` keeps the word `password`.
-    pub(crate) fn search(&self, text: &[u8], name: bool) -> Result<Vec<(usize, Range<usize>)>, TooRepetitive> {
+    /// The long secrets in `text` that are `wanted`.
+    pub(super) fn search(
+        &self,
+        text: &[u8],
+        wanted: impl Fn(&Secret, Range<usize>) -> bool,
+    ) -> Result<Found, TooRepetitive> {
         let mut found = Vec::new();
         self.dictionary.search(text, |number, range| {
             let Some(secret) = self.secret(number).filter(|secret| secret.reach == Reach::Anywhere) else {
@@ -166,11 +149,67 @@ impl SecretTable {
             let in_longer_number = beside.iter().flatten().any(|byte| byte.is_ascii_digit())
                 && secret.text.len() < 16
                 && secret.text.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.'));
-            let taken = !(in_longer_number || name && is_vocabulary(&secret.text));
+            let taken = !in_longer_number && wanted(secret, range.clone());
             found.extend(taken.then_some((number, range)));
             taken
         })?;
         Ok(found)
+    }
+
+    /// The short secrets that are `text` or one of its words.
+    fn short<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = (usize, Range<usize>)> + 'a {
+        let inside = words(text).filter(|word| (1..Reach::LONG.min(text.len())).contains(&word.len()));
+        inside.chain(std::iter::once(0..text.len())).filter_map(|range| {
+            let number =
+                (self.short_hints & hint(&text[range.clone()]) != 0).then(|| self.number(&text[range.clone()]))??;
+            self.secret(number).is_some_and(|secret| secret.reach < Reach::Anywhere).then_some((number, range))
+        })
+    }
+
+    fn has_short(&self, side: Side) -> bool {
+        self.short_reach >= Some(if side.is_in() { Reach::Whole } else { Reach::EchoedText })
+    }
+
+    /// Writes stand-ins over the secrets in `text` that were found anywhere in the run.
+    pub(crate) fn replace_known(&mut self, mut text: Text<'_>, kind: Kind, sight: Sight) -> Result<(), TooRepetitive> {
+        let old = text.old;
+        let at = |range: Range<usize>| Occurrence {
+            is_whole: range.len() == old.len(),
+            text: &old[range],
+            kind,
+            side: sight.side,
+        };
+        let mut found = self.search(old, |secret, range| secret.admits(at(range)))?;
+        let long = found.len();
+        if self.has_short(sight.side) {
+            for (number, range) in self.short(old) {
+                let next = found[..long].partition_point(|(_, long)| long.end <= range.start);
+                let is_covered =
+                    found[..long].get(next).is_some_and(|(_, long)| long.start <= range.start && range.end <= long.end);
+                found.extend((!is_covered).then_some((number, range)));
+            }
+        }
+        // The long ones are written last, so that each stands whole.
+        for (index, (number, range)) in found.into_iter().enumerate().rev() {
+            let (secret, occurrence) = (&mut self.secrets[number], at(range.clone()));
+            if index < long || secret.admits(occurrence) {
+                let is_doubtful = secret.is_doubtful(occurrence);
+                self.write(number, text.part(range));
+                self.saw(number, sight, is_doubtful);
+            } else if sight.side.is_in() && kind != Kind::Name && secret.sort == Sort::Name {
+                secret.is_ordinary = true;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a password that is a plain word stands in `text`, beside other words.
+    pub(crate) fn has_plain_password_inside(&self, text: &[u8]) -> bool {
+        let is_inside = |secret: &Secret, range: Range<usize>| secret.is_plain_password() && range.len() < text.len();
+        let is_short_inside = |(number, range): (usize, Range<usize>)| {
+            (range.len() >= 4 || self.secrets[number].is_marked) && is_inside(&self.secrets[number], range)
+        };
+        self.search(text, is_inside).map_or(true, |found| !found.is_empty()) || self.short(text).any(is_short_inside)
     }
 
     /// Writes the stand-in of a secret over its occurrence `text`, in the case that it has there.
@@ -200,7 +239,7 @@ impl SecretTable {
     pub(crate) fn replaced(&self, old: &[u8]) -> Option<Vec<u8>> {
         let mut new = old.to_vec();
         let whole = self.number(old).map(|number| (number, 0..old.len()));
-        for (number, range) in self.search(old, false).unwrap_or_default().into_iter().chain(whole) {
+        for (number, range) in self.search(old, |_, _| true).unwrap_or_default().into_iter().chain(whole) {
             self.write(number, Text { old, new: &mut new }.part(range));
         }
         (new != old).then_some(new)
@@ -214,59 +253,13 @@ impl SecretTable {
             found = true;
             true
         };
-        self.has_short(if matches!(side, Side::In(_)) { Reach::Whole } else { Reach::EchoedText })
+        self.has_short(side)
+            || self.has_plain_password
+            || !self.opaque.is_empty()
             || self.has_escapable && memchr::memchr(b'\\', text).is_some()
             || self.dictionary.search(text, note).is_err()
             || found
     }
-
-    /// Notes an occurrence. It is `doubtful` if it may be a constant of the flow that happens to equal the secret.
-    pub(crate) fn saw(&mut self, number: usize, sight: Sight, doubtful: bool) {
-        let secret = &mut self.secrets[number];
-        match sight.side {
-            Side::In(rank) => {
-                secret.handed = earliest(secret.handed, Some(rank));
-                secret.handed_at.get_or_insert(sight.place);
-            }
-            Side::Out(_) if doubtful => secret.doubted = secret.doubted.or(Some(sight.place)),
-            Side::Out(rank) => secret.given = earliest(secret.given, Some((rank, sight.place))),
-            Side::Aside => {}
-        }
-    }
-
-    /// The stand-ins that the flow was handed before it gave them out, each with a place where it was.
-    pub(crate) fn handed(&self) -> impl Iterator<Item = (usize, String)> {
-        self.secrets.iter().filter(|secret| !secret.stand_in.is_empty()).filter_map(|secret| {
-            let is_echo = secret.given.is_some_and(|(rank, _)| Some(rank) < secret.handed);
-            Some((secret.handed_at.filter(|_| !is_echo)?, String::from_utf8_lossy(&secret.stand_in).into_owned()))
-        })
-    }
-
-    /// The stand-ins that a replay cannot reproduce, each with the place where it first appears.
-    pub(crate) fn made(&mut self) -> Vec<(usize, String)> {
-        if self.secrets.iter().all(|secret| secret.given.is_none() && secret.doubted.is_none()) {
-            return Vec::new();
-        }
-        let mut order: Vec<usize> = (0..self.secrets.len()).collect();
-        order.sort_unstable_by_key(|&number| self.secrets[number].text.len());
-        for &number in order.iter().rev() {
-            for part in self.secrets[number].parts.clone() {
-                self.secrets[part].handed = earliest(self.secrets[part].handed, self.secrets[number].handed);
-            }
-        }
-        let made = self.secrets.iter().filter(|secret| !secret.stand_in.is_empty()).filter_map(|secret| {
-            let ungrouped = derived::ungrouped(&secret.text).and_then(|text| self.number(&text));
-            let handed = earliest(secret.handed, ungrouped.and_then(|number| self.secrets[number].handed));
-            let given = secret.given.filter(|&(rank, _)| handed.is_none_or(|handed| rank < handed));
-            let place = given.map(|(_, place)| place).or(secret.doubted)?;
-            Some((place, String::from_utf8_lossy(&secret.stand_in).into_owned()))
-        });
-        made.collect()
-    }
-}
-
-fn earliest<T: Ord>(one: Option<T>, other: Option<T>) -> Option<T> {
-    one.into_iter().chain(other).min()
 }
 
 /// One bit that equal texts share, whatever their case.

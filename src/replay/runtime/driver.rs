@@ -17,7 +17,7 @@ use super::watchdog::Heartbeat;
 use crate::driver::{Begun, Decision, Driver, DriverInfo, Encoded, Event, StepEnd, StepId, StepRequest};
 use crate::replay::matcher::Matcher;
 use crate::replay::values::Comparer;
-use crate::run::{Answer, Moment, Step, StepKind, printable};
+use crate::run::{Answer, Moment, Part, Step, StepKind, printable};
 use crate::schedule::{Divergence, DivergenceKind};
 use crate::value::Value;
 
@@ -182,7 +182,15 @@ impl Driver for ReplayDriver {
         let divergence = match event {
             Event::Dropped { step, withdrawn } => self.matcher(|matcher| matcher.dropped(step, withdrawn)).and(None),
             Event::Rebuilt { given, rebuilt } => return self.comparer.rebuilt(given, rebuilt),
-            Event::Unreadable(step, error) => self.matcher(|matcher| matcher.unreadable(step, error)),
+            Event::Unreadable(step, error) => self.matcher(|matcher| {
+                let (place, divergence) =
+                    (Part::reading_of(&matcher.asked(step).path), matcher.unreadable(step, error));
+                match self.comparer.rules.run.omitted.iter().find(|omission| omission.place == place) {
+                    Some(omission) => divergence
+                        .advise(format!("It did not when it was recorded either: {}.", printable(&omission.reason))),
+                    None => divergence,
+                }
+            }),
             Event::BodyOmitted(step, reason) => self.matcher(|matcher| {
                 let name = printable(&matcher.asked(step).name);
                 Divergence::omitted(format_args!("the response body of `{name}`, which the flow reads"), reason)

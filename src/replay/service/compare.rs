@@ -118,7 +118,11 @@ fn show(values: &[&HeaderValue]) -> Option<Value> {
 }
 
 fn body(recorded: &Response, actual: &Body, rules: &mut dyn Leniency) -> Vec<Difference> {
-    let (left, mut right) = (&recorded.body.bytes[..], &actual.bytes[..]);
+    // Redaction packs a body again in a way of its own, so only what is inside can be equal.
+    let unpacked =
+        recorded.body.unpacked(&recorded.headers).and_then(|left| Some((left, actual.unpacked(&recorded.headers)?)));
+    let (left, right) = unpacked.as_ref().map_or((&recorded.body, actual), |(left, right)| (left, right));
+    let (left, mut right) = (&left.bytes[..], &right.bytes[..]);
     if !is_over(&recorded.body) && is_over(actual) && right.starts_with(left) {
         right = left;
     }

@@ -10,6 +10,7 @@ use super::echo::Echoes;
 use super::endings::essence;
 use super::loose::{Likeness, Loose, Looseness, SENT_BODY};
 use super::multipart::with_fixed_boundary;
+use super::packed::with_unpacked_body;
 use super::patterns::ancestors;
 use super::rules::Rules;
 use super::seen::{Compared, Gap, Seen, Sighting, Site, Sort, digest};
@@ -61,7 +62,12 @@ impl Comparer {
     }
 
     fn comparable<'a>(&self, name: &str, args: &'a Value) -> Cow<'a, Value> {
-        let fixed = self.rules.calls.contains(name).then(|| with_fixed_boundary(args)).flatten();
+        let fixed = self
+            .rules
+            .calls
+            .contains(name)
+            .then(|| with_fixed_boundary(args).or_else(|| with_unpacked_body(args)))
+            .flatten();
         fixed.map_or(Cow::Borrowed(args), Cow::Owned)
     }
 

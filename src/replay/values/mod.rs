@@ -17,6 +17,7 @@ mod handed;
 mod loose;
 mod marks;
 mod multipart;
+mod packed;
 mod patterns;
 mod rules;
 mod seen;

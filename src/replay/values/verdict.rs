@@ -119,6 +119,16 @@ impl Pairs {
     }
 }
 
+/// Whether the part of `first` that differs from `recorded` is another in `other`, which had other stand-ins. Text that
+/// only quotes a stand-in beside an ordinary change is not computed from a secret.
+fn moves(recorded: &str, first: &str, other: &str) -> bool {
+    let [recorded, first, other] = [recorded, first, other].map(str::as_bytes);
+    let start = recorded.iter().zip(first).take_while(|(was, now)| was == now).count();
+    let after = recorded[start..].iter().rev().zip(first[start..].iter().rev()).take_while(|(was, now)| was == now);
+    let changed = start..first.len() - after.count();
+    first.len() != other.len() || first[changed.clone()] != other[changed]
+}
+
 /// Judges places for one replay.
 pub(crate) struct Judge<'a> {
     pub(crate) rules: &'a Rules,
@@ -150,7 +160,9 @@ impl Judge<'_> {
             (_, Reading::Wrong) => return Finding::Differs(None),
             (_, Reading::RealClock) => return Finding::Unchecked(Why::RealClock, None),
             (_, Reading::Hidden) => Why::Hidden,
-            _ if repeats && any_other(&controls.other_stand_ins) => Why::Derived,
+            _ if repeats && controls.other_stand_ins.iter().any(|other| moves(samples.recorded, first, other)) => {
+                Why::Derived
+            }
             _ if !repeats || any_other(&samples.texts) => Why::Chance,
             (_, Reading::Other) => return Finding::Differs(None),
         };

@@ -1,5 +1,7 @@
 //! HTTP messages as a run stores them.
 
+#[cfg(feature = "_spans")]
+pub(crate) mod packing;
 mod stored;
 
 use std::net::SocketAddr;

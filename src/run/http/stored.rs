@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{Body, BodyEnd, Headers, Request, Response, VERSIONS};
+use crate::value::tokens::{Token, tokens};
 use crate::value::{Value, ValueError};
 
 /// A body that nests deeper is stored as text, so that the value around it stays within what readers accept.
@@ -205,41 +206,26 @@ impl<'a> Content<'a> {
 ///
 /// Values give a meaning to white space and to keys that start with `$`, and their strings are Unicode.
 fn can_nest(json: &[u8]) -> bool {
-    let (mut at, mut depth) = (0, 0_usize);
-    while let Some(&byte) = json.get(at) {
-        at += 1;
-        match byte {
-            b'{' | b'[' if depth == MAX_BODY_DEPTH => return false,
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth = depth.saturating_sub(1),
-            b'"' => {
-                let start = at;
-                let Some(end) = string_end(json, start) else { return false };
-                at = end;
-                let dollar = json[start] == b'$' || json[start..].starts_with(br"\u0024");
-                if dollar && json.get(at) == Some(&b':') {
-                    return false;
-                }
-            }
-            ..=b' ' => return false,
-            _ => {}
+    let may_have_surrogates =
+        memchr::memchr_iter(b'\\', json).any(|at| matches!(json[at + 1..], [b'u', b'd' | b'D', ..]));
+    let mut depth = 0_usize;
+    tokens(json).all(|(token, range)| match token {
+        Token::Object | Token::List => {
+            depth += 1;
+            depth <= MAX_BODY_DEPTH
         }
-    }
-    true
-}
-
-/// Where the string whose content begins at `start` is over, unless it never ends or holds half a surrogate pair.
-fn string_end(json: &[u8], start: usize) -> Option<usize> {
-    let (mut at, mut surrogates) = (start, false);
-    loop {
-        at += memchr::memchr2(b'"', b'\\', json.get(at..)?)?;
-        if json[at] == b'"' {
-            let unicode = !surrogates || serde_json::from_slice::<String>(&json[start - 1..=at]).is_ok();
-            return unicode.then_some(at + 1);
+        Token::Close => {
+            depth = depth.saturating_sub(1);
+            true
         }
-        surrogates |= matches!(json[at + 1..], [b'u', b'd' | b'D', ..]);
-        at += 2;
-    }
+        Token::String => {
+            let is_tag = (json[range.start + 1] == b'$' || json[range.start + 1..].starts_with(br"\u0024"))
+                && json.get(range.end) == Some(&b':');
+            !is_tag && (!may_have_surrogates || serde_json::from_slice::<String>(&json[range]).is_ok())
+        }
+        Token::Number | Token::Null | Token::Bool => true,
+        Token::Space | Token::Unclosed | Token::Stray => false,
+    })
 }
 
 fn write_headers(headers: &Headers) -> Vec<Header<'_>> {

@@ -104,7 +104,7 @@ async fn a_name_a_signal_of_another_type_and_a_short_mark_leak_nothing() {
     assert_eq!(runs.len(), 2);
     let steps =
         runs.iter().flat_map(|run| &run.steps).map(|step| format!("{} {:?} {:?}", step.name, step.args, step.answer));
-    let text: String = steps.chain(runs.iter().map(|run| format!("{:?}", run.output))).collect();
+    let text: String = steps.chain(runs.iter().map(|run| format!("{:?} {:?}", run.input, run.output))).collect();
     for secret in ["ada@example.org", "bob@example.org", "correct horse", "\"q7z", ",4821]", ":4821}"] {
         assert!(!text.contains(secret), "{secret} in {text}");
     }

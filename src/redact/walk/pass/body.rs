@@ -1,133 +1,83 @@
-//! Which bodies can be inspected, and why the others are withheld.
+//! What the headers say about a body, and what becomes of it.
 
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderName};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 
 use super::piece::{Outcome, Part, Pass, Piece};
-use crate::redact::json;
-use crate::redact::walk::scrub::{Dialect, Kind, Turn};
-use crate::run::http::{Body, BodyEnd, Headers};
+use crate::redact::config::Rules;
+use crate::redact::formats::media::MediaType;
+use crate::redact::walk::scrub::Envelope;
+use crate::run::http::{Body, BodyEnd, Headers, Request};
 
-const OPT_IN: &str = "`Redaction::keep_bodies_of_type` or `keep_bodies_on_route` records it anyway";
-const LINES: [&str; 5] =
-    ["text/plain", "text/event-stream", "application/x-ndjson", "application/jsonl", "application/jsonlines"];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Format {
-    Json,
-    Form,
-    Lines,
+/// What the user's settings say about the two bodies of one request.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Exchange<'a> {
+    is_kept: bool,
+    /// The protobuf types of the request and the response.
+    messages: Option<&'a [String; 2]>,
 }
 
-/// Why a body cannot be inspected.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Obstacle {
-    Compressed,
-    Cut,
-    BrokenJson,
-    Binary,
-    OtherType,
-}
-
-impl Obstacle {
-    fn explain(self, piece: Piece<'_>) -> String {
-        let cause = match self {
-            Self::Compressed if piece.step.is_none() && piece.part == Part::Response => {
-                return "it is compressed, so redaction cannot inspect it; put the recording layer inside the \
-                        compression layer, by adding it to the router first"
-                    .to_owned();
-            }
-            Self::Compressed => "it is compressed",
-            Self::Cut => "only a part of it was read",
-            Self::BrokenJson => "it is not valid JSON",
-            Self::Binary => "it is not UTF-8 text",
-            Self::OtherType => "it is not JSON, a form or plain text",
-        };
-        format!("{cause}, so redaction cannot inspect it; {OPT_IN}")
-    }
-}
-
-fn values(headers: &Headers, wanted: HeaderName) -> impl Iterator<Item = &[u8]> {
-    headers.iter().filter(move |(name, _)| *name == wanted).map(|(_, value)| value.as_bytes().trim_ascii())
-}
-
-/// The content type without its parameters. Empty if there is none.
-fn media_type(headers: &Headers) -> &[u8] {
-    let content_type = values(headers, CONTENT_TYPE).next().unwrap_or_default();
-    content_type.split(|&byte| byte == b';').next().unwrap_or_default().trim_ascii()
-}
-
-/// Whether `media_type` is `pattern`, or starts as a pattern that ends in `*`.
-fn matches(media_type: &[u8], pattern: &str) -> bool {
-    match pattern.strip_suffix('*') {
-        Some(start) => media_type.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start.as_bytes())),
-        None => media_type.eq_ignore_ascii_case(pattern.as_bytes()),
-    }
-}
-
-fn is_text(bytes: &[u8]) -> bool {
-    str::from_utf8(bytes).is_ok() && memchr::memchr(0, bytes).is_none()
-}
-
-fn inspect(headers: &Headers, body: &Body) -> Result<Format, Obstacle> {
-    if values(headers, CONTENT_ENCODING).any(|encoding| !encoding.eq_ignore_ascii_case(b"identity")) {
-        return Err(Obstacle::Compressed);
-    }
-    let (bytes, media_type) = (&body.bytes[..], media_type(headers));
-    let is_cut = body.end != BodyEnd::Finished
-        && values(headers, CONTENT_LENGTH).next() != Some(itoa::Buffer::new().format(bytes.len()).as_bytes());
-    let is_json = matches(media_type, "application/json")
-        || media_type.last_chunk::<5>().is_some_and(|suffix| suffix.eq_ignore_ascii_case(b"+json"));
-    let is_form = matches(media_type, "application/x-www-form-urlencoded");
-    match bytes.trim_ascii_start() {
-        _ if !(is_json || is_form || media_type.is_empty() || LINES.iter().any(|lines| matches(media_type, lines))) => {
-            Err(Obstacle::OtherType)
+impl<'a> Exchange<'a> {
+    /// A request goes by its route, or else by its command or its path.
+    pub(super) fn of(request: &Request, command: Option<&str>, rules: &'a Rules) -> Self {
+        if rules.body_routes.is_empty() && rules.schema.is_empty() {
+            return Self::default();
         }
-        // The start of a secret has neither its shape nor its value.
-        _ if is_cut && !(bytes.ends_with(b"\n") && !is_json || json::is_document(bytes)) => Err(Obstacle::Cut),
-        _ if !is_text(bytes) => Err(Obstacle::Binary),
-        _ if is_json => json::is_valid(bytes).then_some(Format::Json).ok_or(Obstacle::BrokenJson),
-        [b'{' | b'[', ..] if json::is_document(bytes) => Ok(Format::Json),
-        [b'{', ..] if media_type.is_empty() || is_form => Err(Obstacle::BrokenJson),
-        [b'<', ..] if media_type.is_empty() || is_form => Err(Obstacle::OtherType),
-        _ if is_form => Ok(Format::Form),
-        _ => Ok(Format::Lines),
+        let route = request.route.as_deref().or(command).unwrap_or_else(|| request.path());
+        Self {
+            is_kept: rules.body_routes.iter().any(|kept| kept == route),
+            messages: rules.schema.types(route, request.path()),
+        }
     }
+}
+
+fn header<'a>(headers: &'a Headers, wanted: &str) -> &'a [u8] {
+    let values = headers.iter().filter(|(name, _)| name == wanted).map(|(_, value)| value.as_bytes().trim_ascii());
+    values.into_iter().find(|value| !value.eq_ignore_ascii_case(b"identity")).unwrap_or_default()
 }
 
 impl Pass<'_> {
-    pub(super) fn body(&mut self, piece: Piece<'_>, headers: &Headers, body: &mut Body, route_opted_in: bool) {
+    pub(super) fn body(&mut self, piece: Piece<'_>, headers: &mut Headers, body: &mut Body, exchange: Exchange<'_>) {
         if body.omitted.is_some() {
             body.bytes = Vec::new();
         }
         if body.bytes.is_empty() {
             return;
         }
-        let refusal = match self.turn {
-            Turn::Find => inspect(headers, body).err().filter(|_| {
-                !route_opted_in && !self.rules.body_types.iter().any(|pattern| matches(media_type(headers), pattern))
-            }),
-            Turn::Replace => None,
+        let (limits, is_response) = (self.rules.limits, piece.part == Part::Response);
+        let media_type = MediaType(header(headers, CONTENT_TYPE.as_str()));
+        let is_whole =
+            || header(headers, CONTENT_LENGTH.as_str()) == itoa::Buffer::new().format(body.bytes.len()).as_bytes();
+        let envelope = Envelope {
+            media_type,
+            encoding: header(headers, CONTENT_ENCODING.as_str()),
+            grpc_encoding: header(headers, "grpc-encoding"),
+            message: exchange.messages.map(|types| types[usize::from(is_response)].as_str()),
+            limit: if piece.step.is_some() {
+                limits.value
+            } else if is_response {
+                limits.response
+            } else {
+                limits.request
+            },
+            is_cut: body.end != BodyEnd::Finished && !is_whole(),
+            is_kept: exchange.is_kept || self.rules.keeps_type(media_type),
         };
-        // An error may quote a secret from a request that could not be parsed.
-        let is_unread = refusal.is_some() && (piece.part == Part::Response || !is_text(&body.bytes));
-        let bytes = if is_unread { &[][..] } else { &body.bytes };
-        let outcome = self.visit(piece, bytes, false, |scrubber, text| match inspect(headers, body) {
-            Ok(Format::Json) => scrubber.document(text, b"", piece.rule, Dialect::Json),
-            Ok(Format::Form) => scrubber.form(text, piece.rule, false),
-            Ok(Format::Lines) => scrubber.lines(text, piece.rule),
-            Err(Obstacle::Compressed) => {}
-            Err(_) if is_text(text.old) && !text.old.iter().any(|byte| matches!(byte, 1..=8 | 14..=31)) => {
-                scrubber.text(text, Kind::String);
-            }
-            Err(_) => scrubber.known_in_any_spelling(text, Kind::Name),
+        let outcome = self.visit(piece, &body.bytes, !envelope.is_screened(&body.bytes), |scrubber, text| {
+            scrubber.body(text, &envelope, scrubber.by_topic(piece.rule));
         });
-        let reason = match (refusal, outcome) {
-            (Some(obstacle), _) => obstacle.explain(piece),
-            (None, Outcome::Withheld(reason)) => reason.to_owned(),
-            (None, Outcome::Replaced(new)) => return body.bytes = new,
-            (None, Outcome::Same) => return,
-        };
-        self.omit(piece, &reason);
-        body.omit(reason);
+        match outcome {
+            Outcome::Same => {}
+            Outcome::Replaced(new) => {
+                if new.len() != body.bytes.len() && is_whole() {
+                    let lengths = headers.iter_mut().filter(|(name, _)| name == CONTENT_LENGTH);
+                    lengths.for_each(|(_, length)| *length = new.len().into());
+                }
+                body.bytes = new;
+            }
+            Outcome::Withheld(reason) => {
+                self.omit(piece, reason);
+                body.omit(reason.to_owned());
+            }
+        }
     }
 }

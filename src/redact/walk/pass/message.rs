@@ -4,45 +4,48 @@ use std::net::SocketAddr;
 
 use http::{HeaderValue, header};
 
+use super::body::Exchange;
 use super::piece::{Outcome, Pass, Piece, WITHHELD};
+use crate::redact::detect::links::{Link, may_have_token};
+use crate::redact::rules::class::Class;
 use crate::redact::rules::treatment::Rule;
-use crate::redact::walk::scrub::{Kind, has_opaque_segment};
+use crate::redact::stand_in::secret::Kind;
 use crate::run::http::{Body, BodyEnd, Headers, Request, Response};
 
 /// What routes a message or says how to read it, and so needs no place on an allow-list.
 const FRAMING: [header::HeaderName; 6] =
     [header::CONTENT_TYPE, header::HOST, header::ACCEPT, header::ACCEPT_ENCODING, header::CONNECTION, header::UPGRADE];
 
-/// What a user who opts in to a request's bodies calls it: its route, or else its command or its path.
-pub(super) fn route_of<'a>(request: &'a Request, command: Option<&'a str>) -> &'a str {
-    request.route.as_deref().or(command).unwrap_or_else(|| request.path())
-}
-
 impl Pass<'_> {
-    pub(super) fn request(&mut self, piece: Piece<'_>, request: &mut Request, route_opted_in: bool) {
+    pub(super) fn request(&mut self, piece: Piece<'_>, request: &mut Request, exchange: Exchange<'_>) {
         let route = request.route.as_deref();
         let has_names = route.is_some_and(|route| {
             let mut parameters = route.split('{').skip(1).filter_map(|rest| rest.split('}').next());
-            parameters.any(|name| !self.rules.names.class(name.as_bytes()).is_quiet())
+            parameters.any(|name| self.rules.names.class(name.as_bytes()) >= Class::Person)
         });
-        let suspect = has_names || has_opaque_segment(request.uri.as_bytes());
+        let suspect = has_names || may_have_token(request.uri.as_bytes());
         self.string(Piece { what: ["uri", ""], ..piece }, &mut request.uri, suspect, |scrubber, url| {
-            scrubber.url(url, route, piece.rule);
+            scrubber.url(
+                url,
+                route,
+                scrubber.by_topic(piece.rule),
+                if piece.step.is_some() { Link::Outgoing } else { Link::Any },
+            );
         });
         if let Some(peer) = &mut request.peer {
             self.peer(piece, peer);
         }
-        self.content(piece, &mut request.headers, &mut request.body, route_opted_in);
+        self.content(piece, &mut request.headers, &mut request.body, exchange);
     }
 
-    pub(super) fn response(&mut self, piece: Piece<'_>, response: &mut Response, route_opted_in: bool) {
-        self.content(piece, &mut response.headers, &mut response.body, route_opted_in);
+    pub(super) fn response(&mut self, piece: Piece<'_>, response: &mut Response, exchange: Exchange<'_>) {
+        self.content(piece, &mut response.headers, &mut response.body, exchange);
     }
 
-    fn content(&mut self, piece: Piece<'_>, headers: &mut Headers, body: &mut Body, route_opted_in: bool) {
+    fn content(&mut self, piece: Piece<'_>, headers: &mut Headers, body: &mut Body, exchange: Exchange<'_>) {
         self.headers(piece, "header", headers);
         let body_piece = Piece { what: ["body", ""], ..piece };
-        self.body(body_piece, headers, body, route_opted_in);
+        self.body(body_piece, headers, body, exchange);
         if let BodyEnd::Failed(message) = &mut body.end {
             self.words(body_piece, message, Kind::String);
         }
@@ -71,18 +74,20 @@ impl Pass<'_> {
             if matches!(*name, header::CONTENT_LENGTH | header::CONTENT_ENCODING | header::TRANSFER_ENCODING) {
                 continue;
             }
+            let is_framing = FRAMING.contains(name) && !value.is_sensitive();
             let rule = match self.rules.member(piece.rule, name.as_ref()) {
                 rule if value.is_sensitive() => rule.marked(),
-                Rule::Unlisted | Rule::Marked if FRAMING.contains(name) => Rule::Text,
+                Rule::Unlisted | Rule::Marked if is_framing => Rule::Text,
+                rule if rule.is_searched() && !rule.is_open() => Rule::Text,
                 rule => rule,
             };
             let is_url =
                 matches!(*name, header::LOCATION | header::CONTENT_LOCATION | header::REFERER) && rule.is_open();
-            let suspect = is_url && has_opaque_segment(value.as_bytes());
+            let suspect = is_url && may_have_token(value.as_bytes());
             let piece = Piece { what: [what, name.as_str()], rule, ..piece };
             let outcome = self.visit(piece, value.as_bytes(), suspect, |scrubber, text| match is_url {
-                true => scrubber.url(text, None, Rule::Text),
-                false => scrubber.field(text, name.as_ref(), rule, Kind::String),
+                true => scrubber.url(text, None, Rule::Text, Link::Any),
+                false => scrubber.field(text, name.as_ref(), rule, if is_framing { Kind::Name } else { Kind::String }),
             });
             let new = match outcome {
                 Outcome::Same => continue,

@@ -1,6 +1,8 @@
 //! Walks every stored part of a run: once to find its secrets and, if there are any, once to replace them.
 
 mod body;
+mod call;
+mod draws;
 mod message;
 mod piece;
 
@@ -9,39 +11,47 @@ use std::mem;
 
 use foldhash::HashMap;
 
-use self::message::route_of;
+use self::body::Exchange;
+use self::call::Call;
 use self::piece::{Part, Pass, Piece};
-use super::scrub::{Dialect, Kind};
+use super::scrub::Dialect;
 use crate::fault::Fault;
 use crate::redact::config::Rules;
 use crate::redact::rules::treatment::{Reach, Rule};
-use crate::redact::stand_in::table::Side;
-use crate::run::http::{Request, Response};
+use crate::redact::stand_in::secret::{Kind, Side};
+use crate::redact::stand_in::table::SecretTable;
 use crate::run::{Answer, Input, Name, Output, Redacted, Run, Step};
 use crate::value::{Probe, Value};
 
 pub(crate) fn redact(run: &mut Run, rules: &Rules) {
-    replace(run, Pass::new(rules), true);
+    replace(run, Pass::new(rules), |_| {});
 }
 
 /// Gives the flow other stand-ins for the same secrets, and hides nothing more.
 #[cfg(feature = "replay-core")]
 pub(crate) fn redraw(run: &mut Run, rules: &Rules) {
-    let mut pass = Pass::new(rules);
-    for stand_in in run.redacted.iter().flat_map(|redacted| &redacted.handed).map(String::as_bytes) {
-        pass.table.add(stand_in, crate::redact::rules::treatment::Reason::Name, Reach::of(stand_in));
-    }
-    // Format 1 lists none, so the rules have to find them again.
-    let must_find = pass.table.is_empty();
-    replace(run, pass, must_find);
+    use crate::redact::rules::sort::{Reason, Sort};
+
+    let handed: Vec<String> = run.redacted.iter().flat_map(|redacted| redacted.handed.clone()).collect();
+    // The rules tell what sort of secret each stand-in is. Format 1 lists none, so there all that they find counts.
+    replace(run, Pass::new(rules), |table| {
+        if !handed.is_empty() {
+            table.spare_all();
+        }
+        handed.iter().for_each(|stand_in| _ = table.add(stand_in.as_bytes(), Sort::Other, Reason::Name, Side::In(0)));
+    });
 }
 
-fn replace(run: &mut Run, mut pass: Pass<'_>, must_find: bool) {
+/// `revise` may change the secrets that were found, before they are replaced.
+fn replace(run: &mut Run, mut pass: Pass<'_>, revise: impl FnOnce(&mut SecretTable)) {
     let mut calls: Vec<Call> = run.steps.iter_mut().filter(|step| step.marks.http).map(Call::take).collect();
-    if must_find {
-        pass.run(run, &mut calls);
+    pass.run(run, &mut calls);
+    if !pass.shared.table.is_empty() {
+        pass.draws = draws::revealing(&run.steps, &pass.shared.table);
+        pass.draws.clone().into_iter().for_each(|index| pass.step(&mut run.steps[index], None, false, true));
     }
-    if pass.begin_replacing() {
+    revise(&mut pass.shared.table);
+    if pass.begin_replacing(run.started) {
         pass.run(run, &mut calls);
         for redacted in &mut run.redacted {
             pass.follow(&mut redacted.made);
@@ -59,8 +69,8 @@ fn replace(run: &mut Run, mut pass: Pass<'_>, must_find: bool) {
 #[cfg(feature = "resume")]
 pub(crate) fn find_in(mut step: Step, rules: &Rules) -> Vec<String> {
     let (mut pass, mut call) = (Pass::new(rules), step.marks.http.then(|| Call::take(&mut step)));
-    pass.step(&mut step, call.as_mut(), false);
-    pass.table.secrets.iter().map(|secret| String::from_utf8_lossy(&secret.text).into_owned()).collect()
+    pass.step(&mut step, call.as_mut(), false, false);
+    pass.shared.table.secrets.iter().map(|secret| String::from_utf8_lossy(&secret.text).into_owned()).collect()
 }
 
 /// Adds `new` places to those of an earlier redaction.
@@ -83,58 +93,32 @@ fn merge(places: &mut Vec<Redacted>, new: Vec<Redacted>) {
     }
 }
 
-/// The messages of an outgoing HTTP call, taken out of its step so that they are read only once.
-struct Call {
-    /// With where its text was in the arguments.
-    request: Option<(Request, usize)>,
-    response: Option<Response>,
-}
-
-impl Call {
-    const HOLE: &str = "null";
-
-    fn take(step: &mut Step) -> Self {
-        let request = step.args.as_mut().and_then(|args| {
-            let value = args.get("request")?;
-            let request = Request::from_value(&value).ok()?;
-            let at = args.0.find(value.as_str())?;
-            args.0.replace_range(at..at + value.as_str().len(), Self::HOLE);
-            Some((request, at))
-        });
-        let response = match &step.answer {
-            Answer::Output(value) => Response::from_value(value).ok(),
-            _ => None,
-        };
-        Self { request, response }
-    }
-
-    fn put_back(self, step: &mut Step) {
-        if let (Some((request, at)), Some(args)) = (self.request, &mut step.args)
-            && args.0.get(at..at + Self::HOLE.len()) == Some(Self::HOLE)
-        {
-            args.0.replace_range(at..at + Self::HOLE.len(), request.to_value().as_str());
-        }
-        if let Some(response) = self.response {
-            step.answer = Answer::Output(response.to_value());
-        }
-    }
-}
-
 impl Pass<'_> {
     fn run(&mut self, run: &mut Run, calls: &mut [Call]) {
         let base = self.rules.base();
-        let at = |part, side| Piece { step: None, part, what: ["", ""], side, rule: base };
+        let exchange = match &run.input {
+            Input::Request(request) => Exchange::of(request, None, self.rules),
+            Input::Value(_) => Exchange::default(),
+        };
+        let path = match &run.input {
+            Input::Request(request) if request.route.is_none() => Some(request.path().to_owned()),
+            _ => None,
+        };
+        let topic = path.as_deref().unwrap_or(&run.flow);
+        let at = |part, side| Piece { step: None, part, what: ["", ""], side, rule: base, topic };
         let (handed, given) = (Side::In(0), Side::Out(u32::MAX));
-        let opted_in = matches!(&run.input, Input::Request(request) if self.opts_in(route_of(request, None)));
         match &mut run.input {
             Input::Value(value) => self.value(at(Part::Input, handed), value, "", run.input_probe),
-            Input::Request(request) => self.request(at(Part::Request, handed), request, opted_in),
+            Input::Request(request) => self.request(at(Part::Request, handed), request, exchange),
         }
         for entry in &mut run.context {
-            let type_name = entry.name.rsplit("::").next().unwrap_or_default();
-            let rule = self.rules.member(base, type_name.as_bytes());
-            let piece = Piece { what: [&entry.name, ""], rule, ..at(Part::Context, handed) };
-            self.value(piece, &mut entry.value, type_name, entry.probe);
+            let piece = Piece { what: [&entry.name, ""], topic: &entry.name, ..at(Part::Context, handed) };
+            self.value(
+                Piece { rule: self.rules.member(base, entry.name.as_bytes()), ..piece },
+                &mut entry.value,
+                &entry.name,
+                entry.probe,
+            );
         }
 
         if let Some(secrets) = &mut run.secrets {
@@ -151,16 +135,16 @@ impl Pass<'_> {
             hidden.extend(is_hidden.then_some(index));
             let step = &mut run.steps[index];
             let call = if step.marks.http { calls.next() } else { None };
-            self.step(step, call, is_hidden);
+            self.step(step, call, is_hidden, self.draws.binary_search(&index).is_ok());
         }
 
         match &mut run.output {
             Output::None => {}
             Output::Value(value) => {
-                let rule = self.rules.output(&run.flow);
+                let rule = self.rules.output(&run.flow, None);
                 self.value(Piece { rule, ..at(Part::Output, given) }, value, &run.flow, None);
             }
-            Output::Response(response) => self.response(at(Part::Response, given), response, opted_in),
+            Output::Response(response) => self.response(at(Part::Response, given), response, exchange),
             Output::Fault(fault) => self.fault(at(Part::Error, given), fault),
             Output::Panic(message) => self.message(at(Part::Panic, given), message),
         }
@@ -171,11 +155,15 @@ impl Pass<'_> {
             self.words(at(Part::TraceState, Side::Aside), &mut parent.trace_state, Kind::Name);
         }
         if let (Cow::Owned(name), Input::Value(_)) = (&mut run.flow, &run.input) {
-            self.words(at(Part::Name, Side::Aside), name, Kind::Name);
+            self.words(
+                Piece { step: None, part: Part::Name, what: ["", ""], side: Side::Aside, rule: base, topic: "" },
+                name,
+                Kind::Name,
+            );
         }
     }
 
-    fn step(&mut self, step: &mut Step, call: Option<&mut Call>, is_hidden: bool) {
+    fn step(&mut self, step: &mut Step, call: Option<&mut Call>, is_hidden: bool, is_drawn: bool) {
         let base = self.rules.base();
         let rule = if step.marks.secret { Rule::Marked } else { base };
         let (asked, answered) = match (is_hidden, step.kind.is_scope()) {
@@ -183,25 +171,36 @@ impl Pass<'_> {
             (false, true) => (Side::Out(step.begin.order), Side::Out(step.end.order)),
             (false, false) => (Side::Out(step.begin.order), Side::In(step.end.order)),
         };
-        let at = |part, side| Piece { step: Some(&step.path), part, what: ["", ""], side, rule };
         let (request, response) = call.map_or((None, None), |call| (call.request.as_mut(), call.response.as_mut()));
+        // The name of an outgoing call has only its host.
+        let path = request.as_ref().map(|(request, _)| request.path().to_owned());
+        let topic = path.as_deref().unwrap_or(&step.name);
+        let at = |part, side| Piece { step: Some(&step.path), part, what: ["", ""], side, rule, topic };
 
+        self.shared.asked_for = None;
         if let Some(args) = &mut step.args {
             let marks = step.marks.secret_args;
             let piece = at(Part::Args, asked);
             self.encoded(piece, args, None, marks != 0, |scrubber, text| {
-                scrubber.document(text, b"", rule, Dialect::Arguments(marks));
+                scrubber.document(text, b"", scrubber.by_topic(rule), Dialect::Arguments(marks));
             });
         }
-        let opted_in = request.as_ref().is_some_and(|(request, _)| self.opts_in(route_of(request, Some(&step.name))));
+        let exchange = request
+            .as_ref()
+            .map(|(request, _)| Exchange::of(request, Some(&step.name), self.rules))
+            .unwrap_or_default();
         if let Some((request, _)) = request {
             let rule = if step.marks.secret_args != 0 { Rule::Marked } else { rule };
-            self.request(Piece { rule, ..at(Part::Request, asked) }, request, opted_in);
+            self.request(Piece { rule, ..at(Part::Request, asked) }, request, exchange);
         }
         match (&mut step.answer, response) {
-            (_, Some(response)) => self.response(at(Part::Response, answered), response, opted_in),
+            (_, Some(response)) => self.response(at(Part::Response, answered), response, exchange),
             (Answer::Output(value), None) => {
-                let rule = if step.marks.secret { rule } else { self.rules.output(&step.name) };
+                let rule = match () {
+                    () if is_drawn => Rule::Drawn,
+                    () if step.marks.secret => rule,
+                    () => self.rules.output(&step.name, self.shared.asked_for),
+                };
                 self.value(Piece { rule, ..at(Part::Output, answered) }, value, &step.name, step.probe);
             }
             (Answer::Fault(fault) | Answer::Veto(fault), None) => self.fault(at(Part::Error, answered), fault),
@@ -209,17 +208,15 @@ impl Pass<'_> {
             (Answer::Done | Answer::Failed | Answer::Dropped, None) => {}
         }
         if let Cow::Owned(name) = &mut step.name {
-            self.words(at(Part::Name, asked), name, Kind::Name);
+            let piece =
+                Piece { step: Some(&step.path), part: Part::Name, what: ["", ""], side: asked, rule, topic: "" };
+            self.words(piece, name, Kind::Name);
         }
-    }
-
-    fn opts_in(&self, route: &str) -> bool {
-        self.rules.body_routes.iter().any(|opted_in| opted_in == route)
     }
 
     fn value(&mut self, piece: Piece<'_>, value: &mut Value, name: &str, probe: Option<Probe>) {
         self.encoded(piece, value, probe, false, |scrubber, text| {
-            scrubber.document(text, name.as_bytes(), piece.rule, Dialect::Value);
+            scrubber.document(text, name.as_bytes(), scrubber.by_topic(piece.rule), Dialect::Value);
         });
     }
 
@@ -254,7 +251,7 @@ impl Pass<'_> {
     /// Keeps the list of an earlier redaction true: a stand-in that it made may now have a stand-in of its own.
     fn follow(&mut self, stand_ins: &mut Vec<String>) {
         for old in mem::take(stand_ins) {
-            let new = self.table.replaced(old.as_bytes()).and_then(|new| String::from_utf8(new).ok());
+            let new = self.shared.table.replaced(old.as_bytes()).and_then(|new| String::from_utf8(new).ok());
             // A short one may have been replaced in only some of its places.
             stand_ins.extend((new.is_none() || old.len() < Reach::LONG).then_some(old));
             stand_ins.extend(new);

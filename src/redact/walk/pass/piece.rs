@@ -1,14 +1,17 @@
 //! One piece of a run at a time: skips it if it is clean, and notes where something was replaced or withheld.
 
 use std::borrow::Cow;
+use std::mem;
+use std::time::SystemTime;
 
 use smallvec::SmallVec;
 
 use crate::redact::config::Rules;
+use crate::redact::rules::class::Class;
 use crate::redact::rules::treatment::Rule;
-use crate::redact::stand_in::table::{SecretTable, Side, Sight};
+use crate::redact::stand_in::secret::{Side, Sight};
 use crate::redact::text::Text;
-use crate::redact::walk::scrub::{Scrubber, Turn};
+use crate::redact::walk::scrub::{Scrubber, Shared, Turn};
 use crate::run::{Name, Omission, Path, Redacted};
 use crate::value::{Probe, Value};
 
@@ -58,6 +61,8 @@ pub(super) struct Piece<'a> {
     pub(super) what: [&'a str; 2],
     pub(super) side: Side,
     pub(super) rule: Rule,
+    /// The command, the job, the route or the path that it belongs to.
+    pub(super) topic: &'a str,
 }
 
 impl Piece<'_> {
@@ -81,8 +86,9 @@ pub(super) enum Outcome {
 
 pub(super) struct Pass<'a> {
     pub(super) rules: &'a Rules,
-    pub(super) table: SecretTable,
-    pub(super) turn: Turn,
+    pub(super) shared: Shared,
+    /// The indexes of the `random()` steps that are hidden.
+    pub(super) draws: Vec<usize>,
     /// The addresses of the pieces that the screen suspected, which saves screening them again.
     suspected: SmallVec<[usize; 8]>,
     redacted: Vec<Redacted>,
@@ -91,28 +97,28 @@ pub(super) struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     pub(super) fn new(rules: &'a Rules) -> Self {
-        let (suspected, redacted, omitted) = Default::default();
-        Self { rules, table: SecretTable::default(), turn: Turn::Find, suspected, redacted, omitted }
+        let (shared, draws, suspected, redacted, omitted) = Default::default();
+        Self { rules, shared, draws, suspected, redacted, omitted }
     }
 
     /// Returns whether there is anything to replace.
-    pub(super) fn begin_replacing(&mut self) -> bool {
-        if self.table.is_empty() {
+    pub(super) fn begin_replacing(&mut self, now: SystemTime) -> bool {
+        if self.shared.table.is_empty() {
             return false;
         }
-        self.table.draw();
+        self.shared.table.draw(now);
         self.suspected.sort_unstable();
-        self.turn = Turn::Replace;
+        (self.shared.turn, self.shared.unpacked) = (Turn::Replace, 0);
         true
     }
 
     pub(super) fn finish(mut self) -> (Vec<Omission>, Vec<Redacted>) {
-        for (place, stand_in) in self.table.made() {
+        for (place, stand_in) in self.shared.table.made().into_iter().chain(mem::take(&mut self.shared.made)) {
             if let Some(redacted) = self.redacted.get_mut(place) {
                 redacted.made.push(stand_in);
             }
         }
-        for (place, stand_in) in self.table.handed() {
+        for (place, stand_in) in self.shared.table.handed() {
             if let Some(redacted) = self.redacted.get_mut(place) {
                 redacted.handed.push(stand_in);
             }
@@ -137,38 +143,30 @@ impl<'a> Pass<'a> {
         scrub: impl FnOnce(&mut Scrubber<'_>, Text<'_>),
     ) -> Outcome {
         let address = old.as_ptr().addr();
-        let wanted = match self.turn {
+        let wanted = match self.shared.turn {
             _ if old.is_empty() => false,
             _ if suspect || !piece.rule.is_open() => true,
-            Turn::Find => self.rules.suspect(old).then(|| self.suspected.push(address)).is_some(),
-            Turn::Replace => self.suspected.binary_search(&address).is_ok() || self.table.may_be_in(old, piece.side),
+            Turn::Find => {
+                let is_of_person = || self.rules.topic(piece.topic) == Class::Person;
+                self.rules.suspect(old, is_of_person).then(|| self.suspected.push(address)).is_some()
+            }
+            Turn::Replace => {
+                self.suspected.binary_search(&address).is_ok() || self.shared.table.may_be_in(old, piece.side)
+            }
         };
         if wanted { self.read(piece, old, scrub) } else { Outcome::Same }
     }
 
     #[inline(never)]
     fn read(&mut self, piece: Piece<'_>, old: &[u8], scrub: impl FnOnce(&mut Scrubber<'_>, Text<'_>)) -> Outcome {
-        let mut new = old.to_vec();
-        let mut scrubber = Scrubber {
-            rules: self.rules,
-            table: &mut self.table,
-            turn: self.turn,
-            sight: Sight { side: piece.side, place: self.redacted.len() },
-            place: if self.rules.judge.is_some() { piece.place().into_owned() } else { String::new() },
-            layers: 0,
-            trouble: None,
-        };
-        scrub(&mut scrubber, Text { old, new: &mut new });
-        let trouble = scrubber.trouble;
-        let is_changed = self.turn == Turn::Replace && new != old;
-        if is_changed {
+        let sight = Sight { side: piece.side, place: self.redacted.len() };
+        let place = if self.rules.judge.is_some() { piece.place().into_owned() } else { String::new() };
+        let mut scrubber = Scrubber::new(self.rules, &mut self.shared, sight, place, piece.topic);
+        let (new, trouble) = (scrubber.rewritten(old, scrub), scrubber.trouble);
+        if new.is_some() {
             self.redacted.push(Redacted { place: piece.place(), ..Redacted::default() });
         }
-        match trouble {
-            Some(reason) => Outcome::Withheld(reason),
-            None if is_changed => Outcome::Replaced(new),
-            None => Outcome::Same,
-        }
+        trouble.map(Outcome::Withheld).or(new.map(Outcome::Replaced)).unwrap_or(Outcome::Same)
     }
 
     pub(super) fn omit(&mut self, piece: Piece<'_>, reason: &str) {

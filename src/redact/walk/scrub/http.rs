@@ -1,18 +1,15 @@
-//! The small languages of HTTP: URLs, forms, cookies, credentials and addresses.
+//! The small languages of HTTP headers: credentials, signatures, cookies and addresses.
 
-use std::ops::Range;
-
-use super::{Dialect, Kind, Scrubber};
-use crate::redact::detect::{pairs, shapes};
-use crate::redact::json;
-use crate::redact::rules::treatment::{Reach, Reason, Rule};
-use crate::redact::rules::vocabulary::Class;
+use super::Scrubber;
+use super::url::split_pair;
+use crate::redact::detect::looks;
+use crate::redact::rules::class::Class;
+use crate::redact::rules::sort::{Reason, Sort};
+use crate::redact::rules::treatment::Rule;
+use crate::redact::rules::vocabulary::List;
 use crate::redact::stand_in::draw;
+use crate::redact::stand_in::secret::Kind;
 use crate::redact::text::{Escapes, Text, run_end, runs, trim};
-
-/// What a secret link's path has before its token, besides the secret names.
-const LINK_WORDS: [&str; 9] =
-    ["reset", "verify", "confirm", "activate", "invite", "invites", "invitations", "unsubscribe", "magic"];
 
 /// The word before the credentials in the value of an authorization header.
 pub(super) fn scheme(text: &[u8]) -> Option<&[u8]> {
@@ -25,134 +22,48 @@ pub(super) fn is_common_scheme(scheme: &[u8]) -> bool {
     scheme.eq_ignore_ascii_case(b"bearer") || scheme.eq_ignore_ascii_case(b"basic")
 }
 
-/// Splits `name=value`. Without an `=`, the name is empty.
-fn split_pair(text: &[u8], pair: Range<usize>) -> (Range<usize>, Range<usize>) {
-    match memchr::memchr(b'=', &text[pair.clone()]).map(|length| pair.start + length) {
-        Some(equals) => (pair.start..equals, equals + 1..pair.end),
-        None => (pair.start..pair.start, pair),
-    }
-}
-
-/// The text before, the name of, and the text after the parameter in a segment of a route, such as `v{version}`.
-fn parameter(segment: &str) -> Option<(&str, &str, &str)> {
-    let (prefix, rest) = segment.split_once('{')?;
-    rest.split_once('}').map(|(name, suffix)| (prefix, name, suffix))
-}
-
-/// Whether `path` is one that `route` matches, segment by segment.
-fn follows(path: &[u8], route: &str) -> bool {
-    let mut segments = path.split(|&byte| byte == b'/');
-    let fits = |part: &str| match (segments.next(), parameter(part)) {
-        (None | Some(b""), Some(_)) => false,
-        (Some(segment), Some((prefix, _, suffix))) => {
-            segment.strip_prefix(prefix.as_bytes()).is_some_and(|rest| rest.ends_with(suffix.as_bytes()))
-        }
-        (segment, None) => segment == Some(part.as_bytes()),
-    };
-    route.split('/').all(fits) && (route.contains("{*") || segments.next().is_none())
+/// The length of a label such as `sha256=` or `v1,` at the start of `text`. The padding of base64 follows no label.
+fn label(text: &[u8]) -> Option<usize> {
+    let end = run_end(text, 0, |byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'));
+    let has_value = text.get(end + 1).is_some_and(|&next| next != b'=');
+    (text.get(end) == Some(&b'=') && end <= 24 && text[0].is_ascii_alphabetic() && has_value).then_some(end + 1)
 }
 
 impl Scrubber<'_> {
-    pub(crate) fn url(&mut self, mut url: Text<'_>, route: Option<&str>, rule: Rule) {
-        let old = url.old;
-        let query = run_end(old, 0, |byte| !matches!(byte, b'?' | b'#'));
-        let scheme = run_end(old, 0, |byte| byte.is_ascii_alphanumeric() || byte == b'+');
-        let path = match old[scheme..].starts_with(b"://") {
-            true => run_end(&old[..query], scheme + 3, |byte| byte != b'/'),
-            false => 0,
-        };
-        self.text(url.part(0..path), Kind::Name);
-        let route = route.filter(|route| follows(&old[path..query], route));
-        self.path(url.part(path..query), route, rule);
-        let fragment = run_end(old, query, |byte| byte != b'#');
-        for part in [query..fragment, fragment..old.len()].into_iter().filter(|part| !part.is_empty()) {
-            self.form(url.part(part.start + 1..part.end), rule, true);
-        }
-        if route.is_none() {
-            self.known_in_any_spelling(url, Kind::Name);
-        }
-    }
-
-    fn path(&mut self, mut path: Text<'_>, route: Option<&str>, rule: Rule) {
-        let old = path.old;
-        let mut parts = route.map(|route| route.split('/').filter(|part| !part.is_empty()));
-        let (mut before, mut done): (&[u8], usize) = (b"", 0);
-        for mut segment in runs(old, |byte| byte != b'/') {
-            if segment.start < done {
-                break;
-            }
-            let holder = self.rules.member(rule, before);
-            let is_link = || runs(before, |byte| byte.is_ascii_alphabetic()).any(|word| is_link_word(&before[word]));
-            let is_token = shapes::is_opaque(&old[segment.clone()])
-                && (is_link() || matches!(holder, Rule::Secret | Rule::Session | Rule::Opaque));
-            let is_id = self.rules.names.class(before.strip_suffix(b"s").unwrap_or(before)) == Class::Reference;
-            before = &old[segment.clone()];
-            let (name, mut rule) = match parts.as_mut().and_then(Iterator::next) {
-                Some(part) => {
-                    // The text around a parameter must stay, or the route no longer matches.
-                    let Some((prefix, name, suffix)) = parameter(part) else { continue };
-                    let end = if name.starts_with('*') { old.len() } else { segment.end - suffix.len() };
-                    segment = segment.start + prefix.len()..end;
-                    (name.as_bytes(), self.rules.member(rule, name.as_bytes()))
-                }
-                None if rule.is_open() && is_id => (&b""[..], Rule::Reference),
-                None => (&b""[..], rule),
-            };
-            if is_token && rule.is_open() {
-                rule = Rule::Secret;
-            }
-            done = segment.end;
-            let kind = if name.is_empty() && rule.is_open() { Kind::Name } else { Kind::String };
-            path.part(segment).unescaped(Escapes::Percent, |value| self.field(value, name, rule, kind));
-        }
-    }
-
-    /// A query, a fragment or a form.
-    pub(crate) fn form(&mut self, mut form: Text<'_>, holder: Rule, in_url: bool) {
-        let old = form.old;
-        let pairs = || runs(old, |byte| byte != b'&').map(|pair| split_pair(old, pair));
-        let has = |names: &[&[u8]]| pairs().any(|(name, _)| names.contains(&&old[name]));
-        let is_oauth = if in_url { has(&[b"code", b"client_id", b"error"]) } else { has(&[b"grant_type"]) };
-        for (key, value) in pairs() {
-            let name = Escapes::strip(&old[key.clone()]);
-            let class = match self.rules.names.class(&name) {
-                class if class.is_quiet() && pairs::is_oauth(&name) && is_oauth => Class::Secret,
-                class if class.is_quiet() && pairs::is_oauth(&name) && in_url => Class::Opaque,
-                class => class,
-            };
-            let rule = holder.member(class, self.rules.base());
-            form.part(key).unescaped(Escapes::Percent, |key| self.key(key, holder));
-            form.part(value).unescaped(Escapes::Percent, |value| self.field(value, &name, rule, Kind::String));
-        }
-        // A secret that nobody escaped may span several parts.
-        self.known_in_any_spelling(form, Kind::Name);
-    }
-
-    /// Plain text, in which a line may be JSON, also after the `data:` of a server-sent event.
-    pub(crate) fn lines(&mut self, mut text: Text<'_>, rule: Rule) {
+    pub(super) fn authorization(&mut self, mut text: Text<'_>, sort: Sort) {
         let old = text.old;
-        if json::is_document(old) {
-            return self.document(text, b"", rule, Dialect::Json);
+        match scheme(old) {
+            Some(scheme) if is_common_scheme(scheme) => {
+                self.secret(text.part(scheme.len()..old.len()), sort, Reason::Name)
+            }
+            Some(scheme) => self.labelled(text.part(scheme.len()..old.len()), sort),
+
+            None => self.secret(text, sort, Reason::Name),
         }
-        let mut done = 0;
-        for line in runs(old, |byte| byte != b'\n') {
-            let start = line.start + if old[line.clone()].starts_with(b"data:") { 5 } else { 0 };
-            if json::is_document(&old[start..line.end]) {
-                self.field(text.part(done..line.start), b"", rule, Kind::String);
-                self.document(text.part(start..line.end), b"", rule, Dialect::Json);
-                done = line.end;
+    }
+
+    /// A secret that may have labels, as `t=1790000000,v1=5257a8` has. The flow finds its way by those.
+    pub(super) fn labelled(&mut self, mut text: Text<'_>, sort: Sort) {
+        let old = text.old;
+        let start = old.trim_ascii_start();
+        if label(start).is_none() && !matches!(start, [b'v', b'0'..=b'9', b',', ..]) {
+            return self.secret(text, sort, Reason::Name);
+        }
+        for part in runs(old, |byte| !matches!(byte, b',' | b' '))
+            .filter(|part| !matches!(old[part.clone()], [b'v', b'0'..=b'9']))
+        {
+            let length = label(&old[part.clone()]).unwrap_or(0);
+            let name = &old[part.start..part.start + length.saturating_sub(1)];
+            let value = trim(old, part.start + length..part.end, |byte| byte == b'"');
+            let is_time = matches!(name, b"t" | b"ts") && looks::is_digits(&old[value.clone()]);
+            if !is_time && !matches!(self.rules.names.class(name), Class::Time | Class::State) {
+                self.secret(text.part(value), sort, Reason::Name);
             }
         }
-        self.field(text.part(done..old.len()), b"", rule, Kind::String);
     }
 
-    pub(super) fn authorization(&mut self, mut text: Text<'_>) {
-        let start = scheme(text.old).map_or(0, <[u8]>::len);
-        self.secret(text.part(start..text.old.len()), Reason::Name, Reach::of);
-    }
-
-    pub(super) fn cookies(&mut self, mut text: Text<'_>, rule: Rule) {
-        let old = text.old;
+    pub(super) fn cookies(&mut self, mut text: Text<'_>, holder: Rule) {
+        let (old, base) = (text.old, self.rules.base());
         for (index, pair) in runs(old, |byte| byte != b';').enumerate() {
             let (name, value) = match split_pair(old, pair.clone()) {
                 // The padding of base64 follows no name.
@@ -160,11 +71,17 @@ impl Scrubber<'_> {
                 split => split,
             };
             let value = trim(old, value, |byte| matches!(byte, b' ' | b'"'));
-            let is_attribute = index > 0 && rule == Rule::SetCookie;
-            let rule = match self.rules.names.class(&old[name.clone()]) {
+            let is_attribute = index > 0 && matches!(holder, Rule::SetCookie | Rule::MarkedCookies(true));
+            // Such a cookie comes with most requests, and means nothing elsewhere: `logged_in=1`, `sid=deleted`.
+            let is_setting = value.len() < 3 || List::Setting.has(&old[value.clone()]);
+            let rule = match self.rules.names.class_of_cookie(&old[name.clone()]) {
                 _ if is_attribute => Rule::Text,
                 Class::Exempt => Rule::Exempt,
-                _ => Rule::Cookie,
+                _ if is_setting => base,
+                // tower-http flags the whole header, so the flag says little about a short cookie such as `lang=de`.
+                Class::Opaque if matches!(holder, Rule::MarkedCookies(_)) && value.len() >= 6 => Rule::Secret,
+                _ if name.is_empty() => Rule::Secret,
+                class => base.member(class, base),
             };
             let kind = if is_attribute { Kind::Name } else { Kind::String };
             self.text(text.part(name), Kind::Name);
@@ -184,7 +101,7 @@ impl Scrubber<'_> {
             if let Some(address) = draw::address(&old[range.clone()]) {
                 is_all = run.len() == old.len();
                 if !address.is_loopback() && !address.is_unspecified() {
-                    self.secret(text.part(range), Reason::Name, Reach::of);
+                    self.secret(text.part(range), Sort::Other, Reason::Name);
                 }
             }
         }
@@ -192,13 +109,4 @@ impl Scrubber<'_> {
             self.deeper(|this| this.scalar(text, this.rules.base(), Kind::String));
         }
     }
-}
-
-fn is_link_word(word: &[u8]) -> bool {
-    LINK_WORDS.iter().any(|listed| listed.as_bytes().eq_ignore_ascii_case(word))
-}
-
-/// Whether a URL may hold a token that only its place in the path gives away.
-pub(crate) fn has_opaque_segment(url: &[u8]) -> bool {
-    url.split(|byte| matches!(byte, b'/' | b'?' | b'#')).any(shapes::is_opaque)
 }

@@ -1,126 +1,168 @@
 //! Reads one value of a run closely. The same code runs twice: to find the secrets, and then to replace them.
+//!
+//! A reader for each format takes the value apart, and gives every scalar with its rule to [`Scrubber::field`]. That
+//! either hides it as a whole, or searches it as free text, where it may meet another format and go a layer down.
 
+mod bytes;
+mod content;
 mod document;
+mod free_text;
 mod http;
+mod markup;
+mod protobuf;
+mod scalar;
+mod url;
 
+use std::mem;
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use foldhash::HashMap;
+use xxhash_rust::xxh3::xxh3_128;
+
+pub(crate) use self::content::Envelope;
 pub(crate) use self::document::Dialect;
-pub(crate) use self::http::has_opaque_segment;
 use crate::redact::config::Rules;
-use crate::redact::detect::pairs::{self, Pair};
-use crate::redact::detect::{cards, screen, shapes};
-use crate::redact::json;
-use crate::redact::rules::field::{Field, Verdict};
-use crate::redact::rules::treatment::{Reach, Reason, Rule};
-use crate::redact::rules::vocabulary::Class;
-use crate::redact::stand_in::table::{SecretTable, Side, Sight};
-use crate::redact::text::{Escapes, MAX_LAYERS, Text, trim, words};
+use crate::redact::detect::looks;
+use crate::redact::escapes::MAX_LAYERS;
+use crate::redact::rules::class::Class;
+use crate::redact::rules::sort::{Reason, Sort};
+use crate::redact::rules::treatment::Rule;
+use crate::redact::stand_in::draw;
+use crate::redact::stand_in::filler::Chunks;
+use crate::redact::stand_in::secret::{Kind, Sight};
+use crate::redact::stand_in::table::SecretTable;
+use crate::redact::text::{Escapes, Text, range_in, trim};
 
-const TOO_DEEP: &str = "it has more than 16 layers of escapes and embedded JSON, so redaction cannot inspect it";
+const TOO_DEEP: &str = "it has more than 16 layers of escapes and embedded documents, so redaction cannot inspect it";
 const TOO_REPETITIVE: &str = "it is too repetitive for redaction to search";
-const PANICKED: &str = "the redaction function panicked on it";
 const UNSTEADY: &str = "the redaction function gave two verdicts on it";
+const NO_ROOM: &str = "it has a secret in compressed data under escapes, where a stand-in does not fit";
 
 /// Which of the two readings this is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Turn {
+    #[default]
     Find,
     Replace,
 }
 
-/// What a piece of text is in the value that holds it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    String,
-    Number,
-    /// A key, or the name of a parameter or a step.
-    Name,
+/// What the readings of all the values of one run share.
+#[derive(Default)]
+pub(crate) struct Shared {
+    pub(crate) table: SecretTable,
+    pub(crate) turn: Turn,
+    /// What became of each body and part that the flow was handed, by the hash of its old bytes. If the flow passes
+    /// one on, it must be changed alike, though it then has no content type to say how.
+    copies: HashMap<u128, Vec<u8>>,
+    chunks: Chunks,
+    /// How many bytes were unpacked in this turn.
+    pub(crate) unpacked: usize,
+    /// Encoded data that the flow made and that has stand-ins inside, in base64, with its place.
+    pub(crate) made: Vec<(usize, String)>,
+    /// What the `key` of the arguments that were read last says about the value that it looks up.
+    pub(crate) asked_for: Option<Class>,
+}
+
+/// Changes that do not keep the length, to the text that is being [rewritten](Scrubber::rewritten).
+#[derive(Default)]
+struct Splices {
+    /// The addresses of that text.
+    within: Range<usize>,
+    list: Vec<(Range<usize>, Vec<u8>)>,
 }
 
 pub(crate) struct Scrubber<'a> {
-    pub(crate) rules: &'a Rules,
-    pub(crate) table: &'a mut SecretTable,
-    pub(crate) turn: Turn,
-    pub(crate) sight: Sight,
+    rules: &'a Rules,
+    shared: &'a mut Shared,
+    sight: Sight,
     /// The place in words, if the user's function needs it.
-    pub(crate) place: String,
-    pub(crate) layers: usize,
+    place: String,
+    /// The command or the route that the value belongs to.
+    topic: &'a str,
+    layers: usize,
+    /// Whether the text in hand is a part of longer free text.
+    is_inside_text: bool,
+    splices: Splices,
     /// Why the value must be withheld, if it must.
     pub(crate) trouble: Option<&'static str>,
 }
 
-impl Scrubber<'_> {
-    /// A scalar with the name that it goes by.
-    pub(crate) fn field(&mut self, text: Text<'_>, name: &[u8], mut rule: Rule, kind: Kind) {
-        if let Some(judge) = &self.rules.judge {
-            let (name, value) = (String::from_utf8_lossy(name), String::from_utf8_lossy(text.old));
-            match catch_unwind(AssertUnwindSafe(|| judge.0(Field { place: &self.place, name: &name, value: &value }))) {
-                Ok(Verdict::Default) => {}
-                Ok(Verdict::Keep) => rule = Rule::Exempt,
-                Ok(Verdict::Secret) => return self.secret(text, Reason::Name, Reach::of),
-                Err(_) => (self.trouble, rule) = (Some(PANICKED), Rule::Marked),
-            }
-        }
-        // A number is an id or an amount rather than a card, unless it goes by a name such as `number`.
-        if kind == Kind::Number && rule == Rule::Text && self.rules.names.class(name) != Class::Substance {
-            return self.by_pattern_or_known(text, kind);
-        }
-        self.scalar(text, rule, kind);
+impl<'a> Scrubber<'a> {
+    pub(crate) fn new(rules: &'a Rules, shared: &'a mut Shared, sight: Sight, place: String, topic: &'a str) -> Self {
+        let splices = Splices::default();
+        Self { rules, shared, sight, place, topic, layers: 0, is_inside_text: false, splices, trouble: None }
     }
 
-    /// The message of an error or a panic.
-    pub(crate) fn message(&mut self, mut text: Text<'_>, rule: Rule) {
-        self.field(text.all(), b"", rule, Kind::String);
-        if !rule.is_open() && self.turn == Turn::Find && !text.old.is_empty() {
-            // A rebuilt error may display its own words, not the stand-in for them.
-            let message = Escapes::strip(text.old);
-            self.table.doubt(message.trim_ascii());
+    fn is_replacing(&self) -> bool {
+        self.shared.turn == Turn::Replace
+    }
+
+    /// The rule for a whole value, with what its command or its route says: the `name` in `/users` is a person's.
+    pub(crate) fn by_topic(&self, rule: Rule) -> Rule {
+        match (rule == Rule::Text).then(|| self.rules.topic(self.topic)) {
+            Some(Class::Person) => Rule::Author,
+            Some(Class::Thing) => Rule::Thing,
+            Some(Class::Session) => Rule::Login,
+            _ => rule,
         }
     }
 
-    fn scalar(&mut self, text: Text<'_>, rule: Rule, kind: Kind) {
-        match rule {
-            Rule::Text => self.text(text, kind),
-            Rule::Opaque if kind == Kind::Number || !shapes::is_opaque(&Escapes::strip(text.old)) => {
-                self.text(text, kind);
-            }
-            Rule::Reference if text.old.iter().all(|&byte| byte.is_ascii_digit() || cards::is_gap(byte)) => {
-                if cards::any_in(text.old) {
-                    self.exempt(text.old, Reason::Shape);
+    /// What `scrub` makes of `old`, if it changes anything.
+    pub(crate) fn rewritten(&mut self, old: &[u8], scrub: impl FnOnce(&mut Self, Text<'_>)) -> Option<Vec<u8>> {
+        let (mut new, start) = (old.to_vec(), old.as_ptr().addr());
+        let outer = mem::replace(&mut self.splices, Splices { within: start..start + old.len(), list: Vec::new() });
+        scrub(self, Text { old, new: &mut new });
+        let mut splices = mem::replace(&mut self.splices, outer).list;
+        if !splices.is_empty() {
+            splices.sort_by_key(|(range, _)| range.start);
+            let (mut spliced, mut done) = (Vec::with_capacity(new.len()), 0);
+            for (range, bytes) in splices {
+                if let Some(between) = new.get(done..range.start) {
+                    spliced.extend([between, &bytes].into_iter().flatten());
+                    done = range.end;
                 }
-                self.text(text, kind);
             }
-            Rule::Reference => self.text(text, kind),
-            Rule::Exempt => {
-                self.exempt(text.old, Reason::Shape);
-                self.known_in_any_spelling(text, kind);
-            }
-            Rule::Address => self.addresses(text),
-            _ if json::is_document(text.old) => self.embedded(text, rule),
-            Rule::Allowed => {
-                self.exempt(text.old, Reason::Unlisted);
-                self.text(text, kind);
-            }
-            Rule::Authorization => self.authorization(text),
-            Rule::Cookies | Rule::SetCookie => self.cookies(text, rule),
-            Rule::Cookie => self.secret(text, Reason::Name, Reach::of_cookie),
-            Rule::Unlisted => {
-                let mut text = text;
-                self.secret(text.all(), Reason::Unlisted, Reach::of);
-                self.text(text, kind);
-            }
-            Rule::Opaque | Rule::Secret | Rule::Session | Rule::Card | Rule::Marked => match http::scheme(text.old) {
-                Some(scheme) if http::is_common_scheme(scheme) => self.authorization(text),
-                _ => self.secret(text, Reason::Name, Reach::of),
-            },
+            spliced.extend(&new[done..]);
+            new = spliced;
         }
+        (self.is_replacing() && new != old).then_some(new)
+    }
+
+    /// Replaces `text` by `new`, which may have another length unless `text` is under escapes.
+    fn put(&mut self, text: Text<'_>, new: Vec<u8>) {
+        let (address, within) = (text.old.as_ptr().addr(), &self.splices.within);
+        if new.len() == text.old.len() {
+            text.new.copy_from_slice(&new);
+        } else if within.start <= address && address + text.old.len() <= within.end {
+            let start = address - within.start;
+            self.splices.list.push((start..start + text.old.len(), new));
+        } else {
+            self.trouble = Some(NO_ROOM);
+        }
+    }
+
+    /// What became of `old` when the flow was handed it as a body or a part, if it now gives that out.
+    fn copy_of(&self, old: &[u8]) -> Option<Vec<u8>> {
+        let may_be_copy = !self.shared.copies.is_empty() && !self.sight.side.is_in() && old.len() >= 8;
+        may_be_copy.then(|| self.shared.copies.get(&xxh3_128(old)))?.cloned()
+    }
+
+    /// Reads a body or a part with `scrub`, so that copies of it stay equal.
+    fn whole(&mut self, text: Text<'_>, rule: Rule, scrub: impl FnOnce(&mut Self, Text<'_>)) {
+        if !self.is_replacing() {
+            return scrub(self, text);
+        }
+        let copy = (rule != Rule::Marked).then(|| self.copy_of(text.old)).flatten();
+        let Some(new) = copy.or_else(|| self.rewritten(text.old, scrub)) else { return };
+        if self.sight.side.is_in() && self.trouble.is_none() {
+            self.shared.copies.insert(xxh3_128(text.old), new.clone());
+        }
+        self.put(text, new);
     }
 
     fn exempt(&mut self, text: &[u8], despite: Reason) {
-        if self.turn == Turn::Find {
-            self.table.exempt(&Escapes::strip(text), despite);
+        if !self.is_replacing() {
+            self.shared.table.exempt(&Escapes::strip(text), despite);
         }
     }
 
@@ -135,147 +177,66 @@ impl Scrubber<'_> {
         }
     }
 
-    fn embedded(&mut self, text: Text<'_>, rule: Rule) {
-        self.deeper(|this| this.document(text, b"", rule, Dialect::Json));
+    /// Goes down into a document, whose values are texts of their own.
+    fn inner_document(&mut self, read: impl FnOnce(&mut Self)) {
+        let was_inside_text = mem::replace(&mut self.is_inside_text, false);
+        self.deeper(read);
+        self.is_inside_text = was_inside_text;
     }
 
     /// Text that is secret as a whole.
-    fn secret(&mut self, mut text: Text<'_>, reason: Reason, reach: fn(&[u8]) -> Reach) {
+    fn secret(&mut self, mut text: Text<'_>, sort: Sort, reason: Reason) {
         if let Some(escapes) = Escapes::outermost(text.old) {
-            return self.deeper(|this| text.unescaped(escapes, |text| this.secret(text, reason, reach)));
+            return self.deeper(|this| text.unescaped(escapes, |text| this.secret(text, sort, reason)));
         }
         let text = text.part(trim(text.old, 0..text.old.len(), |byte| byte.is_ascii_whitespace()));
-        if matches!(text.old, b"" | b"true" | b"false" | b"null") || shapes::is_timestamp(text.old) {
+        let is_setting =
+            matches!(text.old, b"true" | b"false" | b"null") && !matches!(sort, Sort::Password | Sort::Marked);
+        if text.old.is_empty() || is_setting || looks::is_timestamp(text.old) {
             return;
         }
-        if self.turn == Turn::Replace {
-            match self.table.number(text.old) {
-                Some(number) => self.replace(number, text, false),
-                None if self.rules.judge.is_some() => self.trouble = Some(UNSTEADY),
-                // Only stand-ins are being drawn again, and this is none.
-                None => {}
+        if self.is_replacing() {
+            let known = self.shared.table.number(text.old).filter(|_| sort != Sort::Echo);
+            if known.is_none() && sort != Sort::Echo && self.rules.judge.is_some() {
+                return self.trouble = Some(UNSTEADY);
             }
-        } else if self.table.add(text.old, reason, reach(text.old)) && reason == Reason::Name {
+            let number = known.unwrap_or_else(|| self.shared.table.draw_late(text.old, self.sight.side));
+            self.replace(number, text);
+        } else {
+            let is_new = self.shared.table.add(text.old, sort, reason, self.sight.side);
+            if sort <= Sort::Marked && draw::is_email(text.old) {
+                self.shared.table.add(text.old, Sort::Email, reason, self.sight.side);
+            }
             // The password in a secret URL or sentence may turn up alone.
-            if self.layers < 4 && memchr::memchr2(b':', b' ', text.old).is_some() {
+            let may_hold_more = is_new && reason == Reason::Name && sort <= Sort::Marked && self.layers < 4;
+            if may_hold_more && memchr::memchr2(b':', b' ', text.old).is_some() {
                 self.deeper(|this| this.text(text, Kind::String));
             }
         }
     }
 
-    fn replace(&mut self, number: usize, text: Text<'_>, doubtful: bool) {
-        self.table.write(number, text);
-        self.table.saw(number, self.sight, doubtful);
+    fn replace(&mut self, number: usize, text: Text<'_>) {
+        self.shared.table.write(number, text);
+        self.shared.table.saw(number, self.sight, false);
     }
 
-    /// Text that may hold secrets.
-    pub(crate) fn text(&mut self, mut text: Text<'_>, kind: Kind) {
-        let has_escapes = Escapes::outermost(text.old).is_some();
-        let is_suspect = has_escapes || screen::suspects(text.old, &self.rules.names);
-        if kind == Kind::String && json::is_document(text.old) {
-            self.embedded(text.all(), Rule::Text);
-            // The whole document may be a secret elsewhere.
-            return self.known(text, Kind::Name);
-        }
-        // The secrets with a name come first, since escapes hide the characters that would end them.
-        let mut done = 0;
-        if is_suspect {
-            for separator in memchr::memchr2_iter(b'=', b':', text.old) {
-                let pair = if separator < done { None } else { pairs::after(text.old, separator, &self.rules.names) };
-                if let Some(pair) = pair {
-                    let taken = self.pair(&mut text, pair);
-                    self.between_pairs(text.part(done..taken.start), kind);
-                    done = taken.end;
-                }
-            }
-            self.between_pairs(text.part(done..text.old.len()), kind);
-        }
-        self.by_pattern_or_known(text, kind);
-    }
-
-    fn by_pattern_or_known(&mut self, mut text: Text<'_>, kind: Kind) {
-        for pattern in &self.rules.patterns {
-            for found in pattern.captures_iter(text.old).filter_map(|groups| groups.get(1).or(groups.get(0))) {
-                self.secret(text.part(found.range()), Reason::Shape, Reach::of);
-            }
-        }
-        self.known(text, kind);
-    }
-
-    fn pair(&mut self, text: &mut Text<'_>, pair: Pair) -> Range<usize> {
-        match pair {
-            Pair::Named(class, value) => {
-                let rule = Rule::Text.member(class, Rule::Text);
-                self.deeper(|this| this.scalar(text.part(value.clone()), rule, Kind::String));
-                value
-            }
-            Pair::Credentials(user, password) => {
-                // A user name is often a word such as `postgres`, which means something else elsewhere.
-                let reach = |user: &[u8]| if shapes::is_opaque(user) { Reach::Anywhere } else { Reach::Here };
-                self.secret(text.part(user.clone()), Reason::Name, reach);
-                self.secret(text.part(password.clone()), Reason::Name, Reach::of);
-                user.start..password.end
-            }
+    /// Replaces the secrets that were found anywhere in the run.
+    #[inline]
+    fn known(&mut self, text: Text<'_>, kind: Kind) {
+        if self.is_replacing() && self.shared.table.replace_known(text, kind, self.sight).is_err() {
+            self.trouble = Some(TOO_REPETITIVE);
         }
     }
 
-    fn between_pairs(&mut self, mut text: Text<'_>, kind: Kind) {
-        if let Some(escapes) = Escapes::outermost(text.old) {
-            return self.deeper(|this| text.unescaped(escapes, |text| this.text(text, kind)));
-        }
-        let old = text.old;
-        let emails = memchr::memchr_iter(b'@', old).filter_map(|at| shapes::email(old, at));
-        for range in cards::find(old).chain(emails).chain(shapes::prefixed(old)) {
-            self.secret(text.part(range), Reason::Shape, Reach::of);
-        }
-    }
-
-    pub(crate) fn known_in_any_spelling(&mut self, mut text: Text<'_>, kind: Kind) {
-        if let Some(escapes) = Escapes::outermost(text.old).filter(|_| self.turn == Turn::Replace) {
+    fn known_in_any_spelling(&mut self, mut text: Text<'_>, kind: Kind) {
+        if let Some(escapes) = self.is_replacing().then(|| Escapes::outermost(text.old)).flatten() {
             self.deeper(|this| text.all().unescaped(escapes, |text| this.known_in_any_spelling(text, kind)));
         }
         self.known(text, kind);
     }
+}
 
-    /// Replaces the secrets that were found anywhere in the run.
-    fn known(&mut self, mut text: Text<'_>, kind: Kind) {
-        if self.turn == Turn::Find {
-            return;
-        }
-        self.known_short(&mut text, kind);
-        let Ok(found) = self.table.search(text.old, kind == Kind::Name) else {
-            return self.trouble = Some(TOO_REPETITIVE);
-        };
-        for (number, range) in found {
-            let doubtful = self.table.secret(number).is_some_and(|secret| secret.commonplace);
-            if kind != Kind::Number || text.old[range.clone()].iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.')) {
-                self.replace(number, text.part(range), doubtful);
-            }
-        }
-    }
-
-    fn known_short(&mut self, text: &mut Text<'_>, kind: Kind) {
-        let (as_whole, as_word) = match (kind, self.sight.side) {
-            (Kind::Name, _) => (Reach::Word, Reach::Word),
-            (Kind::String, Side::Out(_) | Side::Aside) => (Reach::EchoedText, Reach::EchoedText),
-            (Kind::Number, Side::Out(_) | Side::Aside) => (Reach::Echoed, Reach::Anywhere),
-            (Kind::String, Side::In(_)) => (Reach::Whole, Reach::Word),
-            (Kind::Number, Side::In(_)) => (Reach::Word, Reach::Anywhere),
-        };
-        if !self.table.has_short(as_whole) {
-            return;
-        }
-        let old = text.old;
-        let searched = if kind == Kind::Number || !self.table.has_short(as_word) { &old[..0] } else { old };
-        let words = words(searched).filter(|word| (4..Reach::LONG).contains(&word.len())).map(|word| (word, as_word));
-        for (range, needed) in words.chain([(0..old.len(), as_whole)]) {
-            // Last four digits are text. An equal number is an amount or a year.
-            let needed =
-                if kind == Kind::Number && range.len() < 6 { needed..Reach::Word } else { needed..Reach::Anywhere };
-            let Some(number) = self.table.short_number(&old[range.clone()]) else { continue };
-            if let Some(secret) = self.table.secret(number).filter(|secret| needed.contains(&secret.reach)) {
-                self.replace(number, text.part(range), secret.reach < Reach::Word);
-            }
-        }
-    }
+/// `part` of `text`, given as a slice of its old bytes.
+fn slice<'a>(text: &'a mut Text<'_>, part: &[u8]) -> Text<'a> {
+    text.part(range_in(text.old, part).unwrap_or_default())
 }

@@ -1,0 +1,96 @@
+//! The quick screen never clears what the close reading would hide.
+//!
+//! A function that judges each value turns the screen off, so the two must hide the same places. The names are drawn
+//! from the whole vocabulary, which is why this test is not among those of the public API.
+
+use std::time::SystemTime;
+
+use fastrand::Rng;
+use serde_json::{Value as Json, json};
+
+use super::rules::vocabulary;
+use super::{Redaction, Verdict};
+use crate::run::http::{Body, Request};
+use crate::run::{Input, Run, RunId, TraceId};
+use crate::value::Value;
+
+#[rustfmt::skip]
+const VALUES: &[&str] = &[
+    "plainwords", "Ada Lovelace", "k3j5h2g8f1d7s4a6", "12 Madeup Lane", "1971-03-09", "555-555-0143", "(415) 555-0143",
+    "+15555550143", "900554321", "203.0.113.7", "ada@engine.example", "4242 4242 4242 4242", "9", "1971", "51.50735",
+    "67e55044-10b1-426f-9247-bb680e5fe0c8", "eyJwaW4iOiI4MTQxIn0=", "W3sicGluIjoiODE0MSJ9XQ==", "pin&#61;8141",
+    "https://shop.example/reset/k3j5h2g8f1", "https://hooks.chat.example/T0/k3j5h2g8f1d7s4a6", "<a><pin>8141</pin></a>",
+    "insert into t (pin) values ('8141')", "sk_live_Zx81Qm27Lp93", "--pin",
+];
+
+fn name(rng: &mut Rng, words: &[&str]) -> String {
+    const COMMON: [&str; 12] =
+        ["name", "name", "value", "value", "key", "type", "user", "author", "data", "first", "id", "x"];
+    match rng.u8(..6) {
+        0..3 => COMMON[rng.usize(..COMMON.len())].to_owned(),
+        3..5 => words[rng.usize(..words.len())].to_owned(),
+        _ => [words[rng.usize(..words.len())], &name(rng, words)].join("_"),
+    }
+}
+
+fn document(rng: &mut Rng, words: &[&str], depth: u8) -> Json {
+    match rng.u8(if depth == 0 { 0..4 } else { 0..8 }) {
+        0 => name(rng, words).into(),
+        1 => VALUES[rng.usize(..3)].into(),
+        2 => VALUES[rng.usize(..VALUES.len())].into(),
+        3 => [9, 8141, 900554321][rng.usize(..3)].into(),
+        4 => json!([name(rng, words), document(rng, words, depth - 1)]),
+        5 => document(rng, words, depth - 1).to_string().into(),
+        _ => Json::Object((0..rng.usize(1..4)).map(|_| (name(rng, words), document(rng, words, depth - 1))).collect()),
+    }
+}
+
+fn input(rng: &mut Rng, words: &[&str]) -> Input {
+    let json = json!({ name(rng, words): document(rng, words, 2), name(rng, words): document(rng, words, 0) });
+    let mut pairs = |separator: &str| {
+        let mut pair = || format!("{}{separator}{}", name(rng, words), VALUES[rng.usize(..VALUES.len())]);
+        [pair(), pair()]
+    };
+    let (form, lines) = (pairs("=").join("&").replace(' ', "+"), pairs(": ").join("\n"));
+    let (content_type, bytes) = match rng.u8(..6) {
+        0 => ("application/json", format!("{json:#}")),
+        1 => ("application/x-www-form-urlencoded", form),
+        2 => ("text/plain", lines),
+        _ => return Input::Value(Value::of(&json).unwrap()),
+    };
+    let headers = vec![(http::header::CONTENT_TYPE, content_type.parse().unwrap())];
+    Input::Request(Request {
+        uri: "/".into(),
+        headers,
+        body: Body { bytes: bytes.into(), ..Body::default() },
+        ..Request::default()
+    })
+}
+
+#[test]
+fn the_screen_clears_nothing_that_the_close_reading_hides() {
+    let (screened, close, words) = (Redaction::new(), Redaction::new().decide(|_| Verdict::Default), vocabulary::all());
+    let cases = std::env::var("TOWER_REPLAY_CASES").map_or(6000, |cases| cases.parse().unwrap());
+    let (mut hidden, mut missed) = (0, Vec::new());
+    for seed in 0..cases {
+        let rng = &mut Rng::with_seed(seed);
+        let flow = ["job", "POST /users", "POST /login"][rng.usize(..3)];
+        let run = Run::new(TraceId(1), RunId(1), flow, SystemTime::UNIX_EPOCH, input(rng, &words));
+        let [by_screen, by_reading] = [&screened, &close].map(|redaction| {
+            let mut run = run.clone();
+            redaction.apply(&mut run);
+            run.redacted.iter().map(|redacted| redacted.handed.len()).sum::<usize>()
+        });
+        hidden += u64::from(by_reading > 0);
+        if by_screen != by_reading {
+            let text = match &run.input {
+                Input::Value(value) => value.to_string(),
+                Input::Request(request) => String::from_utf8_lossy(&request.body.bytes).into_owned(),
+            };
+            missed.push(format!("seed {seed}, {flow}: {text}"));
+        }
+    }
+    missed.sort_by_key(String::len);
+    assert!(missed.is_empty(), "{} missed:\n{}", missed.len(), missed[..missed.len().min(20)].join("\n"));
+    assert!((cases / 5..cases * 4 / 5).contains(&hidden), "{hidden} of {cases} had a secret, so the test says little");
+}

@@ -1,0 +1,135 @@
+//! Bytes that are not text: in a value, in base64, or as a body that cannot be read.
+
+use std::ops::Range;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+
+use super::content::Envelope;
+use super::{Dialect, Scrubber, TOO_REPETITIVE};
+use crate::redact::json;
+use crate::redact::rules::sort::{Reason, Sort};
+use crate::redact::rules::treatment::Rule;
+use crate::redact::stand_in::secret::{Kind, Side};
+use crate::redact::text::{Text, run_end};
+use crate::run::http::packing::Packing;
+
+const MADE: &str = "the flow made it, and redaction cannot read it; `Redaction::keep_bodies_of_type` or \
+                    `keep_bodies_on_route` records it anyway";
+
+impl Scrubber<'_> {
+    /// The base64 in which a value stores bytes that are not UTF-8.
+    pub(super) fn stored_bytes(&mut self, mut text: Text<'_>, name: &[u8], rule: Rule) {
+        let Ok(old) = STANDARD.decode(text.old) else { return self.field(text, name, Rule::Marked, Kind::String) };
+        if let Some(new) = self.rewritten(&old, |this, bytes| this.bytes(bytes, name, rule)) {
+            self.put(text.all(), STANDARD.encode(new).into_bytes());
+        }
+    }
+
+    /// Bytes in a value or a protobuf message.
+    pub(super) fn bytes(&mut self, mut bytes: Text<'_>, name: &[u8], rule: Rule) {
+        let old = bytes.old;
+        let is_text = str::from_utf8(old).is_ok();
+        if !is_text && (rule.is_credential() || rule == Rule::Unlisted) {
+            return self.binary_secret(bytes, Sort::Bytes, Reason::Name);
+        }
+        if self.is_replacing() && !rule.is_credential() {
+            if let Some(copy) = self.copy_of(old) {
+                return self.put(bytes, copy);
+            }
+            match self.shared.chunks.find(&self.shared.table, old) {
+                Ok(Some((number, range))) => {
+                    bytes.new.copy_from_slice(&self.shared.table.secrets[number].stand_in[range]);
+                    // A piece is equal on replay if the body is, so only being handed one is worth noting.
+                    return if self.sight.side.is_in() {
+                        self.shared.table.saw(number, self.sight, false)
+                    };
+                }
+                Ok(None) => {}
+                Err(_) => return self.trouble = Some(TOO_REPETITIVE),
+            }
+        }
+        if !self.packed_text(bytes.all(), rule) {
+            self.field(bytes, name, rule, if is_text { Kind::String } else { Kind::Bytes });
+        }
+    }
+
+    /// Reads `bytes` as compressed text, and says whether they are that.
+    fn packed_text(&mut self, bytes: Text<'_>, rule: Rule) -> bool {
+        let Some(packing) = Packing::of(bytes.old) else { return false };
+        // One that is also an opaque body becomes the same filler.
+        if self.is_replacing()
+            && self.shared.table.number(bytes.old).is_some_and(|number| self.shared.table.secret(number).is_some())
+        {
+            return false;
+        }
+        let Ok(plain) = self.unpack(packing, bytes.old, self.rules.limits.value) else { return false };
+        let envelope = Envelope { is_kept: true, ..Envelope::default() };
+        let mut new = None;
+        self.inner_document(|this| new = this.rewritten(&plain, |this, text| this.content(text, &envelope, rule)));
+        if let Some(packed) = new.map(|new| packing.pack(&new)) {
+            let listed = STANDARD.encode(&packed);
+            self.put_encoded(bytes, packed, listed);
+        }
+        true
+    }
+
+    /// Base64 at `range` in free text, if it is JSON or compressed.
+    pub(super) fn encoded(&mut self, mut text: Text<'_>, range: Range<usize>) {
+        let (all, old) = (text.old, &text.old[range.clone()]);
+        let is_url_safe = old.iter().any(|byte| matches!(byte, b'-' | b'_'));
+        let engine = if is_url_safe { URL_SAFE_NO_PAD } else { STANDARD_NO_PAD };
+        let Ok(decoded) = engine.decode(old) else { return };
+        let padded = range.start..run_end(all, range.end, |byte| byte == b'=');
+        let new = self.rewritten(&decoded, |this, decoded| match json::is_document(decoded.old) {
+            true => this.inner_document(|this| _ = this.document(decoded, b"", Rule::Text, Dialect::Json)),
+            false => _ = this.packed_text(decoded, Rule::Text),
+        });
+        let Some(new) = new else { return };
+        // Without `+` or `/` the text does not show its alphabet. Padding that is missing speaks for a URL's.
+        let lacks_padding = padded == range && !old.len().is_multiple_of(4);
+        let is_url_safe = is_url_safe || lacks_padding && !old.iter().any(|byte| matches!(byte, b'+' | b'/'));
+        let mut encoded = if is_url_safe { URL_SAFE_NO_PAD } else { STANDARD_NO_PAD }.encode(&new).into_bytes();
+        if padded != range || !is_url_safe && !lacks_padding {
+            encoded.resize(encoded.len().next_multiple_of(4), b'=');
+        }
+        let listed = String::from_utf8_lossy(&encoded).into_owned();
+        self.put_encoded(text.part(padded), encoded, listed);
+    }
+
+    /// Replaces what a replay cannot look into. Unless the flow was handed it, it is `listed` as made as a whole.
+    fn put_encoded(&mut self, text: Text<'_>, new: Vec<u8>, listed: String) {
+        if matches!(self.sight.side, Side::Out(_)) && self.copy_of(text.old).is_none() {
+            self.shared.made.push((self.sight.place, listed));
+        }
+        self.whole(text, Rule::Text, |this, text| this.put(text, new));
+    }
+
+    /// A body or a part that cannot be read.
+    pub(super) fn opaque(&mut self, mut bytes: Text<'_>, is_kept: bool) {
+        if is_kept {
+            if !self.is_replacing() {
+                self.shared.table.exempt(bytes.old, Reason::Shape);
+            }
+            return self.known_in_any_spelling(bytes, Kind::Bytes);
+        }
+        self.binary_secret(bytes.all(), Sort::Opaque, Reason::Shape);
+        // A replay would give the real thing, which filler cannot be compared with.
+        let is_made = || {
+            self.shared.table.number(bytes.old).is_some_and(|number| {
+                self.shared.table.secret(number).is_some() && !self.shared.table.was_handed(number)
+            })
+        };
+        if self.is_replacing() && matches!(self.sight.side, Side::Out(_)) && is_made() {
+            self.trouble = Some(MADE);
+        }
+    }
+
+    fn binary_secret(&mut self, bytes: Text<'_>, sort: Sort, reason: Reason) {
+        if !self.is_replacing() {
+            self.shared.table.add(bytes.old, sort, reason, self.sight.side);
+        } else if let Some(number) = self.shared.table.number(bytes.old) {
+            self.replace(number, bytes);
+        }
+    }
+}

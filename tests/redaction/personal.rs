@@ -1,0 +1,153 @@
+//! Personal data: what is hidden, and what its stand-ins keep.
+
+use std::time::{Duration, SystemTime};
+
+use axum::routing::post as route;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+use tower_replay::{Redaction, Run};
+
+use crate::served::{pass_on, serve, upload};
+use crate::support::*;
+
+fn person() -> Value {
+    json!({
+        "givenName": "Philippa", "surname": "Thistlewood", "mobile": "07700 900123", "dob": "1984-06-21",
+        "address": { "line1": "4 Larkspur Row", "city": "Bath", "latitude": 51.38139 }, "email": "pip@post.example",
+        "ip_address": "203.0.113.7", "ssn_last_4": "7731", "bank": { "routing": "110000025", "account": "88120045" },
+    })
+}
+
+#[test]
+fn each_kind_is_hidden_under_its_usual_names() {
+    let private = [
+        "Philippa",
+        "Thistlewood",
+        "900123",
+        "1984-06-21",
+        "Larkspur",
+        "51.38139",
+        "203.0.113.7",
+        "110000025",
+        "88120045",
+    ];
+    let after = input(&hides(job(person()), &private));
+    assert_eq!(after["address"]["city"], "Bath");
+    assert_ne!(after["ssn_last_4"], "7731");
+    assert!((51.3..51.4).contains(&after["address"]["latitude"].as_f64().unwrap()));
+}
+
+#[test]
+fn one_setting_keeps_personal_data_and_no_credential() {
+    let before = json!({ "customer": { "name": "Pip Thistlewood", "all": person() }, "note": "+447700900123", "password": "k3j5h2g8f1" });
+    let mut after = input(&hides_by(&Redaction::new().keep_personal_data(), job(&before), &["k3j5h2g8f1"]));
+    after["password"] = before["password"].clone();
+    assert_eq!(after, before);
+}
+
+#[test]
+fn a_name_is_a_persons_by_what_holds_it_what_is_beside_it_or_its_command() {
+    for record in [
+        json!({ "customer": { "name": "Pip Thistlewood" } }),
+        json!({ "owner": "Pip Thistlewood" }),
+        json!({ "name": "Pip Thistlewood", "email": "pip@post.example" }),
+        json!({ "name": [{ "family": "Thistlewood" }] }),
+        json!({ "from": "Pip Thistlewood <pip@post.example>" }),
+        json!({ "log": "Signup { last_name: \"Thistlewood\" }" }),
+    ] {
+        hides(job(record), &["Thistlewood"]);
+    }
+    hides(job(()).getting("load_users", json!([{ "id": 1, "name": "Pip Thistlewood" }])), &["Thistlewood"]);
+    hides(served(post("application/x-www-form-urlencoded", "user[name]=Pip+Thistlewood")), &["Thistlewood"]);
+}
+
+#[test]
+fn the_names_of_things_and_complaints_about_fields_stay() {
+    keeps(job(json!({
+        "name": "Cast Iron Skillet", "repository": { "name": "Site", "full_name": "shop/site" }, "font": { "family": "Garamond" },
+        "store": { "name": "North Branch", "phone": null }, "server_ip": "198.51.100.2", "address": "0x52908400098527886E",
+        "errors": { "first_name": ["is required"], "street": "must not be blank" }, "checks": { "last_name": "match" },
+    })));
+}
+
+#[test]
+fn names_and_emails_keep_their_order() {
+    for seed in seeds(200) {
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let mut word =
+            || (0..rng.usize(2..6)).map(|_| rng.choice(['a', 'b', 'm', 'z', 'é']).unwrap()).collect::<String>();
+        let rows: Vec<_> = (0..20).map(|_| json!({ "full_name": format!("B{} M{}", word(), word()), "email": format!("{}@{}.example", word(), word()) })).collect();
+        let after = input(&job(&rows).redacted());
+        for field in ["full_name", "email"] {
+            let order = |rows: &[Value]| {
+                let mut indexes: Vec<usize> = (0..rows.len()).collect();
+                indexes.sort_by_key(|&index| text(&rows[index][field]).to_owned());
+                indexes
+            };
+            assert_eq!(order(&rows), order(after.as_array().unwrap()), "seed {seed}: {after}");
+            assert!(
+                rows.iter().zip(after.as_array().unwrap()).all(|(old, new)| old[field] != new[field]),
+                "seed {seed}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_birth_date_keeps_the_age_at_the_time_of_the_run_in_every_format() {
+    for seed in seeds(300) {
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let (year, month, day) = (rng.u64(1930..2020), rng.u64(1..=12), rng.u64(1..=28));
+        let started = SystemTime::UNIX_EPOCH + Duration::from_secs(rng.u64(1_700_000_000..1_800_000_000));
+        let today = jiff::Timestamp::try_from(started).unwrap().to_string();
+        let age = |date: &str| {
+            today[..4].parse::<i32>().unwrap()
+                - date[..4].parse::<i32>().unwrap()
+                - i32::from(date[5..10] > today[5..10])
+        };
+        let spelled = |year: u64, month: u64, day: u64| {
+            let iso = format!("{year}-{month:02}-{day:02}");
+            json!({ "birthDate": iso, "born_at": format!("{iso}T00:00:00Z"), "dob": { "day": day, "month": month, "year": year } })
+        };
+        let before = spelled(year, month, day);
+        let mut run: Run = job((&before, json!({ "birthday": format!("{day}.{month}.{}", year - 40) })));
+        run.started = started;
+        let after = input(&run.redacted());
+        let part = |name: &str| after[0]["dob"][name].as_u64().unwrap();
+        assert_eq!(after[0], spelled(part("year"), part("month"), part("day")), "seed {seed}");
+        assert_ne!(after[0], before, "seed {seed}");
+        assert_eq!(age(text(&after[0]["birthDate"])), age(text(&before["birthDate"])), "seed {seed}");
+        let dotted: Vec<u32> = text(&after[1]["birthday"]).split('.').map(|part| part.parse().unwrap()).collect();
+        let dotted = format!("{}-{:02}-{:02}", dotted[2], dotted[1], dotted[0]);
+        assert_eq!(age(&dotted), age(text(&before["birthDate"])) + 40, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_phone_keeps_its_country_and_is_one_number_in_every_format() {
+    let run = job(
+        json!({ "phone": "+1 604-555-0143", "to": "+16045550143", "shown": "(604) 555-0143", "fax": "+298 123456" }),
+    );
+    let after = input(&hides(run, &["555-0143", "5550143", "123456"]));
+    let digits = |field: &str| text(&after[field]).replace(|char: char| !char.is_ascii_digit(), "");
+    assert!(digits("phone").starts_with("1604") && digits("fax").starts_with("298"), "{after}");
+    assert_eq!([digits("to"), format!("1{}", digits("shown"))], [digits("phone"), digits("phone")]);
+}
+
+#[tokio::test]
+async fn what_a_handler_makes_of_a_name_replays() {
+    let app = || {
+        let greet = async |Json(user): Json<Value>| {
+            let (first, last) = text(&user["full_name"]).split_once(' ').unwrap();
+            pass_on([last, &first.to_uppercase(), &text(&user["phone"])[8..]]).await;
+            format!("<p>Dear {first} {}, welcome.</p>", last.replace('\'', "&#39;"))
+        };
+        Router::new().route("/", route(greet))
+    };
+    for (name, hidden) in
+        [("Zoë O'Neil", "Neil"), ("Philippa O'Callaghan", "Callaghan"), ("Émile Thistlewood-Ray", "mile")]
+    {
+        let user = json!({ "full_name": name, "phone": "+16045550143" });
+        serve(app, upload("application/json", user.to_string())).await.hides(&[hidden]).replays();
+    }
+}
