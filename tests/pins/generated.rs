@@ -77,7 +77,7 @@ struct Recipe {
 /// Stand-ins keep the order of email addresses, so those of both sets sort alike.
 const SECRETS: [[&str; 5]; 2] = [
     ["grace@navy.example", "alan@park.example", "Plum7Kettle9", "Fig4Lantern2", "7d3f9a1c5e8b2d4f6a0c9e1b3d5f7a2c"],
-    ["gwynn@nook.example", "abel@pond.example", "Pear3Candle5", "Ash8Harbour6", "2b8e4c6a1f3d9e7b5c0a4f8d6b2e1c9a"],
+    ["gwynn@nerd.example", "abel@peak.example", "Pear3Candle5", "Ash8Harbour6", "2b8e4c6a1f3d9e7b5c0a4f8d6b2e1c9a"],
 ];
 
 const MUTANTS_OF_EACH: u64 = 10;
