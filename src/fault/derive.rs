@@ -66,15 +66,6 @@ impl VariantWriter {
     }
 }
 
-impl Fault {
-    /// The variants of derived errors in its type name, outermost first. A path to a type starts with its crate instead.
-    #[cfg(feature = "replay-core")]
-    pub(crate) fn variants(&self) -> Vec<&str> {
-        let names = self.type_name().split(['(', ')']);
-        names.filter(|name| name.starts_with(char::is_uppercase) && name.contains("::")).collect()
-    }
-}
-
 /// Takes apart the fault of one variant.
 #[derive(Debug)]
 pub struct VariantReader<'a> {

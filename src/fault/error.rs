@@ -142,6 +142,13 @@ impl Fault {
         &self.0.type_name
     }
 
+    /// The variants of derived errors in its type name, outermost first. A path to a type starts with its crate instead.
+    #[cfg(feature = "replay-core")]
+    pub(crate) fn variants(&self) -> Vec<&str> {
+        let names = self.type_name().split(['(', ')']);
+        names.filter(|name| name.starts_with(char::is_uppercase) && name.contains("::")).collect()
+    }
+
     /// The error's message.
     pub fn message(&self) -> &str {
         &self.0.message

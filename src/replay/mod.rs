@@ -14,6 +14,7 @@ mod job;
 mod matcher;
 mod mode;
 mod options;
+mod perform;
 mod pins;
 mod recorded_body;
 mod replayed;

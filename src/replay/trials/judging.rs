@@ -11,8 +11,8 @@ use crate::replay::runtime::context;
 use crate::replay::runtime::wall_clock::Edge;
 use crate::replay::sandbox;
 use crate::replay::tries::{Effort, Trial};
-use crate::replay::values::verdict::{Cause, Controls, Finding, Judge, Pairs};
-use crate::replay::values::{Rules, Seen, Site, Sort};
+use crate::replay::values::verdict::{Cause, Controls, Finding, Judge};
+use crate::replay::values::{Pairs, Rules, Seen, Site, Sort};
 use crate::schedule::{Divergence, details};
 
 /// How many other hash orders a value must not follow before it may be pinned.

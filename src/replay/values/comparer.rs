@@ -50,6 +50,8 @@ impl Comparer {
 
     /// Two hashes that a request shares with the steps that it may be, the more telling one first.
     pub(crate) fn likeness(&self, kind: StepKind, name: &str, args: Option<&Value>) -> [u64; 2] {
+        // The name alone finds a step that no other shares it with.
+        let args = args.filter(|_| self.rules.shared_names.contains(name));
         let Some(args) = args.map(|args| self.comparable(name, args)) else { return [0; 2] };
         let places = self.loose.of_command(name);
         let hash = |skipped| outline(&args, &mut Likeness { rules: &self.rules, places, skipped });

@@ -16,6 +16,9 @@ const CALENDARS: [&str; 6] = [
     "0000-00-00",
 ];
 
+/// The length of a date, and of the seconds since 1970.
+const SHORTEST: usize = 10;
+
 /// A shorter token may be in two places by chance.
 pub(super) const LONG: usize = 8;
 
@@ -54,7 +57,7 @@ impl Time {
 pub(super) fn find(text: &str) -> impl Iterator<Item = (Range<usize>, Mark)> {
     let (bytes, mut next) = (text.as_bytes(), 0);
     iter::from_fn(move || {
-        let (start, (length, mark)) = (next..bytes.len()).find_map(|start| {
+        let (start, (length, mark)) = (next..(bytes.len() + 1).saturating_sub(SHORTEST)).find_map(|start| {
             let starts_word = start == 0 || !bytes[start - 1].is_ascii_alphanumeric();
             let rest = &bytes[start..];
             Some((start, if starts_word { leading(rest)? } else { hyphenated(rest)? }))
@@ -66,7 +69,8 @@ pub(super) fn find(text: &str) -> impl Iterator<Item = (Range<usize>, Mark)> {
 
 /// The mark that `text` starts with, and its length.
 pub(super) fn leading(text: &[u8]) -> Option<(usize, Mark)> {
-    let time = || calendar(text).or_else(|| http_date(text)).or_else(|| number(text));
+    let time =
+        || if text.first()?.is_ascii_digit() { calendar(text).or_else(|| number(text)) } else { http_date(text) };
     hyphenated(text).or_else(|| simple(text)).or_else(|| time().map(|(length, time)| (length, Mark::Time(time))))
 }
 
@@ -101,7 +105,7 @@ fn http_date(text: &[u8]) -> Option<(usize, Time)> {
 }
 
 fn number(text: &[u8]) -> Option<(usize, Time)> {
-    let length = Some(digits(text)).filter(|&length| (10..=20).contains(&length) && ends_word(text, length))?;
+    let length = Some(digits(text)).filter(|&length| (SHORTEST..=20).contains(&length) && ends_word(text, length))?;
     Some(with_fraction(text, length, Form::Number, str::from_utf8(&text[..length]).ok()?.parse().ok()?))
 }
 

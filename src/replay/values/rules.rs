@@ -30,6 +30,8 @@ pub(crate) struct Rules {
     pub(super) leeways: HashMap<usize, f64>,
     /// The names of the outgoing HTTP calls.
     pub(super) calls: HashSet<Name>,
+    /// The names that several steps have.
+    pub(super) shared_names: HashSet<Name>,
     unordered: HashSet<String>,
     ignored: HashSet<String>,
     handed: OnceLock<Handed>,
@@ -42,8 +44,16 @@ impl Rules {
         let patterns = |places: &[String]| places.iter().map(|at| pattern(at)).collect();
         let mut dummies = allowances.dummies.clone();
         dummies.sort_by_key(|dummy| std::cmp::Reverse(dummy.len()));
+        let mut names = HashSet::default();
         Self {
             dummies,
+            shared_names: run
+                .steps
+                .iter()
+                .map(|step| &step.name)
+                .filter(|name| !names.insert(*name))
+                .cloned()
+                .collect(),
             hidden: Hidden::of(&run),
             leeways: timers::leeways(&run),
             calls: run.steps.iter().filter(|step| step.marks.http).map(|step| step.name.clone()).collect(),

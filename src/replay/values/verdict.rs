@@ -2,16 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use foldhash::{HashMap, HashSet};
-use uuid::Uuid;
-
+use super::fresh::{is_fresh, shape};
 use super::marks::{self, Mark};
 use super::rules::Rules;
 use super::seen::{Gap, Sort};
 use super::template::{Hole, Template};
-
-/// The shortest token that is pinned by its shape, if no seed makes it repeat.
-const RANDOM: usize = 15;
 
 /// One place as the trials saw it.
 pub(crate) struct Samples<'a> {
@@ -81,42 +76,6 @@ enum Reading {
     /// It differs, and only its controls can tell why.
     Other,
     Wrong,
-}
-
-/// Which value now stands for which recorded one, across the places of a run.
-#[derive(Default)]
-pub(crate) struct Pairs {
-    forward: HashMap<Recorded, String>,
-    backward: HashMap<String, Recorded>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Recorded {
-    Hidden(usize),
-    Id(Uuid),
-}
-
-impl Pairs {
-    /// Gives `false` if the place breaks a pair that an earlier one made.
-    pub(crate) fn add(&mut self, rules: &Rules, samples: &Samples<'_>) -> bool {
-        let template = Template::of(samples.recorded, &rules.hidden);
-        let fillings = (samples.sort == Sort::Text).then(|| template.fill(samples.texts[0], &rules.dummies)).flatten();
-        template.holes().zip(fillings.unwrap_or_default()).filter(|((_, was), now)| was != now).all(
-            |((hole, _), now)| {
-                let was = match hole {
-                    Hole::Hidden(number) => Recorded::Hidden(number),
-                    Hole::Mark(Mark::Uuid(id)) => Recorded::Id(id),
-                    Hole::Mark(Mark::Time(_)) => return true,
-                };
-                let id = Uuid::try_parse(&now).ok();
-                // A test's settings may well have one value for two secrets, and then its pins check both.
-                let is_free = id.is_some() || rules.dummies.iter().any(|dummy| dummy.eq_ignore_ascii_case(&now));
-                let now = id.map_or_else(|| now.to_lowercase(), |id| id.to_string());
-                *self.forward.entry(was).or_insert_with(|| now.clone()) == now
-                    && (!is_free || *self.backward.entry(now).or_insert(was) == was)
-            },
-        )
-    }
 }
 
 /// Whether the part of `first` that differs from `recorded` is another in `other`, which had other stand-ins. Text that
@@ -263,36 +222,4 @@ fn is_dummy(was: &str, now: &str, dummy: &str) -> bool {
 
 fn follows_clock_alone(texts: &[&str]) -> bool {
     texts.iter().enumerate().all(|(number, text)| *text == texts[number % 2])
-}
-
-/// Whether each trial drew a UUID of its own, of the recorded version and in the recorded spelling.
-///
-/// The time in a version 7 is not checked: its generator is shared by the process, and never goes back.
-fn is_fresh(was: &str, now: &[&str]) -> bool {
-    let version = |text: &str| Uuid::try_parse(text).ok().map(|id| id.get_version_num());
-    let has = |text: &str, case: fn(&u8) -> bool| text.bytes().any(|byte| case(&byte));
-    let is_recased = |a: &str, b: &str| has(a, u8::is_ascii_lowercase) && has(b, u8::is_ascii_uppercase);
-    let is_like = |now: &&str| {
-        now.len() == was.len() && version(now) == version(was) && !is_recased(was, now) && !is_recased(now, was)
-    };
-    matches!(version(was), Some(1 | 4 | 6 | 7))
-        && now.len() > 1
-        && now.iter().all(is_like)
-        && now.iter().collect::<HashSet<_>>().len() == now.len()
-}
-
-/// What two texts have in common, if they differ only in UUIDs and long tokens.
-fn shape(one: &str, other: &str) -> Option<String> {
-    let ids = |text| marks::find(text).filter(|(_, mark)| matches!(mark, Mark::Uuid(_))).map(|(range, _)| range);
-    let fresh: Vec<_> = ids(one).zip(ids(other)).filter(|(a, b)| one[a.clone()] != other[b.clone()]).collect();
-    let one = marks::splice(one, fresh.iter().map(|(range, _)| (range.clone(), "<uuid>")));
-    let other = marks::splice(other, fresh.iter().map(|(_, range)| (range.clone(), "<uuid>")));
-    let [one, other] = [&one, &other].map(|text| marks::pieces(text).collect::<Vec<_>>());
-    let pieces = one.iter().zip(&other).enumerate().map(|(at, (one, other))| {
-        // A fraction has many digits, but its size means something.
-        let is_fraction = one.contains('.') && one.parse::<f64>().is_ok();
-        let is_token = at % 2 == 0 && one.len().min(other.len()) >= RANDOM && !is_fraction;
-        if one == other { Some(*one) } else { is_token.then_some("<random>") }
-    });
-    pieces.collect::<Option<String>>().filter(|_| one.len() == other.len())
 }

@@ -1,0 +1,41 @@
+//! Values that are drawn anew in each trial.
+
+use foldhash::HashSet;
+use uuid::Uuid;
+
+use super::marks::{self, Mark};
+
+/// The shortest token that is pinned by its shape, if no seed makes it repeat.
+const RANDOM: usize = 15;
+
+/// Whether each trial drew a UUID of its own, of the recorded version and in the recorded spelling.
+///
+/// The time in a version 7 is not checked: its generator is shared by the process, and never goes back.
+pub(super) fn is_fresh(was: &str, now: &[&str]) -> bool {
+    let version = |text: &str| Uuid::try_parse(text).ok().map(|id| id.get_version_num());
+    let has = |text: &str, case: fn(&u8) -> bool| text.bytes().any(|byte| case(&byte));
+    let is_recased = |a: &str, b: &str| has(a, u8::is_ascii_lowercase) && has(b, u8::is_ascii_uppercase);
+    let is_like = |now: &&str| {
+        now.len() == was.len() && version(now) == version(was) && !is_recased(was, now) && !is_recased(now, was)
+    };
+    matches!(version(was), Some(1 | 4 | 6 | 7))
+        && now.len() > 1
+        && now.iter().all(is_like)
+        && now.iter().collect::<HashSet<_>>().len() == now.len()
+}
+
+/// What two texts have in common, if they differ only in UUIDs and long tokens.
+pub(super) fn shape(one: &str, other: &str) -> Option<String> {
+    let ids = |text| marks::find(text).filter(|(_, mark)| matches!(mark, Mark::Uuid(_))).map(|(range, _)| range);
+    let fresh: Vec<_> = ids(one).zip(ids(other)).filter(|(a, b)| one[a.clone()] != other[b.clone()]).collect();
+    let one = marks::splice(one, fresh.iter().map(|(range, _)| (range.clone(), "<uuid>")));
+    let other = marks::splice(other, fresh.iter().map(|(_, range)| (range.clone(), "<uuid>")));
+    let [one, other] = [&one, &other].map(|text| marks::pieces(text).collect::<Vec<_>>());
+    let pieces = one.iter().zip(&other).enumerate().map(|(at, (one, other))| {
+        // A fraction has many digits, but its size means something.
+        let is_fraction = one.contains('.') && one.parse::<f64>().is_ok();
+        let is_token = at % 2 == 0 && one.len().min(other.len()) >= RANDOM && !is_fraction;
+        if one == other { Some(*one) } else { is_token.then_some("<random>") }
+    });
+    pieces.collect::<Option<String>>().filter(|_| one.len() == other.len())
+}
