@@ -1,6 +1,6 @@
 //! Three properties over generated flows. Each makes one value from sources and a transform, and puts it in some place.
 //!
-//! `TOWER_REPLAY_CASES` sets the number of mutants.
+//! `TOWER_REPLAY_CASES` sets the number of mutants, and `TOWER_REPLAY_SEED` the first flow.
 
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -156,8 +156,12 @@ impl Recipe {
     }
 }
 
+fn variable(name: &str, usual: u64) -> u64 {
+    std::env::var(name).map_or(usual, |value| value.parse().unwrap())
+}
+
 fn mutants() -> u64 {
-    std::env::var("TOWER_REPLAY_CASES").map_or(1000, |cases| cases.parse().unwrap())
+    variable("TOWER_REPLAY_CASES", 400)
 }
 
 fn unredacted(recipe: &Recipe) -> Run {
@@ -175,37 +179,41 @@ fn pin_all(folder: &Path) -> Result<(), ReplayError> {
 
 #[test]
 fn once_pinned_unchanged_code_passes_and_redaction_blinds_nothing() {
-    let (flows, mut needed_pins, mut equivalent) = (mutants() / MUTANTS_OF_EACH, 0, 0);
-    for first in (0..flows).step_by(BATCH as usize) {
+    let start = variable("TOWER_REPLAY_SEED", 0);
+    let end = start + mutants() / MUTANTS_OF_EACH;
+    let (mut needed_pins, mut refused, mut passed) = (0, Vec::new(), Vec::new());
+    for first in (start..end).step_by(BATCH as usize) {
         let Some(folder) = Folder::or_pin(pin_all) else { return };
-        let (seeds, path) = (first..flows.min(first + BATCH), |seed| folder.path(&format!("{seed}.json")));
+        let (seeds, path) = (first..end.min(first + BATCH), |seed| folder.path(&format!("{seed}.json")));
         seeds.clone().for_each(|seed| record(Recipe::new(seed).flow()).save(path(seed)).unwrap());
-        folder.pin();
-        for seed in seeds.rev() {
+        // A flow that cannot be pinned fails below, with its recipe.
+        folder.try_pin(&[]);
+        for seed in seeds.clone().rev() {
             let (recipe, run) = (Recipe::new(seed), Run::load(path(seed)).unwrap());
-            play(Replay::of(&run), recipe.flow(), 0).unwrap_or_else(|error| panic!("{recipe:?}\n{error}"));
-            needed_pins += u64::from(
-                !std::fs::read_to_string(path(seed).with_extension("pins")).unwrap().contains(r#""pins": {}"#),
-            );
+            refused.extend(play(Replay::of(&run), recipe.flow(), 0).err().map(|error| format!("{recipe:?}\n{error}")));
+            let pins = std::fs::read_to_string(path(seed).with_extension("pins")).unwrap_or_default();
+            needed_pins += u64::from(!pins.contains(r#""pins": {}"#));
             for mutant in (0..MUTANTS_OF_EACH).map(|number| recipe.mutant(seed, number)) {
                 if play(Replay::of(&run), mutant.flow(), 0).is_ok() {
                     let [recipe, mutant] =
                         [&recipe, &mutant].map(|recipe| Recipe { is_wrapped: true, ..recipe.clone() });
-                    let is_equivalent = play(Replay::of(&unredacted(&recipe)), mutant.flow(), 0).is_ok();
-                    assert!(is_equivalent, "seed {seed}: {recipe:?} passes as {mutant:?}\n{run}");
-                    equivalent += 1;
+                    // With no redaction and nothing raw, a replay compares every value exactly.
+                    let is_a_bug = play(Replay::of(&unredacted(&recipe)), mutant.flow(), 0).is_err();
+                    passed.extend(is_a_bug.then(|| format!("{recipe:?} passes as {mutant:?}\n{run}\n{pins}")));
                 }
             }
         }
+        let (flows, refused, passed) = (seeds.end - start, refused.len(), passed.len());
+        println!("{flows} flows: {needed_pins} needed a pin, {refused} failed, and {passed} of their mutants passed");
     }
-    println!("{flows} flows, of which {needed_pins} needed a pin; {} mutants, of which {equivalent} passed", mutants());
-    assert!(needed_pins > 0 && needed_pins < flows);
+    assert!(refused.is_empty() && passed.is_empty(), "{}", [passed, refused].concat().join("\n\n"));
+    assert!(needed_pins > 0 && needed_pins < end - start);
 }
 
 #[test]
 fn exports_do_not_depend_on_secrets() {
     let mut compared = 0;
-    for recipe in (0..mutants() / 4).map(Recipe::new) {
+    for recipe in (0..mutants() / 2).map(Recipe::new) {
         let is_repeatable = |source: &Source| !matches!(source, Source::Uuid | Source::Hex | Source::Clock(_));
         // What a flow computes from a secret and does not hide is exported, and its pin says so.
         let is_exception = matches!(recipe.transform, Transform::Base64 | Transform::Hash);

@@ -76,6 +76,15 @@ fn a_token_that_no_seed_repeats_is_pinned_by_its_shape() {
 }
 
 #[test]
+fn a_value_that_equals_a_short_secret_by_chance() {
+    let flow = |bug| async move {
+        let row = load(json!({ "cvv": "737", "room": "737", "floor": "120" })).await;
+        store("secret", &row[if bug == 1 { "floor" } else { "room" }]).await
+    };
+    assert_pinned(flow, 1);
+}
+
+#[test]
 fn pinning_keeps_a_constant_from_turning_into_a_fresh_uuid() {
     let flow =
         |bug| store("plan", if bug == 1 { new_id() } else { uuid::uuid!("0b9e7c1d-52aa-4f06-8d3e-71c4a9e2f650") });

@@ -32,6 +32,7 @@ pub(super) fn learn<T: Send + 'static>(bench: &mut Bench<'_, T>, pins: &Pins, nu
     still.retain(|place| {
         let moves = first.get(place).zip(second.get(place)).is_some_and(|(first, second)| first != second)
             || pins.get(&place.name).is_some()
+            || rules.may_coincide(&place.recorded, &place.actual)
             // Two runs may read the same second from a real clock.
             || has_real_clock && rules.looks_free(&place.sighting());
         has_learnt |= moves && loose.learn(&rules, place.site, &place.sighting());

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use parking_lot::Mutex;
 
 use super::echo::Echoes;
-use super::endings::essence;
+use super::faults::essence;
 use super::loose::{Likeness, Loose, Looseness, SENT_BODY};
 use super::multipart::with_fixed_boundary;
 use super::packed::with_unpacked_body;

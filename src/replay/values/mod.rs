@@ -13,6 +13,7 @@
 mod comparer;
 mod echo;
 mod endings;
+mod faults;
 mod fresh;
 mod handed;
 mod loose;

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use foldhash::{HashMap, HashSet};
 
 use super::handed::Handed;
-use super::marks::Mark;
+use super::marks::{LONG, Mark};
 use super::patterns::{ancestors, pattern, within};
 use super::seen::{Sighting, Site};
 use super::template::{Hole, Template};
@@ -35,6 +35,7 @@ pub(crate) struct Rules {
     unordered: HashSet<String>,
     ignored: HashSet<String>,
     handed: OnceLock<Handed>,
+    short_stand_ins: OnceLock<HashSet<String>>,
     /// For each step, how many earlier ones have its path.
     repeats: OnceLock<Vec<usize>>,
 }
@@ -60,6 +61,7 @@ impl Rules {
             unordered: patterns(&allowances.unordered),
             ignored: patterns(&allowances.ignored),
             handed: OnceLock::new(),
+            short_stand_ins: OnceLock::new(),
             repeats: OnceLock::new(),
             run,
         }
@@ -79,6 +81,17 @@ impl Rules {
         // A constant that happens to equal a secret is hidden, and does not come from that secret.
         let visible = Template::of(recorded, &self.hidden).without(|hole| matches!(hole, Hole::Hidden(_)));
         self.handed().is_dropped(&visible, actual) && self.handed().is_dropped(&visible, &Hidden::unescape(actual))
+    }
+
+    /// Whether the recording may have a handed stand-in here only by chance. A secret of a few characters can equal
+    /// another value, and both then get the same stand-in.
+    pub(crate) fn may_coincide(&self, recorded: &str, actual: &str) -> bool {
+        let short = self.short_stand_ins.get_or_init(|| {
+            let handed = self.run.redacted.iter().flat_map(|redacted| &redacted.handed);
+            handed.filter(|stand_in| stand_in.len() < LONG).map(|stand_in| stand_in.to_lowercase()).collect()
+        });
+        let has = |text: &str| text.len() < LONG && short.contains(&text.to_lowercase());
+        has(recorded) && !has(actual)
     }
 
     /// Whether the test has named any place.

@@ -146,6 +146,8 @@ impl Judge<'_> {
             return Reading::Free;
         } else if self.rules.drops_handed(recorded, texts[0]) {
             return Reading::Wrong;
+        } else if self.rules.may_coincide(recorded, texts[0]) && !self.rules.hidden.is_in(recorded) {
+            return Reading::Hidden;
         }
         let template = Template::of(recorded, &self.rules.hidden);
         let fillings = texts.iter().map(|text| template.fill(text, &self.rules.dummies));
