@@ -34,6 +34,7 @@
 //! again with another [`TieBreak`], and accepts only a full match.
 
 mod asked;
+mod claims;
 mod cursor;
 mod diagnose;
 mod divergence;

@@ -1,0 +1,31 @@
+//! How a schedule uses its [`Lookalikes`].
+
+use super::asked::Asked;
+use super::lookalikes::Lookalikes;
+use super::pool::Key;
+use super::state::Schedule;
+
+impl Schedule {
+    pub(crate) fn match_with(&mut self, lookalikes: Box<dyn Lookalikes>) {
+        self.lookalikes = Some(lookalikes);
+    }
+
+    /// The key of a request under the request `parent`, and the step that it has claimed for that.
+    pub(super) fn key_for(&mut self, asked: &Asked, parent: Option<usize>) -> (Key, Option<usize>) {
+        let scope = parent.and_then(|parent| self.waiters[parent].holds);
+        let is_skipped = |step: usize| {
+            let slot = &self.slots[step];
+            slot.holder.is_none() && slot.span.begin.is_some_and(|begin| self.events[begin].done)
+        };
+        match self.lookalikes.as_mut().and_then(|lookalikes| lookalikes.claim(scope, asked, &is_skipped)) {
+            Some(step) => (self.slots[step].key, Some(step)),
+            None => (Key::new(asked.kind, &asked.name, asked.args.as_ref()), None),
+        }
+    }
+
+    pub(super) fn release_claim(&mut self, waiter: usize) {
+        if let (Some(step), Some(lookalikes)) = (self.waiters[waiter].claim.take(), &mut self.lookalikes) {
+            lookalikes.release(step);
+        }
+    }
+}
