@@ -60,7 +60,9 @@ impl BufferWriter {
         if reserved == 0 {
             buffer.omitted.push(Omission { place: Part::LaterSteps, reason: shared.no_memory() });
         }
-        Self { key, ..Self::new(buffer, reserved, Instant::now()) }
+        // A replay adds the events' offsets to the start, so nothing that could wait may come between the two clocks.
+        let (started, now) = (std::time::SystemTime::now(), Instant::now());
+        Self { key, ..Self::new(Buffer { started, ..buffer }, reserved, now) }
     }
 
     fn new(buffer: Buffer, reserved: usize, started: Instant) -> Self {

@@ -70,7 +70,8 @@ impl Recording {
             }),
             link: start.link,
             flow,
-            started: SystemTime::now(),
+            // The writer sets it.
+            started: SystemTime::UNIX_EPOCH,
             duration: Duration::ZERO,
             outcome: Outcome::Cancelled,
             status: None,

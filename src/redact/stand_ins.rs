@@ -31,7 +31,8 @@ impl Hidden {
 
     /// Whether one stands in `text`, however it is escaped.
     pub(crate) fn is_in(&self, text: &str) -> bool {
-        !self.is_empty() && !(self.find(text).is_empty() && self.find(&Self::unescape(text)).is_empty())
+        let has = |text: &str| !self.find(text).is_empty();
+        !self.is_empty() && (has(text) || has(&Self::unescape(text)))
     }
 
     /// `text` without the escapes that a stand-in may be spelled with.

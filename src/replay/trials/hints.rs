@@ -39,7 +39,7 @@ pub(super) fn describe(cause: Cause) -> String {
 pub(super) fn explain<T: Send + 'static>(bench: &mut Bench<'_, T>, trial: Trial<T>) -> Divergence {
     let may_be_a_branch = trial.may_be_a_branch();
     let Trial { result, observed, is_steady, seeds, .. } = trial;
-    let mut divergence = result.err().expect("only a trial that diverged is explained");
+    let mut divergence = result.expect_err("only a trial that diverged is explained");
     if let Some((name, is_removed)) = &mut divergence.0.passed_over {
         // Only by going on can a removed command be told from one that has moved.
         let onward = bench.vary(0, |setup| setup.options.amendments = Some(Amendments::default()));

@@ -114,7 +114,7 @@ impl Rules {
 
     /// The places in one site that the test ignores by their full names.
     pub(super) fn ignored_in(&self, site: Site) -> impl Iterator<Item = &str> {
-        let root = (!self.ignored.is_empty()).then(|| self.place(site, "")).unwrap_or_default();
+        let root = if self.ignored.is_empty() { String::new() } else { self.place(site, "") };
         self.ignored.iter().filter_map(move |place| {
             place.strip_prefix(&root).and_then(|rest| rest.strip_prefix('.').or(rest.is_empty().then_some(rest)))
         })
