@@ -129,6 +129,16 @@ fn a_uuid_that_was_handed_cannot_become_fresh() {
 }
 
 #[test]
+fn nor_can_one_of_two_copies_of_it() {
+    let flow = |bug| async move {
+        let id = load(json!(new_id())).await;
+        store("path", format!("{}/{}", text(&id), if bug == 1 { new_id().to_string() } else { text(&id).to_owned() }))
+            .await
+    };
+    assert_free(flow, 1);
+}
+
+#[test]
 fn a_dummy_stands_for_one_hidden_value() {
     let flow = |bug| async move {
         let (key, other) = (setting("Fig4Lantern2Oak5Harbour3", "key-1"), setting("Plum7Kettle9Elm2Anchor8", "key-2"));

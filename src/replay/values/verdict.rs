@@ -172,6 +172,7 @@ impl Judge<'_> {
             Hole::Hidden(_) if handed.has(now[0]) && !handed.has(was) => Reading::Wrong,
             Hole::Hidden(_) if !handed.has(was) && is_fresh(was, now) => Reading::Free,
             Hole::Hidden(_) => Reading::Hidden,
+            Hole::Mark(Mark::Uuid(id)) if handed.has_id(id) => Reading::Wrong,
             Hole::Mark(Mark::Uuid(id)) if handed.context_has_id(id) && !self.makes_context => Reading::Wrong,
             Hole::Mark(Mark::Uuid(_)) if is_fresh(was, now) => Reading::Free,
             Hole::Mark(Mark::Uuid(_)) => Reading::Other,
