@@ -81,9 +81,12 @@ impl Unused {
         alike.find(|&index| self.differences(index, asked).is_empty())
     }
 
-    /// The first with this name.
+    /// The first with this name. One with the same first argument goes ahead, as that of a query is its SQL.
     pub(crate) fn same_name(&self, asked: &Asked) -> Option<usize> {
-        members(&self.unused, self.groups_for(None, asked)[2]).next()
+        let named = || members(&self.unused, self.groups_for(None, asked)[2]);
+        let first = asked.args.as_ref().and_then(Value::first);
+        let begins_alike = |&index: &usize| self.step(index).args.as_ref().and_then(Value::first) == first;
+        named().take(TRIED).find(begins_alike).or_else(|| named().next())
     }
 
     /// The last one given out with this name and these arguments.

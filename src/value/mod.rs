@@ -125,6 +125,12 @@ impl Value {
         Some(Self(member.encoded().to_owned()))
     }
 
+    /// The first member of an object.
+    pub(crate) fn first(&self) -> Option<Value> {
+        let tree = Tree::parse(&self.0, Dialect::Encoded).ok().filter(|tree| tree.root().kind() == Kind::Object)?;
+        tree.root().entries().next().map(|(_, member)| Self(member.encoded().to_owned()))
+    }
+
     /// The items of a list. Other values have none.
     pub(crate) fn items(&self) -> Vec<Value> {
         let tree = Tree::parse(&self.0, Dialect::Encoded).ok().filter(|tree| tree.root().kind() == Kind::List);
