@@ -53,6 +53,11 @@ pub mod prelude {
     pub use crate::handles::{Acquire, ConnectOptions, Connection};
 }
 
+/// Compiles and runs the examples in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/queries.md")]
+mod manual {}
+
 /// Declares sqlx's module for one database, with our handles under sqlx's names for them.
 macro_rules! database {
     ($module:ident, $db:ident, $pool:ident, $options:ident, $connection:ident $(, $transaction:ident)?) => {

@@ -1,11 +1,12 @@
 //! What all of this crate's steps share: how their spans look, and how their errors are stored.
 
+use futures_util::TryFutureExt;
 use opentelemetry::KeyValue;
 use opentelemetry::trace::SpanKind;
 use real::{Database, Error};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tower_replay::run::{Convention, Name, RedactedCall};
+use tower_replay::run::{Convention, Label, Name, RedactedCall};
 use tower_replay::{Command, Fault, StoredError, facade};
 
 use crate::sql::Shape;
@@ -41,15 +42,33 @@ fn describe<DB: Database>(call: &RedactedCall<'_>, attributes: &mut Vec<KeyValue
     }
 }
 
+/// Gives `step` the statement as its arguments.
+pub(crate) fn with_sql<DB: Database>(step: Command, sql: &str) -> Command {
+    with_shape(step, &Shape::of::<DB>(sql), facade::current().is_none_or(|run| run.is_in_command))
+}
+
+/// Inside a command a query leaves no values, because the command chooses what is recorded of it.
+pub(crate) fn with_shape(step: Command, shape: &Shape, is_in_command: bool) -> Command {
+    let step = step.arg("sql", &Label(&shape.text));
+    if shape.literals.is_empty() || is_in_command {
+        return step;
+    }
+    step.arg("literals", &shape.literal_layout.of(|index| &shape.literals[index]))
+}
+
 /// Makes `live` a step, unless this is outside any run.
-pub(crate) async fn run<T: Serialize + DeserializeOwned>(
+pub(crate) fn run<T: Serialize + DeserializeOwned>(
     step: impl FnOnce() -> Command,
     live: impl Future<Output = Result<T, Error>>,
-) -> Result<T, Error> {
-    if facade::current().is_none() {
-        return live.await;
+) -> impl Future<Output = Result<T, Error>> {
+    // sqlx's futures are large, and each wrapper would hold another copy, until a debug build overflows its stack.
+    let live = Box::pin(live);
+    async move {
+        if facade::current().is_none() {
+            return live.await;
+        }
+        step().run(|| live.map_err(Failure)).await.map_err(|failure| failure.0)
     }
-    step().run(|| async { live.await.map_err(Failure) }).await.map_err(|failure| failure.0)
 }
 
 /// sqlx's error, stored so that PostgreSQL's own error type comes back.

@@ -7,15 +7,10 @@ use futures_util::future::BoxFuture;
 use log::LevelFilter;
 use real::pool::PoolConnectionMetadata;
 use real::{Database, Error};
-use tower_replay::facade;
 
-use super::Options;
-use super::pool::Pool;
-use crate::step;
-
-/// The settings of a [`Pool`]. They are [sqlx's own](real::pool::PoolOptions), and its callbacks get sqlx's own
+/// The settings of a [`Pool`](super::Pool). They are [sqlx's own](real::pool::PoolOptions), and its callbacks get sqlx's own
 /// connection.
-pub struct PoolOptions<DB: Database>(real::pool::PoolOptions<DB>);
+pub struct PoolOptions<DB: Database>(pub(super) real::pool::PoolOptions<DB>);
 
 macro_rules! setters {
     ($($name:ident($type:ty);)*) => {$(
@@ -80,30 +75,6 @@ impl<DB: Database> PoolOptions<DB> {
         after_connect -> ();
         before_acquire -> bool;
         after_release -> bool;
-    }
-
-    /// Opens a pool, as a step. The URL is not recorded.
-    pub async fn connect(self, url: &str) -> Result<Pool<DB>, Error> {
-        self.connect_with(url.parse()?).await
-    }
-
-    /// Opens a pool, as a step. The options are not recorded. If the step is answered, the pool is a lazy one.
-    pub async fn connect_with(self, options: Options<DB>) -> Result<Pool<DB>, Error> {
-        let (mut pool, settings, address) = (None, self.0.clone(), options.clone());
-        let live = async { settings.connect_with(address).await.map(|real| pool = Some(Pool(real))) };
-        step::run(|| step::command::<DB>("connect"), live).await?;
-        Ok(pool.unwrap_or_else(|| self.connect_lazy_with(options)))
-    }
-
-    /// Makes a pool that connects when it is first used.
-    pub fn connect_lazy(self, url: &str) -> Result<Pool<DB>, Error> {
-        Ok(self.connect_lazy_with(url.parse()?))
-    }
-
-    /// Makes a pool that connects when it is first used.
-    pub fn connect_lazy_with(self, options: Options<DB>) -> Pool<DB> {
-        let is_replay = facade::current().is_some_and(|run| run.info.is_replay);
-        Pool(if is_replay { inert(self.0) } else { self.0 }.connect_lazy_with(options))
     }
 }
 

@@ -144,6 +144,32 @@ impl<DB: Database> Pool<DB> {
     }
 }
 
+impl<DB: Database> PoolOptions<DB> {
+    /// Opens a pool, as a step. The URL is not recorded.
+    pub async fn connect(self, url: &str) -> Result<Pool<DB>, Error> {
+        self.connect_with(url.parse()?).await
+    }
+
+    /// Opens a pool, as a step. The options are not recorded. If the step is answered, the pool is a lazy one.
+    pub async fn connect_with(self, options: Options<DB>) -> Result<Pool<DB>, Error> {
+        let (mut pool, settings, address) = (None, self.0.clone(), options.clone());
+        let live = async { settings.connect_with(address).await.map(|real| pool = Some(Pool(real))) };
+        step::run(|| step::command::<DB>("connect"), live).await?;
+        Ok(pool.unwrap_or_else(|| self.connect_lazy_with(options)))
+    }
+
+    /// Makes a pool that connects when it is first used.
+    pub fn connect_lazy(self, url: &str) -> Result<Pool<DB>, Error> {
+        Ok(self.connect_lazy_with(url.parse()?))
+    }
+
+    /// Makes a pool that connects when it is first used.
+    pub fn connect_lazy_with(self, options: Options<DB>) -> Pool<DB> {
+        let is_replay = facade::current().is_some_and(|run| run.info.is_replay);
+        Pool(if is_replay { inert(self.0) } else { self.0 }.connect_lazy_with(options))
+    }
+}
+
 /// Records the queries on a pool that another crate has made.
 impl<DB: Database> From<real::Pool<DB>> for Pool<DB> {
     fn from(pool: real::Pool<DB>) -> Self {

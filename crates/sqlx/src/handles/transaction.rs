@@ -6,8 +6,7 @@ use real::{Database, Error};
 use real_core::transaction::TransactionManager;
 
 use super::conn::{Conn, Source};
-use crate::queries::with_sql;
-use crate::step;
+use crate::step::{self, with_sql};
 use crate::version::OwnedSql;
 
 /// A transaction or a savepoint. `BEGIN`, `COMMIT` and `ROLLBACK` are steps.

@@ -34,11 +34,11 @@ pub struct Migrator {
 /// Runs a method of sqlx's own migrator on the connection that `$source` gives, all in one step.
 macro_rules! migrate {
     ($step:expr, $source:expr, |$conn:ident| $live:expr) => {{
-        let live = async {
+        let live = Box::pin(async {
             let mut held = $source.acquire().await?;
             let $conn = held.real()?;
             $live.await
-        };
+        });
         $step.run(|| live.map_err(MigrateFailure)).await.map_err(|failure| failure.0)
     }};
 }

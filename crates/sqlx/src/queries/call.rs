@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use real::Database;
+use tower_replay::Command;
 use tower_replay::facade::Current;
 use tower_replay::run::Label;
-use tower_replay::{Command, facade};
 
 use crate::backend::Backend;
 use crate::cell::Cell;
 use crate::sql::Shape;
-use crate::step::{self, Unstored};
+use crate::step::{self, Unstored, with_shape};
 use crate::version::Arguments;
 
 /// How much of the result the caller takes. An answer for less cannot serve a query that wants more.
@@ -72,20 +72,6 @@ impl Call {
             Wanted::All => step,
         }
     }
-}
-
-/// Gives `step` the statement as its arguments.
-pub(crate) fn with_sql<DB: Database>(step: Command, sql: &str) -> Command {
-    with_shape(step, &Shape::of::<DB>(sql), facade::current().is_none_or(|run| run.is_in_command))
-}
-
-/// Inside a command a query leaves no values, because the command chooses what is recorded of it.
-fn with_shape(step: Command, shape: &Shape, is_in_command: bool) -> Command {
-    let step = step.arg("sql", &Label(&shape.text));
-    if shape.literals.is_empty() || is_in_command {
-        return step;
-    }
-    step.arg("literals", &shape.literal_layout.of(|index| &shape.literals[index]))
 }
 
 /// Moves the texts that no name describes to `unnamed`. Any of them could be a password.

@@ -9,11 +9,11 @@ use real::{Database, Describe, Either, Error, Execute, Executor};
 use tower_replay::facade::{self, Current};
 
 use super::batch::Batch;
-use super::call::{Call, Wanted, with_sql};
+use super::call::{Call, Wanted};
 use super::cursor::{self, Items};
 use crate::backend::{Backend, Item};
 use crate::handles::{Conn, Pool};
-use crate::step::{self, Failure, Unstored};
+use crate::step::{self, Failure, Unstored, with_sql};
 use crate::version::{Arguments, Sql, Statement};
 
 /// A query whose arguments were taken out to be read.

@@ -7,5 +7,3 @@ mod batch;
 mod call;
 mod cursor;
 mod executor;
-
-pub(crate) use self::call::with_sql;

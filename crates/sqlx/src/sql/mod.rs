@@ -2,6 +2,8 @@
 
 mod names;
 mod outputs;
+#[cfg(test)]
+mod tests;
 mod tokens;
 
 use std::cell::RefCell;

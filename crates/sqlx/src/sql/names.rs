@@ -70,6 +70,10 @@ impl<'a> Names<'a> {
     }
 }
 
+fn is_in_key(byte: u8) -> bool {
+    byte.is_ascii_alphabetic() || b"'_$.".contains(&byte)
+}
+
 /// What is known inside one pair of parentheses or brackets, or between `CASE` and `END`.
 #[derive(Default)]
 struct Level<'a> {
@@ -123,8 +127,8 @@ impl<'a> Reader<'_, 'a> {
         let (token, before) = (self.tokens[at], at.wrapping_sub(1));
         match token.kind {
             Kind::Name => return self.name(at),
-            // A key of a JSON column names the value better than the column does.
-            Kind::Text if self.is(before, "-> ->>") => {
+            // A key of a JSON column names the value better than the column does, unless the key looks like data.
+            Kind::Text if self.is(before, "-> ->>") && token.raw.bytes().all(is_in_key) => {
                 self.level.subject = Some(Column { owner: Owner::Nobody, name: token.raw.trim_matches('\'') });
             }
             Kind::Text | Kind::Number | Kind::Bind(_) => self.value(at),
@@ -176,7 +180,8 @@ impl<'a> Reader<'_, 'a> {
         let (name, before) = (self.name_at(last).unwrap_or_default(), start.wrapping_sub(1));
         let is_called = self.is(last + 1, "(");
         let is_listed = self.level.is_in_from && self.is(before, "FROM , ONLY") || self.is(before, "JOIN UPDATE USING");
-        if self.is(before, "INTO TABLE EXISTS") || is_listed && !is_called {
+        let follows_or = self.is(start.wrapping_sub(3), "UPDATE") && self.is(start.wrapping_sub(2), "OR");
+        if self.is(before, "INTO TABLE EXISTS") || follows_or || is_listed && !is_called {
             return self.table(name, last + 1);
         }
         let is_type = self.is(before, "::") || self.level.is_call && self.is(before, "AS");

@@ -110,7 +110,10 @@ fn first(sql: &str, dialect: Dialect, anonymous: &mut impl Iterator<Item = usize
         [b':', b':', ..] => (Kind::Mark, 2),
         [byte, ..] if OPERATORS.contains(byte) || *byte == b'?' => {
             let is_comment = |at: usize| bytes[at..].starts_with(b"--") || bytes[at..].starts_with(b"/*");
-            (Kind::Mark, (1..bytes.len()).find(|&at| !OPERATORS.contains(&bytes[at]) || is_comment(at)).unwrap_or(1))
+            (
+                Kind::Mark,
+                (1..bytes.len()).find(|&at| !OPERATORS.contains(&bytes[at]) || is_comment(at)).unwrap_or(bytes.len()),
+            )
         }
         _ => (Kind::Mark, 1),
     };

@@ -18,4 +18,9 @@ macro_rules! check {
 
 #[path = "../cases/mod.rs"]
 mod cases;
+mod changes;
+mod durable;
+mod handles;
+mod privacy;
+mod spans;
 mod support;
