@@ -1,50 +1,45 @@
-//! The text that the journal keeps for a response.
+//! The text that the journal keeps for a response. It is part of format 1: after a rollback, earlier code must read it.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
 use http::response::Parts;
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use http_body::Frame;
-use serde::Deserialize;
-use tower_replay::Value;
-use tower_replay::run::http::{Body, Headers, Response};
+use serde::{Deserialize, Serialize};
+
+/// Header values and the body are in base 64.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    status: u16,
+    headers: Vec<(String, String)>,
+    body: String,
+    trailers: Vec<(String, String)>,
+}
 
 pub(super) fn write(head: &Parts, frames: &[Frame<Bytes>]) -> String {
-    let header = |(name, value): (&HeaderName, &HeaderValue)| (name.clone(), value.clone());
-    let mut body = Body::default();
-    frames.iter().filter_map(Frame::data_ref).for_each(|data| body.bytes.extend_from_slice(data));
-    body.trailers = frames.iter().find_map(Frame::trailers_ref).map(|trailers| trailers.iter().map(header).collect());
-    let response = Response { status: head.status, headers: head.headers.iter().map(header).collect(), body };
-    response.to_value().as_str().to_owned()
+    let header = |(name, value): (&HeaderName, &HeaderValue)| (name.as_str().to_owned(), BASE64.encode(value));
+    let data: Vec<&[u8]> = frames.iter().filter_map(Frame::data_ref).map(|data| &data[..]).collect();
+    let stored = Stored {
+        status: head.status.as_u16(),
+        headers: head.headers.iter().map(header).collect(),
+        body: BASE64.encode(data.concat()),
+        trailers: frames.iter().filter_map(Frame::trailers_ref).flatten().map(header).collect(),
+    };
+    serde_json::json!(stored).to_string()
 }
 
 /// Gives `None` for text that is no whole response.
-pub(super) fn read(text: &str) -> Option<http::Response<Vec<Frame<Bytes>>>> {
-    let stored = read_first_revision(text).or_else(|| Response::from_value(&Value::from_encoded(text)).ok())?;
-    let trailers = stored.body.trailers.map(|trailers| Frame::trailers(trailers.into_iter().collect()));
-    let mut response =
-        http::Response::new([Frame::data(stored.body.bytes.into())].into_iter().chain(trailers).collect());
-    (*response.status_mut(), *response.headers_mut()) = (stored.status, stored.headers.into_iter().collect());
-    Some(response)
-}
-
-/// The first revision of the journal has the body and each header's value as a string of base 64.
-fn read_first_revision(text: &str) -> Option<Response> {
-    #[derive(Deserialize)]
-    struct Stored {
-        status: u16,
-        headers: Vec<(String, String)>,
-        body: String,
-        trailers: Vec<(String, String)>,
-    }
-
+pub(super) fn read(text: &str) -> Option<Response<Vec<Frame<Bytes>>>> {
     let header = |(name, value): (String, String)| {
         Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(BASE64.decode(value).ok()?).ok()?))
     };
-    let headers = |headers: Vec<_>| headers.into_iter().map(header).collect::<Option<Headers>>();
-    let (stored, mut body) = (serde_json::from_str::<Stored>(text).ok()?, Body::default());
-    (body.bytes, body.trailers) =
-        (BASE64.decode(stored.body).ok()?, Some(headers(stored.trailers)?).filter(|it| !it.is_empty()));
-    Some(Response { status: StatusCode::from_u16(stored.status).ok()?, headers: headers(stored.headers)?, body })
+    let headers = |headers: Vec<_>| headers.into_iter().map(header).collect::<Option<HeaderMap>>();
+    let stored: Stored = serde_json::from_str(text).ok()?;
+    let mut frames = vec![Frame::data(BASE64.decode(stored.body).ok()?.into())];
+    frames.extend(Some(headers(stored.trailers)?).filter(|trailers| !trailers.is_empty()).map(Frame::trailers));
+    let mut response = Response::new(frames);
+    (*response.status_mut(), *response.headers_mut()) =
+        (StatusCode::from_u16(stored.status).ok()?, headers(stored.headers)?);
+    Some(response)
 }
