@@ -67,6 +67,11 @@ impl RetryState {
         self.take(u128::from(xxh3_64(name.as_bytes())) << 64 | u128::from(args))
     }
 
+    /// A number that stands for all the keys that were given out, if any were.
+    pub(crate) fn fingerprint(&self) -> Option<u128> {
+        self.state.lock().keys.values().flatten().copied().reduce(u128::wrapping_add)
+    }
+
     fn take(&self, call: u128) -> u128 {
         let State { keys, used, .. } = &mut *self.state.lock();
         let (keys, used) = (keys.entry(call).or_default(), used.entry(call).or_default());

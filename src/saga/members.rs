@@ -54,6 +54,8 @@ pub(super) struct PendingUndo {
     pub(super) command: Name,
     /// The context values that the command saw.
     pub(super) values: Values,
+    /// In a retried block, it stands for the command's idempotency keys. Two undos with the same take back one effect.
+    pub(super) effect: Option<u128>,
     pub(super) undo: BoxFuture<'static, Result<(), Fault>>,
 }
 

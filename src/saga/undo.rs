@@ -199,18 +199,18 @@ impl Undoable {
             };
             let ticket = TICKETS.fetch_add(1, Relaxed);
             let work = async move {
-                let (driven, values) = Frame::current(|frame| {
-                    if let Some(salt) = member.0.salt {
+                let (driven, values, keys) = Frame::current(|frame| {
+                    if let Some(salt) = member.0.salt.or(frame.retry_state.is_some().then_some(0)) {
                         frame.retry_state = Some(RetryState::salted(mem::take(&mut frame.retry_state), salt));
                     }
-                    (frame.driver.clone().zip(frame.step), frame.values.clone())
+                    (frame.driver.clone().zip(frame.step), frame.values.clone(), frame.retry_state.clone())
                 });
                 let rank = driven.map_or(ticket, |(driver, step)| driver.rank(step));
                 let output = command.await?;
-                let kept = output.clone();
+                let (kept, effect) = (output.clone(), keys.and_then(|keys| keys.fingerprint()));
                 let undo = async move { undo(kept).await.map(drop).map_err(|error| error.to_fault()) }.boxed();
                 member.0.add_undos(PendingUndos {
-                    undos: vec![(rank, PendingUndo { command: name, values, undo })],
+                    undos: vec![(rank, PendingUndo { command: name, values, effect, undo })],
                     errors: Vec::new(),
                 });
                 Ok(output)

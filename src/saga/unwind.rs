@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use std::panic::{AssertUnwindSafe, Location};
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use futures_util::FutureExt;
 use tokio::runtime::Handle;
 
@@ -15,6 +16,7 @@ use crate::driver::call::Scoped;
 use crate::driver::codec::{TryScope, Unit};
 use crate::driver::frame::Frame;
 use crate::driver::open_step::panic_message;
+use crate::driver::retry_state::RetryState;
 use crate::driver::seam::{Event, Role};
 use crate::driver::spec::Spec;
 use crate::fault::Fault;
@@ -101,6 +103,13 @@ fn part(location: &'static Location<'static>, kind: StepKind, name: &'static str
     Spec { place: Some(Place { position: None, suffix }), ..Spec::at(location, kind, name, Role::Harmless) }
 }
 
+/// The effects that several attempts of a retried block made under the same keys. The other side applied each once, so
+/// its undos share their keys too, as attempts do.
+fn repeated_effects(undos: &[(u64, PendingUndo)]) -> HashMap<u128, Arc<RetryState>> {
+    let (mut seen, effects) = (HashSet::default(), undos.iter().filter_map(|(_, undo)| undo.effect));
+    effects.filter(|effect| !seen.insert(*effect)).map(|effect| (effect, RetryState::new(None))).collect()
+}
+
 async fn undo_all(saga: SagaState, location: &'static Location<'static>) -> Result<(), Vec<UndoError>> {
     // Undos belong to no attempt of a block around the saga: they may run beside the next one.
     let _retry_state = Frame::current(|frame| frame.retry_state.take());
@@ -109,7 +118,10 @@ async fn undo_all(saga: SagaState, location: &'static Location<'static>) -> Resu
 
     let PendingUndos { mut undos, mut errors } = saga.members.end();
     undos.sort_unstable_by_key(|(rank, _)| Reverse(*rank));
-    for (rank, PendingUndo { command, values, undo }) in undos {
+    let repeats = repeated_effects(&undos);
+    for (rank, PendingUndo { command, values, effect, undo }) in undos {
+        let keys = effect.and_then(|effect| repeats.get(&effect).inspect(|keys| keys.begin_attempt(effect)).cloned());
+        Frame::current(|frame| frame.retry_state = keys);
         let _earlier = Frame::current(|frame| std::mem::replace(&mut frame.values, values.with_private(Current(None))));
         let panicked = |payload: Box<_>| Err(Fault::new(format!("the undo panicked: {}", report_panic(&*payload))));
         if let Err(fault) = AssertUnwindSafe(undo).catch_unwind().await.unwrap_or_else(panicked) {
