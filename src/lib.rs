@@ -147,7 +147,7 @@ pub mod resume {
     pub use crate::record::current_span;
     pub use crate::run::id::span_id;
     pub use crate::saga::settle;
-    pub use crate::schedule::{Next, Schedule, Tasks, TieBreak};
+    pub use crate::schedule::{AWAITS, Next, Schedule, Tasks, TieBreak};
 }
 
 /// Compiles and runs the examples in the manual.

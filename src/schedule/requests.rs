@@ -11,6 +11,13 @@ use crate::run::{Answer, Site, StepKind};
 /// How many of the latest requests are searched for those that ran ahead of an answer, which keeps a replay linear.
 const OVERTAKERS: usize = 256;
 
+/// The label of a durable run's wait for a signal or a child. Its value is the topic of the message.
+///
+/// Such a wait is always cancellable, but workers of the first release let one finish in a branch that was stopping. So
+/// one that finished in the recording is [pledged](Decision::Pledge). A user's command is not, since making it
+/// cancellable is a change that a replay must report.
+pub const AWAITS: &str = "tower_replay_durable::awaits";
+
 impl Schedule {
     /// Takes in a request that is not [detail](StepRequest::detail). Steps are numbered from 0 as they are asked for.
     pub fn begin(&mut self, request: &StepRequest<'_>) -> (StepId, Decision) {
@@ -30,13 +37,14 @@ impl Schedule {
             stretch: self.leniency.stretch,
             follows_timers: std::mem::take(&mut self.leniency.timers_ran),
             settled_at: usize::MAX,
+            awaits_message: request.metadata.iter().any(|(key, _)| *key == AWAITS),
             has_waited: false,
             arrived: false,
             gone: false,
         });
         self.waiting.insert(&self.waiters[id].groups(), id);
         let decision = if request.kind == StepKind::Sync { self.begin_sync(id) } else { self.decide(id) };
-        self.leniency.stretch += u32::from(matches!(decision, Decision::Wait | Decision::Promise));
+        self.leniency.stretch += u32::from(matches!(decision, Decision::Wait | Decision::Promise | Decision::Pledge));
         (StepId(id as u32), decision)
     }
 
@@ -96,6 +104,8 @@ impl Schedule {
         } else if is_instant(step) {
             self.waiters[id].gone = true;
             Decision::Answer(step.answer.clone())
+        } else if self.waiters[id].awaits_message && step.answer != Answer::Dropped {
+            Decision::Pledge
         } else {
             Decision::Promise
         }

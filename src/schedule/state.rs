@@ -95,6 +95,8 @@ pub(super) struct Waiter {
     pub(super) follows_timers: bool,
     /// How many requests had been made when it got its answer, or when a scope came to its end.
     pub(super) settled_at: usize,
+    /// It has the label [`AWAITS`](super::requests::AWAITS).
+    pub(super) awaits_message: bool,
     /// It has been pending once, as it was live.
     pub(super) has_waited: bool,
     /// A scope has come to its end.

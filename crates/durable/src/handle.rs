@@ -10,6 +10,7 @@ use tower_replay::run::RunId;
 use tower_replay::{Recorder, Run, Value};
 
 use crate::ending::Ending;
+use crate::engine::beyond_empty_fields;
 use crate::error::{Cause, Error, check_name, encode, is_name};
 use crate::flow::Flow;
 use crate::history::{Log, Origin, new_run};
@@ -39,8 +40,11 @@ impl Store {
         let (input, store) = (encode("the run's input", input), self.clone());
         async move {
             let (key, shares_data) = (Some(key?), beside.is_some());
-            let new = NewRun { key, parent: beside, shares_data, ..new_run(flow, input?, None, |_| Vec::new())? };
-            let is_same = |held: &str| Value::from_encoded(held).diff(&Value::from_encoded(&*new.input)).is_empty();
+            let new =
+                NewRun { key, parent: beside, shares_data, ..new_run(flow, input?, None, false, |_| Vec::new())? };
+            let is_same = |held: &str| {
+                beyond_empty_fields(&Value::from_encoded(held), &Value::from_encoded(&*new.input)).is_empty()
+            };
             match store.journal.create(&new).await? {
                 Created::New => {
                     store.notifier.changed([]);

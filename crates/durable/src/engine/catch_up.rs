@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use tower_replay::driver::{Decision, StepId, StepRequest};
 use tower_replay::resume::{Next, Schedule};
-use tower_replay::run::{Answer, Builtin, StepKind};
+use tower_replay::run::{Answer, StepKind};
 
+use super::deploys::is_marker;
 use super::state::{Phase, State};
 use crate::history::Entry;
 
@@ -19,8 +20,7 @@ impl State {
 
     /// Goes live ahead of a request that cannot wait for the flow to go quiet, if the journal is used up.
     pub(super) fn make_way_for(&mut self, request: &StepRequest<'_>) {
-        let cannot_wait =
-            request.kind == StepKind::Sync || Builtin::of(request.kind, request.name) == Some(Builtin::Change);
+        let cannot_wait = request.kind == StepKind::Sync || is_marker(request);
         let is_ready = self.schedule().is_some_and(|schedule| schedule.is_used_up() && !schedule.has_diverged());
         if cannot_wait && is_ready && !self.is_frozen {
             self.go_live();
@@ -32,6 +32,9 @@ impl State {
         let (step, decision) = self.schedule()?.begin(request);
         if request.kind.is_command() {
             self.catch_up.as_mut()?.last_command = Some((request.name.clone(), request.location));
+        }
+        if is_marker(request) && matches!(decision, Decision::Wait) {
+            self.old_sides.insert(request.args.to_vec());
         }
         let phase = match decision {
             Decision::Wait => Phase::Unmatched(Box::new(self.request(request, builtin)), request.parent),
@@ -50,7 +53,9 @@ impl State {
 
     /// Fits the schedule's promise of an answer to what the journal has.
     fn reopen(&self, step: StepId, decision: Decision) -> Decision {
-        let (Decision::Promise, Some(entry)) = (&decision, self.entry(step)) else { return decision };
+        let (Decision::Promise | Decision::Pledge, Some(entry)) = (&decision, self.entry(step)) else {
+            return decision;
+        };
         let entry = &self.log.entries[entry];
         if entry.is_open() && entry.answer.is_none() && entry.deadline().is_none() {
             // It was in flight, and runs again once the flow is live.
@@ -60,7 +65,7 @@ impl State {
             // finish in a branch that was stopping.
             Decision::Pledge
         } else {
-            decision
+            Decision::Promise
         }
     }
 

@@ -18,8 +18,8 @@ use crate::retry::until_available;
 impl Execution {
     /// Closes the run, or leaves it waiting for its children.
     ///
-    /// If `may_revoke`, a child that completed is closed only if no cancel came first. Otherwise nothing is written, and
-    /// this gives the synchronous steps that the journal lacks, which must not run a second time.
+    /// If `may_revoke`, a run that a cancel would undo is closed only if none came first. Otherwise nothing is written,
+    /// and this gives the synchronous steps that the journal lacks, which must not run a second time.
     pub(super) async fn close(
         &mut self,
         mut player: Player,
@@ -46,7 +46,10 @@ impl Execution {
                 (status, panic_fault(message).to_value().as_str().to_owned())
             }
         };
-        let unless_cancelled = may_revoke && status == Status::Completed && self.row.parent.is_some();
+        let unless_cancelled = may_revoke
+            && status == Status::Completed
+            && !player.run.origin.is_undo
+            && (self.row.parent.is_some() || player.state().cancel_undoes_a_child());
         let carried = if unless_cancelled { player.state().log.unwritten_sync() } else { Vec::new() };
 
         if player.is_cancelled && !unless_cancelled {
@@ -60,7 +63,7 @@ impl Execution {
                 return self.leave(Some(player), wait).await.map(|_| None);
             };
             player.hear(News { cancelled: true, messages });
-            (status, result) = player.state().with_failed_children(status, result);
+            (status, result) = player.state().ending_after_cancel(status, result);
         }
 
         let run = player.run.clone();
@@ -100,7 +103,7 @@ async fn last_messages(journal: &dyn Journal, run: RunId, skip: u64) -> Result<O
 impl State {
     /// The ending of a cancelled run: the flow's own, unless a child has failed an undo. A failure that the flow saw
     /// before it was cancelled was the flow's to deal with.
-    fn with_failed_children(&mut self, status: Status, result: String) -> (Status, String) {
+    fn ending_after_cancel(&mut self, status: Status, result: String) -> (Status, String) {
         let cancel = self.log.entries.iter().find(|entry| entry.request.is(Builtin::Cancellation));
         let cancelled_at = cancel.and_then(|entry| entry.events.end).map_or(u32::MAX, |end| end.0);
         let is_before =
@@ -117,15 +120,21 @@ impl State {
                 failures.push(UndoError::new(message.topic.clone(), read(fault)));
             }
         }
-        if failures.is_empty() {
+        // A wait for a child inside `undoable` is not dropped, so the flow gets the child's cancellation as an error.
+        let is_cancel = |fault: &Fault| fault.code() == Some(Status::Cancelled.as_str());
+        let passes_on_cancel = status == Status::Compensated && read(&result).source_fault().is_some_and(is_cancel);
+        if failures.is_empty() && !passes_on_cancel {
             return (status, result);
         }
-        let own = if status == Status::Completed {
+        let own = if status == Status::Completed || passes_on_cancel {
             SagaError::Cancelled
         } else {
             SagaError::<Fault>::from_fault(read(&result))
         };
         self.log.keep_conclusion(status, result);
+        if failures.is_empty() {
+            return (Status::Cancelled, own.to_fault().to_value().as_str().to_owned());
+        }
         let undo_errors = own.undo_errors().iter().cloned().chain(failures).collect();
         let failed = SagaError::Failed { error: own.error().cloned(), undo_errors };
         (Status::Failed, failed.to_fault().to_value().as_str().to_owned())

@@ -43,6 +43,12 @@ impl Current {
         &self.run.origin
     }
 
+    /// Whether the step is part of an undo, in this run or in one that it does an undo's work for.
+    pub(crate) fn is_in_undo(&self) -> bool {
+        let state = self.run.state.lock();
+        self.run.origin.is_undo || state.entry(self.step).is_some_and(|entry| state.is_in_undo(entry))
+    }
+
     pub(crate) fn journal(&self) -> &dyn Journal {
         &*self.run.setup.journal
     }

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 use tower_replay::Value;
-use tower_replay::driver::StepId;
+use tower_replay::driver::{StepId, StepRequest};
 use tower_replay::run::{Builtin, Difference, Step, StepKind};
 
 use super::state::State;
@@ -15,6 +15,11 @@ pub(super) fn differences(step: &Step, recorded: &Value, actual: &Value) -> Vec<
     if step.kind == StepKind::Timer && Builtin::of(step.kind, &step.name) != Some(Builtin::Change) {
         return Vec::new();
     }
+    beyond_empty_fields(recorded, actual)
+}
+
+/// The differences between two values, or none if they differ only in fields that one lacks and the other has empty.
+pub(crate) fn beyond_empty_fields(recorded: &Value, actual: &Value) -> Vec<Difference> {
     let (differences, json) =
         (recorded.diff(actual), |value: &Value| serde_json::from_str::<Json>(value.as_str()).ok());
     let is_optional = |difference: &Difference| match (&difference.recorded, &difference.actual) {
@@ -51,7 +56,18 @@ fn has_same_items(one: &Json, other: &Json) -> bool {
     }
 }
 
+/// Whether the request is a call of [`changed`](crate::changed).
+pub(super) fn is_marker(request: &StepRequest<'_>) -> bool {
+    !request.detail && Builtin::of(request.kind, request.name) == Some(Builtin::Change)
+}
+
 impl State {
+    /// Whether the request is a marker whose old side this run has taken before. It must take that side again, or a step
+    /// that was moved from one marker to another would be lost or made twice.
+    pub(super) fn keeps_old_side(&self, request: &StepRequest<'_>) -> bool {
+        self.catch_up.is_none() && is_marker(request) && self.old_sides.contains(request.args)
+    }
+
     /// The arguments that the journal has for the first call that the code now makes as it does this one. A retried
     /// block makes its keys from them, so a new field gives no attempt a new key.
     pub(super) fn first_args(&mut self, step: StepId, args: &Value) -> Option<Value> {

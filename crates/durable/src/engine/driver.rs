@@ -116,6 +116,8 @@ impl Driver for Journalled {
         }
         if state.is_frozen {
             return unheard(request);
+        } else if state.keeps_old_side(request) {
+            return Begun { step: UNHEARD, decision: Decision::Wait, span: None };
         }
         let (step, decision) = state.begin_again(request, builtin).unwrap_or_else(|| {
             let (stored, step) = (state.request(request, builtin), state.add_slot(Phase::Over));

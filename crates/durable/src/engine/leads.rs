@@ -5,9 +5,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use tower_replay::driver::{StepId, StepRequest};
-
-/// The label of a step that waits for a message. Its value is the topic.
-pub(crate) const AWAITS: &str = "tower_replay_durable::awaits";
+use tower_replay::resume::AWAITS;
 
 /// The label of a step that starts another run, and gives its id.
 pub(crate) const STARTS: &str = "tower_replay_durable::starts";
@@ -32,8 +30,12 @@ impl Lead {
 pub(super) struct Races {
     /// The steps that lead to a message, and are not over.
     pub(super) leads: BTreeMap<StepId, Lead>,
-    /// The deadlines and the tickets of the timers that have ended, until the flow has had its turn to see that.
-    pub(super) fired: Vec<(Duration, u64)>,
+    /// The deadline and the ticket of the timer that has ended, until the flow has had its turn to see that.
+    pub(super) fired: Option<(Duration, u64)>,
+    /// When a timer last waited for the journal. Those that were up by then need not wait again.
+    pub(super) fired_at: Option<Duration>,
+    /// When the last message was sent or the last timer was up, and when the flow got to see it.
+    pub(super) last_taken: Option<(Duration, Duration)>,
     /// The inbox has every message that the journal had at this time.
     pub(super) heard_until: Duration,
     /// The run is cancelled, and the flow has yet to be told.

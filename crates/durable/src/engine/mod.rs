@@ -10,7 +10,7 @@
 //!
 //! | File | Decides |
 //! | --- | --- |
-//! | `execution`, `watch`, `closing`, `leftovers` | When the flow is polled and written, when it leaves memory, and how the run ends |
+//! | `execution`, `watch`, `closing`, `children`, `leftovers` | When the flow is polled and written, when it leaves memory, and how the run ends |
 //! | `player`, `aside` | How its tasks are polled |
 //! | `journalled`, `driver`, `catch_up`, `live` | What becomes of each step |
 //! | `races`, `leads` | Which the flow sees first: a message, a deadline or a cancel |
@@ -18,6 +18,7 @@
 
 mod aside;
 mod catch_up;
+mod children;
 mod closing;
 mod code;
 mod committer;
@@ -38,10 +39,12 @@ mod setup;
 mod state;
 mod watch;
 
+pub(crate) use self::children::START;
 pub(crate) use self::committer::Committer;
 pub(crate) use self::current::Current;
+pub(crate) use self::deploys::beyond_empty_fields;
 pub(crate) use self::driver::BUILTIN;
 pub(crate) use self::execution::execute;
-pub(crate) use self::leads::{AWAITS, STARTS};
+pub(crate) use self::leads::STARTS;
 pub(crate) use self::leftovers::in_saga;
 pub(crate) use self::setup::{Code, Setup};

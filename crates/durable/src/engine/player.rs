@@ -130,7 +130,8 @@ impl Player {
             let sent = state.log.time_of(&message);
             state.inbox.add(message, sent);
         }
-        state.races.is_cancel_pending |= news.cancelled && !mem::replace(&mut self.is_cancelled, true);
+        let is_new = news.cancelled && !mem::replace(&mut self.is_cancelled, true);
+        state.races.is_cancel_pending |= is_new && !self.run.origin.is_undo;
     }
 
     /// Polls the flow, answering it from the journal or firing its timers whenever it goes quiet.
@@ -221,21 +222,25 @@ impl Flow {
     /// Passes a cancel on to a flow that is live, and says whether it did. One that catches up is cancelled where it was
     /// before, by the journal.
     ///
-    /// A child is undone even if it gets to its end, since its parent no longer waits for its output.
+    /// A child is undone even if it gets to its end, since its parent no longer waits for its output. So is a run
+    /// whose own child the cancel takes back.
     fn pass_on_cancel(&self, is_quiet: bool) -> bool {
-        {
+        let revokes = {
             let state = &mut *self.state();
             if !state.races.is_cancel_pending || state.catch_up.is_some() {
                 return false;
             }
-            let may_move = !is_quiet || !state.ticketed.is_empty();
-            if may_move && !self.run.is_child && state.holds_back_cancel() {
+            // While the worker shuts down no step starts, and the next worker settles the race.
+            let may_move = !is_quiet || !state.ticketed.is_empty() || state.is_draining;
+            let revokes = self.run.is_child || state.cancel_undoes_a_child();
+            if may_move && !revokes && state.holds_back_cancel() {
                 return false;
             }
             state.races.is_cancel_pending = false;
             state.races.release();
-        }
-        if self.run.is_child {
+            revokes
+        };
+        if revokes {
             self.cancel.revoke()
         } else {
             self.cancel.cancel()

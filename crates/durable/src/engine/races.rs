@@ -5,6 +5,8 @@
 //! - A message that was sent after a deadline is held back until the flow has seen that timer end.
 //! - A timer that is up is held back while a step is on its way to a message that was sent in time. If any step waits
 //!   for a message, the journal is first asked for the news since the deadline.
+//! - A flow that takes such a message gets the time that was left when it was sent, for the commands that follow.
+//! - Timers end one at a time, in the order of their deadlines.
 //! - A cancel is held back while a step is on its way to the output of a child that had completed, since nothing will
 //!   undo that child.
 //!
@@ -33,12 +35,15 @@ impl State {
             self.inbox.wait(topic, step, cx.waker());
             return Poll::Pending;
         };
-        let first = self.timers.first().map(|timer| timer.0);
-        let is_late =
-            first.into_iter().chain(self.races.fired.first().map(|timer| timer.0)).any(|deadline| deadline < *sent);
-        if is_late || (self.races.is_cancel_pending && !is_completion(message)) {
-            self.races.held_back.push(cx.waker().clone());
-            return Poll::Pending;
+        // The sum of an increment is that command's answer, and races nothing.
+        if self.races.leads.contains_key(&step) {
+            let deadlines = [self.timers.first().map(|timer| timer.0), self.races.fired.map(|timer| timer.0)];
+            let is_late = deadlines.into_iter().flatten().any(|deadline| deadline < *sent);
+            if is_late || (self.races.is_cancel_pending && !is_completion(message)) {
+                self.races.held_back.push(cx.waker().clone());
+                return Poll::Pending;
+            }
+            self.races.last_taken = Some((*sent, self.log.now()));
         }
         let message = message.clone();
         self.inbox.mark_read(number);
@@ -62,13 +67,21 @@ impl State {
         self.messages_under_way().any(|(message, _)| is_completion(message))
     }
 
-    fn holds_back_timer(&self, deadline: Duration) -> bool {
+    fn holds_back_timer(&self, (deadline, step): (Duration, StepId)) -> bool {
         let is_stale = self.races.heard_until < deadline;
         // While the worker shuts down, no step starts, so none can get to its message.
         ((is_stale || self.is_draining) && self.races.has_waits())
-            // The end of an earlier timer may lead to a wait whose message came in time for this one.
-            || (!self.races.fired.is_empty() && (is_stale || self.inbox.has_unread()))
+            || self.races.fired.is_some()
             || (!self.ticketed.is_empty() && self.messages_under_way().any(|(_, sent)| *sent <= deadline))
+            || self.has_time_left(deadline, step)
+    }
+
+    /// Whether the flow is at work on something that it saw only after the deadline, and has yet to use up the time
+    /// that was left when that happened.
+    fn has_time_left(&self, deadline: Duration, timer: StepId) -> bool {
+        let (Some((sent, taken)), Some(timer)) = (self.races.last_taken, self.entry(timer)) else { return false };
+        let left = deadline.saturating_sub(sent).min(self.log.entries[timer].request.wait.unwrap_or_default());
+        self.counts.busy > self.counts.listening && deadline <= taken && self.log.now() < taken + left
     }
 
     /// The first timer, if it is up.
@@ -81,23 +94,31 @@ impl State {
         self.due_timer().is_some_and(|(deadline, _)| self.races.heard_until < deadline) && self.races.has_waits()
     }
 
-    /// Ends the timers that are up, given that the flow is quiet, and says whether anything came of it. The flow sees
-    /// them after the answers that came first, so a slow journal does not make a finished command time out.
+    /// Ends the first timer if it is up, given that the flow is quiet, and says whether anything came of it. The flow sees
+    /// it after the answers that came first, so a slow journal does not make a finished command time out.
     pub(super) fn fire_timers(&mut self) -> bool {
-        let seen = self.races.fired.partition_point(|(_, ticket)| *ticket <= self.durable);
-        if seen > 0 {
-            self.races.fired.drain(..seen);
+        if self.races.fired.take_if(|(_, ticket)| *ticket <= self.durable).is_some() {
             self.races.release();
             return true;
         }
-        let before = self.timers.len();
-        while let Some((deadline, step)) = self.due_timer().filter(|(deadline, _)| !self.holds_back_timer(*deadline)) {
-            self.timers.pop_first();
-            let ticket = self.ticket(step);
-            self.slots[step.0 as usize].phase = Phase::Answered(ticket);
-            self.races.fired.push((deadline, ticket));
+        let Some((deadline, step)) = self.due_timer().filter(|timer| !self.holds_back_timer(*timer)) else {
+            return false;
+        };
+        self.timers.pop_first();
+        // Its end may lead to a wait for a message that came in time for a later timer.
+        if self.inbox.has_unread() {
+            self.races.last_taken = Some((deadline, self.log.now()));
         }
-        self.timers.len() < before
+        let ticket = if self.races.fired_at.is_some_and(|at| deadline < at) && self.ticketed.is_empty() {
+            self.wake(step);
+            self.durable
+        } else {
+            self.races.fired_at = Some(self.log.now());
+            self.ticket(step)
+        };
+        self.slots[step.0 as usize].phase = Phase::Answered(ticket);
+        self.races.fired = Some((deadline, ticket));
+        true
     }
 
     /// How long until the next timer is up.
@@ -107,6 +128,6 @@ impl State {
 
     /// Whether the next timer is up, and waits for something other than time.
     pub(super) fn is_timer_held_back(&self) -> bool {
-        self.due_timer().is_some_and(|(deadline, _)| self.holds_back_timer(deadline))
+        self.due_timer().is_some_and(|timer| self.holds_back_timer(timer))
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tower_replay::driver::{Role, StepId, StepRequest};
 use tower_replay::resume::{ContextLog, Schedule};
-use tower_replay::run::{Answer, ContextEntry, Name, Path, Site};
+use tower_replay::run::{Answer, Builtin, ContextEntry, Name, Path, Site};
 use tower_replay::{Divergence, DivergenceKind};
 
 use super::inbox::Inbox;
@@ -35,6 +35,8 @@ pub(super) struct State {
     pub(super) has_advanced: bool,
     /// For each name and fingerprint of arguments in a retried block, the place in the log of the first such call.
     pub(super) first_calls: HashMap<(Name, u64), usize>,
+    /// The arguments of the calls of `changed` that the journal lacks, because the run is older than they are.
+    pub(super) old_sides: HashSet<Vec<u8>>,
     /// By their paths, the synchronous steps that ran in an earlier pass whose last write was refused.
     pub(super) carried: HashMap<String, Entry>,
     /// The messages of the panics that the journal has, which run their course. Any other parks the run.
@@ -68,6 +70,8 @@ pub(super) struct CatchUp {
     pub(super) failed: Option<Failed>,
     /// The message of a panic in flow code, and how many steps the flow had asked for by then.
     pub(super) panic: Option<(String, usize)>,
+    /// The journal has work of `spawn_blocking`.
+    pub(super) has_threads: bool,
     /// This pass only looks for the error of an inner saga that now fails. It never goes live.
     pub(super) is_probe: bool,
 }
@@ -121,6 +125,7 @@ impl State {
         let panics = log.entries.iter().filter(|entry| entry.request.kind.is_command() && !entry.request.detail);
         let message =
             |entry: &Entry| if let Some(Answer::Panic(message)) = &entry.answer { Some(message.clone()) } else { None };
+        let has_threads = log.entries.iter().any(|entry| entry.request.is(Builtin::SpawnBlocking));
         Self {
             known_panics: panics.filter_map(message).collect(),
             awaits_panic: false,
@@ -128,6 +133,7 @@ impl State {
             inherited: BTreeSet::new(),
             has_advanced: false,
             first_calls: HashMap::new(),
+            old_sides: HashSet::new(),
             carried: HashMap::new(),
             is_stranded: false,
             log,
@@ -138,6 +144,7 @@ impl State {
                     last_command: None,
                     failed: None,
                     panic: None,
+                    has_threads,
                     is_probe: false,
                 })
             }),

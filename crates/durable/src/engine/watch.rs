@@ -16,7 +16,11 @@ use crate::journal::{Flags, Then};
 pub(super) const ADVICE: &str = "Nothing was undone or repeated. If the code has changed, roll it back, or put the change \
                                  behind `changed(..)`:\nthe next worker to start picks the run up.\nIf the flow branches \
                                  on something that it reads outside any command, put that back as it was, and resume the \
-                                 run.\nOr else terminate it.";
+                                 run.\nIf it loops over a `HashMap` or a `HashSet`, whose order changes at each resume, give the \
+                                 items the order that the journal has.\nOr else terminate it.";
+
+/// How long a flow that catches up may wait for tokio's timers or for a thread.
+const LONGEST_BLOCK: Duration = Duration::from_secs(31);
 
 /// Why a flow leaves memory.
 pub(super) enum Stop {
@@ -106,6 +110,8 @@ impl Watch {
     }
 
     fn catching_up(&mut self, state: &mut State, turn: Turn, has_ended: bool) -> Option<Stop> {
+        // A thread's work is done again, and on a busy machine it may take far longer than it did.
+        let has_threads = state.catch_up.as_ref()?.has_threads;
         let (schedule, now) = (state.schedule()?, Instant::now());
         let progress = schedule.progress();
         if let (Some((_, since)), true) = (self.blocked.take_if(|(before, _)| *before != progress), self.is_first_try) {
@@ -114,7 +120,8 @@ impl Watch {
         // Only tokio's own timers and threads can unblock it, and they take about as long as they did before.
         let since = self.blocked.get_or_insert((progress, now)).1;
         let patience = match turn {
-            Turn::Blocked(at) if self.is_first_try => Some(at.min(Duration::from_secs(30)) + Duration::from_secs(1)),
+            Turn::Blocked(_) if self.is_first_try && has_threads => Some(LONGEST_BLOCK),
+            Turn::Blocked(at) if self.is_first_try => Some(LONGEST_BLOCK.min(at + Duration::from_secs(1))),
             Turn::Blocked(_) => Some(self.longest_block + Duration::from_millis(10)),
             _ => None,
         };

@@ -28,6 +28,9 @@ pub(crate) struct Origin {
     /// The secrets in those and in its input that the run which started it has marked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) secrets: Vec<String>,
+    /// It does the work of an undo of its parent's, so no cancel stops it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_undo: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -44,6 +47,7 @@ pub(crate) fn new_run<I, T>(
     flow: Flow<I, T>,
     input: String,
     outer: Option<&Origin>,
+    is_undo: bool,
     secrets_in: impl Fn(&str) -> Vec<String>,
 ) -> Result<NewRun, Error> {
     let span = current_span();
@@ -67,7 +71,7 @@ pub(crate) fn new_run<I, T>(
         queue: flow.queue.to_owned(),
         key: None,
         input,
-        origin: to_json(&Origin { started: SystemTime::now(), trace, parent, seed, context, secrets }),
+        origin: to_json(&Origin { started: SystemTime::now(), trace, parent, seed, context, secrets, is_undo }),
         parent: None,
         shares_data: false,
     })

@@ -54,7 +54,7 @@ pub trait Journal: Send + Sync + 'static {
     async fn list(&self, query: &Query) -> Result<Vec<RunRow>, JournalError>;
 
     /// Deletes up to `limit` runs that ended at least `age` ago, with their steps, messages and data, and says how many.
-    /// A run stays while another shares its data. Events stay in the outbox.
+    /// A run stays while another shares its data, and a child until its parent has ended. Events stay in the outbox.
     async fn expire(&self, age: Duration, limit: usize) -> Result<usize, JournalError>;
 
     /// Gives up to `limit` events from the outbox, and hides them for `lease`.

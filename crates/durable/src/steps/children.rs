@@ -5,26 +5,32 @@ use futures_util::TryFutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tower_replay::Fault;
+use tower_replay::resume::AWAITS;
 use tower_replay::run::RunId;
 
 use super::builtin::builtin;
 use crate::ending::Ending;
-use crate::engine::{AWAITS, Current, STARTS};
+use crate::engine::{Current, START, STARTS};
 use crate::error::{Cause, encode};
 use crate::flow::Flow;
 use crate::history::new_run;
 use crate::journal::{Effect, Message, NewRun};
 
 /// Starts another run, exactly once, which is cancelled or terminated along with this one. A cancelled run ends only
-/// when its children have.
+/// when its children have. A child that an undo starts is part of that undo, and no cancel stops it.
+///
+/// A child that has completed stands, as a command does. To take it back when this run is undone, give it an undo:
 ///
 /// ```
-/// # use tower_replay::Fault;
+/// # use tower_replay::{Fault, command, undoable};
 /// # use tower_replay_durable::{Flow, child};
 /// const SHIP: Flow<u64, String> = Flow::new("ship");
 ///
+/// #[command]
+/// async fn recall(parcel: String) -> Result<(), Fault> { Ok(()) }
+///
 /// async fn order(id: u64) -> Result<String, Fault> {
-///     child(SHIP, &id).await?.result().await
+///     undoable("ship", async move { child(SHIP, &id).await?.result().await }, recall).await
 /// }
 /// ```
 ///
@@ -57,10 +63,11 @@ fn start<I: Serialize, T>(
     input: &I,
     is_child: bool,
 ) -> impl Future<Output = Result<RunId, Fault>> + use<I, T> {
-    let (verb, text) = (if is_child { "start" } else { "detach" }, encode("the run's input", input));
-    builtin(format!("{verb} {}", flow.name)).metadata(STARTS, "").arg("input", input).run(move || async move {
+    let (verb, text) = (if is_child { START } else { "detach " }, encode("the run's input", input));
+    builtin(format!("{verb}{}", flow.name)).metadata(STARTS, "").arg("input", input).run(move || async move {
         let step = Current::step()?;
-        let run = new_run(flow, text?, Some(step.origin()), |value| step.secrets_in(value))?;
+        let run =
+            new_run(flow, text?, Some(step.origin()), is_child && step.is_in_undo(), |value| step.secrets_in(value))?;
         let (id, parent) = (run.id, is_child.then(|| step.id()));
         step.finish_with([Effect::Start(NewRun { parent, ..run })]);
         Ok(id)

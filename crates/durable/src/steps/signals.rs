@@ -3,11 +3,12 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tower_replay::resume::AWAITS;
 use tower_replay::run::RunId;
 use tower_replay::{Fault, timeout};
 
 use super::builtin::builtin;
-use crate::engine::{AWAITS, Current};
+use crate::engine::Current;
 use crate::error::{Cause, Error, check_name, decode, encode};
 use crate::history::write_list;
 use crate::journal::{Effect, Message};

@@ -212,10 +212,47 @@ async fn a_marker_sends_each_run_down_its_own_side() {
     new.signal("go", &()).await.unwrap();
     assert_eq!(ending(&new).await, Ending::Completed(()), "the marker can be removed");
     worker.shutdown().await;
-    assert_eq!(world.names(), ["skip", "audit", "audit", "audit"]);
+    assert_eq!(world.names(), ["skip", "audit", "audit", "skip"], "the old run keeps to its side");
     let runs = recorder.runs().await.unwrap();
     assert_eq!(runs.len(), 2);
     for run in runs {
         Replay::of(&run).job(move |()| JOB.saga(marked(World::new(), ()))).unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_step_that_moves_from_one_marker_to_another_is_made_once() {
+    async fn flow(world: World, is_new: bool) -> Result<(), Fault> {
+        let bills_first = || is_new && changed("bill first");
+        if bills_first() {
+            world.call("bill").await?;
+        }
+        receive::<()>("packed").await?;
+        if !bills_first() {
+            world.call("bill").await?;
+        }
+        // The run is resumed once more, with both markers behind it.
+        tower_replay::sleep(MILLI).await;
+        Ok(())
+    }
+    for began_new in [false, true] {
+        let (recorder, world) = (Recorder::in_memory(), World::new());
+        let durable = Durable::in_memory().with_recorder(&recorder);
+        let before = world.clone();
+        let run = waiting(&durable, move |()| flow(before.clone(), began_new)).await;
+        run.signal("packed", &()).await.unwrap();
+        let worker = brisk(&durable).flow(JOB, world.with(|world, ()| flow(world, true))).start();
+        assert_eq!((ending(&run).await, world.names()), (Ending::Completed(()), vec!["bill".to_owned()]));
+        worker.shutdown().await;
+        Replay::of(&recorder.runs().await.unwrap()[0]).job(|()| JOB.saga(flow(World::new(), true))).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_key_gives_the_same_run_after_its_input_gained_an_empty_field() {
+    let (durable, flow) = (Durable::in_memory(), Flow::<_, ()>::new("job"));
+    let run = durable.start(flow, "1", &json!({"id": 1})).await.unwrap();
+    assert_eq!(durable.start(flow, "1", &json!({"id": 1, "note": null})).await.unwrap().id(), run.id());
+    let error = durable.start(flow, "1", &json!({"id": 1, "note": "gift"})).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::KeyReused);
 }

@@ -10,7 +10,7 @@ use http_body_util::BodyExt;
 use sqlx::{Connection, SqliteConnection};
 use tempfile::TempDir;
 use tower::ServiceExt;
-use tower_replay::{Fault, Recorder, command, parallel, sleep, undoable};
+use tower_replay::{Fault, Recorder, Replay, command, parallel, sleep, undoable};
 use tower_replay_durable::{Durable, Ending, Flow, IdempotencyLayer, Query, Status, child, data, receive};
 
 use crate::support::{MILLI, World, brisk, ending, recovery};
@@ -56,16 +56,28 @@ async fn pair(world: World, (): ()) -> Result<(), Fault> {
 
 #[tokio::test]
 async fn runs_that_parked_under_unchanged_code_go_on_and_pay_their_refunds() {
-    let ((durable, _folder), world) = (open().await, World::new());
+    let ((durable, _folder), recorder, world) = (open().await, Recorder::in_memory(), World::new());
+    let durable = durable.with_recorder(&recorder);
     let parked = durable.list(&Query::new().status(Status::Parked)).await.unwrap();
     assert!(parked.iter().all(|run| run.result.as_ref().unwrap().contains("which finished in the recording")));
-    let _worker = brisk(&durable).flow(ORDER, world.with(order)).flow(PAIR, world.with(pair)).start();
+    let worker = brisk(&durable).flow(ORDER, world.with(order)).flow(PAIR, world.with(pair)).start();
     for run in parked {
         let expected =
             if run.flow == "order" { Ending::Cancelled } else { Ending::Compensated(Fault::new("no stock")) };
         assert_eq!(recovery(&durable.handle::<()>(run.id)).await, expected);
     }
     assert_eq!(world.names(), ["refund"; 4]);
+
+    worker.shutdown().await;
+    let runs = recorder.runs().await.unwrap();
+    assert!(runs.len() >= 4);
+    for run in runs {
+        match &*run.flow {
+            "order" => Replay::of(&run).job(|()| ORDER.saga(order(World::new(), ()))).map(drop),
+            _ => Replay::of(&run).job(|()| PAIR.saga(pair(World::new(), ()))).map(drop),
+        }
+        .unwrap();
+    }
 }
 
 #[tokio::test]
@@ -115,4 +127,21 @@ async fn its_stored_response_is_given_again() {
     let (head, body) = app.oneshot(request).await.unwrap().into_parts();
     assert_eq!((head.status.as_u16(), head.headers["x-tag"].as_bytes()), (201, &b"a"[..]));
     assert_eq!(body.collect().await.unwrap().to_bytes(), "charged");
+}
+
+#[tokio::test]
+async fn a_response_is_stored_as_it_stored_one_so_that_a_rollback_reads_it() {
+    let (durable, folder) = open().await;
+    let once = IdempotencyLayer::new(&durable, |_| Some("ada".into()));
+    let charge = || async { (http::StatusCode::CREATED, [("x-tag", "a")], "charged") };
+    let app = Router::new().route("/charges", axum::routing::post(charge)).layer(once);
+    let request = http::Request::post("/charges").header("idempotency-key", "new").body(Body::from("pay")).unwrap();
+    app.oneshot(request).await.unwrap();
+
+    let url = format!("sqlite://{}", folder.path().join("runs.db").display());
+    let mut connection = SqliteConnection::connect(&url).await.unwrap();
+    let stored: Vec<String> =
+        sqlx::query_scalar("SELECT response FROM durable_keys").fetch_all(&mut connection).await.unwrap();
+    assert_eq!(stored.len(), 2);
+    assert_eq!(stored[0], stored[1]);
 }

@@ -95,6 +95,17 @@ async fn tokio_timers_blocking_threads_and_inner_commands_resume() {
 }
 
 #[tokio::test]
+async fn a_thread_that_is_far_slower_on_resume_parks_nothing() {
+    let (_, output) = crash_after(Backend::Memory, 1, |world, ()| async move {
+        let pause = if world.calls().is_empty() { 0 } else { 2500 };
+        spawn_blocking(move || std::thread::sleep(pause * MILLI)).await.map_err(Fault::of)?;
+        world.call("slow").await.map(|_| "done".to_owned())
+    })
+    .await;
+    assert_eq!(output, "done");
+}
+
+#[tokio::test]
 async fn a_pipeline_resumes() {
     let (world, output) = crash_after(Backend::Memory, 6, |world, ()| async move {
         let items = futures_util::stream::iter(["a", "b", "slow", "c", "d", "e"].map(|name| Ok(name.to_owned())));
@@ -169,4 +180,34 @@ async fn a_long_run_resumes_in_one_pass() {
     reaches(&run, Status::Waiting).await;
     run.signal("go", &()).await.unwrap();
     assert_eq!((ending(&run).await, passes.load(Relaxed)), (Ending::Completed("1124250".to_owned()), 2));
+}
+
+#[tokio::test]
+async fn the_undos_of_a_repeated_command_share_a_key_also_across_a_resume() {
+    let (world, _) = crash_after(Backend::Memory, 9, |world, ()| async move {
+        let attempts = AtomicUsize::new(0);
+        let block = || async {
+            let attempt = attempts.fetch_add(1, Relaxed);
+            world.undoable("charge", "refund").await?;
+            let undoer = world.clone();
+            let release = move |_| async move {
+                undoer.call("release").await?;
+                if attempt == 0 { undoer.call("slow").await.map(drop) } else { Ok(()) }
+            };
+            tower_replay::undoable("hold", world.call(&format!("hold {attempt}")), release).await?;
+            if attempt == 0 { world.call("broken").await.map(drop) } else { Ok(()) }
+        };
+        let order = async {
+            Retry::times(1).delay(MILLI).run(block).await?;
+            Err::<(), _>(Fault::new("refused"))
+        };
+        Ok(tower_replay::saga("order").run(order).await.unwrap_err().ending().to_owned())
+    })
+    .await;
+    let is_repeat = |wanted: &str| {
+        let keys: Vec<_> = world.calls().into_iter().filter(|(name, _)| name == wanted).collect();
+        assert_eq!(keys.len(), 2, "{wanted}");
+        keys[0] == keys[1]
+    };
+    assert_eq!(["charge", "refund", "release"].map(is_repeat), [true, true, false]);
 }

@@ -77,7 +77,12 @@ impl Backend {
 
 /// A worker that keeps no waiting run in memory, and never loses a lease however slow the machine is.
 pub(crate) fn brisk(durable: &Durable) -> WorkerBuilder {
-    durable.worker().linger(Duration::ZERO).poll_interval(5 * MILLI).lease(DAY)
+    durable
+        .worker()
+        .linger(Duration::ZERO)
+        .poll_interval(5 * MILLI)
+        .lease(DAY)
+        .shutdown_timeout(Duration::from_secs(600))
 }
 
 /// One whose runs are soon taken over. No other worker may be up while it should keep them.
@@ -85,7 +90,7 @@ pub(crate) fn mortal(durable: &Durable) -> WorkerBuilder {
     brisk(durable).lease(150 * MILLI)
 }
 
-/// Turns a hang into a failure.
+/// Turns a hang into a failure. No other limit in these tests may depend on how busy the machine is.
 pub(crate) async fn soon<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(Duration::from_secs(600), work).await.expect("it never finished")
 }
@@ -98,7 +103,7 @@ pub(crate) async fn until(mut holds: impl AsyncFnMut() -> bool) {
             pause = (2 * pause).min(32 * MILLI);
         }
     };
-    tokio::time::timeout(Duration::from_secs(60), wait).await.expect("it never came true");
+    soon(wait).await;
 }
 
 pub(crate) async fn reaches<T>(run: &Handle<T>, status: Status) {
@@ -106,8 +111,7 @@ pub(crate) async fn reaches<T>(run: &Handle<T>, status: Status) {
 }
 
 pub(crate) async fn ending<T: serde::de::DeserializeOwned>(run: &Handle<T>) -> Ending<T> {
-    let ending = tokio::time::timeout(Duration::from_secs(60), run.ending()).await.expect("the run never ended");
-    ending.unwrap_or_else(|error| panic!("{error}"))
+    soon(run.ending()).await.unwrap_or_else(|error| panic!("{error}"))
 }
 
 /// Waits for a parked run to be picked up and to end.

@@ -35,6 +35,8 @@ pub(crate) enum Mode {
     Crash { write: usize, after: bool },
     /// The process dies as a run is about to close.
     CrashBeforeClosing,
+    /// The runs that it leases began ten days earlier than they did.
+    DaysLater,
     /// The first run to close is cancelled just before, when its worker can no longer hear of that.
     CancelBeforeClosing,
 }
@@ -116,7 +118,14 @@ impl Journal for Tampered {
 
     async fn claim(&self, claim: &Claim) -> Reply<Vec<RunRow>> {
         let claim = Claim { lease: self.lease(claim.lease), ..claim.clone() };
-        self.change(self.inner.claim(&claim), |runs| !runs.is_empty()).await
+        let mut runs = self.change(self.inner.claim(&claim), |runs| !runs.is_empty()).await?;
+        for run in runs.iter_mut().filter(|_| self.mode() == Mode::DaysLater) {
+            let mut origin: serde_json::Value = serde_json::from_str(&run.origin).unwrap();
+            let started = &mut origin["started"]["secs_since_epoch"];
+            *started = (started.as_u64().unwrap() - 10 * 86_400).into();
+            run.origin = origin.to_string();
+        }
+        Ok(runs)
     }
 
     async fn write(&self, writes: &[Write]) -> Reply<Vec<Option<Flags>>> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tower_replay::{Fault, Retry, command, now, sleep, timeout};
 use tower_replay_durable::journal::{Control, Message};
-use tower_replay_durable::{Durable, Ending, ErrorKind, Flow, Status, receive, receive_within, send};
+use tower_replay_durable::{Durable, Ending, ErrorKind, Flow, Status, data, receive, receive_within, send};
 
 use crate::support::{Backend, DAY, MILLI, World, brisk, ending, reaches, until};
 use crate::tampered::{Mode, Tampered};
@@ -116,6 +116,67 @@ async fn a_signal_races_a_deadline_by_when_it_was_sent(backend: Backend) {
         let _worker = brisk(&durable).flow(JOB, flow).start();
         assert_eq!(ending(&run).await, Ending::Completed(output.to_owned()));
     }
+}
+
+/// The output of a flow whose worker dies once it has written its deadlines, which have all passed when the next one starts. Three bids
+/// came in time, and a fourth comes now.
+async fn after_downtime<Fut>(flow: fn(()) -> Fut) -> String
+where
+    Fut: Future<Output = Result<String, Fault>> + Send + 'static,
+{
+    let journal = Backend::Memory.journal().await;
+    let run = Durable::shared(journal.clone()).start(JOB, "1", &()).await.unwrap();
+    let doomed = Tampered::new(&journal, Mode::Crash { write: 1, after: true });
+    let worker = brisk(&Durable::shared(doomed.clone())).flow(JOB, flow).start();
+    doomed.crashed.notified().await;
+    worker.abort().await;
+    for sent in [Some(0), Some(0), Some(0), None] {
+        let bid = Message::new("signal bid".to_owned(), "null".to_owned());
+        journal.control(run.id(), &Control::Post(Message { sent: sent.unwrap_or(bid.sent), ..bid })).await.unwrap();
+    }
+    let _worker = brisk(&Durable::shared(Tampered::new(&journal, Mode::DaysLater))).flow(JOB, flow).start();
+    ending(&run).await.into_result().unwrap()
+}
+
+#[tokio::test]
+async fn signals_that_came_in_time_win_with_commands_between_them() {
+    let auction = |()| async {
+        let (mut end, mut bids) = (std::pin::pin!(sleep(DAY)), 0);
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut end => return Ok(bids.to_string()),
+                _ = receive::<()>("bid") => bids = data::increment("bids", 1).await?,
+            }
+        }
+    };
+    assert_eq!(after_downtime(auction).await, "3");
+    let approvals = |()| async {
+        let note = || command("note").run_infallible(|| tokio::time::sleep(MILLI));
+        let all = async {
+            for _ in 0..3 {
+                receive::<()>("bid").await.unwrap();
+                note().await;
+            }
+        };
+        Ok(timeout(DAY, all).await.is_ok().to_string())
+    };
+    assert_eq!(after_downtime(approvals).await, "true");
+    let reminder = |()| async {
+        let remind = async {
+            sleep(DAY).await;
+            command("remind").run_infallible(|| tokio::time::sleep(MILLI)).await;
+            receive::<()>("bid").await
+        };
+        Ok(timeout(2 * DAY, remind).await.is_ok().to_string())
+    };
+    assert_eq!(after_downtime(reminder).await, "true");
+}
+
+#[tokio::test]
+async fn deadlines_that_passed_in_downtime_end_in_their_order() {
+    let flow = |()| async { Ok(timeout(DAY, receive_within::<()>("never", 2 * DAY)).await.is_err().to_string()) };
+    assert_eq!(after_downtime(flow).await, "true");
 }
 
 #[tokio::test]

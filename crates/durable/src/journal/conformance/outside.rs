@@ -136,11 +136,14 @@ pub(super) async fn only_ended_runs_expire(bench: Bench<'_>) -> Checked {
     bench.write(Write { steps, effects, then: close(vec![event(&run, 0)]), ..write(&run, 1) }).await?;
     assert_eq!(bench.0.expire(Duration::ZERO, 9).await?, 0, "a run stays while another shares its data");
     bench.write(Write { then: close(Vec::new()), ..write(&side, 1) }).await?;
+    let awaited = bench.running(child(4, 2), HOUR).await?;
+    bench.write(Write { then: close(Vec::new()), ..write(&awaited, 1) }).await?;
     assert_eq!(bench.0.expire(HOUR, 9).await?, 0, "a run stays until it is old enough");
     for expired in [1, 1, 0] {
         assert_eq!(bench.0.expire(Duration::ZERO, 1).await?, expired, "ended runs expire, up to the limit");
     }
-    assert_eq!(bench.0.list(&Query::new()).await?, [bench.row(2).await?], "a run that has not ended stays");
+    let kept = [bench.row(2).await?, bench.row(4).await?];
+    assert_eq!(bench.0.list(&Query::new()).await?, kept, "a run that has not ended stays, and so do its children");
     let left = (bench.0.steps(run.id).await?, bench.0.messages(run.id, 0).await?, bench.0.data(run.id, None).await?);
     assert_eq!(left, Default::default(), "an expired run leaves nothing behind");
     assert_eq!(bench.0.take_events(9, HOUR).await?.len(), 1, "an event outlasts its run");

@@ -72,10 +72,12 @@ impl Tables {
 
     pub(super) fn expire(&mut self, age: Duration, limit: usize) -> usize {
         let rows = self.runs.values().map(|run| &run.row);
-        let shared: BTreeSet<_> = rows.filter(|row| row.owner != row.id).map(|row| row.owner).collect();
+        let is_live = |id| self.runs.get(&id).is_some_and(|run| run.ended.is_none());
+        let needs = |row: &RunRow| (row.owner != row.id || row.parent.is_some_and(is_live)).then_some(row.owner);
+        let needed: BTreeSet<_> = rows.filter_map(needs).collect();
         let now = self.now();
         let is_over = |run: &StoredRun| run.ended.is_some_and(|ended| ended.saturating_add(age) <= now);
-        let expired = self.runs.extract_if(.., |id, run| is_over(run) && !shared.contains(id)).take(limit);
+        let expired = self.runs.extract_if(.., |id, run| is_over(run) && !needed.contains(id)).take(limit);
         let forget = |(_, run): (_, StoredRun)| run.row.key.and_then(|key| self.started.remove(&(run.row.flow, key)));
         expired.map(forget).fold(0, |count, _| count + 1)
     }

@@ -10,6 +10,7 @@ pub(super) async fn expire(session: &mut dyn Session, age: Duration, limit: usiz
     let find = sql!(
         "SELECT id FROM durable_runs r WHERE ended <=" NOW "- $1
            AND NOT EXISTS (SELECT 1 FROM durable_runs side WHERE side.owner = r.id AND side.id <> r.id)
+           AND NOT EXISTS (SELECT 1 FROM durable_runs up WHERE up.id = r.parent AND r.owner = r.id AND up.ended IS NULL)
          LIMIT $2" SKIP_LOCKED
     );
     let rows = session.query(find, params![age, limit]).await?;

@@ -64,7 +64,11 @@ async fn batch(seeds: std::ops::Range<u64>) -> (usize, usize) {
     }
     let ledger = ledger.lock();
     assert_eq!(ledger.claimed.iter().find(|name| !ledger.effects.contains_key(*name)), None, "an effect was lost");
-    for (name, effect) in &ledger.effects {
+    let (completed, others): (Vec<_>, Vec<_>) =
+        ledger.children.iter().partition(|(child, _)| runs[child].status == Status::Completed);
+    assert!(others.iter().all(|(_, effect)| effect.undone == 0), "a child was undone twice: {others:?}");
+    let children = completed.into_iter().map(|(child, effect)| (&runs[child].input, effect));
+    for (name, effect) in ledger.effects.iter().chain(children) {
         let run = &runs[&effect.run];
         let stands =
             run.status == Status::Completed && effect.sagas.iter().all(|saga| ledger.completed_sagas.contains(saga));

@@ -28,6 +28,8 @@ pub(super) enum Op {
     Receive(Option<u32>),
     Child(Vec<Op>),
     Unawaited(Vec<Op>),
+    /// A child that its parent takes back if it has completed.
+    Undoable(Vec<Op>),
     Parallel(Vec<Vec<Op>>),
     /// The rows of a source, each through these steps.
     Pipeline(u32, Vec<Op>),
@@ -41,7 +43,7 @@ pub(super) enum Op {
 /// Makes up steps, and adds to `signals` how many they may wait for.
 pub(super) fn generate(rng: &mut Rng, depth: u32, signals: &mut Option<u32>) -> Vec<Op> {
     let steps = rng.u32(1..=2 + depth);
-    let op = |_| match (rng.u32(0..if depth == 0 { 13 } else { 25 }), &mut *signals) {
+    let op = |_| match (rng.u32(0..if depth == 0 { 13 } else { 27 }), &mut *signals) {
         (0..=3, _) => Op::Act,
         (4, _) => Op::Retried,
         (5, _) => Op::Count,
@@ -53,6 +55,7 @@ pub(super) fn generate(rng: &mut Rng, depth: u32, signals: &mut Option<u32>) -> 
         (8..=11, _) => Op::Receive(Some(rng.u32(0..40))),
         (12, _) => Op::Fail,
         (13..=15, _) => Op::Child(generate(rng, depth - 1, &mut None)),
+        (25..=26, _) => Op::Undoable(generate(rng, depth - 1, &mut None)),
         (16, _) => Op::Unawaited(generate(rng, depth - 1, &mut None)),
         (17..=19, signals) => Op::Parallel((0..rng.u32(2..4)).map(|_| generate(rng, depth - 1, signals)).collect()),
         (20..=21, _) => Op::Pipeline(rng.u32(1..4), generate(rng, depth - 1, &mut None)),
@@ -68,6 +71,8 @@ pub(super) struct Ledger {
     pub(super) effects: BTreeMap<String, Effect>,
     /// The effects that a flow was told had happened.
     pub(super) claimed: BTreeSet<String>,
+    /// The children that have an undo. Such an effect is done if the child completes.
+    pub(super) children: BTreeMap<RunId, Effect>,
     pub(super) completed_sagas: BTreeSet<String>,
     broken: BTreeSet<String>,
 }
@@ -119,6 +124,7 @@ impl At {
             Op::Receive(Some(millis)) => _ = receive_within::<()>("maybe", millis * MILLI).await?,
             Op::Child(ops) => child(PLAN, &(self.name, ops)).await?.result().await?,
             Op::Unawaited(ops) => _ = child(PLAN, &(self.name, ops)).await?,
+            Op::Undoable(ops) => self.undoable_child(ops).await?,
             Op::Parallel(branches) => {
                 _ = parallel(branches.into_iter().zip(0..)).run(|(ops, number)| self.part(number).all(ops)).await?
             }
@@ -140,6 +146,21 @@ impl At {
             Op::Fail => return Err(Fault::new("refused")),
         }
         Ok(())
+    }
+
+    async fn undoable_child(self, ops: Vec<Op>) -> Result<(), Fault> {
+        let Self { ledger, run, name, sagas } = self.clone();
+        let complete = async move {
+            let child = child(PLAN, &(name, ops)).await?;
+            let id = child.id();
+            ledger.lock().children.entry(id).or_insert(Effect { run, sagas, done: 1, undone: 0 });
+            child.result().await.map(|()| id)
+        };
+        let undo = move |id: RunId| {
+            let call = move || async move { self.ledger.lock().children.get_mut(&id).unwrap().undone += 1 };
+            command("take back").arg("child", &id).run_infallible(call).map(Ok::<_, Fault>)
+        };
+        undoable(self.name, complete, undo).await.map(drop)
     }
 
     async fn act(self, breaks_once: bool) -> Result<(), Fault> {
