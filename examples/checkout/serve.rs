@@ -1,10 +1,9 @@
 use std::env;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use tokio::net::TcpListener;
-use tower_replay::{Recorder, shutdown_signal};
+use tower_replay::Recorder;
 use tracing_subscriber::filter::LevelFilter;
 
 use crate::shop::{World, routes};
@@ -31,17 +30,12 @@ pub(crate) async fn run(port: u16, out: Option<PathBuf>) -> anyhow::Result<()> {
     let world = World::start().await?;
     let listener =
         TcpListener::bind(("127.0.0.1", port)).await.with_context(|| format!("cannot listen on port {port}"))?;
-    let (signal, (stop, stopped)) = (shutdown_signal(), tokio::sync::oneshot::channel());
-    println!("listening on http://{}", listener.local_addr()?);
-    let app = routes(world.shop.clone()).layer(recorder.layer());
-    let server =
-        tokio::spawn(axum::serve(listener, app).with_graceful_shutdown(async { _ = stopped.await }).into_future());
-
-    signal.await;
-    _ = stop.send(());
-    // A client that keeps a request open must not keep the other runs from being written.
-    _ = tokio::time::timeout(Duration::from_secs(5), server).await;
-    let flushed = recorder.shutdown().await;
+    let (address, app) = (listener.local_addr()?, routes(world.shop.clone()).layer(recorder.layer()));
+    let served = recorder.serve(|stop| {
+        println!("listening on http://{address}");
+        axum::serve(listener, app).with_graceful_shutdown(stop)
+    });
+    let served = served.await;
     world.stop().await?;
-    Ok(flushed?)
+    Ok(served?)
 }

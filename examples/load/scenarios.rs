@@ -35,6 +35,7 @@ pub(crate) async fn steady(budget: usize, runs: u64) -> Result<()> {
             samples.push(resident()?);
         }
     }
+    drain(&recorder).await;
     recorder.shutdown().await?;
     println!("memory after each tenth, in MiB: {samples:.1?}");
     println!("OTLP protobuf: {} bytes a run", received.load(Relaxed) / runs.max(1));
@@ -84,7 +85,7 @@ pub(crate) async fn respawn(budget: usize, depth: u32) -> Result<()> {
     let (recorder, service) = start(collector, budget)?;
     for _ in 0..RUNS {
         service.get(&format!("/respawn/{depth}"), None).await?;
-        while recorder.flush().await.is_err_and(|error| error.is_timeout()) {}
+        drain(&recorder).await;
     }
     recorder.shutdown().await?;
     ensure!(report(&recorder, RUNS)?.exported == RUNS, "not every run was exported");
@@ -114,7 +115,7 @@ pub(crate) async fn outage(budget: usize, rate: u64, seconds: u64) -> Result<()>
             sent += 1;
         }
     }
-    while recorder.flush().await.is_err_and(|error| error.is_timeout()) {}
+    drain(&recorder).await;
     let stats = report(&recorder, sent)?;
     check_peak(baseline, budget)?;
 
@@ -141,10 +142,16 @@ fn start(collector: SocketAddr, budget: usize) -> Result<(Recorder, Service)> {
     Ok((recorder, service))
 }
 
+/// Waits until the queue is out, however busy the machine is.
+pub(crate) async fn drain(recorder: &Recorder) {
+    while recorder.flush().await.is_err_and(|error| error.is_timeout()) {}
+}
+
 /// Exports one run, so that the program's code is paged in, and gives the resident memory after that.
 pub(crate) async fn warm_up(budget: usize) -> Result<f64> {
     let (recorder, service) = start(discarding_collector().await?.0, budget)?;
     service.order(true).await?;
+    drain(&recorder).await;
     recorder.shutdown().await?;
     resident()
 }

@@ -20,7 +20,7 @@ use tower_replay::import::Loader;
 use tower_replay::{Sampler, shutdown_signal};
 
 use crate::measure::check_peak;
-use crate::scenarios::{builder, report, warm_up};
+use crate::scenarios::{builder, drain, report, warm_up};
 use crate::servers::{Server, config};
 use crate::service::Service;
 
@@ -75,8 +75,11 @@ pub(crate) async fn run(budget: usize, seconds: u64) -> Result<()> {
             Command::new("sh").args(["-c", "kill -s TERM $PPID"]).status().await?;
         }
     }
-    // It fails, since the keep rate has dropped runs in which a command broke. The files must show that none failed.
-    _ = recorder.shutdown().await;
+    // The streams that never end use up most of a shutdown's time, and a busy machine may need more than the rest.
+    // So the last failures that left a task are waited for here.
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    drain(&recorder).await;
+    recorder.shutdown().await?;
     let stats = report(&recorder, sent.values().sum())?;
     check_peak(baseline, budget)?;
     println!("the proxy refused {} requests as too large", refused.load(Relaxed));
@@ -104,7 +107,7 @@ pub(crate) async fn run(budget: usize, seconds: u64) -> Result<()> {
 
 /// Queues three failures and panics, as a service that is built with `panic = "abort"` would.
 pub(crate) async fn abort(collector: SocketAddr) -> Result<()> {
-    let mut builder = builder(collector, 16 << 20);
+    let mut builder = builder(collector, 16 << 20).shutdown_timeout(Duration::from_secs(120));
     if cfg!(panic = "unwind") {
         std::panic::set_hook(Box::new(|_| std::process::abort()));
         builder = builder.fatal_panics(true);

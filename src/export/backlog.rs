@@ -2,7 +2,7 @@
 //!
 //! What a run is worth is not known until it ends. So a run in flight may evict queued successes, and nothing else. To
 //! leave it room all the same, the queue may hold only three quarters of the budget. Past that, runs give way to each
-//! other as they arrive, by their worth.
+//! other as they arrive, by their worth. A large run cannot take the last eighth, so that a few cannot starve the many.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -15,6 +15,9 @@ use super::line::{End, Entry, Line, Ticket};
 use super::stats::{Dropped, Reason, Stats};
 use super::status::Status;
 use super::worth::{Queued, Worth};
+
+/// A failed run that holds more is cut down to a [stub](Queued::stub) before it is lost.
+const WORTH_A_STUB: usize = 16 << 10;
 
 pub(super) struct Backlog<T> {
     /// The bytes that runs may hold: the budget, less the worker's share.
@@ -39,6 +42,8 @@ pub(super) struct State<T> {
     pub(super) arrivals: u64,
     /// How many runs the worker has taken and not yet accounted for, and how many of those went wrong.
     held: (u64, u64),
+    /// The bytes of those runs.
+    pub(super) held_bytes: usize,
     exported: u64,
     pub(super) dropped: Dropped,
     failures_lost: u64,
@@ -72,16 +77,18 @@ impl<T> State<T> {
         let mut lines = self.lines.iter_mut().filter(|line| line.len() > 0);
         let entry = if by_worth { lines.next_back() } else { lines.min_by_key(|line| line.oldest()) }?.pop()?;
         self.held = (self.held.0 + 1, self.held.1 + u64::from(entry.ticket.worth.went_wrong()));
+        self.held_bytes += entry.ticket.bytes;
         Some(entry)
     }
 
     /// Accounts for a run that the worker took: as exported, unless it was `lost`.
-    pub(super) fn settle(&mut self, worth: Worth, lost: Option<Reason>) {
+    pub(super) fn settle(&mut self, Ticket { worth, bytes, .. }: Ticket, lost: Option<Reason>) {
         // A shutdown that timed out has counted it already.
         if self.phase == Phase::Closed {
             return;
         }
         self.held = (self.held.0 - 1, self.held.1 - u64::from(worth.went_wrong()));
+        self.held_bytes -= bytes;
         match lost {
             Some(reason) => self.lose(worth, reason),
             None => {
@@ -93,7 +100,9 @@ impl<T> State<T> {
 
     pub(super) fn lose(&mut self, worth: Worth, reason: Reason) {
         *self.dropped.count(reason) += 1;
-        self.failures_lost += u64::from(worth.went_wrong());
+        // A healthy service can have a failed command in most requests, so shedding those is no cause for alarm.
+        let was_shed = worth < Worth::Failed && matches!(reason, Reason::KeepRate | Reason::Memory);
+        self.failures_lost += u64::from(worth.went_wrong() && !was_shed);
     }
 
     /// Closes the queue, and counts all that is not out as lost. Gives the runs that the worker had not taken.
@@ -147,6 +156,7 @@ impl<T> Backlog<T> {
                 lines: [Worth::Success, Worth::Chosen, Worth::StepFailed, Worth::Failed].map(Line::new),
                 arrivals: 0,
                 held: (0, 0),
+                held_bytes: 0,
                 exported: 0,
                 dropped: Dropped::default(),
                 failures_lost: 0,
@@ -162,6 +172,12 @@ impl<T> Backlog<T> {
             progress: Condvar::new(),
             status,
         }
+    }
+
+    /// How much of the budget may be in use for a run to grow to `total` bytes.
+    #[inline]
+    pub(super) fn ceiling(&self, total: usize) -> usize {
+        if total > self.capacity / 32 { self.capacity - self.capacity / 8 } else { self.capacity }
     }
 
     pub(super) fn release(&self, bytes: usize) {
@@ -182,9 +198,12 @@ impl<T> Backlog<T> {
 }
 
 impl<T: Queued> Backlog<T> {
-    /// Takes `bytes` from the budget, evicting queued successes if that makes them fit.
-    pub(super) fn reserve(&self, bytes: usize) -> bool {
-        let add = |used: usize| used.checked_add(bytes).filter(|total| *total <= self.capacity);
+    /// A line that grows by doubling has up to two slots for each run.
+    const SLOTS: usize = 2 * size_of::<Entry<T>>();
+
+    /// Takes `bytes` from the budget for a run of `total` bytes, evicting queued successes if that makes them fit.
+    pub(super) fn reserve(&self, bytes: usize, total: usize) -> bool {
+        let add = |used: usize| used.checked_add(bytes).filter(|used| *used <= self.ceiling(total));
         while self.used.fetch_update(Relaxed, Relaxed, add).is_err() {
             let mut state = self.state.lock();
             let used = self.used.load(Relaxed);
@@ -204,8 +223,7 @@ impl<T: Queued> Backlog<T> {
 
     /// Queues a run of `bytes`, which has `reserved` that many or fewer.
     pub(super) fn push(&self, run: T, bytes: usize, reserved: usize, worth: Worth) {
-        // A line that grows by doubling has up to two slots for each run.
-        let bytes = bytes + 2 * size_of::<Entry<T>>();
+        let bytes = bytes + Self::SLOTS;
         let mut state = self.state.lock();
         if state.phase != Phase::Open {
             state.lose(worth, Reason::Shutdown);
@@ -232,11 +250,13 @@ impl<T: Queued> Backlog<T> {
     fn evict_excess(&self, state: &mut State<T>) -> Option<Entry<T>> {
         // A small overdraft comes out of the worker's share, until the next run takes it back from those in flight.
         let is_overdrawn = self.used.load(Relaxed) > self.capacity + self.capacity / 32;
-        let is_over = is_overdrawn || state.bytes() > self.capacity / 4 * 3;
+        // The runs that the worker holds count too. They cannot give way, so some room is left beside even the largest.
+        let share = (self.capacity / 4 * 3).saturating_sub(state.held_bytes).max(self.capacity / 32 * 3);
+        let is_over = is_overdrawn || state.bytes() > share;
         if is_over && state.len() > 1 { self.evict(state) } else { None }
     }
 
-    /// Evicts a run of the least worth.
+    /// Evicts a run of the least worth, or cuts it down if it is a large failure.
     #[cold]
     fn evict(&self, state: &mut State<T>) -> Option<Entry<T>> {
         // A recent success says the most about the service, and the first failures of a storm about its cause.
@@ -244,8 +264,18 @@ impl<T: Queued> Backlog<T> {
             Some(success) => (success, Reason::Evicted),
             None => (state.lines.iter_mut().find_map(|line| line.evict(End::Newest))?, Reason::Memory),
         };
-        state.lose(entry.ticket.worth, reason);
-        self.release(entry.ticket.bytes);
+        let Ticket { worth, bytes, .. } = entry.ticket;
+        let stub = (worth == Worth::Failed && bytes > WORTH_A_STUB).then(|| entry.run.stub()).flatten();
+        match stub.map(|(run, left)| (run, left + Self::SLOTS)).filter(|(_, left)| *left <= WORTH_A_STUB) {
+            Some((run, left)) => {
+                state.lines[worth as usize].put_back(Entry { run, ticket: Ticket { bytes: left, ..entry.ticket } });
+                self.release(bytes - left);
+            }
+            None => {
+                state.lose(worth, reason);
+                self.release(bytes);
+            }
+        }
         Some(entry)
     }
 }

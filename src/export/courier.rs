@@ -23,6 +23,8 @@ use super::status::{Status, Topic};
 
 /// The longest pause that a receiver can ask for.
 const LONGEST_THROTTLE: Duration = Duration::from_secs(60);
+/// The same, once the recorder is closing: what is not sent now is lost.
+const LAST_THROTTLE: Duration = Duration::from_secs(1);
 
 /// After this many failed attempts, the parcel is suspected as well as the receiver.
 const SUSPECT_AFTER: u32 = 3;
@@ -42,8 +44,8 @@ pub(super) struct Courier {
     pace: Pace,
     /// The failures in a row, of whichever parcels.
     backoff: Backoff,
-    /// The receiver has asked to be left alone until then.
-    quiet_until: Instant,
+    /// The receiver has asked to be left alone from then on, for so long.
+    throttle: (Instant, Duration),
     wants_probe: bool,
     accepted: u64,
     refusals_in_a_row: u32,
@@ -80,7 +82,7 @@ impl Courier {
             limit: BatchLimit::new(batch_bytes, settings.batch_spans),
             pace: Pace::new(batch_bytes),
             backoff: Backoff::new(),
-            quiet_until: Instant::now(),
+            throttle: (Instant::now(), Duration::ZERO),
             wants_probe: false,
             accepted: 0,
             refusals_in_a_row: 0,
@@ -115,10 +117,12 @@ impl Courier {
     }
 
     /// When to call [`attempt`](Self::attempt), if it holds anything.
-    pub(super) fn next_attempt(&self) -> Option<Instant> {
+    pub(super) fn next_attempt(&self, is_closing: bool) -> Option<Instant> {
         let is_hurried = self.status.is_hurried();
         let first = self.parcels.iter().map(|parcel| parcel.backoff.end(is_hurried)).min()?;
-        Some(first.max(self.backoff.end(is_hurried)).max(self.quiet_until))
+        let (since, quiet) = self.throttle;
+        let quiet_until = since + if is_closing { quiet.min(LAST_THROTTLE) } else { quiet };
+        Some(first.max(self.backoff.end(is_hurried)).max(quiet_until))
     }
 
     /// Sends one batch of the first parcel that is due.
@@ -198,7 +202,7 @@ impl Courier {
             return self.lose(parcel, u64::MAX, Reason::Undelivered, &why);
         };
         self.status.trouble(Topic::Retrying, "runs stay queued", &why);
-        self.quiet_until = Instant::now() + throttle.unwrap_or_default().min(LONGEST_THROTTLE).min(left);
+        self.throttle = (Instant::now(), throttle.unwrap_or_default().min(LONGEST_THROTTLE).min(left));
         let is_suspect = parcel.backoff.failures >= SUSPECT_AFTER && trouble != Trouble::Unreachable;
         self.wants_probe = is_suspect && parcel.runs.len() == 1;
         // Some proxies hang up on a large request, and never say 413.

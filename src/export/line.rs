@@ -110,16 +110,26 @@ impl<T> Line<T> {
 impl<T: Queued> Line<T> {
     /// Takes a run from the largest group.
     pub(super) fn evict(&mut self, end: End) -> Option<Entry<T>> {
-        for entry in self.unsorted.drain(..) {
-            let key = entry.run.group();
-            let group = self.groups.entry(key).or_default();
-            self.by_size.remove(&(group.bytes, key));
-            group.bytes += entry.ticket.bytes;
-            group.numbers.push_back(entry.ticket.number);
-            self.by_size.insert((group.bytes, key));
-            self.sorted.insert(entry.ticket.number, (key, Box::new(entry)));
+        while let Some(entry) = self.unsorted.pop_front() {
+            self.sort(entry.run.group(), entry);
         }
         self.shrink();
         self.take(self.by_size.last()?.1, end)
+    }
+
+    /// Puts a stub in the place of the run that was just evicted. A group's stubs are a group of their own, so that its
+    /// other runs are cut down before any is lost.
+    pub(super) fn put_back(&mut self, stub: Entry<T>) {
+        self.bytes += stub.ticket.bytes;
+        self.sort(!stub.run.group(), stub);
+    }
+
+    fn sort(&mut self, key: u64, entry: Entry<T>) {
+        let (group, number) = (self.groups.entry(key).or_default(), entry.ticket.number);
+        self.by_size.remove(&(group.bytes, key));
+        group.bytes += entry.ticket.bytes;
+        group.numbers.insert(group.numbers.partition_point(|other| *other < number), number);
+        self.by_size.insert((group.bytes, key));
+        self.sorted.insert(number, (key, Box::new(entry)));
     }
 }

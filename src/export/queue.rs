@@ -38,8 +38,10 @@ struct Owner<T> {
     backlog: Arc<Backlog<T>>,
     in_flight: Arc<dyn Unfinished>,
     worker: ThreadId,
-    flush_timeout: Duration,
-    shutdown_timeout: Duration,
+    /// How long the destination gets.
+    timeout: Duration,
+    /// How much of that a shutdown spends waiting for runs in flight.
+    patience: Duration,
 }
 
 impl<T: Queued> Queue<T> {
@@ -52,9 +54,10 @@ impl<T: Queued> Queue<T> {
         in_flight: Arc<dyn Unfinished>,
     ) -> Result<Self, SetupError> {
         settings.read(variables)?;
-        let shutdown_timeout = settings.shutdown_timeout;
+        // A run that never ends must leave time to send the others.
+        let patience = settings.shutdown_timeout - settings.shutdown_timeout / 4;
         // Memory cannot stall, and a test on a busy machine must still see all of its runs.
-        let flush_timeout = if destination.is_memory() { Duration::MAX } else { shutdown_timeout };
+        let timeout = if destination.is_memory() { Duration::MAX } else { settings.shutdown_timeout };
         let status = Arc::new(Status::new());
         let resource = resource::resource(variables, settings.resource.clone())?;
         let sink = destination.open(&resource, variables, settings.rotation, settings.retry_for, &status)?;
@@ -69,8 +72,7 @@ impl<T: Queued> Queue<T> {
             let backlog = Arc::downgrade(&backlog);
             metrics::observe(meter, move || Some(backlog.upgrade()?.stats()));
         }
-        let owner =
-            Arc::new(Owner { backlog: Arc::clone(&backlog), in_flight, worker, flush_timeout, shutdown_timeout });
+        let owner = Arc::new(Owner { backlog: Arc::clone(&backlog), in_flight, worker, timeout, patience });
         Ok(Self { backlog, owner })
     }
 
@@ -79,10 +81,20 @@ impl<T: Queued> Queue<T> {
         self.backlog.started.fetch_add(1, Relaxed);
     }
 
-    /// Takes `bytes` from the budget for an open run, evicting queued successes if it must.
+    /// Takes `bytes` from the budget for an open run that will then hold `total`, evicting queued successes if it must.
     #[must_use]
-    pub(crate) fn reserve(&self, bytes: usize) -> bool {
-        self.backlog.reserve(bytes)
+    pub(crate) fn reserve(&self, bytes: usize, total: usize) -> bool {
+        self.backlog.reserve(bytes, total)
+    }
+
+    /// How much of the budget may be in use for a run to grow to `total` bytes.
+    pub(crate) fn ceiling(&self, total: usize) -> usize {
+        self.backlog.ceiling(total)
+    }
+
+    /// How long a shutdown waits for the runs in flight.
+    pub(crate) fn patience(&self) -> Duration {
+        self.owner.patience
     }
 
     /// Gives back bytes that an open run no longer needs.
@@ -112,24 +124,26 @@ impl<T: Queued> Queue<T> {
 
     /// Waits until the runs that have ended are out. Fails if any run was lost since the last flush.
     pub(crate) async fn flush(&self) -> Result<(), ExportError> {
-        let (backlog, timeout) = (Arc::clone(&self.backlog), self.owner.flush_timeout);
+        let (backlog, timeout) = (Arc::clone(&self.backlog), self.owner.timeout);
         drain::unblock(move || drain::flush(&backlog, timeout)).await
     }
 
     /// Waits for open runs, sends everything and stops the worker. Fails if a run that went wrong was ever lost.
-    pub(crate) async fn shutdown(&self) -> Result<(), ExportError> {
+    ///
+    /// The caller has already `waited` for the open runs, which comes off its time.
+    pub(crate) async fn shutdown(&self, waited: Duration) -> Result<(), ExportError> {
         let (backlog, in_flight) = (Arc::clone(&self.backlog), Arc::clone(&self.owner.in_flight));
-        let timeout = self.owner.shutdown_timeout;
-        // A run that never ends must leave time to send the others.
-        drain::unblock(move || drain::shutdown(&backlog, &*in_flight, timeout - timeout / 4, timeout)).await
+        let Owner { timeout, patience, .. } = *self.owner;
+        let waited = waited.min(patience);
+        drain::unblock(move || drain::shutdown(&backlog, &*in_flight, patience - waited, timeout - waited)).await
     }
 
     /// Blocks while everything is sent, without waiting for open runs to end: the process is about to die.
     pub(crate) fn shutdown_now(&self) {
-        let Owner { in_flight, worker, shutdown_timeout, .. } = &*self.owner;
+        let Owner { in_flight, worker, timeout, .. } = &*self.owner;
         if thread::current().id() != *worker {
             // Losses have been logged, and nobody is left to be given an error.
-            _ = drain::shutdown(&self.backlog, &**in_flight, Duration::ZERO, *shutdown_timeout);
+            _ = drain::shutdown(&self.backlog, &**in_flight, Duration::ZERO, *timeout);
         }
     }
 
@@ -144,7 +158,7 @@ impl<T> Drop for Owner<T> {
             // A run or a user's function held the last handle, and the worker cannot wait for itself.
             drain::begin_closing(&self.backlog);
         } else {
-            drain::close_unattended(&self.backlog, self.shutdown_timeout);
+            drain::close_unattended(&self.backlog, self.timeout);
         }
     }
 }

@@ -11,7 +11,10 @@ pub(super) fn resource(variables: &Variables, overrides: Vec<KeyValue>) -> Resul
         .with_detector(Box::new(TelemetryResourceDetector))
         .with_service_name(unknown_service());
     if let Some(attributes) = variables.get("OTEL_RESOURCE_ATTRIBUTES")? {
-        let pairs = attributes.pairs().inspect_err(|problem| attributes.ignore(problem)).unwrap_or_default();
+        let pairs = attributes
+            .pairs()
+            .inspect_err(|problem| attributes.ignore(format_args!("the whole list is invalid, as {problem}")))
+            .unwrap_or_default();
         resource = resource.with_attributes(pairs.into_iter().map(|(key, value)| KeyValue::new(key, value)));
     }
     if let Some(name) = variables.get("OTEL_SERVICE_NAME")? {

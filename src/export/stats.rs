@@ -19,6 +19,8 @@ pub struct Stats {
     /// Runs that should have been exported and were not.
     pub dropped: Dropped,
     /// How many of the dropped runs [went wrong](crate::hook::Summary::went_wrong). This is the count to alert on.
+    ///
+    /// A run that did not fail itself is not counted if it gave way to the keep rate or the memory budget.
     pub failures_lost: u64,
     /// The bytes of the memory budget that runs in flight and queued runs hold.
     pub memory_bytes: u64,

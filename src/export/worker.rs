@@ -101,8 +101,9 @@ impl<T: Queued> Worker<T> {
 
     /// Gives the next thing to do, or else sleeps until there may be one.
     fn wait(&mut self) -> Task {
-        let (room, next_attempt) = (self.courier.room(self.backlog.capacity / 16), self.courier.next_attempt());
+        let room = self.courier.room(self.backlog.capacity / 16);
         let (mut state, now) = (self.backlog.state.lock(), Instant::now());
+        let next_attempt = self.courier.next_attempt(state.phase == Phase::Draining);
         let (has_runs, wanted) = (state.len() > 0, state.flush_wanted);
         if state.phase == Phase::Closed || (state.phase == Phase::Draining && !has_runs && next_attempt.is_none()) {
             return Task::Stop;
@@ -170,8 +171,9 @@ impl<T: Queued> Worker<T> {
         let keeps_source = ticket.worth > Worth::Success
             && ticket.bytes > SMALL_RUN
             && self.courier.sink.may_be_retried()
-            && self.backlog.reserve(ticket.bytes);
+            && self.backlog.reserve(ticket.bytes, ticket.bytes);
         if keeps_source {
+            self.backlog.state.lock().held_bytes += ticket.bytes;
             ticket.bytes *= 2;
         }
         let prepared = catch_unwind(AssertUnwindSafe(|| {
@@ -192,7 +194,7 @@ impl<T: Queued> Worker<T> {
         if !self.courier.settled.is_empty() {
             self.backlog.release(self.courier.settled.iter().map(|(ticket, _)| ticket.bytes).sum());
             let mut state = self.backlog.state.lock();
-            self.courier.settled.drain(..).for_each(|(ticket, lost)| state.settle(ticket.worth, lost));
+            self.courier.settled.drain(..).for_each(|(ticket, lost)| state.settle(ticket, lost));
         }
     }
 

@@ -23,8 +23,11 @@ impl Worth {
 }
 
 /// A finished run, in whatever form the worker can make a [`Run`] of.
-pub(crate) trait Queued: Into<Run> + Send + 'static {
+pub(crate) trait Queued: Into<Run> + Sized + Send + 'static {
     /// A hash of its route and status. Runs of one worth share what room there is by it, so that a storm on one route
     /// cannot hide a rare failure on another. It is only asked for when room is short.
     fn group(&self) -> u64;
+
+    /// The least of it that still tells of its failure, and the bytes which that holds.
+    fn stub(&self) -> Option<(Self, usize)>;
 }

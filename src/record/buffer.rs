@@ -19,6 +19,9 @@ use crate::value::{Probe, Value};
 /// in the heap, and a large one is copied several times on its way into a span.
 pub(super) const SIDE_FACTOR: usize = 4;
 
+/// A failure's error is stored up to this size even when the budget has no room. The queue makes up for it.
+pub(super) const SMALL_ERROR: usize = 2 << 10;
+
 /// How to read the bytes that a run's owner writes as its input and its output: those of a job, or of a request.
 pub(crate) struct Form {
     /// Turns the input and the output into those fields of the run.
@@ -59,6 +62,7 @@ impl Buffer {
         let sides = SIDE_FACTOR * (self.pages.input.footprint() + self.pages.output.footprint());
         size_of::<Self>()
             + sides
+            + self.failure.as_ref().map_or(0, failure_size)
             + self.context.bytes()
             + self.pages.steps.footprint()
             + spans_size(self.pages.steps.len())
@@ -71,18 +75,36 @@ impl Buffer {
 
     /// A buffer for what happens after this one was ended early. It is a run of its own, linked to this one.
     pub(super) fn sequel(&self, why: &str) -> Self {
+        let outline = self.outline(why, format!("the recording ended as run {}: {why}", self.id));
+        Self { id: RunId(rand::random::<u64>().max(1)), link: Some((self.trace_id, self.id)), ..outline }
+    }
+
+    /// The same run, with only its name, its status and its error.
+    fn stub(&self, why: &str) -> Self {
+        let mut stub = self.outline(why, why.to_owned());
+        if let Some(failure) = &self.failure {
+            // The error may quote a secret, which redaction cannot look for without the step that marked it.
+            if failure_size(failure) <= SMALL_ERROR && !self.pages.steps.has_secrets() {
+                stub.failure = Some(failure.clone());
+            } else {
+                stub.omitted.push(Omission { place: Part::Output, reason: why.to_owned() });
+            }
+        }
+        stub
+    }
+
+    /// A copy with no steps and no values. `why` is given for its input and output, and `reason` for its steps.
+    fn outline(&self, why: &str, reason: String) -> Self {
         let outline = |side: &[u8]| if side.is_empty() { SideBytes::default() } else { (self.form.outline)(side, why) };
-        let reason = format!("the recording ended as run {}: {why}", self.id);
+        let (input, output) = self.pages.sides();
         Self {
-            id: RunId(rand::random::<u64>().max(1)),
-            link: Some((self.trace_id, self.id)),
             parent: self.parent.clone(),
             flow: self.flow.clone(),
             failure: None,
             cut: None,
             omitted: vec![Omission { place: Part::LaterSteps, reason }],
             context: ContextLog::default(),
-            pages: Pages { input: outline(&self.pages.input), output: outline(&self.pages.output), ..Pages::default() },
+            pages: Pages { input: outline(input), output: outline(output), ..Pages::default() },
             ..*self
         }
     }
@@ -91,6 +113,14 @@ impl Buffer {
     #[inline]
     pub(super) fn size(&self) -> usize {
         self.pages.input.len() + self.pages.output.len() + self.context.bytes() + self.pages.steps.size()
+    }
+}
+
+pub(super) fn failure_size(failure: &Output) -> usize {
+    match failure {
+        Output::Fault(fault) => fault.size(),
+        Output::Panic(message) => message.len(),
+        _ => 0,
     }
 }
 
@@ -182,6 +212,13 @@ impl Queued for Finished {
             Self::Buffer(buffer) => buffer.group(),
             Self::Run(run) => group_of(run),
         }
+    }
+
+    fn stub(&self) -> Option<(Self, usize)> {
+        let Self::Buffer(buffer) = self else { return None };
+        let stub = buffer.stub("the queue was at its share of the recorder's limit over all runs");
+        let bytes = stub.footprint();
+        Some((Self::Buffer(stub), bytes))
     }
 }
 

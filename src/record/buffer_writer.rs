@@ -1,21 +1,28 @@
 //! A buffer while it is being written: numbers its events, and holds it to the limits.
 
+use std::sync::Weak;
+
 use tokio::time::Instant;
 
-use super::buffer::{Buffer, SIDE_FACTOR};
-use super::open_runs::{Holding, Key, over_time};
-use super::shared::{Shared, worth};
+use super::buffer::{Buffer, SIDE_FACTOR, SMALL_ERROR};
+use super::open_runs::{Ending, Holding, Key, OpenRun, over_time};
+use super::sequel::Sequel;
+use super::shared::Shared;
 use super::side_bytes::SideBytes;
-use crate::driver::{StepId, StepRequest, current_poll};
-use crate::export::Worth;
+use super::steps::{Label, ending_size};
+use crate::driver::{StepEnd, StepId, StepRequest, current_poll};
 use crate::hook::Summary;
-use crate::run::{Moment, Omission, Outcome, Part};
+use crate::run::{Answer, Moment, Omission, Outcome, Part};
+use crate::value::Value;
 
 /// The least that is taken from the memory budget at a time. It covers most runs whole.
 const CHUNK: usize = 6 << 10;
 
 /// Messages of less than this are mostly head, so there is no body worth taking from them.
 const LEAST_BODIES: usize = 4 << 10;
+
+/// The most failed steps that one sequel shows.
+const MOST_LATE_FAILURES: usize = 8;
 
 /// The two byte strings that a run's owner writes, and its [`Form`](super::Form) reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,13 +35,15 @@ pub(super) struct BufferWriter {
     pub(super) buffer: Buffer,
     /// Bytes taken from the recorder's memory budget.
     pub(super) reserved: usize,
-    /// Its place among the open runs, until it is over or ended early.
+    /// Its place among the open runs, until it is over or ended early. A sequel has one once it has gone wrong.
     pub(super) key: Option<Key>,
-    /// If the run was ended early and this is its [sequel](Buffer::sequel), what it was worth then.
-    pub(super) ended_as: Option<Worth>,
+    /// Set if the run was ended early, and the buffer is its [sequel](Buffer::sequel).
+    sequel: Option<Box<Sequel>>,
     pub(super) saw_failure: bool,
     /// A step has failed for good, though the steps that are stored do not show it.
     pub(super) step_failed: bool,
+    /// A step has panicked or an undo has failed, which is never how a healthy service works.
+    pub(super) is_broken: bool,
     interrupted: bool,
     started: Instant,
     events: u32,
@@ -50,12 +59,12 @@ impl BufferWriter {
         let roomy = CHUNK.max(buffer.footprint() + CHUNK / 4);
         let reserved = if shared.disabled {
             0
-        } else if shared.queue.reserve(roomy) {
+        } else if shared.queue.reserve(roomy, CHUNK) {
             roomy
         } else {
             // Pages that an earlier run made larger must not cost this one its place in a budget that is nearly spent.
             buffer.pages = Default::default();
-            if shared.reserve(CHUNK, 0) { CHUNK } else { 0 }
+            if shared.reserve(CHUNK, CHUNK, 0) { CHUNK } else { 0 }
         };
         if reserved == 0 {
             buffer.omitted.push(Omission { place: Part::LaterSteps, reason: shared.no_memory() });
@@ -70,9 +79,10 @@ impl BufferWriter {
             buffer,
             reserved,
             key: None,
-            ended_as: None,
+            sequel: None,
             saw_failure: false,
             step_failed: false,
+            is_broken: false,
             interrupted: false,
             started,
             events: 0,
@@ -101,12 +111,12 @@ impl BufferWriter {
         }
         let needed = self.buffer.footprint() + footprint;
         if needed > self.reserved {
-            if self.ended_as.is_some() {
+            if self.sequel.is_some() {
                 return Err("the recording had ended".to_owned());
             }
             let more = (needed - self.reserved).max(CHUNK);
             let own_bodies = if self.has_failed() { 0 } else { self.bodies() };
-            if !(self.has_memory() && shared.reserve(more, own_bodies)) {
+            if !(self.has_memory() && shared.reserve(more, needed, own_bodies)) {
                 return Err(shared.no_memory());
             }
             self.reserved += more;
@@ -199,6 +209,9 @@ impl BufferWriter {
     pub(super) fn begin(&mut self, request: &StepRequest<'_>, shared: &Shared) -> (StepId, bool) {
         let step = StepId(self.steps);
         self.steps = self.steps.wrapping_add(1);
+        if let Some(sequel) = &mut self.sequel {
+            sequel.remember(step, Label::new(request, self.started.elapsed()));
+        }
         if !self.stopped && self.buffer.pages.steps.len() >= shared.limits.run_steps {
             self.stop(format!("the run is over the limit of {} steps", shared.limits.run_steps));
         }
@@ -206,9 +219,64 @@ impl BufferWriter {
         (step, moment.map(|moment| self.buffer.pages.steps.begin(request, moment)).is_some())
     }
 
+    /// Ends a step. `is_failure` is about its real answer, of which `ending` may be only an omission.
+    #[inline]
+    pub(super) fn end(&mut self, shared: &Shared, step: StepId, ending: StepEnd<'_>, instant: bool, is_failure: bool) {
+        self.saw_failure |= is_failure;
+        if let Some(moment) = self.event(shared, ending_size(&ending)) {
+            self.buffer.pages.steps.end(step.0 as usize, ending, instant, moment);
+        } else if let Some(sequel) = &mut self.sequel {
+            let label = sequel.forget(step);
+            if is_failure {
+                self.add_late_failure(label, ending);
+                self.reopen(shared);
+            }
+        }
+    }
+
+    #[cold]
+    fn add_late_failure(&mut self, label: Option<Label>, mut ending: StepEnd<'_>) {
+        let Some(label) = label.filter(|_| self.buffer.pages.steps.len() < MOST_LATE_FAILURES) else { return };
+        if ending_size(&ending) > SMALL_ERROR {
+            ending = StepEnd::Other(Answer::Output(Value::omitted("its error is large, and the recording had ended")));
+        }
+        let moments = [self.moment(), self.moment()];
+        self.buffer.pages.steps.add_ended(label, ending, moments);
+    }
+
+    /// If this is a sequel, makes it a run that will soon be exported: something has gone wrong in it.
+    pub(super) fn reopen(&mut self, shared: &Shared) {
+        if let (Some(sequel), None) = (&self.sequel, self.key) {
+            shared.queue.open();
+            let key = shared.open_runs.add(sequel.run.clone());
+            shared.open_runs.note_failure(key);
+            self.key = Some(key);
+        }
+    }
+
+    /// Starts the last seconds of the recording if the run has failed, or has answered and is broken. One that is still
+    /// working on its answer is left to finish, so that it can be replayed.
+    #[inline]
+    pub(super) fn hurry_if_failed(&self, shared: &Shared) {
+        if self.has_failed() || (self.is_broken && self.buffer.outcome == Outcome::Ok) {
+            self.key.into_iter().for_each(|key| shared.open_runs.note_failure(key));
+        }
+    }
+
+    /// Whether the run was ended early, and nothing has gone wrong since.
+    pub(super) fn is_out(&self) -> bool {
+        self.sequel.is_some() && self.key.is_none()
+    }
+
     /// The caller is dropping the flow.
-    pub(super) fn cut(&mut self) {
-        self.interrupted = self.stopped || self.buffer.pages.steps.has_command_in_flight();
+    pub(super) fn cut(&mut self, shared: &Shared) {
+        let in_command = match &self.sequel {
+            Some(sequel) => sequel.has_command_in_flight(),
+            None => self.stopped || self.buffer.pages.steps.has_command_in_flight(),
+        };
+        if in_command && !std::mem::replace(&mut self.interrupted, true) {
+            self.reopen(shared);
+        }
         self.buffer.cut = Some(self.moment());
     }
 
@@ -233,10 +301,12 @@ impl BufferWriter {
     }
 
     /// Closes the run as far as it has got, and gives it. This writer goes on with its sequel.
-    pub(super) fn end_early(&mut self, why: &str) -> Self {
+    pub(super) fn end_early(&mut self, why: &str, ending: Ending, run: Weak<dyn OpenRun>) -> Self {
         let steps = &self.buffer.pages.steps;
+        let mut sequel = self.sequel.take().unwrap_or_else(|| Box::new(Sequel::new(run)));
+        steps.in_flight().for_each(|(step, label)| sequel.remember(step, label));
         let is_unanswered = self.buffer.outcome == Outcome::Cancelled && self.buffer.status.is_none();
-        self.interrupted |= is_unanswered && steps.has_command_in_flight();
+        self.interrupted |= ending == Ending::OutOfTime && is_unanswered && steps.has_command_in_flight();
         // Once steps are no longer recorded, a failure counts as lasting. These have all been seen.
         let has_failed_step = self.summary().step_failed;
         (self.step_failed, self.saw_failure) = (has_failed_step, false);
@@ -248,8 +318,11 @@ impl BufferWriter {
             self.stop(if going.is_empty() { why.to_owned() } else { format!("{why}; still going: {going}") });
         }
         let sequel = Self {
-            ended_as: Some(worth(&self.summary())),
+            sequel: Some(sequel),
+            // Hooks know the steps in flight by their numbers, so none is given out again.
+            steps: self.steps,
             step_failed: self.step_failed,
+            interrupted: self.interrupted,
             ..Self::new(self.buffer.sequel(why), 0, self.started)
         };
         std::mem::replace(self, sequel)

@@ -37,7 +37,7 @@ impl Recorder {
         let (queue, bytes) = (&self.shared.queue, footprint(&run));
         queue.open();
         match self.shared.choose(&summary, sampled, || group_of(&run)) {
-            Ok(worth) if self.shared.reserve(bytes, 0) => {
+            Ok(worth) if self.shared.reserve(bytes, bytes, 0) => {
                 queue.submit(Finished::Run(Box::new(run)), bytes, bytes, worth)
             }
             Ok(worth) if worth > Worth::Success && bytes <= queue.capacity() / 4 => {

@@ -10,11 +10,11 @@ use futures_util::future::BoxFuture;
 use opentelemetry::trace::{SpanContext, SpanId};
 use parking_lot::Mutex;
 
-use super::buffer::{Buffer, Finished};
+use super::buffer::{Buffer, Finished, SMALL_ERROR, failure_size};
 use super::buffer_writer::BufferWriter;
 use super::lasting_failure::is_failure;
-use super::open_runs::{Holding, OpenRun};
-use super::shared::{Shared, worth};
+use super::open_runs::{Ending, Holding, OpenRun};
+use super::shared::Shared;
 use super::steps::ending_size;
 use super::validator::LazyRun;
 use crate::driver::{Begun, Decision, Driver, DriverInfo, Encoded, Event, Repeats, StepEnd, StepId, StepRequest};
@@ -22,9 +22,6 @@ use crate::export::{Discard, Worth};
 use crate::hook::{Hooks, RunInfo};
 use crate::run::{Answer, Omission, Outcome, Output, Part, RunId, TraceId, span_id};
 use crate::value::Value;
-
-/// A failure's error is stored up to this size even when the budget has no room. The queue makes up for it.
-const SMALL_ERROR: usize = 2 << 10;
 
 pub(super) struct Live {
     pub(super) shared: Arc<Shared>,
@@ -63,20 +60,18 @@ impl Live {
     /// Sets the outcome, and the status if there is a response.
     pub(super) fn conclude(&self, outcome: Outcome, status: Option<u16>) {
         self.write(|writer, shared| {
+            let is_news = outcome != writer.buffer.outcome;
             (writer.buffer.outcome, writer.buffer.status) = (outcome, status.or(writer.buffer.status));
-            if let Some(key) = writer.key.filter(|_| writer.has_failed()) {
-                shared.open_runs.note_failure(key);
+            if is_news && writer.has_failed() {
+                writer.reopen(shared);
             }
+            writer.hurry_if_failed(shared);
         });
     }
 
     /// Sets the outcome, and the fault or panic that came in place of an output.
     pub(super) fn fail(&self, outcome: Outcome, failure: Output) {
-        let size = match &failure {
-            Output::Fault(fault) => fault.size(),
-            Output::Panic(message) => message.len(),
-            _ => 0,
-        };
+        let size = failure_size(&failure);
         self.conclude(outcome, None);
         self.write(|writer, shared| {
             let room = match self.error_over_limit(size) {
@@ -112,14 +107,9 @@ impl Live {
             };
             validator.run_ended(writer.buffer.footprint(), Box::new(copy));
         }
-        if let Some(ended_as) = writer.ended_as {
-            // The run is out already. Its sequel is only worth having if something has gone wrong since.
-            if !((writer.has_failed() || writer.saw_failure) && worth(&writer.summary()) > ended_as) {
-                return;
-            }
-            self.shared.queue.open();
+        if !writer.is_out() {
+            self.submit(writer);
         }
-        self.submit(writer);
     }
 
     #[inline]
@@ -155,18 +145,17 @@ impl Live {
     }
 
     fn finish(&self, step: StepId, ending: StepEnd<'_>, instant: bool) {
-        let size = ending_size(&ending);
         let is_failure = matches!(&ending, StepEnd::Other(answer) if is_failure(answer));
-        let over_limit = if let StepEnd::Other(_) = ending { self.error_over_limit(size) } else { None };
+        let is_panic = matches!(&ending, StepEnd::Other(Answer::Panic(_)));
+        let over_limit =
+            if let StepEnd::Other(_) = ending { self.error_over_limit(ending_size(&ending)) } else { None };
         self.write(|writer, shared| {
-            writer.saw_failure |= is_failure;
             writer.step_failed |= is_failure && over_limit.is_some();
-            let (ending, size) = match over_limit {
-                Some(reason) => (StepEnd::Other(Answer::Output(Value::omitted(&reason))), 0),
-                None => (ending, size),
-            };
-            if let Some(moment) = writer.event(shared, size) {
-                writer.buffer.pages.steps.end(step.0 as usize, ending, instant, moment);
+            let ending = over_limit.map_or(ending, |reason| StepEnd::Other(Answer::Output(Value::omitted(&reason))));
+            writer.end(shared, step, ending, instant, is_failure);
+            if is_panic {
+                writer.is_broken = true;
+                writer.hurry_if_failed(shared);
             }
         });
     }
@@ -202,7 +191,13 @@ impl Driver for Live {
     fn notify(&self, event: Event<'_>) {
         match event {
             Event::Dropped { step, .. } => self.finish(step, StepEnd::Other(Answer::Dropped), false),
-            Event::UndoFailed => _ = self.write(|writer, _| writer.step_failed = true),
+            Event::UndoFailed => {
+                self.write(|writer, shared| {
+                    (writer.step_failed, writer.is_broken) = (true, true);
+                    writer.reopen(shared);
+                    writer.hurry_if_failed(shared);
+                });
+            }
             Event::Dying { step, message } => self.die(step, message),
             _ => {}
         }
@@ -250,9 +245,10 @@ impl OpenRun for Live {
         before - writer.reserved
     }
 
-    fn end_early(&self, why: &str, patience: Duration) -> usize {
-        let lock = self.writer.try_lock_for(patience);
-        let ended = lock.and_then(|mut lock| Some(lock.as_mut().filter(|it| it.ended_as.is_none())?.end_early(why)));
+    fn end_early(self: Arc<Self>, why: &str, ending: Ending, patience: Duration) -> usize {
+        let (lock, run) = (self.writer.try_lock_for(patience), Arc::downgrade(&self));
+        let ended =
+            lock.and_then(|mut lock| Some(lock.as_mut().filter(|it| !it.is_out())?.end_early(why, ending, run)));
         let Some(ended) = ended else { return 0 };
         let held = ended.reserved;
         self.submit(ended);

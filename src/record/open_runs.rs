@@ -32,7 +32,15 @@ pub(super) trait OpenRun: Send + Sync {
     fn give_up_bodies(&self, why: &str) -> usize;
 
     /// Gives the bytes that it held, or 0 if it was still being written to after `patience`.
-    fn end_early(&self, why: &str, patience: Duration) -> usize;
+    fn end_early(self: Arc<Self>, why: &str, ending: Ending, patience: Duration) -> usize;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ending {
+    /// A command that is still waited for counts as one that hangs, so the run is kept.
+    OutOfTime,
+    /// Its memory is needed, which says nothing against the run.
+    GivingWay,
 }
 
 /// What tells how readily a run should give way.
@@ -128,10 +136,12 @@ impl OpenRuns {
         let steps = bodies.map(|(_, run)| run.give_up_bodies(why));
         let mut freed = 0;
         // Stops as soon as there is enough.
-        _ = steps.chain(whole.map(|(_, run)| run.end_early(why, Duration::ZERO))).any(|bytes| {
-            freed += bytes;
-            freed >= wanted
-        });
+        _ = steps.chain(whole.map(|(_, run)| run.clone().end_early(why, Ending::GivingWay, Duration::ZERO))).any(
+            |bytes| {
+                freed += bytes;
+                freed >= wanted
+            },
+        );
         has_room()
     }
 }
@@ -145,13 +155,15 @@ impl Unfinished for OpenRuns {
             }
             (seen, _) => (now - seen >= self.run_time).then(|| over_time(self.run_time)),
         });
-        overdue.iter().for_each(|(why, run)| _ = run.end_early(why, Duration::ZERO));
+        overdue.into_iter().for_each(|(why, run)| _ = run.end_early(&why, Ending::OutOfTime, Duration::ZERO));
     }
 
     fn end_all(&self) {
         // There is a limit to the wait, because a panic may have come from this very thread as it wrote to the run.
         let runs = self.find(|_| Some(()));
-        runs.iter().for_each(|((), run)| _ = run.end_early("the recorder was shut down", Duration::from_secs(1)));
+        runs.into_iter().for_each(|((), run)| {
+            _ = run.end_early("the recorder was shut down", Ending::OutOfTime, Duration::from_secs(1))
+        });
     }
 }
 

@@ -1,5 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use opentelemetry_sdk::trace::SpanData;
 
@@ -52,10 +53,10 @@ impl Recorder {
     ///
     /// # Errors
     ///
-    /// If a run that [went wrong](crate::hook::Summary::went_wrong) was lost in the recorder's life. Other losses are
-    /// only in the [stats](Self::stats) and the log.
+    /// If a run that [went wrong](crate::hook::Summary::went_wrong) was lost in the recorder's life, as
+    /// [`Stats::failures_lost`] counts them. Other losses are only in the stats and the log.
     pub async fn shutdown(&self) -> Result<(), ExportError> {
-        self.shared.queue.shutdown().await
+        self.shared.queue.shutdown(Duration::ZERO).await
     }
 
     /// The spans of every run that has ended.

@@ -105,7 +105,7 @@ impl Recording {
     pub(crate) fn cut(&mut self, drop_flow: impl FnOnce()) {
         let live = &self.hold.0;
         self.root.enter(|| {
-            live.write(|writer, _| (writer.buffer.outcome != Outcome::Panic).then(|| writer.cut()));
+            live.write(|writer, shared| (writer.buffer.outcome != Outcome::Panic).then(|| writer.cut(shared)));
             drop_flow();
         });
     }

@@ -45,20 +45,20 @@ impl Shared {
         }
     }
 
-    /// Takes `bytes` from the budget for a run that holds `own_bodies`, from other runs in flight if it must.
+    /// Takes `bytes` from the budget, from other runs in flight if it must. The run that asks will then hold `total`,
+    /// and has `own_bodies`.
     #[inline]
-    pub(super) fn reserve(&self, bytes: usize, own_bodies: usize) -> bool {
-        self.queue.reserve(bytes) || self.reclaim(bytes, own_bodies)
+    pub(super) fn reserve(&self, bytes: usize, total: usize, own_bodies: usize) -> bool {
+        self.queue.reserve(bytes, total) || self.reclaim(bytes, total, own_bodies)
     }
 
     #[cold]
-    fn reclaim(&self, bytes: usize, own_bodies: usize) -> bool {
+    fn reclaim(&self, bytes: usize, total: usize, own_bodies: usize) -> bool {
+        let (capacity, ceiling) = (self.queue.capacity(), self.queue.ceiling(total));
         // A search looks at every run, so it frees enough for many.
-        let capacity = self.queue.capacity();
-        bytes <= capacity
-            && self
-                .open_runs
-                .reclaim(bytes + capacity / 32, own_bodies, &self.no_memory(), || self.queue.reserve(bytes))
+        let wanted = bytes + (capacity - ceiling) + capacity / 32;
+        total <= ceiling
+            && self.open_runs.reclaim(wanted, own_bodies, &self.no_memory(), || self.queue.reserve(bytes, total))
     }
 
     pub(super) fn no_memory(&self) -> String {
@@ -68,7 +68,7 @@ impl Shared {
 
 /// What a run is worth, whatever the keep rule says.
 #[inline]
-pub(super) fn worth(summary: &Summary<'_>) -> Worth {
+fn worth(summary: &Summary<'_>) -> Worth {
     match summary.outcome {
         Outcome::Failure | Outcome::Panic => Worth::Failed,
         _ if summary.went_wrong() => Worth::StepFailed,

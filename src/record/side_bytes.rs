@@ -38,6 +38,9 @@ impl SideBytes {
         }
         match (needed >= LARGE).then(|| MmapMut::map_anon(needed.max(1 << 20) * 2)) {
             Some(Ok(mut map)) => {
+                // Where Linux uses huge pages by default, the first byte written would make 2 MiB resident.
+                #[cfg(target_os = "linux")]
+                let _ = map.advise(memmap2::Advice::NoHugePage);
                 map[..length].copy_from_slice(self);
                 *self = Self { heap: Vec::new(), mapped: Some(Box::new((map, length))) };
             }
@@ -96,6 +99,22 @@ impl Clone for SideBytes {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_mapping_takes_no_huge_pages() {
+        let side = SideBytes::from(&[0; LARGE][..]);
+        let holds_it = |line: &str| {
+            let (start, end) = line.split(' ').next()?.split_once('-')?;
+            let [start, end] = [start, end].map(|address| usize::from_str_radix(address, 16).ok());
+            Some((start?..end?).contains(&side.as_ptr().addr()))
+        };
+        let maps = std::fs::read_to_string("/proc/self/smaps").unwrap();
+        let mut lines = maps.lines().skip_while(|line| holds_it(line) != Some(true));
+        let flags = lines.find(|line| line.starts_with("VmFlags")).unwrap();
+        let has_huge_pages = std::path::Path::new("/sys/kernel/mm/transparent_hugepage").exists();
+        assert_eq!(flags.contains(" nh"), has_huge_pages, "{flags}");
+    }
 
     #[test]
     fn it_holds_what_a_vec_would_on_the_heap_and_off_it() {

@@ -2,9 +2,10 @@
 
 use std::mem;
 use std::ops::Range;
+use std::time::Duration;
 
 use super::lasting_failure::has_lasting_failure;
-use crate::driver::{StepEnd, StepRequest};
+use crate::driver::{StepEnd, StepId, StepRequest};
 use crate::run::{Answer, Marks, Moment, Name, Path, Place, RunId, Site, Step, StepKind, span_id};
 use crate::value::{Probe, Value};
 
@@ -43,6 +44,22 @@ enum BufferedAnswer {
     Large(Box<[u8]>),
     Done,
     Other(Box<Answer>),
+}
+
+/// What tells which step it was, without its values.
+pub(super) struct Label {
+    name: Name,
+    pub(super) kind: StepKind,
+    site: Site,
+    marks: Marks,
+    began: Duration,
+}
+
+impl Label {
+    pub(super) fn new(request: &StepRequest<'_>, began: Duration) -> Self {
+        let StepRequest { name, kind, location, marks, .. } = *request;
+        Self { name: name.clone(), kind, site: location.into(), marks, began }
+    }
 }
 
 impl Steps {
@@ -116,6 +133,35 @@ impl Steps {
         });
     }
 
+    /// Adds a step of which nothing is known but its label and how it ended.
+    pub(super) fn add_ended(&mut self, label: Label, ending: StepEnd<'_>, [begin, end]: [Moment; 2]) {
+        let (Label { name, kind, site, marks, began }, index) = (label, self.len());
+        self.entries.push(Entry {
+            name,
+            kind,
+            parent: None,
+            place: Place { position: Some(index as u32), ..Place::default() },
+            site,
+            // The error may quote a secret argument, which redaction cannot look for without the arguments.
+            marks: Marks { secret: is_secret(marks), ..Marks::default() },
+            args: 0..0,
+            answer: BufferedAnswer::InFlight,
+            probe: None,
+            instant: false,
+            begin: Moment { at: began, ..begin },
+            start: None,
+            end,
+        });
+        self.end(index, ending, false, end);
+    }
+
+    pub(super) fn in_flight(&self) -> impl Iterator<Item = (StepId, Label)> {
+        let going = self.entries.iter().zip(0..).filter(|(entry, _)| matches!(entry.answer, BufferedAnswer::InFlight));
+        going.map(|(&Entry { ref name, kind, site, marks, begin, .. }, step)| {
+            (StepId(step), Label { name: name.clone(), kind, site, marks, began: begin.at })
+        })
+    }
+
     pub(super) fn start(&mut self, step: usize, start: Moment) {
         self.entries[step].start = Some(Box::new(start));
     }
@@ -145,16 +191,20 @@ impl Steps {
         }
     }
 
+    pub(super) fn has_secrets(&self) -> bool {
+        self.entries.iter().any(|entry| is_secret(entry.marks))
+    }
+
     pub(super) fn has_command_in_flight(&self) -> bool {
-        self.entries.iter().any(|entry| entry.kind.is_command() && matches!(entry.answer, BufferedAnswer::InFlight))
+        self.in_flight().any(|(_, label)| label.kind.is_command())
     }
 
     /// Names the first few steps in flight. A name that was built at run time may hold a secret, so it is not given.
     pub(super) fn list_in_flight(&self) -> String {
         const LISTED: usize = 5;
-        let mut going = self.entries.iter().filter(|entry| matches!(entry.answer, BufferedAnswer::InFlight));
-        let name = |entry: &Entry| {
-            if let Name::Borrowed(name) = entry.name { format!("`{name}`") } else { "a step".to_owned() }
+        let mut going = self.in_flight();
+        let name = |(_, label): (_, Label)| {
+            if let Name::Borrowed(name) = label.name { format!("`{name}`") } else { "a step".to_owned() }
         };
         let mut names: Vec<_> = going.by_ref().take(LISTED).map(name).collect();
         names.extend(Some(going.count()).filter(|more| *more > 0).map(|more| format!("{more} more")));
@@ -209,6 +259,10 @@ impl Steps {
         }
         steps
     }
+}
+
+fn is_secret(marks: Marks) -> bool {
+    marks.secret || marks.secret_args != 0
 }
 
 /// The bytes that storing `ending` takes.

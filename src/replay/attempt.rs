@@ -17,7 +17,7 @@ use super::runtime::watchdog::{Heartbeat, on_new_thread, stalled};
 use super::sandbox::{Seeds, World};
 use super::subject::{EndSlot, FlowEnd, Subject};
 use super::unused::Unused;
-use super::values::{Comparer, Loose, Rules, Seen};
+use super::values::{Comparer, Loose, Rules, Seen, Site};
 use crate::run::narration::Brief;
 use crate::run::{Difference, Omission, Output, Part, Run};
 use crate::schedule::{Divergence, DivergenceKind, Doubts, Schedule, TieBreak};
@@ -87,6 +87,11 @@ pub(super) fn attempt<T: Send + 'static>(
         let status = if let Output::Response(response) = &ending.output { Some(response.status) } else { None };
         driver.context.lock().finish();
         let differences = (stop == Stop::Ended).then(|| (subject.compare)(&comparer, &options.run, &ending.output));
+        if let (Stop::Ended, Some(omission)) = (stop, cut_short(&options.run))
+            && let Some(going) = driver.state(|state| state.matcher.still_going())
+        {
+            comparer.omitted(Site::Ending, "outlived_by", &omission.reason, going);
+        }
         let result = driver.state(|state| conclude(&options, state, stop, ending, differences.unwrap_or_default()));
         (result, Observed { seen: comparer.take_seen(), usage: usage.unwrap_or_default(), status })
     });
@@ -121,7 +126,7 @@ fn matcher(options: &Options, comparer: &Comparer, policy: TieBreak) -> Box<dyn 
     if let Some(amendments) = &options.amendments {
         return Box::new(NameMatcher::new(options.run.clone(), comparer.clone(), amendments.clone()));
     }
-    let mut schedule = Schedule::new(options.run.clone(), policy);
+    let mut schedule = Schedule::as_far_as_recorded(options.run.clone(), policy);
     if !comparer.is_exact() {
         schedule.match_with(Box::new(Unused::new(comparer.clone(), true)));
     }
@@ -159,7 +164,7 @@ fn verdict<T>(
             });
         }
     }
-    let divergence = match (&options.amendments, panic, cut_short(&options.run)) {
+    let divergence = match (&options.amendments, panic, cut_short(&options.run).filter(|_| !matcher.leaves_tasks())) {
         (Some(_), panic, _) => {
             Divergence::new(DivergenceKind::Output, format!("the flow panicked: {}", panic?)).advise("")
         }

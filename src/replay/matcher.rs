@@ -44,6 +44,12 @@ pub(super) trait Matcher: Send {
     fn has_diverged(&self) -> bool;
     /// Whether the run may end here, with no recorded step left that the flow still owes.
     fn may_end(&self) -> bool;
+    fn leaves_tasks(&self) -> bool {
+        false
+    }
+    fn still_going(&self) -> Option<String> {
+        None
+    }
     fn may_vary(&self) -> bool;
     fn divergence(&self, has_ended: bool) -> Divergence;
     fn in_context(&self, divergence: Divergence) -> Divergence;
@@ -110,6 +116,8 @@ impl Matcher for Schedule {
         fn now(self: &Self) -> Duration;
         fn progress(self: &Self) -> u64;
         fn has_diverged(self: &Self) -> bool;
+        fn leaves_tasks(self: &Self) -> bool;
+        fn still_going(self: &Self) -> Option<String>;
         fn may_vary(self: &Self) -> bool;
         fn divergence(self: &Self, has_ended: bool) -> Divergence;
         fn in_context(self: &Self, divergence: Divergence) -> Divergence;

@@ -132,7 +132,8 @@ fn play<T: 'static>(
         std::mem::take(&mut state.spawned)
     });
     // A command in a `Drop` is halted with a panic, which must not hide why the flow was stopped.
-    if let (Err(payload), Stop::Ended) = (panic::catch_unwind(AssertUnwindSafe(|| drop((player, unstarted)))), stop) {
+    let is_over = stop == Stop::Ended && player.tasks.is_empty();
+    if let (Err(payload), true) = (panic::catch_unwind(AssertUnwindSafe(|| drop((player, unstarted)))), is_over) {
         panic::resume_unwind(payload);
     }
     if let Some(info) = info {

@@ -42,6 +42,8 @@ mod divergence;
 mod doubts;
 mod events;
 mod lookalikes;
+#[cfg(feature = "replay-core")]
+mod outliving;
 mod pool;
 mod requests;
 mod showing;
@@ -60,6 +62,8 @@ pub(crate) use self::events::details;
 pub(crate) use self::lookalikes::Lookalikes;
 #[cfg(feature = "resume")]
 pub use self::requests::AWAITS;
+#[cfg(feature = "replay-core")]
+pub(crate) use self::outliving::left_in_flight;
 #[cfg(feature = "replay-core")]
 pub(crate) use self::showing::{Shown, users_line};
 pub use self::state::Schedule;

@@ -31,6 +31,8 @@ pub struct Schedule {
     pub(super) judge: Option<Judge>,
     pub(super) lookalikes: Option<Box<dyn Lookalikes>>,
     pub(super) has_races: bool,
+    #[cfg(feature = "replay-core")]
+    pub(super) leaves_tasks: bool,
 
     pub(super) events: Vec<Event>,
     /// The first event that is not done.
@@ -202,6 +204,8 @@ impl Schedule {
         let slots = run.steps.iter().enumerate().zip(spans).map(slot).collect();
         Self {
             has_races: events::has_races(&run.steps, &events),
+            #[cfg(feature = "replay-core")]
+            leaves_tasks: false,
             waiters: Vec::with_capacity(run.steps.len()),
             run,
             policy,

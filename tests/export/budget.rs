@@ -1,4 +1,7 @@
-use crate::support::{fail, failures, read, replay_all, settled, stalled, succeed};
+use tower_replay::run::Output;
+use tower_replay::{Fault, Limits};
+
+use crate::support::{Gate, builder, fail, failures, read, replay_all, settled, stalled, succeed, until, whole};
 
 const BUDGET: usize = 1 << 20;
 
@@ -106,4 +109,36 @@ async fn counts_add_up_when_threads_race_for_the_budget() {
     recorder.shutdown().await.unwrap();
     let (runs, stats) = (gate.runs(), settled(&recorder, 4001));
     assert_eq!((failures(&runs), runs.len() as u64, stats.memory_bytes), (80, stats.exported, 0));
+}
+
+#[tokio::test]
+async fn large_failures_are_cut_down_before_any_is_lost() {
+    let (recorder, gate) = stalled(BUDGET).await;
+    for _ in 0..30 {
+        fail(&recorder, 60_000).await;
+    }
+    gate.open();
+    recorder.shutdown().await.unwrap();
+    let runs = gate.runs();
+    let torn = Output::Fault(Fault::new("the last page is torn"));
+    assert_eq!(runs.iter().filter(|run| run.output == torn).count(), 30);
+    assert!((5..15).contains(&whole(&runs, "read")), "{}", whole(&runs, "read"));
+    assert_eq!(settled(&recorder, 31).memory_bytes, 0);
+}
+
+#[tokio::test]
+async fn huge_failures_leave_room_for_small_ones_on_another_route() {
+    let gate = Gate::default();
+    let recorder = builder(&[]).limits(Limits::new().total_bytes(4 * BUDGET)).exporter(gate.clone()).unwrap();
+    for _ in 0..10 {
+        recorder.run("huge", (3000, 10, true), read).await.unwrap_err();
+        until(|| gate.is_holding()).await;
+    }
+    for _ in 0..5 {
+        fail(&recorder, 10).await;
+    }
+    gate.open();
+    recorder.shutdown().await.unwrap();
+    let runs = gate.runs();
+    assert_eq!((failures(&runs), whole(&runs, "read"), settled(&recorder, 15).memory_bytes), (15, 5, 0));
 }

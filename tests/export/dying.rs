@@ -3,11 +3,15 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
+use axum::Router;
+use axum::body::Body;
 use futures_util::FutureExt;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream};
 use tower_replay::run::{Answer, Outcome, Output};
 use tower_replay::{Fault, Runs, command, scope, shutdown_signal};
 
-use crate::support::{builder, rerun, rerun_argument, succeed, whole};
+use crate::support::{builder, rerun, rerun_argument, succeed, until, whole};
 
 #[tokio::test]
 async fn sigterm_and_ctrl_c_leave_time_to_export() {
@@ -47,4 +51,35 @@ async fn a_panic_that_aborts_is_exported_with_the_queue_and_the_runs_in_flight()
     assert_eq!(run.output, Output::Panic("a bug".to_owned()));
     assert!(run.steps.iter().all(|step| step.answer == Answer::Panic("a bug".to_owned())));
     assert_eq!(tower_replay::Replay::of(run).job(flow).unwrap().outcome(), Outcome::Panic);
+}
+
+#[tokio::test]
+async fn a_server_stops_and_exports_though_a_stream_is_open() {
+    if let Some(file) = rerun_argument() {
+        let recorder = builder(&[]).to_file(file).unwrap();
+        let events = async || Body::from_stream(futures_util::stream::pending::<Result<String, Fault>>());
+        let app = Router::new().fallback(events).layer(recorder.layer());
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        client.write_all(b"GET / HTTP/1.1\r\nhost: shop\r\n\r\n").await.unwrap();
+        let served = recorder.serve(|stop| {
+            let stop = stop.map(|()| match std::env::var_os("TWICE") {
+                Some(_) => terminate(),
+                // The clock then jumps to the end of the server's time.
+                None => tokio::time::pause(),
+            });
+            axum::serve(listener, app).with_graceful_shutdown(stop)
+        });
+        return tokio::join!(served, until(|| recorder.stats().in_flight == 1).map(|()| terminate())).0.unwrap();
+    }
+    for setup in ["", "export TWICE=1"] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        assert!(rerun(setup, file.path()).status().unwrap().success());
+        let runs = Runs::load(file.path()).unwrap().all().unwrap();
+        assert_eq!(runs[0].omitted[0].reason, "the recorder was shut down");
+    }
+}
+
+fn terminate() {
+    Command::new("sh").args(["-c", "kill -s TERM $PPID"]).status().unwrap();
 }

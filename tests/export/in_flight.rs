@@ -9,7 +9,7 @@ use http::{Request, StatusCode};
 use tokio::sync::{mpsc, oneshot};
 use tower::ServiceExt;
 use tower_replay::run::{Input, Outcome, Output};
-use tower_replay::{DivergenceKind, Fault, Limits, Recorder, Replay, Run, Sampler, command, sleep, spawn};
+use tower_replay::{Fault, Limits, Recorder, Run, Sampler, command, spawn};
 
 use crate::support::{builder, get, read, settled, until, whole};
 
@@ -126,23 +126,6 @@ async fn a_request_that_fails_after_its_recording_ended_arrives_as_a_linked_run(
 }
 
 #[tokio::test]
-async fn a_failure_does_not_wait_long_for_its_tasks_and_says_what_was_still_going() {
-    let flow = async |()| {
-        spawn(sleep(Duration::from_secs(3600)));
-        spawn(command("send_receipt").run_infallible(|| tokio::time::sleep(Duration::from_millis(1))));
-        read((1, 10, true)).await
-    };
-    let recorder = builder(&[]).in_memory();
-    recorder.run("order", (), flow).await.unwrap_err();
-    until(|| recorder.stats().exported == 1).await;
-    let run = &recorder.runs().await.unwrap()[0];
-    assert!(run.omitted[0].reason.ends_with("within 5s; still going: `spawn`, `sleep`"), "{:?}", run.omitted);
-    assert_eq!(Replay::of(run).job(flow).unwrap_err().divergence().unwrap().kind(), DivergenceKind::Omitted);
-    let replayed = Replay::of(run).after_change().job(flow).unwrap();
-    assert_eq!(replayed.into_output(), Err(Fault::new("the last page is torn")));
-}
-
-#[tokio::test]
 async fn a_task_that_respawns_itself_stays_within_the_budget_and_loads() {
     fn respawn(left: u32, done: oneshot::Sender<()>) {
         spawn(async move { if left == 0 { drop(done) } else { respawn(left - 1, done) } });
@@ -158,4 +141,25 @@ async fn a_task_that_respawns_itself_stays_within_the_budget_and_loads() {
     let run = &recorder.runs().await.unwrap()[0];
     assert!((5000..10_000).contains(&run.steps.len()), "{}", run.steps.len());
     assert!(run.steps.iter().all(|step| step.path.as_str().len() < 80));
+}
+
+#[tokio::test(start_paused = true)]
+async fn slow_runs_that_give_way_are_kept_only_if_their_caller_then_leaves() {
+    let recorder = builder(&[]).sampler(Sampler::off()).limits(Limits::new().total_bytes(BUDGET)).in_memory();
+    let poll = async |()| {
+        read((1, 100_000, false)).await?;
+        command("wait").run(|| tokio::time::sleep(Duration::from_secs(200)).map(Ok::<_, Fault>)).await
+    };
+    let mut polls = Vec::new();
+    for _ in 0..50 {
+        polls.push(Box::pin(recorder.run("poll", (), poll)));
+        assert!(polls.last_mut().unwrap().now_or_never().is_none());
+        tokio::time::advance(Duration::from_secs(2)).await;
+    }
+    assert!(recorder.stats().unsampled > 25, "{:?}", recorder.stats());
+    drop(polls.remove(0));
+    futures_util::future::try_join_all(polls).await.unwrap();
+    recorder.shutdown().await.unwrap();
+    let stats = settled(&recorder, 51);
+    assert_eq!((stats.exported, stats.unsampled), (1, 50));
 }

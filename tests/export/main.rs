@@ -12,6 +12,7 @@ mod jaeger;
 #[cfg(unix)]
 mod logging;
 mod otlp;
+mod outliving;
 mod peer;
 mod receivers;
 mod sampling;

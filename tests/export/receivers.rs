@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use prost::Message;
 use tonic::Status;
-use tower_replay::Recorder;
+use tower_replay::{Fault, Recorder};
 
 use crate::peer::{Peer, Reply};
 use crate::support::{GRPC, HTTP, JSON, fail, otlp, read, replay_all, settled, until, whole};
@@ -88,4 +88,23 @@ async fn a_run_that_the_receiver_never_takes_holds_up_no_other() {
         assert_eq!((whole(&peer.runs(), "read"), settled(&recorder, 9).failures_lost), (7, 2));
         replay_all(&peer.runs());
     }
+}
+
+#[tokio::test]
+async fn so_large_an_error_is_left_out_too() {
+    let (peer, recorder) = capped(100_000, HTTP, Reply::Http(413));
+    recorder.run("read", (), async |()| Err::<(), _>(Fault::new(". ".repeat(100_000)))).await.unwrap_err();
+    assert!(recorder.stats().memory_bytes > 200_000);
+    peer.listen(None);
+    recorder.shutdown().await.unwrap();
+    assert_eq!(peer.runs()[0].omitted[0].place, "output");
+}
+
+#[tokio::test]
+async fn shutdown_tries_again_though_the_receiver_has_asked_for_more_quiet_than_there_is_time() {
+    let peer = Peer::start([Reply::RetryAfter(60)]);
+    let recorder = otlp(HTTP, peer.address, &[]).shutdown_timeout(Duration::from_secs(55)).from_env().unwrap();
+    fail(&recorder, 10).await;
+    recorder.shutdown().await.unwrap();
+    assert_eq!(peer.runs().len(), 1);
 }

@@ -46,7 +46,7 @@ fn flush_and_shutdown_need_no_tokio() {
 
 #[tokio::test]
 async fn a_run_that_outlasts_shutdown_is_exported_as_far_as_it_got() {
-    let recorder = builder(&[]).shutdown_timeout(Duration::from_secs(8)).in_memory();
+    let recorder = builder(&[]).shutdown_timeout(BRIEFLY).in_memory();
     let hangs = |()| command("wait").run(std::future::pending::<Result<(), Fault>>);
     let mut endless = Box::pin(recorder.run("endless", (), hangs));
     assert!(endless.as_mut().now_or_never().is_none());

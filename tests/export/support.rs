@@ -32,7 +32,13 @@ pub(crate) fn builder(variables: &[(&str, &str)]) -> RecorderBuilder {
 /// A builder whose `from_env` exports to `address`.
 pub(crate) fn otlp(protocol: &str, address: SocketAddr, more: &[(&str, &str)]) -> RecorderBuilder {
     let endpoint = format!("http://{address}");
-    builder(&[&[("OTEL_EXPORTER_OTLP_PROTOCOL", protocol), ("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint)], more].concat())
+    let variables = [
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", protocol),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint),
+        // An attempt that timed out on a busy machine would be one call more than a test counts on.
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "100000"),
+    ];
+    builder(&[&variables, more].concat())
 }
 
 /// Fetches `pages` texts of `bytes` each, and then fails if told to.

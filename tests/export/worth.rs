@@ -50,6 +50,21 @@ async fn the_keep_rate_lets_no_storm_hide_a_rare_failure() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn shutdown_does_not_fail_over_healthy_requests_that_gave_way() {
+    let (full, gate) = stalled(1 << 20).await;
+    let limited = builder(&[]).sampler(Sampler::off()).in_memory();
+    send(&app(&full), 1000, "/miss").await;
+    send(&app(&limited), 1000, "/miss").await;
+    gate.open();
+    for recorder in [&full, &limited] {
+        recorder.shutdown().await.unwrap();
+        assert_eq!(recorder.stats().failures_lost, 0);
+    }
+    assert!(full.stats().dropped.memory > 0);
+    assert_eq!(limited.stats().dropped.keep_rate, 900);
+}
+
+#[tokio::test(start_paused = true)]
 async fn over_time_the_keep_rate_holds() {
     let recorder = builder(&[]).sampler(Sampler::off()).in_memory();
     let app = app(&recorder);

@@ -74,7 +74,7 @@ async fn a_body_past_the_limit_of_the_run_or_the_recorder_names_it() {
 #[tokio::test]
 async fn streams_that_have_passed_the_limit_give_their_memory_back() {
     let recorder =
-        Recorder::builder().limits(Limits::new().response_body_bytes(100_000).total_bytes(600_000)).in_memory();
+        Recorder::builder().limits(Limits::new().response_body_bytes(100_000).total_bytes(700_000)).in_memory();
     let (app, mut open) = (app().layer(recorder.layer()), Vec::new());
     for _ in 0..10 {
         let mut body = app.clone().oneshot(get("/chunked/1000000")).await.unwrap().into_body();

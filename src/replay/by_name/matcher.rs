@@ -12,7 +12,7 @@ use crate::driver::{Decision, Role, StepId, StepRequest};
 use crate::replay::matcher::{Changes, Matcher};
 use crate::replay::values::Comparer;
 use crate::run::{Answer, Moment, Run, Step, StepKind};
-use crate::schedule::{Asked, Divergence, DivergenceKind, Next};
+use crate::schedule::{Asked, Divergence, DivergenceKind, Next, left_in_flight};
 use crate::value::ValueError;
 
 pub(crate) struct NameMatcher {
@@ -239,6 +239,10 @@ impl Matcher for NameMatcher {
 
     fn may_end(&self) -> bool {
         true
+    }
+
+    fn leaves_tasks(&self) -> bool {
+        self.waiting().is_none() && left_in_flight(&self.run).is_some()
     }
 
     fn may_vary(&self) -> bool {

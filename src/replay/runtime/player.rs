@@ -28,7 +28,7 @@ const MAIN: usize = 0;
 pub(crate) enum Stop {
     /// It could not be built.
     Unbuilt,
-    /// Every task ended.
+    /// Every task ended, but for those that outlived the recording.
     Ended,
     /// The driver has a divergence.
     Failed,
@@ -124,6 +124,12 @@ impl Player<'_> {
                     continue;
                 }
                 Next::Blocked(_) | Next::UsedUp if self.tasks.is_empty() => return Stop::Ended,
+                Next::UsedUp if self.has_only_outliving_tasks() => {
+                    if is_busy || !self.run_timers_until(self.duration) {
+                        return Stop::Ended;
+                    }
+                    continue;
+                }
                 Next::Blocked(at) => at + lag,
                 Next::UsedUp => self.duration + lag,
             };
@@ -139,7 +145,7 @@ impl Player<'_> {
                 self.runtime.block_on(time::advance(MILLISECOND));
             } else if now >= due + slack {
                 if is_ticking || !self.wait_for_threads() {
-                    return Stop::Overdue;
+                    return if self.has_only_outliving_tasks() { Stop::Ended } else { Stop::Overdue };
                 }
                 lag += now - due;
             } else {
@@ -147,6 +153,10 @@ impl Player<'_> {
                 is_ticking = self.run_timers_until(due + slack);
             }
         }
+    }
+
+    fn has_only_outliving_tasks(&self) -> bool {
+        !self.tasks.is_alive(MAIN) && self.driver.state(|state| state.matcher.leaves_tasks())
     }
 
     /// Hands out the answer that is due at `at`, unless a timer comes first and wakes the flow.

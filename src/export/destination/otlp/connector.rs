@@ -53,6 +53,7 @@ mod tls {
             .map_err(|error| SetupError::setting("TLS", error))?;
         let route = route(tcp(), &config.endpoint, variables)?;
         if config.endpoint.scheme_str() != Some("https") {
+            setting(variables, "CERTIFICATE")?.inspect(|it| it.ignore("it is for an https endpoint"));
             return Ok((route, tls.with_root_certificates(RootCertStore::empty()).with_no_client_auth()).into());
         }
 

@@ -1,0 +1,54 @@
+//! Runs whose tasks outlived the recording.
+//!
+//! A failed request is exported within seconds, though a task of its may go on for hours. Its recording is then whole up
+//! to one moment: it has the flow's ending, and all that the tasks had done by then. A replay repeats that much, and
+//! leaves the steps that were in flight waiting, as they were live. What it has in flight at that point is
+//! [described](Schedule::still_going), so that a pin can hold it.
+
+use std::sync::Arc;
+
+use super::state::Schedule;
+use super::tie_break::TieBreak;
+use crate::run::http::BodyEnd;
+use crate::run::{Output, Part, Run, Step, StepKind};
+
+impl Schedule {
+    /// The schedule of a run, up to where the recording left its tasks if it did.
+    pub(crate) fn as_far_as_recorded(run: Arc<Run>, policy: TieBreak) -> Self {
+        match left_in_flight(&run) {
+            Some(open) => Self { leaves_tasks: true, ..Self::resuming(run, policy, |step| open[step]) },
+            None => Self::new(run, policy),
+        }
+    }
+
+    /// Whether the recording ends before its tasks do.
+    pub(crate) fn leaves_tasks(&self) -> bool {
+        self.leaves_tasks
+    }
+
+    /// If it [leaves tasks](Self::leaves_tasks), names the requests that have not ended, in an order that no race changes.
+    pub(crate) fn still_going(&self) -> Option<String> {
+        self.leaves_tasks.then(|| {
+            let going = self.waiters.iter().filter(|waiter| !waiter.gone && !waiter.arrived);
+            let mut names: Vec<_> = going.map(|waiter| &*waiter.asked.name).collect();
+            names.sort_unstable();
+            if names.is_empty() { "nothing".to_owned() } else { names.join(", ") }
+        })
+    }
+}
+
+/// For each step, whether it was in flight as the recording ended. `None` unless a task was, and the flow's ending is
+/// there to compare with.
+pub(crate) fn left_in_flight(run: &Run) -> Option<Vec<bool>> {
+    run.omitted.iter().find(|omission| omission.place == Part::LaterSteps)?;
+    // The recorder ends them all at one time, outside any poll, and records no step after that.
+    let last = run.steps.iter().map(|step| step.end.at).max()?;
+    let is_open = |step: &Step| step.end.poll == 0 && step.end.at == last;
+    let task = run.steps.iter().find(|step| step.kind == StepKind::Task && is_open(step))?;
+    let has_ending = match (&run.output, run.cut) {
+        (_, Some(cut)) => cut.order < task.end.order,
+        (Output::Response(response), None) => matches!(response.body.end, BodyEnd::Finished | BodyEnd::Failed(_)),
+        (output, None) => *output != Output::None,
+    };
+    has_ending.then(|| run.steps.iter().map(is_open).collect())
+}
