@@ -5,14 +5,15 @@ use sqlx::{Result, Row, SqlitePool, query, query_as, query_scalar};
 
 tests!(sqlite []: values row_ids stream_that_fails);
 
+type Values = (i64, f64, f64, Vec<u8>, Vec<u8>, DateTime<Utc>, Uuid, Json<[i32; 2]>);
+
 async fn values(pool: SqlitePool) -> Result<()> {
     let at = DateTime::<Utc>::from_timestamp(1_700_000_000, 5000).unwrap();
     let values =
         (i64::MIN, 0.1, f64::INFINITY, vec![0_u8, 255], Vec::<u8>::new(), at, Uuid::from_u128(7), Json([1, 2]));
     let select = query_as("SELECT ? AS a, ? AS b, ? AS c, ? AS d, ? AS e, ? AS f, ? AS g, ? AS h");
     let select = select.bind(values.0).bind(values.1).bind(values.2).bind(&values.3).bind(&values.4);
-    let selected: (i64, f64, f64, Vec<u8>, Vec<u8>, DateTime<Utc>, Uuid, Json<[i32; 2]>) =
-        select.bind(values.5).bind(values.6).bind(values.7).fetch_one(&pool).await?;
+    let selected: Values = select.bind(values.5).bind(values.6).bind(values.7).fetch_one(&pool).await?;
     assert_eq!(selected, values);
 
     let row = query("SELECT CAST(x'ff' AS TEXT), '12', 3.0").fetch_one(&pool).await?;

@@ -123,8 +123,10 @@ pub(super) fn array<'a>(bytes: &'a [u8], element: impl Fn(u32, &'a [u8]) -> Cell
     from.finish(Cell::List(cells))
 }
 
-/// The OID and the bytes of each field.
-pub(super) fn record(bytes: &[u8]) -> Option<Vec<(u32, Option<&[u8]>)>> {
+/// A field's OID and its bytes.
+type Field<'a> = (u32, Option<&'a [u8]>);
+
+pub(super) fn record(bytes: &[u8]) -> Option<Vec<Field<'_>>> {
     let mut from = Reader(bytes);
     let fields = (0..from.u32()?).map(|_| Some((from.u32()?, from.value()?))).collect::<Option<_>>()?;
     from.finish(fields)
