@@ -245,7 +245,7 @@ impl RecorderBuilder {
     /// With no destination, the recorder records nothing.
     fn start(self, destination: Option<Destination>, memory: Option<Memory>) -> Result<Recorder, SetupError> {
         let Self { limits, sampler, variables, mut export, keep, hooks, backtraces, fatal_panics, validator } = self;
-        export.redaction = export.redaction.within(limits.for_unpacking());
+        export.redaction = export.redaction.within(limits.for_redaction());
         let validator = validator.map(|validator| validator.with_redaction(export.redaction.clone()));
         let variables = variables.unwrap_or_default();
         let sampler = sampler.map_or_else(|| Sampler::from_variables(&variables), Sampler::checked)?;

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::redact::UnpackLimits;
+use crate::redact::Bounds;
 
 /// How much a recorder may hold. Past a limit the request goes on untouched, and its run names the limit.
 ///
@@ -51,9 +51,11 @@ impl Limits {
         }
     }
 
-    pub(super) fn for_unpacking(&self) -> UnpackLimits {
+    pub(super) fn for_redaction(&self) -> Bounds {
+        // The worker's share of the budget, but enough for the secrets of an ordinary request.
+        let secrets = (self.total_bytes / 8).max(256 << 10);
         let (request, response) = (self.request_body_bytes, self.response_body_bytes);
-        UnpackLimits { request, response, value: self.value_bytes, run: self.run_bytes }
+        Bounds { request, response, value: self.value_bytes, run: self.run_bytes, secrets }
     }
 
     setters! {

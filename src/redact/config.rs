@@ -20,24 +20,33 @@ pub(super) struct Rules {
     /// The routes on which such bodies are kept.
     pub(super) body_routes: Vec<String>,
     pub(super) schema: Schema,
-    pub(super) limits: UnpackLimits,
+    pub(super) limits: Bounds,
 }
 
-/// How many bytes compressed data may unpack to.
+/// How many bytes compressed data may unpack to, and how much memory the secrets of a run may take.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct UnpackLimits {
+pub(crate) struct Bounds {
     pub(crate) request: usize,
     pub(crate) response: usize,
     /// For a value, and for a body of an outgoing call.
     pub(crate) value: usize,
     /// For all of them together.
     pub(crate) run: usize,
+    /// For the table of secrets.
+    pub(crate) secrets: usize,
+}
+
+impl Bounds {
+    /// How long the opaque bodies of a run may be together. Any one body fits.
+    pub(super) fn opaque(&self) -> usize {
+        (self.secrets / 4).max(self.request).max(self.response).max(self.value)
+    }
 }
 
 /// These hold for a loaded run. A recorder puts in its own.
-impl Default for UnpackLimits {
+impl Default for Bounds {
     fn default() -> Self {
-        Self { request: 16 << 20, response: 16 << 20, value: 16 << 20, run: 16 << 20 }
+        Self { request: 16 << 20, response: 16 << 20, value: 16 << 20, run: 16 << 20, secrets: usize::MAX }
     }
 }
 

@@ -23,9 +23,9 @@ use std::sync::Arc;
 
 use regex::bytes::RegexBuilder;
 
-use self::config::Rules;
 #[cfg(feature = "record")]
-pub(crate) use self::config::UnpackLimits;
+pub(crate) use self::config::Bounds;
+use self::config::Rules;
 use self::rules::field::Judge;
 pub use self::rules::field::{Field, Verdict};
 use self::rules::grammar::words;
@@ -155,9 +155,9 @@ impl Redaction {
         }
     }
 
-    /// Holds what is unpacked to a recorder's limits.
+    /// Holds what is unpacked, and the table of secrets, to a recorder's limits.
     #[cfg(feature = "record")]
-    pub(crate) fn within(self, limits: UnpackLimits) -> Self {
+    pub(crate) fn within(self, limits: Bounds) -> Self {
         self.with(|rules| rules.limits = limits)
     }
 

@@ -201,3 +201,36 @@ fn a_signature_keeps_its_labels_and_its_time() {
         assert!(header(&request(&run).headers, name).starts_with(label));
     }
 }
+
+#[tokio::test]
+async fn random_bytes_that_are_shown_as_an_id_stay_though_the_flow_sends_a_key() {
+    let app = || {
+        let create = async || {
+            let hex: String = random::<[u8; 12]>().iter().map(|byte| format!("{byte:02x}")).collect();
+            let uuid = uuid::Builder::from_random_bytes(random()).into_uuid().to_string();
+            command("create").arg("id", &hex).arg("api_key", TOKEN).run_infallible(|| async {}).await;
+            Json(json!({ "id": uuid }))
+        };
+        Router::new().route("/", route(create))
+    };
+    let served = serve(app, upload("text/plain", "")).await;
+    Replay::of(&served.hides(&[TOKEN]).run).dummy(TOKEN).service(app).unwrap();
+}
+
+#[test]
+fn an_authorization_header_is_hidden_though_it_looks_like_an_id() {
+    let key = "acme_8f3k2j4h5g6d7s8a";
+    hides(served(Request { headers: headers(&[("authorization", key)]), ..get("/") }), &[key]);
+    keeps(job(json!({ "authorization": key })));
+}
+
+#[test]
+fn the_data_of_an_event_about_a_password_stays() {
+    keeps(job(json!({ "type": "user.password_changed", "data": { "device": "laptop", "attempts": 12 } })));
+    hides(job(json!({ "type": "client_secret", "data": { "current": "plainwords" } })), &["plainwords"]);
+}
+
+#[test]
+fn an_apostrophe_in_a_comment_does_not_hide_a_literal_from_the_rules() {
+    hides(served(post("text/javascript", "// don't edit\nconst password = 'plainwords';")), &["plainwords"]);
+}

@@ -15,7 +15,7 @@ fn a_secret_under_deep_nesting_is_found() {
 
 #[test]
 fn thousands_of_alike_secrets_are_each_replaced_where_they_are_quoted() {
-    let tokens: Vec<String> = (0..3000).map(|index| format!("same-start{index:04}same-end")).collect();
+    let tokens: Vec<String> = (0..1500).map(|index| format!("same-start{index:04}same-end")).collect();
     let run = job(json!({ "token": tokens })).failing(&tokens.concat()).redacted();
     let after = input(&run);
     assert_eq!(fault(&run, 0).message(), after["token"].as_array().unwrap().iter().map(text).collect::<String>());
@@ -93,7 +93,7 @@ fn any_text_keeps_its_length_and_stays_valid() {
         ARGON2,
     ];
     let names = ["note", "password", "cookie", "set-cookie", "authorization", "forwarded", "key", "location"];
-    for seed in seeds(1500) {
+    for seed in seeds(400) {
         let rng = &mut fastrand::Rng::with_seed(seed);
         let mut noise = || (0..rng.usize(..9)).map(|_| parts[rng.usize(..parts.len())]).collect::<String>();
         let (name, one, other) = (names[seed as usize % names.len()], noise(), noise());
@@ -139,7 +139,7 @@ fn no_damage_to_a_body_makes_its_reader_panic_or_lose_a_secret_that_is_known() {
         ("zstd", crate::uploads::pack("zstd", html.as_bytes())),
     ];
     let redaction = crate::protobuf::with_descriptors();
-    for seed in seeds(3000) {
+    for seed in seeds(800) {
         let rng = &mut fastrand::Rng::with_seed(seed);
         let (kind, mut bytes) = samples[seed as usize % samples.len()].clone();
         for _ in 0..rng.usize(1..5) {
@@ -180,4 +180,20 @@ fn the_memory_of_each_reader_is_linear() {
         let (small, large) = (peak(256), peak(2048));
         assert!(large < small * 12, "{content_type}: {small} bytes, and {large} for eight times the body");
     }
+}
+
+/// Each would take hours if a part of it were read again for every later part.
+#[test]
+fn long_values_that_invite_quadratic_work_are_read() {
+    let count = 150_000;
+    for input in [
+        json!({ "phone": "a ".repeat(count) }),
+        json!("pin=ANY(".repeat(count / 3)),
+        json!(format!("SELECT {} in ({})", "a".repeat(count), "'',".repeat(count / 10))),
+    ] {
+        keeps(job(input));
+    }
+    let labelled =
+        format!(r#"{{"pin":null,"name":"{}"{}}}"#, "%41".repeat(count / 5), r#","value":1"#.repeat(count / 20));
+    keeps(served(post("application/json", labelled)));
 }

@@ -4,6 +4,7 @@ mod bodies;
 mod credentials;
 mod hostile;
 mod http;
+mod memory;
 mod names;
 mod personal;
 mod planted;

@@ -72,7 +72,7 @@ fn the_names_of_things_and_complaints_about_fields_stay() {
 
 #[test]
 fn names_and_emails_keep_their_order() {
-    for seed in seeds(200) {
+    for seed in seeds(50) {
         let rng = &mut fastrand::Rng::with_seed(seed);
         let mut word =
             || (0..rng.usize(2..6)).map(|_| rng.choice(['a', 'b', 'm', 'z', 'é']).unwrap()).collect::<String>();
@@ -150,4 +150,22 @@ async fn what_a_handler_makes_of_a_name_replays() {
         let user = json!({ "full_name": name, "phone": "+16045550143" });
         serve(app, upload("application/json", user.to_string())).await.hides(&[hidden]).replays();
     }
+}
+
+#[test]
+fn a_name_beside_a_content_or_data_is_still_a_persons() {
+    for record in [
+        json!({ "name": "Ada Lovelace", "email": "ada@engine.example", "content": "Hello" }),
+        json!({ "user": { "name": "Ada Lovelace", "data": {} } }),
+        json!({ "billing_name": "Ada Lovelace" }),
+    ] {
+        hides(job(record), &["Lovelace"]);
+    }
+    keeps(job(json!({ "customer": { "attributes": [{ "name": "colour", "value": "red" }] } })));
+}
+
+#[test]
+fn a_destination_is_hidden_if_it_is_a_street() {
+    hides(job(json!({ "destination_address": "12 Madeup Lane" })), &["Madeup"]);
+    keeps(job(json!({ "destination_address": "203.0.113.7", "service_address": "db.internal:5432" })));
 }

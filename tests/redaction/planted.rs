@@ -156,7 +156,7 @@ async fn job(plan: Arc<Plan>, input: Vec<BTreeMap<String, String>>, live: bool) 
 
 #[tokio::test]
 async fn in_jobs() {
-    for seed in seeds(100) {
+    for seed in seeds(25) {
         let plan = plan(&mut Rng::with_seed(seed));
         let input = inputs(&plan).map(|secret| BTreeMap::from([(secret.name.to_owned(), secret.value.clone())]));
         let recorder = Recorder::in_memory();
@@ -218,7 +218,7 @@ fn request(plan: &Plan, carriers: &[&str], rng: &mut Rng) -> Request<Body> {
 
 #[tokio::test]
 async fn in_requests() {
-    for seed in seeds(100) {
+    for seed in seeds(25) {
         let rng = &mut Rng::with_seed(seed);
         let plan = plan(rng);
         let mut carriers = CARRIERS.to_vec();

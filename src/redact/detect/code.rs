@@ -102,6 +102,7 @@ pub(crate) fn literals(text: &[u8], language: Language) -> Vec<Literal> {
                 at = run_end(text, at, |byte| byte != b'\n');
                 continue;
             }
+            b'\'' if !is_sql && is_apostrophe(text, start) => continue,
             b'\'' | b'"' | b'`' => {
                 let end = if is_sql { closing_doubled(text, at, byte) } else { closing_quote(text, at, byte) };
                 let value = at..end;
@@ -165,6 +166,15 @@ pub(crate) fn literals(text: &[u8], language: Language) -> Vec<Literal> {
         }
     }
     found
+}
+
+/// Whether the `'` at `at` is part of a word in a comment, such as `don't`, and so opens no literal.
+fn is_apostrophe(text: &[u8], at: usize) -> bool {
+    matches!(text[..at], [.., b'a'..=b'z' | b'A'..=b'Z'])
+        && matches!(
+            text[at + 1..],
+            [b's' | b't' | b'd' | b'm', b' ', ..] | [b'r' | b'v', b'e', b' ', ..] | [b'l', b'l', b' ', ..]
+        )
 }
 
 /// Where the first `quote` from `start` is that is not doubled, or else the end.

@@ -65,6 +65,8 @@ pub(crate) fn after(text: &[u8], separator: usize, names: &Names) -> Option<Pair
             (start + 1..run_end(text, start, |byte| byte != b']'), true)
         }
         b'[' | b'{' | b':' | b'=' | b'\\' => return None,
+        // A query's `ANY($1)`.
+        _ if text[start..].starts_with(b"ANY(") => return None,
         _ => {
             let is_password = name.windows(4).any(|word| word.eq_ignore_ascii_case(b"pass"));
             let in_object = !assigned && text[range.end] == b'"';
@@ -98,7 +100,7 @@ fn is_placeholder(word: &[u8]) -> bool {
     match word {
         b"None" | b"null" | b"NULL" | b"?" | b"String!" => true,
         [b'$' | b'?', number @ ..] => is_digits(number),
-        _ => word.starts_with(b"ANY("),
+        _ => false,
     }
 }
 

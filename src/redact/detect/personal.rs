@@ -67,7 +67,7 @@ fn digits(text: &[u8]) -> usize {
 /// The phone numbers in a value that is named as holding some.
 pub(crate) fn phones(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     runs(text, in_phone).filter_map(|run| {
-        let end = run_start(text, run.end, |byte| !byte.is_ascii_digit()).max(run.start);
+        let end = run.start + run_start(&text[run.clone()], run.len(), |byte| !byte.is_ascii_digit());
         let phone = trim(text, run.start..end, |byte| b" -./)".contains(&byte));
         let is_in_word = text[..phone.start].last().is_some_and(u8::is_ascii_alphabetic) || text.starts_with(b"/");
         (digits(&text[phone.clone()]) >= 5 && !is_in_word).then_some(phone)

@@ -29,7 +29,9 @@ pub(crate) fn suspects(text: &[u8], names: &Names, is_of_person: impl FnOnce() -
     }
     // Only text that has a `value` pays for a look at what its `name` and its `type` say.
     screen.reads_labels = true;
-    saw(Class::Value) && (saw(Class::Name) || saw(Class::Tag)) && screen.finds_sign()
+    saw(Class::Value)
+        && (saw(Class::Name) || saw(Class::Tag))
+        && memchr::memchr2_iter(b':', b'=', text).any(|at| screen.is_suspect_separator(at))
 }
 
 /// Testing four bytes with one mask is cheaper than leaving out `C`, `H` and `S`, which are no signs.
@@ -87,10 +89,7 @@ impl Screen<'_> {
             while signs != 0 {
                 let at = index * BLOCK + signs.trailing_zeros() as usize;
                 let suspect = match text[at] {
-                    b':' => match self.short_key(at) {
-                        Some(class) => self.is_suspect_name(class, at),
-                        None => self.is_suspect(at),
-                    },
+                    b':' => self.is_suspect_separator(at),
                     b'-' => shapes::has_prefix_at(text, at) || personal::american_phone_at(text, at).is_some(),
                     b'A'..=b'Z' | b'_' | b'$' => shapes::has_prefix_at(text, at),
                     _ => self.is_suspect(at),
@@ -102,6 +101,14 @@ impl Screen<'_> {
             }
         }
         false
+    }
+
+    #[inline]
+    fn is_suspect_separator(&mut self, at: usize) -> bool {
+        match self.short_key(at) {
+            Some(class) => self.is_suspect_name(class, at),
+            None => self.is_suspect(at),
+        }
     }
 
     /// Settles the commonest sign, the colon after a JSON key of under 16 bytes, with no loop over the key.

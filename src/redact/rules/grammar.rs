@@ -115,6 +115,7 @@ fn by_ending(words: &[Word<'_>]) -> Option<Class> {
     let follows = |list| previous.is_some_and(|word| word.entry.has(list));
     let ending = previous.and_then(|word| Entry::of(&[word.text, last.text]).ending);
     Some(match ending.or(last.entry.ending) {
+        Some(Class::Address) if follows(List::Place) => Class::Address,
         Some(Class::Ip | Class::Address) if before.iter().rev().take(2).any(|word| word.entry.has(List::Machine)) => {
             Class::Plain
         }
@@ -137,6 +138,7 @@ fn by_ending(words: &[Word<'_>]) -> Option<Class> {
         None if last.is(&["name", "names"]) => match previous {
             None => Class::Name,
             Some(_) if follows(List::Shown) => Class::Name,
+            Some(_) if follows(List::Relation) => Class::PersonName,
             // That is a login.
             Some(word) if word.is(&["user", "profile"]) => Class::Detail,
             Some(word) => match word.entry.ending {

@@ -22,6 +22,7 @@ pub(crate) struct Names {
 impl Names {
     #[inline]
     pub(crate) fn class(&self, name: &[u8]) -> Class {
+        let name = &name[name.len().saturating_sub(MAX_NAME)..];
         self.memo.get(self.memo.hasher.hash_one(name), || self.decide(name))
     }
 
@@ -86,8 +87,10 @@ impl Names {
     }
 }
 
+/// Only so much of the end of a name is read, since each item of a long list may ask about it again.
+const MAX_NAME: usize = 512;
 /// No longer value is taken for a name.
-const MAX_LABEL: usize = 128;
+pub(super) const MAX_LABEL: usize = 128;
 
 /// The bits of a slot of the [`Memo`] that hold a class.
 const CLASS_BITS: u64 = 63;

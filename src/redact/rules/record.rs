@@ -5,7 +5,7 @@
 //! every member, since their order means nothing, and then asks for the [rule](Record::rule) of each.
 
 use super::class::Class;
-use super::names::Names;
+use super::names::{MAX_LABEL, Names};
 use super::treatment::Rule;
 use crate::redact::detect::personal;
 use crate::redact::escapes::Escapes;
@@ -15,6 +15,8 @@ pub(crate) struct Record<'a> {
     /// The values of its `name`, its `key` and its `type`, any of which may name its `value`.
     labels: [&'a [u8]; 3],
     has_value: bool,
+    /// Whether its value is an object or a list, as an event's `data` is.
+    has_payload: bool,
     is_person: bool,
     has_street: bool,
     has_bank: bool,
@@ -31,10 +33,12 @@ impl<'a> Record<'a> {
     pub(crate) fn note(&mut self, class: Class, value: Option<&'a [u8]>, names: &Names) {
         let text = value.unwrap_or_default();
         match class {
+            // Under escapes a character takes up to six bytes.
+            Class::Name | Class::Key | Class::Tag if text.len() > 6 * MAX_LABEL => {}
             Class::Name => self.labels[0] = text,
             Class::Key => self.labels[1] = text,
             Class::Tag if self.labels[2].is_empty() || names.class_of_label(text).is_some() => self.labels[2] = text,
-            Class::Value => self.has_value = true,
+            Class::Value => (self.has_value, self.has_payload) = (true, value.is_none()),
             Class::Email => self.is_person |= text.contains(&b'@') || text.windows(3).any(|sign| sign == b"%40"),
             Class::Phone => self.is_person = true,
             Class::Street | Class::Address if value.is_none_or(personal::is_street) => {
@@ -60,7 +64,11 @@ impl<'a> Record<'a> {
         match class {
             Class::Value => holder.member(self.label(names).unwrap_or(class), base),
             Class::Name if self.has_value && self.label(names).is_some() => holder.member(Class::Tag, base),
-            Class::Name if self.has_value => holder.member(Class::Detail, base),
+            // A comment has a `name`, an `email` and a `content`, and is no pair.
+            Class::Name if self.has_value && !self.is_person => match holder {
+                Rule::Person | Rule::Author if hides_personal_data => Rule::Person,
+                _ => holder.member(Class::Detail, base),
+            },
             Class::Key if self.has_value && is_free => Rule::Opaque,
             _ if !hides_personal_data => holder.member(class, base),
             Class::Name if self.is_person && holder != Rule::Thing => Rule::PersonName,
@@ -92,7 +100,10 @@ impl<'a> Record<'a> {
 
     /// What the record's labels say about its value.
     fn label(&self, names: &Names) -> Option<Class> {
-        let labels = self.labels.iter().filter(|label| !label.is_empty());
+        // The `data` of a `password_changed` is no password.
+        let last_word = self.labels[2].rsplit(|byte| matches!(byte, b'_' | b'.' | b'-')).next().unwrap_or_default();
+        let is_event = self.has_payload && names.class_of_label(last_word).is_none();
+        let labels = self.labels[..if is_event { 2 } else { 3 }].iter().filter(|label| !label.is_empty());
         labels.filter_map(|label| names.class_of_label(&Escapes::strip(label))).next()
     }
 

@@ -89,6 +89,10 @@ pub(crate) enum List {
     Labelled,
     /// Before `address` or `ip`: a machine's, not a person's.
     Machine,
+    /// Those of them after which an `address` may well be a street's.
+    Place,
+    /// Before `name`: a person's.
+    Relation,
     /// Before `name`: perhaps a person's.
     Shown,
     /// The first word of a yes-or-no setting: `has_password`.
@@ -132,6 +136,8 @@ const LISTS: &[(List, &str)] = &[
     (List::Labelled, "parameter param header field attribute setting config option variable property env"),
     (List::Machine, "mac wallet contract server bind listen host local pod cluster node public private destination \
         target gateway memory token network service web"),
+    (List::Place, "destination target service private local"),
+    (List::Relation, "billing mother mothers father fathers spouse guardian kin doctor physician candidate signer"),
     (List::Shown, "display preferred"),
     (List::Flag, "has is use show require requires enable allow"),
     (List::Substance, "code string str raw hash hex base64 b64 sha bytes pem header text normalized masked e164 kana \

@@ -122,17 +122,20 @@ pub(crate) fn stretches(secret: &[u8], sort: Sort) -> Vec<(Range<usize>, Sort, R
 }
 
 /// The secrets that follow from `secret`, other than its encodings.
-pub(crate) fn derived(secret: &[u8], sort: Sort) -> Vec<(Folded, Sort, Reach)> {
+pub(crate) fn derived(secret: &[u8], sort: Sort) -> Vec<(Box<[u8]>, Sort, Reach)> {
     if let Some(compact) = ungrouped(secret, sort) {
-        return vec![(compact, if sort == Sort::Phone { sort } else { Sort::Other }, Reach::Anywhere)];
+        return vec![(
+            compact.into_boxed_slice(),
+            if sort == Sort::Phone { sort } else { Sort::Other },
+            Reach::Anywhere,
+        )];
     }
     if let Some(layout) = (sort == Sort::Birth).then(|| personal::date_layout(secret)).flatten() {
-        return vec![(iso_date(layout.date), sort, Reach::Anywhere)];
+        return vec![(iso_date(layout.date).into_boxed_slice(), sort, Reach::Anywhere)];
     }
     if sort <= Sort::Marked {
         if draw::is_uuid(secret) {
-            let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &secret[group]);
-            return vec![(groups.join(&b'-').into(), Sort::Other, Reach::Anywhere)];
+            return vec![(hyphenated(secret).into(), Sort::Other, Reach::Anywhere)];
         }
         if let Some((credentials, colon)) = shapes::basic_credentials(secret) {
             let parts = [(&credentials[..colon], Sort::Other), (&credentials[colon + 1..], Sort::Password)];
@@ -145,6 +148,11 @@ pub(crate) fn derived(secret: &[u8], sort: Sort) -> Vec<(Folded, Sort, Reach)> {
         }
     }
     stretches(secret, sort).into_iter().map(|(range, sort, reach)| (secret[range].into(), sort, reach)).collect()
+}
+
+/// The UUID that has these 32 hex digits.
+pub(crate) fn hyphenated(hex: &[u8]) -> Vec<u8> {
+    [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &hex[group]).join(&b'-')
 }
 
 /// What `secret` is the base64 of, if that is text. Kubernetes stores passwords so.

@@ -15,6 +15,7 @@ use crate::redact::rules::treatment::Reach;
 const STRIDE: usize = Reach::LONG - 3;
 const WORK_PER_BYTE: usize = 32;
 
+/// Text that is needed only for a moment, and is mostly short enough for the stack.
 pub(crate) type Folded = SmallVec<[u8; 64]>;
 
 /// A flow may change the case of a secret, and a form spells its spaces as `+`.
@@ -55,29 +56,31 @@ pub(crate) struct TooRepetitive;
 /// Strings by their number, equal when [folded](fold).
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Dictionary {
-    numbers: HashMap<Folded, usize>,
+    numbers: HashMap<Box<[u8]>, usize>,
     /// The heads and lengths of the strings that are searched for, in order.
     heads: Vec<(u64, Reverse<usize>)>,
-    /// Set for each of their samples and outlines. Its length is a power of two.
-    filter: Vec<bool>,
+    /// A bit is set for each of their samples and outlines. Its length is a power of two.
+    filter: Vec<u8>,
 }
 
 impl Dictionary {
     /// The number of `text`. Strings are numbered from 0 as they come.
     pub(crate) fn insert(&mut self, text: &[u8]) -> usize {
         let next = self.numbers.len();
-        *self.numbers.entry(fold(text)).or_insert(next)
+        *self.numbers.entry(fold(text).into_boxed_slice()).or_insert(next)
     }
 
     pub(crate) fn get(&self, text: &[u8]) -> Option<usize> {
-        self.numbers.get(&fold(text)).copied()
+        self.numbers.get(&fold(text)[..]).copied()
     }
 
     /// Prepares the search for the [long](Reach::LONG) strings that are `wanted`.
     pub(crate) fn index(&mut self, wanted: impl Fn(usize) -> bool) {
-        let slots = (self.numbers.len() * 128).next_power_of_two().clamp(1024, 1 << 22);
-        let mut filter = vec![false; slots];
-        let mut set = |key| filter[slot(key, slots)] = true;
+        let mut filter = vec![0; (self.numbers.len() * 16).next_power_of_two().clamp(128, 1 << 21)];
+        let mut set = |key| {
+            let (byte, bit) = slot(key, filter.len());
+            filter[byte] |= bit;
+        };
         for (text, _) in self.numbers.iter().filter(|(text, number)| text.len() >= Reach::LONG && wanted(**number)) {
             self.heads.push((head(text), Reverse(text.len())));
             set(outline(text));
@@ -95,7 +98,7 @@ impl Dictionary {
 
     #[inline]
     fn may_have(&self, key: u64) -> bool {
-        self.filter[slot(key, self.filter.len())]
+        has(&self.filter, key)
     }
 
     /// Offers `take` the strings in `text` from the left, the longest first, and goes on after each that it takes.
@@ -138,7 +141,7 @@ impl Dictionary {
     #[inline(never)]
     fn next_block(&self, text: &[u8], start: usize) -> Option<usize> {
         let filter = Some(&self.filter[..]).filter(|filter| !filter.is_empty())?;
-        let may_begin = |bytes: &[u8; 4]| filter[slot(sample(*bytes), filter.len())];
+        let may_begin = |bytes: &[u8; 4]| has(filter, sample(*bytes));
         let (blocks, rest) = text.get(start + STRIDE - 1..)?.as_chunks::<STRIDE>();
         let block = blocks.iter().position(|[bytes @ .., _]| may_begin(bytes));
         let last = || rest.first_chunk().is_some_and(may_begin).then_some(blocks.len());
@@ -146,7 +149,15 @@ impl Dictionary {
     }
 }
 
+/// The byte and the bit for `key` in a filter of this length.
 #[inline]
-fn slot(key: u64, slots: usize) -> usize {
-    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize & (slots - 1)
+fn slot(key: u64, length: usize) -> (usize, u8) {
+    let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    ((hash >> 40) as usize & (length - 1), 1 << (hash >> 61))
+}
+
+#[inline]
+fn has(filter: &[u8], key: u64) -> bool {
+    let (byte, bit) = slot(key, filter.len());
+    filter[byte] & bit != 0
 }

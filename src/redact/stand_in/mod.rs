@@ -12,5 +12,6 @@ mod order;
 mod personal;
 mod provenance;
 pub(super) mod recipe;
+mod room;
 pub(super) mod secret;
 pub(super) mod table;

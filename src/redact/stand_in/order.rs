@@ -10,7 +10,6 @@ use rand::Rng;
 use rand::rngs::ThreadRng;
 use smallvec::SmallVec;
 
-use super::dictionary::Folded;
 use super::draw::alphabet;
 use crate::redact::text::first_char;
 
@@ -18,7 +17,7 @@ use crate::redact::text::first_char;
 type Branch = (char, std::ops::Range<usize>);
 
 /// The stand-in for each of `words`, which are folded to lower case and are UTF-8.
-pub(super) fn draw(mut words: Vec<Folded>, rng: &mut ThreadRng) -> HashMap<Folded, Folded> {
+pub(super) fn draw(mut words: Vec<Box<[u8]>>, rng: &mut ThreadRng) -> HashMap<Box<[u8]>, Box<[u8]>> {
     words.sort_unstable();
     words.dedup();
     let mut drawn = words.clone();

@@ -23,8 +23,8 @@ const SUBSCRIBER: usize = 7;
 
 /// What the stand-ins of one run have in common, so that one date or number is replaced alike in every format.
 pub(super) struct Personal {
-    words: HashMap<Folded, Folded>,
-    phones: HashMap<Folded, Folded>,
+    words: HashMap<Box<[u8]>, Box<[u8]>>,
+    phones: HashMap<Box<[u8]>, Box<[u8]>>,
     births: HashMap<[u16; 3], [u16; 3]>,
     now: SystemTime,
 }
@@ -49,7 +49,7 @@ impl Personal {
     pub(super) fn new<'a>(secrets: impl Iterator<Item = &'a Secret>, now: SystemTime, rng: &mut ThreadRng) -> Self {
         let ordered = secrets.filter(|secret| secret.sort.is_personal());
         let parts = ordered.flat_map(|secret| {
-            ordered_parts(&secret.text, secret.sort).into_iter().map(|part| fold(&secret.text[part]))
+            ordered_parts(&secret.text, secret.sort).into_iter().map(|part| fold(&secret.text[part]).into_boxed_slice())
         });
         let parts: Vec<_> = parts.collect();
         let words = if parts.is_empty() { HashMap::default() } else { order::draw(parts, rng) };
@@ -75,7 +75,7 @@ impl Personal {
     fn in_order(&self, text: &mut [u8], sort: Sort) -> bool {
         let parts = ordered_parts(text, sort);
         for part in &parts {
-            let Some(drawn) = self.words.get(&fold(&text[part.clone()])) else { return false };
+            let Some(drawn) = self.words.get(&fold(&text[part.clone()])[..]) else { return false };
             for (byte, &new) in text[part.clone()].iter_mut().zip(drawn) {
                 match byte {
                     b'A'..=b'Z' => *byte = new.to_ascii_uppercase(),
@@ -96,14 +96,10 @@ impl Personal {
             length @ ..=15 => (length - SUBSCRIBER).clamp(if length > 8 { 3 } else { 1 }, 6),
             _ => 0,
         };
-        let mut fresh = || {
-            let mut new = Folded::from_slice(&old[kept..]);
-            draw.digits(&mut new);
-            // No exchange in North America starts with 0 or 1.
-            new[0] = draw.rng.random_range(b'2'..=b'9');
-            new
-        };
-        let new = fresh();
+        let mut new = Box::<[u8]>::from(&old[kept..]);
+        draw.digits(&mut new);
+        // No exchange in North America starts with 0 or 1.
+        new[0] = draw.rng.random_range(b'2'..=b'9');
         let known = self.phones.entry(old[kept..].into()).or_insert_with(|| new.clone());
         let new = if draw.attempt == 0 { known } else { &new };
         text.iter_mut().filter(|byte| byte.is_ascii_digit()).skip(kept).zip(new).for_each(|(byte, &new)| *byte = new);

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use foldhash::HashSet;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::derived::{Encoding, claims, stretches, ungrouped};
 use super::dictionary::{Folded, fold};
@@ -51,29 +52,30 @@ impl SecretTable {
                     || matches!(recipe, Recipe::Encode(..))
                     || budget < own.len()
                     || !varies && draw.attempt == HOPELESS;
-                if is_final || folded != own && taken.insert(folded) {
+                if is_final || folded != own && taken.insert(xxh3_64(&folded)) {
                     break stand_in;
                 }
                 budget -= own.len();
                 draw.attempt += 1;
             };
             let secret = &mut self.secrets[number];
-            (secret.stand_in, secret.parts) = (stand_in, recipe.parts());
+            (secret.stand_in, secret.parts) = (stand_in[..].into(), recipe.parts().into());
         }
     }
 
-    /// Makes `text` a secret after the others were drawn, and gives its number. The stand-in does not show where a
-    /// plain password stood in it.
-    pub(crate) fn draw_late(&mut self, text: &[u8], side: Side) -> usize {
+    /// Makes `text` a secret after the others were drawn, and gives its number if it fits. The stand-in does not show
+    /// where a plain password stood in it.
+    pub(crate) fn draw_late(&mut self, text: &[u8], side: Side) -> Option<usize> {
+        self.has_room_for(text, Sort::Echo).then_some(())?;
         let number = self.insert(text, Sort::Echo, Reach::Here, Reason::Name, side);
         if self.secret(number).is_none() {
-            let mut stand_in = Folded::from_slice(text);
+            let mut stand_in = Box::<[u8]>::from(text);
             Draw { rng: &mut rand::rng(), attempt: 0 }.characters(&mut stand_in, true);
             let inner = self.search(text, |secret, _| !secret.is_plain_password()).unwrap_or_default();
             self.overlay(Text { old: text, new: &mut stand_in }, &inner);
             self.secrets[number].stand_in = stand_in;
         }
-        number
+        Some(number)
     }
 
     fn overlay(&self, mut text: Text<'_>, parts: &Found) {
@@ -123,7 +125,7 @@ impl Recipe {
     }
 
     fn follow(&self, secret: &Secret, table: &SecretTable, draw: &mut Draw<'_>, personal: &mut Personal) -> Folded {
-        let (text, mut stand_in) = (&secret.text[..], secret.text.clone());
+        let (text, mut stand_in) = (&secret.text[..], Folded::from_slice(&secret.text));
         match self {
             Self::Regroup(number) => {
                 let is_gap =

@@ -4,7 +4,6 @@
 //! leaks, and replacing too much changes what the flow is handed. [`Secret::admits`] draws that line.
 
 use super::derived::Encoding;
-use super::dictionary::Folded;
 use crate::redact::detect::looks;
 use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Reach;
@@ -61,9 +60,9 @@ pub(crate) struct Occurrence<'a> {
 #[derive(Debug)]
 pub(crate) struct Secret {
     /// As it was first spelled.
-    pub(crate) text: Folded,
+    pub(crate) text: Box<[u8]>,
     /// Empty while it is not drawn, and for good if the secret is exempt.
-    pub(crate) stand_in: Folded,
+    pub(crate) stand_in: Box<[u8]>,
     pub(crate) sort: Sort,
     pub(super) reach: Reach,
     pub(super) reason: Reason,
@@ -80,7 +79,7 @@ pub(crate) struct Secret {
     /// The secret that it is an encoding of.
     pub(super) origin: Option<(usize, Encoding)>,
     /// The secrets that its stand-in is built from.
-    pub(super) parts: Vec<usize>,
+    pub(super) parts: Box<[usize]>,
     /// The rank of the first event that handed it to the flow.
     pub(super) handed: Option<u32>,
     /// A place where the flow was handed it.
@@ -94,8 +93,8 @@ pub(crate) struct Secret {
 impl Secret {
     pub(super) fn new(text: &[u8], found: Side) -> Self {
         Self {
-            text: Folded::from_slice(text),
-            stand_in: Folded::new(),
+            text: text.into(),
+            stand_in: Box::default(),
             sort: Sort::Other,
             reach: Reach::Here,
             reason: Reason::Unlisted,
@@ -106,7 +105,7 @@ impl Secret {
             is_ordinary: false,
             is_spared: false,
             origin: None,
-            parts: Vec::new(),
+            parts: Box::default(),
             handed: None,
             handed_at: None,
             given: None,

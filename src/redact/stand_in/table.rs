@@ -5,11 +5,15 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::derived::{self, Encoding};
-use super::dictionary::{Dictionary, Folded, TooRepetitive, fold};
+use super::dictionary::{Dictionary, TooRepetitive, fold};
+use super::room::{Overflow, Room};
 use super::secret::{Kind, Occurrence, Secret, Side, Sight};
 use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Reach;
 use crate::redact::text::{Text, words};
+
+/// No longer text is a name, whose every word is followed on its own.
+const MAX_NAME: usize = 256;
 
 /// Secrets by their number, and where each stands in some text.
 pub(crate) type Found = Vec<(usize, Range<usize>)>;
@@ -19,7 +23,7 @@ pub(crate) struct SecretTable {
     dictionary: Dictionary,
     pub(crate) secrets: Vec<Secret>,
     /// Values that stay, unless there is a stronger reason than this one to replace them.
-    exempt: HashMap<Folded, Reason>,
+    exempt: HashMap<Box<[u8]>, Reason>,
     /// The widest reach among the secrets that are not searched for inside text.
     short_reach: Option<Reach>,
     /// The [`hint`] of each of those.
@@ -31,19 +35,43 @@ pub(crate) struct SecretTable {
     pub(crate) has_other_changes: bool,
     /// The numbers of the opaque bodies.
     pub(super) opaque: Vec<usize>,
+    room: Room,
+    /// The secrets that did not fit.
+    pub(crate) overflow: Overflow,
 }
 
 impl SecretTable {
+    /// A table that takes at most `bytes`, apart from opaque bodies, which may be `opaque_bytes` long together.
+    pub(crate) fn within(bytes: usize, opaque_bytes: usize) -> Self {
+        let (room, overflow) = Room::divide(bytes, opaque_bytes);
+        Self { room, overflow, ..Self::default() }
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
-        self.secrets.is_empty() && !self.has_other_changes
+        self.secrets.is_empty() && !self.has_other_changes && self.overflow.is_empty()
     }
 
     /// Returns whether the secret is new.
     pub(crate) fn add(&mut self, text: &[u8], sort: Sort, reason: Reason, side: Side) -> bool {
         let known = self.secrets.len();
+        let sort = if sort == Sort::Name && text.len() > MAX_NAME { Sort::Other } else { sort };
         // A name that the flow gives out came in somewhere, perhaps under no name, and must be hidden there too.
         let least = if sort == Sort::Name && !side.is_in() && text.len() > 1 { Reach::Word } else { Reach::Here };
-        self.insert(text, sort, sort.reach(text).max(least), reason, side) == known
+        self.offer(text, sort, sort.reach(text).max(least), reason, side).is_none_or(|number| number == known)
+    }
+
+    /// Inserts a secret if it fits, and notes it in the overflow if not.
+    fn offer(&mut self, text: &[u8], sort: Sort, reach: Reach, reason: Reason, side: Side) -> Option<usize> {
+        if self.has_room_for(text, sort) {
+            return Some(self.insert(text, sort, reach, reason, side));
+        }
+        self.overflow.note(text, sort, reach);
+        None
+    }
+
+    /// Takes the room that `text` needs, unless it is in the table already.
+    pub(super) fn has_room_for(&mut self, text: &[u8], sort: Sort) -> bool {
+        self.number(text).is_some() || self.room.take(text.len(), sort)
     }
 
     pub(super) fn insert(&mut self, text: &[u8], sort: Sort, reach: Reach, reason: Reason, side: Side) -> usize {
@@ -77,14 +105,18 @@ impl SecretTable {
 
     /// Lets `text` stay everywhere, unless it is secret for a stronger reason than `despite`.
     pub(crate) fn exempt(&mut self, text: &[u8], despite: Reason) {
-        let reason = self.exempt.entry(fold(text)).or_insert(despite);
-        *reason = despite.max(*reason);
+        let text = fold(text);
+        if let Some(reason) = self.exempt.get_mut(&text[..]) {
+            *reason = despite.max(*reason);
+        } else if self.room.take_for_exempt(text.len()) {
+            self.exempt.insert(text.into_boxed_slice(), despite);
+        }
     }
 
     fn is_exempt(&self, secret: &Secret) -> bool {
         secret.is_spared
             || !self.exempt.is_empty()
-                && self.exempt.get(&fold(&secret.text)).is_some_and(|&despite| secret.reason <= despite)
+                && self.exempt.get(&fold(&secret.text)[..]).is_some_and(|&despite| secret.reason <= despite)
     }
 
     /// Adds the secrets that follow from the others, and indexes them all. Returns those that need a stand-in.
@@ -93,18 +125,25 @@ impl SecretTable {
         while let Some(secret) = self.secrets.get(number) {
             if !self.is_exempt(secret) && secret.origin.is_none() {
                 let (reason, side, reach) = (secret.reason, secret.found, secret.reach);
+                let is_opaque = secret.sort == Sort::Opaque;
                 let encodings =
                     Encoding::ALL.map(|encoding| encoding.of(&secret.text, secret.sort, secret.is_credential));
                 for (part, sort, reach) in derived::derived(&secret.text, secret.sort) {
-                    self.insert(&part, sort, reach, reason, side);
+                    self.offer(&part, sort, reach, reason, side);
                 }
                 for (encoding, text) in
                     Encoding::ALL.into_iter().zip(encodings).filter_map(|(encoding, text)| Some((encoding, text?)))
                 {
                     let reach =
                         if matches!(encoding, Encoding::Upper | Encoding::Lower) { reach } else { Reach::Anywhere };
-                    let encoded = self.insert(&text, Sort::Other, reach, reason, side);
-                    self.secrets[encoded].origin.get_or_insert((number, encoding));
+                    // The room that an opaque body took covers its base64.
+                    let encoded = match is_opaque {
+                        true => Some(self.insert(&text, Sort::Other, reach, reason, side)),
+                        false => self.offer(&text, Sort::Other, reach, reason, side),
+                    };
+                    if let Some(encoded) = encoded {
+                        self.secrets[encoded].origin.get_or_insert((number, encoding));
+                    }
                 }
             }
             number += 1;
@@ -256,6 +295,7 @@ impl SecretTable {
         self.has_short(side)
             || self.has_plain_password
             || !self.opaque.is_empty()
+            || !self.overflow.is_empty()
             || self.has_escapable && memchr::memchr(b'\\', text).is_some()
             || self.dictionary.search(text, note).is_err()
             || found

@@ -7,6 +7,7 @@ use http::{HeaderValue, header};
 use super::body::Exchange;
 use super::piece::{Outcome, Pass, Piece, WITHHELD};
 use crate::redact::detect::links::{Link, may_have_token};
+use crate::redact::detect::looks;
 use crate::redact::rules::class::Class;
 use crate::redact::rules::treatment::Rule;
 use crate::redact::stand_in::secret::Kind;
@@ -77,6 +78,8 @@ impl Pass<'_> {
             let is_framing = FRAMING.contains(name) && !value.is_sensitive();
             let rule = match self.rules.member(piece.rule, name.as_ref()) {
                 rule if value.is_sensitive() => rule.marked(),
+                // In a body, an id under this name is a payment's.
+                Rule::Authorization if looks::is_typed_id(value.as_bytes()) => Rule::Secret,
                 Rule::Unlisted | Rule::Marked if is_framing => Rule::Text,
                 rule if rule.is_searched() && !rule.is_open() => Rule::Text,
                 rule => rule,

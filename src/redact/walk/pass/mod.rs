@@ -47,7 +47,7 @@ fn replace(run: &mut Run, mut pass: Pass<'_>, revise: impl FnOnce(&mut SecretTab
     let mut calls: Vec<Call> = run.steps.iter_mut().filter(|step| step.marks.http).map(Call::take).collect();
     pass.run(run, &mut calls);
     if !pass.shared.table.is_empty() {
-        pass.draws = draws::revealing(&run.steps, &pass.shared.table);
+        pass.draws = draws::revealing(run, &calls, &pass.shared.table);
         pass.draws.clone().into_iter().for_each(|index| pass.step(&mut run.steps[index], None, false, true));
     }
     revise(&mut pass.shared.table);
@@ -69,6 +69,8 @@ fn replace(run: &mut Run, mut pass: Pass<'_>, revise: impl FnOnce(&mut SecretTab
 #[cfg(feature = "resume")]
 pub(crate) fn find_in(mut step: Step, rules: &Rules) -> Vec<String> {
     let (mut pass, mut call) = (Pass::new(rules), step.marks.http.then(|| Call::take(&mut step)));
+    // The list must be whole, or the other run would show the rest.
+    pass.shared.table = SecretTable::default();
     pass.step(&mut step, call.as_mut(), false, false);
     pass.shared.table.secrets.iter().map(|secret| String::from_utf8_lossy(&secret.text).into_owned()).collect()
 }

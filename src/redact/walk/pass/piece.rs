@@ -10,6 +10,7 @@ use crate::redact::config::Rules;
 use crate::redact::rules::class::Class;
 use crate::redact::rules::treatment::Rule;
 use crate::redact::stand_in::secret::{Side, Sight};
+use crate::redact::stand_in::table::SecretTable;
 use crate::redact::text::Text;
 use crate::redact::walk::scrub::{Scrubber, Shared, Turn};
 use crate::run::{Name, Omission, Path, Redacted};
@@ -97,7 +98,8 @@ pub(super) struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     pub(super) fn new(rules: &'a Rules) -> Self {
-        let (shared, draws, suspected, redacted, omitted) = Default::default();
+        let shared = Shared::new(SecretTable::within(rules.limits.secrets, rules.limits.opaque()));
+        let (draws, suspected, redacted, omitted) = Default::default();
         Self { rules, shared, draws, suspected, redacted, omitted }
     }
 

@@ -5,14 +5,14 @@ use std::ops::Range;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 
-use super::content::Envelope;
+use super::content::{Envelope, TOO_LARGE};
 use super::{Dialect, Scrubber, TOO_REPETITIVE};
 use crate::redact::json;
 use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Rule;
 use crate::redact::stand_in::secret::{Kind, Side};
 use crate::redact::text::{Text, run_end};
-use crate::run::http::packing::Packing;
+use crate::run::http::packing::{Packing, Unopened};
 
 const MADE: &str = "the flow made it, and redaction cannot read it; `Redaction::keep_bodies_of_type` or \
                     `keep_bodies_on_route` records it anyway";
@@ -45,6 +45,7 @@ impl Scrubber<'_> {
                         self.shared.table.saw(number, self.sight, false)
                     };
                 }
+                Ok(None) if self.shared.table.overflow.has_opaque => return self.out_of_room(),
                 Ok(None) => {}
                 Err(_) => return self.trouble = Some(TOO_REPETITIVE),
             }
@@ -63,7 +64,16 @@ impl Scrubber<'_> {
         {
             return false;
         }
-        let Ok(plain) = self.unpack(packing, bytes.old, self.rules.limits.value) else { return false };
+        let plain = match self.unpack(packing, bytes.old, self.rules.limits.value) {
+            Ok(plain) => plain,
+            Err(Unopened::Damaged) => return false,
+            // Only the second reading knows whether it is an opaque body.
+            Err(Unopened::TooLarge) => {
+                self.shared.table.has_other_changes = true;
+                self.trouble = self.trouble.or(self.is_replacing().then_some(TOO_LARGE));
+                return true;
+            }
+        };
         let envelope = Envelope { is_kept: true, ..Envelope::default() };
         let mut new = None;
         self.inner_document(|this| new = this.rewritten(&plain, |this, text| this.content(text, &envelope, rule)));
@@ -130,6 +140,8 @@ impl Scrubber<'_> {
             self.shared.table.add(bytes.old, sort, reason, self.sight.side);
         } else if let Some(number) = self.shared.table.number(bytes.old) {
             self.replace(number, bytes);
+        } else if !self.shared.table.overflow.is_empty() {
+            self.out_of_room();
         }
     }
 }

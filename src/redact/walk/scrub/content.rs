@@ -19,7 +19,8 @@ use crate::run::http::packing::{Packing, Unopened};
 
 const OTHER_PACKING: &str = "it is compressed, but not with gzip, deflate or zstd alone, so redaction cannot inspect \
                              it; put the recording layer inside the compression layer, by adding it to the router first";
-const TOO_LARGE: &str = "it unpacks to more than the limit for a body, so redaction does not inspect it";
+pub(super) const TOO_LARGE: &str =
+    "it unpacks to more than the limit for a body or a value, so redaction does not inspect it";
 const CUT: &str = "it is compressed and only a part of it was read, so redaction cannot inspect it";
 
 /// What is known of a body or a part from outside.
@@ -43,8 +44,9 @@ pub(crate) struct Envelope<'a> {
 impl Envelope<'_> {
     /// Whether the quick screen can clear `bytes`: they are UTF-8, and every name stands just before its value.
     pub(crate) fn is_screened(&self, bytes: &[u8]) -> bool {
-        let is_plain = self.encoding.is_empty() && !self.is_cut && self.media_type.declared() != Format::Opaque;
+        let is_plain = self.encoding.is_empty() && !self.is_cut;
         is_plain
+            && matches!(self.media_type.declared(), Format::Json | Format::Form | Format::Text)
             && Charset::of(self.media_type, bytes).is_none()
             && match self.media_type.format_of(bytes) {
                 Format::Json => matches!(bytes.trim_ascii_end(), [.., b'}' | b']']),

@@ -21,6 +21,7 @@ use crate::value::tokens::{Token, tokens};
 /// Each level takes some memory, and no parser that a service uses goes this deep.
 const MAX_DEPTH: usize = 1 << 16;
 const TOO_NESTED: &str = "it nests more than 65,536 levels deep, so redaction does not inspect it";
+const TOO_LONG: &str = "it is over 4 GiB long, so redaction does not inspect it";
 
 /// What JSON text is the encoding of.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,27 +34,41 @@ pub(crate) enum Dialect {
     Arguments(u32),
 }
 
-/// A value. Those inside it follow it in the list.
+/// A value. Those inside it follow it in the list. There may be one for every two bytes, so it is kept small.
 struct Node {
     token: Token,
     /// What its key says.
     class: Class,
     /// Without quotes. It starts at 0 if there is none.
-    key: Range<usize>,
+    key: Range<u32>,
     /// Without quotes or a sign.
-    text: Range<usize>,
+    text: Range<u32>,
     /// The index of the first node that is not inside this one.
-    next: usize,
+    next: u32,
 }
 
 impl Node {
+    fn key(&self) -> Range<usize> {
+        self.key.start as usize..self.key.end as usize
+    }
+
+    fn text(&self) -> Range<usize> {
+        self.text.start as usize..self.text.end as usize
+    }
+
+    fn next(&self) -> usize {
+        self.next as usize
+    }
+
     fn scalar<'a>(&self, json: &'a [u8]) -> Option<&'a [u8]> {
-        (!matches!(self.token, Token::Object | Token::List)).then(|| &json[self.text.clone()])
+        (!matches!(self.token, Token::Object | Token::List)).then(|| &json[self.text()])
     }
 }
 
 /// The nodes of some text, and whether all of it was tokens of JSON in brackets that close.
-fn lay_out(json: &[u8], names: &Names) -> Option<(Vec<Node>, bool)> {
+fn lay_out(json: &[u8], names: &Names) -> Result<(Vec<Node>, bool), &'static str> {
+    u32::try_from(json.len()).map_err(|_| TOO_LONG)?;
+    let narrow = |range: Range<usize>| range.start as u32..range.end as u32;
     let (mut nodes, mut open) =
         (Vec::<Node>::with_capacity(json.len().min(1 << 16) / 16), SmallVec::<[usize; 16]>::new());
     let (mut key, mut is_regular) = (None::<Range<usize>>, true);
@@ -76,21 +91,21 @@ fn lay_out(json: &[u8], names: &Names) -> Option<(Vec<Node>, bool)> {
             let key = key.take().unwrap_or_default();
             let class = if key.is_empty() { Class::Plain } else { names.class(&Escapes::strip(&json[key.clone()])) };
             open.extend(matches!(token, Token::Object | Token::List).then_some(nodes.len()));
-            nodes.push(Node { token, class, key, text, next: nodes.len() + 1 });
+            nodes.push(Node { token, class, key: narrow(key), text: narrow(text), next: nodes.len() as u32 + 1 });
         }
         if let Some(closed) = (token == Token::Close).then(|| open.pop()).flatten() {
-            nodes[closed].next = nodes.len();
+            nodes[closed].next = nodes.len() as u32;
         }
-        (open.len() <= MAX_DEPTH).then_some(())?;
+        (open.len() <= MAX_DEPTH).then_some(()).ok_or(TOO_NESTED)?;
     }
-    let count = nodes.len();
+    let count = nodes.len() as u32;
     open.iter().for_each(|&unclosed| nodes[unclosed].next = count);
-    Some((nodes, is_regular && open.is_empty()))
+    Ok((nodes, is_regular && open.is_empty()))
 }
 
 fn children(nodes: &[Node], parent: usize) -> impl Iterator<Item = &Node> {
-    let inside = move |index: usize| (index < nodes[parent].next).then_some(index);
-    std::iter::successors(inside(parent + 1), move |&index| inside(nodes[index].next)).map(|index| &nodes[index])
+    let inside = move |index: usize| (index < nodes[parent].next()).then_some(index);
+    std::iter::successors(inside(parent + 1), move |&index| inside(nodes[index].next())).map(|index| &nodes[index])
 }
 
 /// What a scalar goes by.
@@ -115,17 +130,14 @@ impl Scrubber<'_> {
     /// Says whether the text was regular. If not, it may have secrets outside of its strings.
     pub(crate) fn document(&mut self, mut text: Text<'_>, name: &[u8], rule: Rule, dialect: Dialect) -> bool {
         let (old, names, base) = (text.old, &self.rules.names, self.rules.base());
-        let Some((nodes, is_regular)) = lay_out(old, names) else {
-            self.trouble = Some(TOO_NESTED);
-            return true;
-        };
+        let Ok((nodes, is_regular)) = lay_out(old, names).map_err(|why| self.trouble = Some(why)) else { return true };
         let is_variant = |text: &Range<usize>| dialect != Dialect::Json && old.get(text.end + 1) == Some(&b' ');
         let (mut holders, mut arguments) = (SmallVec::<[Holder<'_>; 4]>::new(), 0);
         for (index, node) in nodes.iter().enumerate() {
-            while holders.last().is_some_and(|holder| nodes[holder.index].next <= index) {
+            while holders.last().is_some_and(|holder| nodes[holder.index].next() <= index) {
                 holders.pop();
             }
-            let (depth, key) = (holders.len(), &old[node.key.clone()]);
+            let (depth, key) = (holders.len(), &old[node.key()]);
             let is_in_list = depth >= 2 && nodes[holders[depth - 2].index].token == Token::List;
             let member = match holders.last_mut() {
                 None => Member { name, rule, tag: b"" },
@@ -158,13 +170,13 @@ impl Scrubber<'_> {
                         (arguments, key_rule) = (arguments + 1, Rule::Text);
                         self.shared.asked_for = holder.record.key(names);
                     }
-                    if !is_variant(&node.key) {
-                        text.part(node.key.clone()).unescaped(Escapes::Backslash, |key| self.key(key, key_rule));
+                    if !is_variant(&node.key()) {
+                        text.part(node.key()).unescaped(Escapes::Backslash, |key| self.key(key, key_rule));
                     }
                     Member { name: key, rule, tag: b"" }
                 }
             };
-            let value = text.part(node.text.clone());
+            let value = text.part(node.text());
             match node.token {
                 Token::Object | Token::List => {
                     let mut record = Record::default();
@@ -173,7 +185,7 @@ impl Scrubber<'_> {
                     }
                     holders.push(Holder { index, member, record, label: None });
                 }
-                Token::String if is_variant(&node.text) => {}
+                Token::String if is_variant(&node.text()) => {}
                 Token::String | Token::Unclosed => self.string(value, member),
                 Token::Number if !node.text.is_empty() => self.field(value, member.name, member.rule, Kind::Number),
                 _ => {}
@@ -201,11 +213,11 @@ impl Scrubber<'_> {
         index: usize,
         is_in_list: bool,
     ) -> Option<(&'a [u8], Class)> {
-        let (label, names) = (&json[nodes[index].text.clone()], &self.rules.names);
+        let (label, names) = (&json[nodes[index].text()], &self.rules.names);
         let value =
-            nodes.get(index + 1).filter(|_| nodes[index].token == Token::String && index + 1 < nodes[list].next)?;
+            nodes.get(index + 1).filter(|_| nodes[index].token == Token::String && index + 1 < nodes[list].next())?;
         let is_option = label.starts_with(b"--") && !label.contains(&b'=');
-        let is_pair = index == list + 1 && value.next == nodes[list].next && !label.first()?.is_ascii_digit();
+        let is_pair = index == list + 1 && value.next() == nodes[list].next() && !label.first()?.is_ascii_digit();
         let class = (is_option || is_pair).then(|| names.class_of_label(label))??;
         // Two words in a list of their own are more likely tags or columns: `["secret", "santa"]`, `["phone", "email"]`.
         let word = value.scalar(json).filter(|word| value.token == Token::String && looks::is_wordlike(word));

@@ -35,6 +35,8 @@ use crate::redact::text::{Escapes, Text, range_in, trim};
 
 const TOO_DEEP: &str = "it has more than 16 layers of escapes and embedded documents, so redaction cannot inspect it";
 const TOO_REPETITIVE: &str = "it is too repetitive for redaction to search";
+const TOO_MANY: &str = "the run has more secrets than redaction has memory for, and one that did not fit may be in \
+                        it; raise `Limits::total_bytes`";
 const UNSTEADY: &str = "the redaction function gave two verdicts on it";
 const NO_ROOM: &str = "it has a secret in compressed data under escapes, where a stand-in does not fit";
 
@@ -61,6 +63,12 @@ pub(crate) struct Shared {
     pub(crate) made: Vec<(usize, String)>,
     /// What the `key` of the arguments that were read last says about the value that it looks up.
     pub(crate) asked_for: Option<Class>,
+}
+
+impl Shared {
+    pub(crate) fn new(table: SecretTable) -> Self {
+        Self { table, ..Self::default() }
+    }
 }
 
 /// Changes that do not keep the length, to the text that is being [rewritten](Scrubber::rewritten).
@@ -197,11 +205,17 @@ impl<'a> Scrubber<'a> {
         }
         if self.is_replacing() {
             let known = self.shared.table.number(text.old).filter(|_| sort != Sort::Echo);
-            if known.is_none() && sort != Sort::Echo && self.rules.judge.is_some() {
+            let is_unforeseen = known.is_none() && sort != Sort::Echo;
+            if is_unforeseen && !self.shared.table.overflow.is_empty() {
+                return self.out_of_room();
+            }
+            if is_unforeseen && self.rules.judge.is_some() {
                 return self.trouble = Some(UNSTEADY);
             }
-            let number = known.unwrap_or_else(|| self.shared.table.draw_late(text.old, self.sight.side));
-            self.replace(number, text);
+            match known.or_else(|| self.shared.table.draw_late(text.old, self.sight.side)) {
+                Some(number) => self.replace(number, text),
+                None => self.out_of_room(),
+            }
         } else {
             let is_new = self.shared.table.add(text.old, sort, reason, self.sight.side);
             if sort <= Sort::Marked && draw::is_email(text.old) {
@@ -215,6 +229,10 @@ impl<'a> Scrubber<'a> {
         }
     }
 
+    fn out_of_room(&mut self) {
+        self.trouble.get_or_insert(TOO_MANY);
+    }
+
     fn replace(&mut self, number: usize, text: Text<'_>) {
         self.shared.table.write(number, text);
         self.shared.table.saw(number, self.sight, false);
@@ -223,7 +241,12 @@ impl<'a> Scrubber<'a> {
     /// Replaces the secrets that were found anywhere in the run.
     #[inline]
     fn known(&mut self, text: Text<'_>, kind: Kind) {
-        if self.is_replacing() && self.shared.table.replace_known(text, kind, self.sight).is_err() {
+        if !self.is_replacing() || self.trouble == Some(TOO_MANY) {
+            return;
+        }
+        if self.shared.table.overflow.may_be_in(text.old) {
+            self.out_of_room();
+        } else if self.shared.table.replace_known(text, kind, self.sight).is_err() {
             self.trouble = Some(TOO_REPETITIVE);
         }
     }

@@ -105,7 +105,7 @@ impl Scrubber<'_> {
             };
             record.note(names.class(known.name().as_bytes()), value, names);
         }
-        let mut new = Vec::with_capacity(old.len());
+        let (mut new, any) = (Vec::with_capacity(old.len()), type_in_any(old, message, &fields));
         for (field, number) in fields.iter().zip(&numbers) {
             // A decoder passes over a field that it does not know, and nothing says whether that one is secret.
             let Some(known) = describe(field) else {
@@ -121,8 +121,7 @@ impl Scrubber<'_> {
             let stand_in = stand_in.and_then(|digits| String::from_utf8(digits).ok());
             match (&field.value, stand_in) {
                 (WireValue::Sized(range), _) => {
-                    let bytes =
-                        self.proto_sized(&old[range.clone()], known, type_in_any(old, message, &fields), rule, depth)?;
+                    let bytes = self.proto_sized(&old[range.clone()], known, any, rule, depth)?;
                     encode_varint(bytes.len() as u64, &mut new);
                     new.extend(bytes);
                 }
