@@ -22,6 +22,14 @@ impl Text<'_> {
         Text { old: self.old, new: self.new }
     }
 
+    /// Lets `change` work on a form's value with a space for each `+`.
+    pub(super) fn with_spaces(self, change: impl FnOnce(Text<'_>)) {
+        let old: Vec<u8> = self.old.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
+        let mut new = old.clone();
+        change(Text { old: &old, new: &mut new });
+        copy_changes(self.new, &old, &new);
+    }
+
     /// Lets `change` work on the text without `escapes`, and spells each changed character as the old one was.
     #[inline]
     pub(super) fn unescaped(self, escapes: Escapes, change: impl FnOnce(Text<'_>)) {
@@ -34,11 +42,7 @@ impl Text<'_> {
         if new == old {
             return;
         }
-        // Stand-ins that were written before must stay, so only what has changed is copied.
-        let copy = |to: &mut [u8], from: usize| {
-            let pairs = to.iter_mut().zip(old[from..].iter().zip(&new[from..]));
-            pairs.filter(|(_, (old, new))| old != new).for_each(|(to, (_, &new))| *to = new);
-        };
+        let copy = |to: &mut [u8], from: usize| copy_changes(to, &old[from..], &new[from..]);
         let (mut spelled, mut plain) = (0, 0);
         for (range, unit) in escapes.find(self.old) {
             let literal = range.start - spelled;
@@ -51,6 +55,12 @@ impl Text<'_> {
         }
         copy(&mut self.new[spelled..], plain);
     }
+}
+
+/// Stand-ins that were written before must stay, so only what has changed is copied.
+fn copy_changes(to: &mut [u8], old: &[u8], new: &[u8]) {
+    let pairs = to.iter_mut().zip(old.iter().zip(new));
+    pairs.filter(|(_, (old, new))| old != new).for_each(|(to, (_, &new))| *to = new);
 }
 
 /// The end of the run of bytes from `start` that are `within`.

@@ -60,10 +60,10 @@ pub(crate) use self::doubts::{Doubts, TIMER_LATENESS};
 pub(crate) use self::events::details;
 #[cfg(feature = "replay-core")]
 pub(crate) use self::lookalikes::Lookalikes;
-#[cfg(feature = "resume")]
-pub use self::requests::AWAITS;
 #[cfg(feature = "replay-core")]
 pub(crate) use self::outliving::left_in_flight;
+#[cfg(feature = "resume")]
+pub use self::requests::AWAITS;
 #[cfg(feature = "replay-core")]
 pub(crate) use self::showing::{Shown, users_line};
 pub use self::state::Schedule;

@@ -4,6 +4,7 @@ mod bodies;
 mod credentials;
 mod hostile;
 mod http;
+mod layouts;
 mod memory;
 mod names;
 mod personal;

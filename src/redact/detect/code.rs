@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::looks;
 use crate::redact::escapes::Escapes;
-use crate::redact::text::{run_end, runs};
+use crate::redact::text::{run_end, run_start, runs};
 use crate::value::tokens::closing_quote;
 
 /// SQL words that stand between a column and its value.
@@ -147,6 +147,10 @@ pub(crate) fn literals(text: &[u8], language: Language) -> Vec<Literal> {
                     (b',', 1) => insert.column = insert.column.map(|column| column + 1),
                     _ => {}
                 }
+                // In `lower(surname) LIKE 'x'` the column still names the literal.
+                if is_sql && byte == b')' && name.end == start {
+                    name_depth = depth;
+                }
                 if depth < name_depth || matches!(byte, b',' | b';' | b'{' | b'}') && depth == name_depth {
                     (name, is_assigned) = (0..0, false);
                 }
@@ -166,6 +170,14 @@ pub(crate) fn literals(text: &[u8], language: Language) -> Vec<Literal> {
         }
     }
     found
+}
+
+/// Each argument of GraphQL that is given a variable, with that variable: `password: $p`.
+pub(crate) fn variables(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    memchr::memchr_iter(b'$', text).filter_map(|at| {
+        let before = text[..at].trim_ascii_end().strip_suffix(b":")?;
+        Some((&before[run_start(before, before.len(), in_name)..], &text[at + 1..run_end(text, at + 1, in_name)]))
+    })
 }
 
 /// Whether the `'` at `at` is part of a word in a comment, such as `don't`, and so opens no literal.

@@ -44,11 +44,17 @@ impl Link {
         {
             return Some(3..segment.len());
         }
+        // A service that Telegram calls often has its bot's token for a path.
+        let digits = run_end(segment, 0, |byte| byte.is_ascii_digit());
+        if digits >= 6 && segment.len() >= digits + LONG && segment[digits..].starts_with(b":AA") {
+            return Some(0..segment.len());
+        }
         let is_random = looks::is_random(segment);
         let is_announced =
             || runs(before, |byte| byte.is_ascii_alphabetic()).any(|word| List::Login.has(&before[word]));
         let is_token = match self {
             Self::Webhook if segment.len() >= 16 && !looks::is_digits(segment) => is_random || looks::is_uuid(segment),
+            _ if segment.len() >= LONG && is_random && matches!(before, b"webhook" | b"webhooks") => true,
             Self::Outgoing if segment.len() >= LONG && is_random => !looks::is_digits(segment),
             _ => (is_random || looks::is_uuid(segment)) && is_announced(),
         };

@@ -7,4 +7,5 @@ pub(super) mod looks;
 pub(super) mod pairs;
 pub(super) mod personal;
 pub(super) mod screen;
+mod settings;
 pub(super) mod shapes;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::looks::{is_digits, is_opaque, is_token};
+use super::settings;
 use crate::redact::rules::class::Class;
 use crate::redact::rules::names::Names;
 use crate::redact::text::{Escapes, run_end, run_start};
@@ -10,6 +11,10 @@ use crate::value::tokens::closing_quote;
 
 /// No longer name is looked for.
 const MAX_NAME: usize = 64;
+
+/// The quotes that a word processor makes of JSON's.
+const OPENING: &[u8] = "“".as_bytes();
+const CLOSING: &[u8] = "”".as_bytes();
 
 /// What follows a separator.
 pub(crate) enum Pair {
@@ -25,6 +30,7 @@ pub(crate) fn name_before(text: &[u8], separator: usize) -> Option<Range<usize>>
     match text[..end] {
         [.., b'"'] => return Some(from + memchr::memrchr(b'"', &text[from..end - 1])? + 1..end - 1),
         [.., b'\'' | b']' | b')' | b'`'] => end -= 1,
+        _ if text[..end].ends_with(CLOSING) => end -= CLOSING.len(),
         _ => {}
     }
     let in_name = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
@@ -48,9 +54,14 @@ pub(crate) fn after(text: &[u8], separator: usize, names: &Names) -> Option<Pair
         class if class.is_quiet() && in_query && is_oauth(&name) => Class::Opaque,
         Class::Ip if text[separator..].starts_with(b"::") => return None,
         Class::Allowed | Class::Webhook => return None,
+        Class::Value => settings::label_above(text, range.start, names)?,
         class if class.is_quiet() => return None,
         class => class,
     };
+    let is_credential = matches!(class, Class::Secret | Class::Password | Class::Token);
+    if let Some(value) = is_credential.then(|| settings::value(text, range.start, separator, class)).flatten() {
+        return Some(Pair::Named(class, value));
+    }
     let assigned = text[separator] == b'=';
     let mut start = separator + 1;
     if !assigned || text[..separator].ends_with(b" ") {
@@ -60,17 +71,21 @@ pub(crate) fn after(text: &[u8], separator: usize, names: &Names) -> Option<Pair
     start = inside_wrappers(text, start);
 
     let (value, quoted) = match *text.get(start)? {
+        b'"' if is_credential && text[range.end] == b'"' => (start + 1..last_quote(text, start + 1), true),
         quote @ (b'"' | b'\'' | b'`') => (start + 1..closing_quote(text, start + 1, quote), true),
-        b'[' if matches!(class, Class::Secret | Class::Password | Class::Token) => {
-            (start + 1..run_end(text, start, |byte| byte != b']'), true)
+        _ if text[start..].starts_with(OPENING) => {
+            let start = start + OPENING.len();
+            let is_closing = |&at: &usize| text[at] == b'"' || text[at..].starts_with(CLOSING);
+            (start..(start..text.len()).find(is_closing).unwrap_or(text.len()), true)
         }
+        b'[' if is_credential => (start + 1..run_end(text, start, |byte| byte != b']'), true),
         b'[' | b'{' | b':' | b'=' | b'\\' => return None,
         // A query's `ANY($1)`.
         _ if text[start..].starts_with(b"ANY(") => return None,
         _ => {
             let is_password = name.windows(4).any(|word| word.eq_ignore_ascii_case(b"pass"));
             let in_object = !assigned && text[range.end] == b'"';
-            if !(assigned || spaced || in_object || is_password) {
+            if !(assigned || spaced || in_object || is_password || name == &b"tel"[..]) {
                 return None;
             }
             // A name at the start of a line is a setting's or a header's, as in YAML and in mail.
@@ -85,7 +100,8 @@ pub(crate) fn after(text: &[u8], separator: usize, names: &Names) -> Option<Pair
             let ends_line = matches!(text.get(value.end), None | Some(b'\n' | b'\r'));
             let is_prose =
                 is_word && !(starts_line && ends_line) && (!is_password || text.get(value.end) == Some(&b' '));
-            if is_prose && !assigned || is_placeholder(word) {
+            let is_member = class == Class::PersonName && matches!(text.get(value.end), Some(b',' | b'}'));
+            if is_prose && !assigned && !is_member || is_placeholder(word) {
                 return None;
             }
             (value, false)
@@ -93,6 +109,18 @@ pub(crate) fn after(text: &[u8], separator: usize, names: &Names) -> Option<Pair
     };
     let is_vague = matches!(class, Class::Key | Class::Opaque);
     (quoted || !is_vague || is_opaque(&text[value.clone()])).then_some(Pair::Named(class, value))
+}
+
+/// The quote that ends a JSON string, past those in it that nobody escaped.
+fn last_quote(text: &[u8], start: usize) -> usize {
+    let mut end = closing_quote(text, start, b'"');
+    while text.get(end + 1).is_some_and(|next| !next.is_ascii_whitespace() && !b",}])\"\\".contains(next)) {
+        match closing_quote(text, end + 1, b'"') {
+            next if next < text.len() => end = next,
+            _ => break,
+        }
+    }
+    end
 }
 
 /// Whether `word` stands where a value would, as in a query that an error quotes.

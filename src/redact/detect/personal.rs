@@ -16,6 +16,13 @@ pub(crate) fn is_complaint(text: &[u8]) -> bool {
     words.any(|word| word.first().is_some_and(u8::is_ascii_lowercase) && List::Complaint.has(word))
 }
 
+/// The same, but surely enough to be said of a password.
+pub(crate) fn is_verdict(text: &[u8]) -> bool {
+    const STARTS: [&str; 7] =
+        ["must be at ", "must contain ", "must include ", "is required", "is invalid", "is too ", "can't be blank"];
+    STARTS.iter().any(|start| text.starts_with(start.as_bytes()))
+}
+
 /// Whether `text` could be a person's name, unlike `#1001` or `shop/site`.
 pub(crate) fn is_name(text: &[u8]) -> bool {
     text.trim_ascii().first().is_some_and(|&first| is_letter(first))

@@ -5,7 +5,7 @@
 //! find a secret. A property test holds it to that.
 
 use super::links::Link;
-use super::{cards, pairs, personal, shapes};
+use super::{cards, looks, pairs, personal, shapes};
 use crate::redact::escapes::Escapes;
 use crate::redact::rules::class::Class;
 use crate::redact::rules::names::Names;
@@ -30,7 +30,7 @@ pub(crate) fn suspects(text: &[u8], names: &Names, is_of_person: impl FnOnce() -
     // Only text that has a `value` pays for a look at what its `name` and its `type` say.
     screen.reads_labels = true;
     saw(Class::Value)
-        && (saw(Class::Name) || saw(Class::Tag))
+        && (saw(Class::Name) || saw(Class::Tag) || saw(Class::Path))
         && memchr::memchr2_iter(b':', b'=', text).any(|at| screen.is_suspect_separator(at))
 }
 
@@ -89,7 +89,7 @@ impl Screen<'_> {
             while signs != 0 {
                 let at = index * BLOCK + signs.trailing_zeros() as usize;
                 let suspect = match text[at] {
-                    b':' => self.is_suspect_separator(at),
+                    b':' => self.is_suspect_separator(at) || self.is_before_encoded_text(at),
                     b'-' => shapes::has_prefix_at(text, at) || personal::american_phone_at(text, at).is_some(),
                     b'A'..=b'Z' | b'_' | b'$' => shapes::has_prefix_at(text, at),
                     _ => self.is_suspect(at),
@@ -109,6 +109,29 @@ impl Screen<'_> {
             Some(class) => self.is_suspect_name(class, at),
             None => self.is_suspect(at),
         }
+    }
+
+    #[inline]
+    fn is_before_encoded_text(&self, colon: usize) -> bool {
+        matches!(self.value_after(colon), [b'"', value @ ..] if looks::starts_as_encoded_text(value))
+    }
+
+    /// Whether the line break at `at` is the first of its string, and ends a table's row that names a secret.
+    fn ends_row_of_names(&self, at: usize) -> bool {
+        let mut start = at;
+        loop {
+            match self.text[..start] {
+                [.., b'\\', b'n' | b'r'] => return false,
+                [.., b'\\', b'"'] => start -= 2,
+                [] | [.., b'"'] => break,
+                _ => start -= 1,
+            }
+        }
+        // The `t` of a tab must not join the next name.
+        let mut cells = self.text[start..at].split(|byte| matches!(byte, b',' | b';' | b'\\'));
+        let is_secret = |name: &[u8]| self.names.class(name).can_label();
+        cells.clone().nth(1).is_some()
+            && cells.any(|cell| is_secret(cell) || cell.strip_prefix(b"t").is_some_and(is_secret))
     }
 
     /// Settles the commonest sign, the colon after a JSON key of under 16 bytes, with no loop over the key.
@@ -140,9 +163,9 @@ impl Screen<'_> {
         match (class, self.value_after(at)) {
             (Class::Person, [b'"' | b'\'' | b'`', first, ..] | [first, ..]) if personal::starts_name(*first) => true,
             (Class::Person, [b'[', ..]) => true,
-            (Class::Name | Class::Tag, [b'"', label @ ..]) => self.is_label(label),
-            (Class::Name | Class::Tag, [b'{' | b'[' | b'0'..=b'9', ..]) => false,
-            (Class::Name | Class::Tag, value) => !value.starts_with(b"null"),
+            (Class::Name | Class::Tag | Class::Path, [b'"', label @ ..]) => self.is_label(label),
+            (Class::Name | Class::Tag | Class::Path, [b'{' | b'[' | b'0'..=b'9', ..]) => false,
+            (Class::Name | Class::Tag | Class::Path, value) => !value.starts_with(b"null"),
             _ => false,
         }
     }
@@ -173,6 +196,7 @@ impl Screen<'_> {
             [b'@', ..] => at > 0 && before != b' ',
             [b'%', ..] => Escapes::Percent.read(&text[at..]).is_some(),
             [b'&', ..] => Escapes::Entity.read(&text[at..]).is_some(),
+            [b'\\', b'n' | b'r', ..] if self.ends_row_of_names(at) => true,
             [b'\\', next, ..] => matches!(next, b'u' | b'/' | b'\'') || before == b'\\',
             [b'+', ..] => personal::phone_at(text, at).is_some(),
             // Markup in a string.

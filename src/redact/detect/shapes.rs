@@ -25,7 +25,7 @@ enum Tail {
 }
 
 #[rustfmt::skip]
-const PREFIXES: [(&str, Tail); 51] = [
+const PREFIXES: [(&str, Tail); 55] = [
     ("eyJ", Tail::Jwt), ("-----BEGIN ", Tail::Pem), ("Bearer ", Tail::Bearer), ("Basic ", Tail::Basic),
     ("$argon2", Tail::Hash), ("$2a$", Tail::Hash), ("$2b$", Tail::Hash), ("$2y$", Tail::Hash), ("$scrypt$", Tail::Hash),
     ("$pbkdf2", Tail::Hash), ("pbkdf2_", Tail::Hash), ("$6$", Tail::Hash), ("$y$", Tail::Hash),
@@ -39,6 +39,8 @@ const PREFIXES: [(&str, Tail); 51] = [
     ("eyA", Tail::Encoded), ("eyI", Tail::Encoded), ("ewogI", Tail::Encoded), ("ewoJ", Tail::Encoded),
     ("ew0K", Tail::Encoded), ("W3si", Tail::Encoded), ("WyJ", Tail::Encoded), ("Wwo", Tail::Encoded),
     ("H4sI", Tail::Encoded), ("KLUv", Tail::Encoded),
+    // And PNG, JPEG and PDF.
+    ("iVBORw0K", Tail::Encoded), ("/9j/4A", Tail::Encoded), ("/9j/2wB", Tail::Encoded), ("JVBERi0", Tail::Encoded),
     ("\"--", Tail::Option),
 ];
 
@@ -86,7 +88,7 @@ static ANCHORS: Anchors = {
 pub(crate) enum Prefixed {
     /// A JWT, a private key, a password hash, a key with a well-known prefix, or what follows `Bearer` or `Basic`.
     Secret(Range<usize>),
-    /// Base64 that may be JSON or compressed.
+    /// Base64 that may be JSON, compressed, an image or a PDF.
     Encoded(Range<usize>),
 }
 

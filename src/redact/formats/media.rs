@@ -125,7 +125,7 @@ impl<'a> MediaType<'a> {
                     Format::Xml
                 }
             }
-            Format::Text | Format::Opaque => table::sniff(start).map_or(declared, Format::Table),
+            Format::Text | Format::Form | Format::Opaque => table::sniff(start).map_or(declared, Format::Table),
             _ => declared,
         }
     }

@@ -23,6 +23,16 @@ impl Part {
     }
 }
 
+/// The boundary of `body`, if it is multipart. A client may send its form under a type that it set by hand.
+pub(crate) fn boundary<'a>(media_type: MediaType<'a>, body: &'a [u8]) -> Option<&'a [u8]> {
+    let first_line = || {
+        let rest = body.strip_prefix(b"--")?;
+        let (line, rest) = rest.split_at(memchr::memchr(b'\n', rest)? + 1);
+        rest.get(..20)?.eq_ignore_ascii_case(b"content-disposition:").then(|| line.trim_ascii_end())
+    };
+    media_type.matches("multipart/*").then(|| media_type.parameter("boundary")).flatten().or_else(first_line)
+}
+
 /// Everything between the boundaries, or `None` if there is no boundary in `body`.
 pub(crate) fn parts(body: &[u8], boundary: &[u8]) -> Option<Vec<Part>> {
     let delimiter = [b"--", boundary].concat();

@@ -10,9 +10,10 @@ fn first_line(text: &[u8]) -> &[u8] {
     &text[..run_end(&text[..text.len().min(4096)], 0, |byte| !matches!(byte, b'\r' | b'\n'))]
 }
 
-/// The delimiter that the first line has most of.
+/// The delimiter that the first line has most of, past a title or a comment.
 pub(crate) fn delimiter(text: &[u8]) -> u8 {
-    let line = first_line(text);
+    let mut lines = text[..text.len().min(4096)].split(|byte| matches!(byte, b'\r' | b'\n'));
+    let line = lines.find(|line| memchr::memchr3(b'\t', b';', b',', line).is_some()).unwrap_or_default();
     let unquoted = || line.split(|&byte| byte == b'"').step_by(2).flatten();
     [b'\t', b';', b',']
         .into_iter()

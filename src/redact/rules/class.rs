@@ -49,6 +49,8 @@ classes! {
     Value,
     /// May name the value beside it: `type`, `field`. It stays even inside a marked value.
     Tag,
+    /// Just `path`, which names the value beside it in a JSON Patch.
+    Path,
     /// Just `name`, which may be a person's, or may name the value beside it.
     Name,
     /// `given`, which is personal inside a name.

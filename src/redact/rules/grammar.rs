@@ -7,7 +7,7 @@
 use smallvec::SmallVec;
 
 use super::class::Class;
-use super::vocabulary::{Entry, IDENTIFIER_OIDS, List, SECRET_SUFFIXES};
+use super::vocabulary::{EXACT, Entry, List, SECRET_SUFFIXES};
 
 /// The words of a name in any case style: `newAPIKey` has `new`, `API` and `Key`.
 fn split(name: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -71,7 +71,8 @@ fn look_up(name: &[u8]) -> SmallVec<[Word<'_>; 8]> {
 
 /// The class of the name of a field, an argument, a header or a parameter.
 pub(crate) fn class(name: &[u8]) -> Class {
-    if IDENTIFIER_OIDS.iter().any(|oid| oid.as_bytes() == name) { Class::Identifier } else { class_of(&look_up(name)) }
+    let exact = EXACT.iter().find(|(_, names)| names.split(' ').any(|exact| exact.as_bytes() == name));
+    exact.map_or_else(|| class_of(&look_up(name)), |(class, _)| *class)
 }
 
 fn class_of(words: &[Word<'_>]) -> Class {

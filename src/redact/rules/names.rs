@@ -36,7 +36,9 @@ impl Names {
     pub(crate) fn class_of_label(&self, label: &[u8]) -> Option<Class> {
         // A product may be called "Secret Garden", and then its price is no secret.
         let last_word = || label.rsplit(|&byte| byte == b' ').next().unwrap_or_default();
-        if label.len() > MAX_LABEL || label.contains(&b' ') && self.class(last_word()).is_quiet() {
+        let is_about_something_else =
+            || matches!(self.class(last_word()), class if class.is_quiet() && class != Class::Name);
+        if label.len() > MAX_LABEL || label.contains(&b' ') && is_about_something_else() {
             return None;
         }
         // A cache's key has parts, such as `session:7`.
@@ -90,7 +92,7 @@ impl Names {
 /// Only so much of the end of a name is read, since each item of a long list may ask about it again.
 const MAX_NAME: usize = 512;
 /// No longer value is taken for a name.
-pub(super) const MAX_LABEL: usize = 128;
+pub(crate) const MAX_LABEL: usize = 128;
 
 /// The bits of a slot of the [`Memo`] that hold a class.
 const CLASS_BITS: u64 = 63;

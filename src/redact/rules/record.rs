@@ -12,7 +12,7 @@ use crate::redact::escapes::Escapes;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Record<'a> {
-    /// The values of its `name`, its `key` and its `type`, any of which may name its `value`.
+    /// The values of its `name`, its `key` and its `type` or `path`, any of which may name its `value`.
     labels: [&'a [u8]; 3],
     has_value: bool,
     /// Whether its value is an object or a list, as an event's `data` is.
@@ -34,10 +34,12 @@ impl<'a> Record<'a> {
         let text = value.unwrap_or_default();
         match class {
             // Under escapes a character takes up to six bytes.
-            Class::Name | Class::Key | Class::Tag if text.len() > 6 * MAX_LABEL => {}
+            Class::Name | Class::Key | Class::Tag | Class::Path if text.len() > 6 * MAX_LABEL => {}
             Class::Name => self.labels[0] = text,
             Class::Key => self.labels[1] = text,
-            Class::Tag if self.labels[2].is_empty() || names.class_of_label(text).is_some() => self.labels[2] = text,
+            Class::Tag | Class::Path if self.labels[2].is_empty() || names.class_of_label(text).is_some() => {
+                self.labels[2] = text
+            }
             Class::Value => (self.has_value, self.has_payload) = (true, value.is_none()),
             Class::Email => self.is_person |= text.contains(&b'@') || text.windows(3).any(|sign| sign == b"%40"),
             Class::Phone => self.is_person = true,
@@ -101,7 +103,8 @@ impl<'a> Record<'a> {
     /// What the record's labels say about its value.
     fn label(&self, names: &Names) -> Option<Class> {
         // The `data` of a `password_changed` is no password.
-        let last_word = self.labels[2].rsplit(|byte| matches!(byte, b'_' | b'.' | b'-')).next().unwrap_or_default();
+        let last_word =
+            self.labels[2].rsplit(|byte| matches!(byte, b'_' | b'.' | b'-' | b'/')).next().unwrap_or_default();
         let is_event = self.has_payload && names.class_of_label(last_word).is_none();
         let labels = self.labels[..if is_event { 2 } else { 3 }].iter().filter(|label| !label.is_empty());
         labels.filter_map(|label| names.class_of_label(&Escapes::strip(label))).next()

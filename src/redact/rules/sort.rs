@@ -47,6 +47,8 @@ impl Sort {
             }
             // Other values that are handed in are far likelier to be these words than the password.
             (Self::Password, b"true" | b"false" | b"null") => return Reach::EchoedText,
+            // An equal number is a quantity, and not the house number.
+            (Self::Other, [] | [_] | [_, _] | [_, _, _]) => return Reach::EchoedText,
             (Self::Name, [first, _, ..]) if !first.is_ascii_lowercase() => Reach::Word,
             (Self::Marked, [_, _, _, ..]) => Reach::Word,
             (Self::Marked, _) | (Self::Answer, [_, _, _, _, ..]) => Reach::Whole,

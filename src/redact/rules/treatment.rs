@@ -135,7 +135,7 @@ impl Rule {
             (Self::Opaque | Self::Token | Self::Cookies | Self::SetCookie, _) if is_unknown => Self::Opaque,
             (Self::Card, C::Number) => Self::Secret,
             (Self::Card, C::Substance | C::Value) => Self::Token,
-            (Self::Webhook, C::Detail) => Self::Webhook,
+            (Self::Webhook, C::Detail | C::Path) => Self::Webhook,
 
             (Self::Person | Self::Author | Self::Address, C::Name) => Self::PersonName,
             (Self::Named | Self::PersonName | Self::Person, C::NamePart) => Self::PersonName,

@@ -11,11 +11,11 @@ use super::class::Class;
 /// The class of a name that ends in one of these.
 #[rustfmt::skip]
 const ENDINGS: &[(Class, &str)] = &[
-    (Class::Password, "password passwords passwd pwd passphrase passcode pass pw pass_word"),
+    (Class::Password, "password passwords passwd pwd passphrase passcode pass pw psw pass_word passwort"),
     (Class::Secret, "pin pan card_number card_numbers card_no card_num cc_number cc_num security_code \
         verification_code validation_code auth_code authorization_code access_code reset_code recovery_code \
         recovery_codes backup_code backup_codes mfa_code sms_code device_code code_verifier security_answer \
-        seed_phrase last_four"),
+        seed_phrase last_four cc_csc card_csc card_code saml_response"),
     (Class::Signature, "signature signatures sig hmac"),
     (Class::Session, "session sessions session_id session_ids sessionid"),
     (Class::Opaque, "sid tokens auth basic"),
@@ -26,17 +26,19 @@ const ENDINGS: &[(Class, &str)] = &[
     (Class::Webhook, "webhook webhooks hook"),
 
     (Class::Ip, "ip ips ipv4 ipv6 ipaddress ip_address ip_addresses ip_addr clientip peer peer_addr peer_address \
-        forwarded forwarded_for remote_addr remote_address client_addr"),
+        forwarded forwarded_for remote_addr remote_address client_addr external_address viewer_address \
+        proxied_for"),
     (Class::PersonName, "firstname lastname surname forename fullname givenname familyname middlename realname fname \
-        lname cardholdername on_card on_account on_check"),
+        lname cardholdername on_card on_account on_check cardname cc_name additional_name address_name \
+        your_name vorname nachname"),
     (Class::Phone, "phone phones telephone tel mobile cell cellphone fax msisdn phonenumber phone_numbers whatsapp \
-        mobilephone homephone workphone"),
+        mobilephone homephone workphone tel_national tel_local wa_id telefon"),
     (Class::Address, "address addresses addr line1 line2 line3"),
     (Class::Street, "street streets streetaddress street_address street_name street_line street_secondary \
         address_line address_lines addressline address1 address2 address3 addr1 addr2 house_number house_no \
-        building_number apartment po_box"),
+        building_number apartment po_box strt_nm adr_line strasse"),
     (Class::Birth, "birth birthdate birthday dateofbirth dob born birth_date birth_day birth_time born_on born_at \
-        dob_day"),
+        dob_day bday geburtsdatum"),
     (Class::BirthMonth, "birth_month dob_month"),
     (Class::BirthYear, "birth_year dob_year"),
     (Class::Bank, "bank bank_account bank_accounts ach eft bacs sepa routing aba bsb clabe transit_number"),
@@ -44,12 +46,12 @@ const ENDINGS: &[(Class, &str)] = &[
         social_security social_insurance national_id national_insurance insurance_number tax_id tax_ids tax_number \
         taxpayer_id government_id personal_id id_number id_numbers identification_number identity_number \
         document_number document_numbers ssn_last nhs_number license_number licence_number drivers_license driver_license driving_licence \
-        account_number account_no account_num acct_no routing_number sort_code"),
+        account_number account_no account_num acct_no acct_num routing_number sort_code"),
 
     (Class::Person, "customer customers user users person people patient patients owner owners member members \
         employee employees contact contacts recipient recipients sender buyer payer payee holder holders cardholder \
         guest guests passenger passengers traveler traveller student students applicant individual beneficiary counterparty \
-        borrower attendee attendees subscriber subscribers assignee caller profile"),
+        borrower attendee attendees subscriber subscribers assignee caller profile bill_to ship_to dbtr cdtr"),
     (Class::Author, "author authors committer pusher creator"),
     (Class::Thing, "product products repository repositories repo project projects shop shops store stores company \
         companies business merchant merchants organization organizations organisation org team teams institution \
@@ -141,7 +143,7 @@ const LISTS: &[(List, &str)] = &[
     (List::Shown, "display preferred"),
     (List::Flag, "has is use show require requires enable allow"),
     (List::Substance, "code string str raw hash hex base64 b64 sha bytes pem header text normalized masked e164 kana \
-        kanji details info confirmation list lists"),
+        kanji details info confirmation list"),
     (List::Number, "number num no digits"),
     (List::Value, "value values val data content"),
     (List::UsingVerb, "verify check validate decode parse authenticate authorize introspect inspect revoke delete \
@@ -166,9 +168,17 @@ pub(super) const SECRET_SUFFIXES: &[&str] = &[
     "sessionid", "sessid", "cardnumber",
 ];
 
-/// How HL7 names the American, Dutch and British personal numbers, in a label such as `urn:oid:…`.
-pub(super) const IDENTIFIER_OIDS: [&str; 3] =
-    ["2.16.840.1.113883.4.1", "2.16.840.1.113883.2.4.6.3", "2.16.840.1.113883.2.1.4.1"];
+/// Names that count only as a whole, and only in this spelling.
+pub(super) const EXACT: &[(Class, &str)] = &[
+    // HL7's labels for the American, Dutch and British personal numbers, after `urn:oid:`.
+    (Class::Identifier, "2.16.840.1.113883.4.1 2.16.840.1.113883.2.4.6.3 2.16.840.1.113883.2.1.4.1"),
+    // DynamoDB wraps each value in its type, and an audit log has two values.
+    (Class::Value, "S N SS NS M old new"),
+    (Class::Path, "path"),
+    // ISO 20022.
+    (Class::Name, "Nm"),
+    (Class::Secret, "one-time-code one_time_code oneTimeCode"),
+];
 
 /// What the vocabulary knows of one word or phrase.
 #[derive(Clone, Copy, Default)]
@@ -223,5 +233,6 @@ impl List {
 #[cfg(test)]
 pub(crate) fn all() -> Vec<&'static str> {
     let lines = ENDINGS.iter().map(|(_, words)| words).chain(LISTS.iter().map(|(_, words)| words));
+    let lines = lines.chain(EXACT.iter().map(|(_, words)| words));
     lines.flat_map(|words| words.split(' ')).chain(["name", "key", "token"]).collect()
 }

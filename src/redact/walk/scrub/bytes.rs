@@ -7,11 +7,13 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD
 
 use super::content::{Envelope, TOO_LARGE};
 use super::{Dialect, Scrubber, TOO_REPETITIVE};
+use crate::redact::detect::looks;
+use crate::redact::formats::media::MediaType;
 use crate::redact::json;
 use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Rule;
 use crate::redact::stand_in::secret::{Kind, Side};
-use crate::redact::text::{Text, run_end};
+use crate::redact::text::{Text, run_end, run_start};
 use crate::run::http::packing::{Packing, Unopened};
 
 const MADE: &str = "the flow made it, and redaction cannot read it; `Redaction::keep_bodies_of_type` or \
@@ -84,18 +86,47 @@ impl Scrubber<'_> {
         true
     }
 
-    /// Base64 at `range` in free text, if it is JSON or compressed.
-    pub(super) fn encoded(&mut self, mut text: Text<'_>, range: Range<usize>) {
+    /// A string that is the base64 of text. JSON is left to [`Self::encoded`], which finds it inside longer text too.
+    pub(super) fn encoded_text(&mut self, text: Text<'_>) {
+        if looks::starts_as_encoded_text(text.old) {
+            let digits = 0..run_start(text.old, text.old.len(), |byte| byte == b'=');
+            self.decoded(text, digits, |this, plain| {
+                if !json::is_document(plain.old) && str::from_utf8(plain.old).is_ok() {
+                    this.inner_document(|this| this.text(plain, Kind::String));
+                }
+            });
+        }
+    }
+
+    /// Base64 at `range` in free text, if it is JSON, compressed, or a file that was sent with the request.
+    pub(super) fn encoded(&mut self, text: Text<'_>, range: Range<usize>) {
+        self.decoded(text, range, |this, plain| {
+            let file = match plain.old {
+                [0x89, b'P', b'N', b'G', ..] => "image/png",
+                [0xff, 0xd8, 0xff, ..] => "image/jpeg",
+                [b'%', b'P', b'D', b'F', ..] => "application/pdf",
+                old if json::is_document(old) => {
+                    return this.inner_document(|this| _ = this.document(plain, b"", Rule::Text, Dialect::Json));
+                }
+                _ => {
+                    this.packed_text(plain, Rule::Text);
+                    return;
+                }
+            };
+            if this.sight.side == Side::In(0) {
+                this.opaque(plain, this.rules.keeps_type(MediaType(file.as_bytes())));
+            }
+        });
+    }
+
+    /// Lets `scrub` work on what the base64 at `range` stands for.
+    fn decoded(&mut self, mut text: Text<'_>, range: Range<usize>, scrub: impl FnOnce(&mut Self, Text<'_>)) {
         let (all, old) = (text.old, &text.old[range.clone()]);
         let is_url_safe = old.iter().any(|byte| matches!(byte, b'-' | b'_'));
         let engine = if is_url_safe { URL_SAFE_NO_PAD } else { STANDARD_NO_PAD };
         let Ok(decoded) = engine.decode(old) else { return };
         let padded = range.start..run_end(all, range.end, |byte| byte == b'=');
-        let new = self.rewritten(&decoded, |this, decoded| match json::is_document(decoded.old) {
-            true => this.inner_document(|this| _ = this.document(decoded, b"", Rule::Text, Dialect::Json)),
-            false => _ = this.packed_text(decoded, Rule::Text),
-        });
-        let Some(new) = new else { return };
+        let Some(new) = self.rewritten(&decoded, scrub) else { return };
         // Without `+` or `/` the text does not show its alphabet. Padding that is missing speaks for a URL's.
         let lacks_padding = padded == range && !old.len().is_multiple_of(4);
         let is_url_safe = is_url_safe || lacks_padding && !old.iter().any(|byte| matches!(byte, b'+' | b'/'));

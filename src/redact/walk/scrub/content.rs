@@ -47,6 +47,7 @@ impl Envelope<'_> {
         let is_plain = self.encoding.is_empty() && !self.is_cut;
         is_plain
             && matches!(self.media_type.declared(), Format::Json | Format::Form | Format::Text)
+            && multipart::boundary(self.media_type, bytes).is_none()
             && Charset::of(self.media_type, bytes).is_none()
             && match self.media_type.format_of(bytes) {
                 Format::Json => matches!(bytes.trim_ascii_end(), [.., b'}' | b']']),
@@ -95,7 +96,7 @@ impl Scrubber<'_> {
     /// Bytes that are not compressed.
     pub(super) fn content(&mut self, mut text: Text<'_>, envelope: &Envelope<'_>, rule: Rule) {
         let (old, media_type) = (text.old, envelope.media_type);
-        let boundary = media_type.matches("multipart/*").then(|| media_type.parameter("boundary")).flatten();
+        let boundary = multipart::boundary(media_type, old);
         if old.is_empty() {
         } else if let Some(parts) = boundary.and_then(|boundary| multipart::parts(old, boundary)) {
             self.deeper(|this| this.multipart(text, &parts, envelope, rule));
@@ -186,12 +187,17 @@ impl Scrubber<'_> {
         self.field(text.part(done..old.len()), b"", rule, Kind::String);
     }
 
-    /// Each row is a record, with the names that the first row gives.
-    fn table(&mut self, mut text: Text<'_>, delimiter: u8, holder: Rule) {
+    /// Each row is a record, with the names that the first full row gives.
+    pub(super) fn table(&mut self, mut text: Text<'_>, delimiter: u8, holder: Rule) {
         let (old, names, base) = (text.old, &self.rules.names, self.rules.base());
-        let mut columns = None::<Vec<(&[u8], Class)>>;
+        let (mut columns, mut is_title) = (None::<Vec<(&[u8], Class)>>, false);
         table::rows(old, delimiter, |row: &[Range<usize>]| {
             let cell = |index: usize| &old[row[index].clone()];
+            // A row with one cell filled is a title or a comment, if a row with more follows it.
+            let filled = row.iter().filter(|cell| !cell.is_empty()).count();
+            if is_title && filled > 1 {
+                columns = None;
+            }
             // Two columns may be a name and its value in each row.
             let is_pair =
                 row.len() == 2 && (columns.is_some() || !cell(1).split(|&byte| byte == b' ').all(looks::is_wordlike));
@@ -216,6 +222,7 @@ impl Scrubber<'_> {
             }
             // Excel may put `sep=;` before the names.
             if columns.is_none() && !cell(0).starts_with(b"sep=") {
+                is_title = filled <= 1 && !names.class(cell(0)).can_label();
                 let name = |index| if label.is_some() { &b""[..] } else { cell(index) };
                 columns = Some((0..row.len()).map(|index| (name(index), names.class(name(index)))).collect());
             }

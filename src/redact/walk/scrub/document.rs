@@ -160,7 +160,9 @@ impl Scrubber<'_> {
                     Member { tag: key, ..holder.member }
                 }
                 Some(holder) => {
-                    let mut rule = holder.record.rule(holder.member.rule, node.class, names, base);
+                    let passed_as = self.variables.get(key).filter(|_| node.class.is_quiet());
+                    let class = passed_as.copied().unwrap_or(node.class);
+                    let mut rule = holder.record.rule(holder.member.rule, class, names, base);
                     let mut key_rule = holder.member.rule;
                     if let (Dialect::Arguments(marks), 1) = (dialect, depth) {
                         if marks >> arguments.min(u32::BITS - 1) & 1 == 1 {
@@ -176,7 +178,7 @@ impl Scrubber<'_> {
                     Member { name: key, rule, tag: b"" }
                 }
             };
-            let value = text.part(node.text());
+            let mut value = text.part(node.text());
             match node.token {
                 Token::Object | Token::List => {
                     let mut record = Record::default();
@@ -186,7 +188,12 @@ impl Scrubber<'_> {
                     holders.push(Holder { index, member, record, label: None });
                 }
                 Token::String if is_variant(&node.text()) => {}
-                Token::String | Token::Unclosed => self.string(value, member),
+                Token::String | Token::Unclosed => {
+                    if node.key.start > 0 && member.tag.is_empty() && member.rule.is_searched() {
+                        self.encoded_text(value.all());
+                    }
+                    self.string(value, member);
+                }
                 Token::Number if !node.text.is_empty() => self.field(value, member.name, member.rule, Kind::Number),
                 _ => {}
             }

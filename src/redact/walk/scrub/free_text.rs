@@ -9,7 +9,7 @@ use crate::redact::detect::links::Link;
 use crate::redact::detect::pairs::{self, Pair};
 use crate::redact::detect::shapes::{self, Prefixed};
 use crate::redact::detect::{cards, looks, personal};
-use crate::redact::formats::media;
+use crate::redact::formats::{media, table};
 use crate::redact::json;
 use crate::redact::rules::record::Record;
 use crate::redact::rules::sort::{Reason, Sort};
@@ -32,7 +32,7 @@ impl Scrubber<'_> {
         self.prose(text, kind);
     }
 
-    /// Reads `text` as JSON, markup or a query, and says whether it is one of them.
+    /// Reads `text` as JSON, markup, a query or a table, and says whether it is one of them.
     fn embedded(&mut self, text: Text<'_>) -> bool {
         let old = text.old;
         if json::is_document(old) {
@@ -43,10 +43,21 @@ impl Scrubber<'_> {
             });
         } else if let Some(language) = (old.len() >= 8).then(|| code::language(old)).flatten() {
             self.inner_document(|this| this.code(text, language));
+        } else if let Some(delimiter) = self.table_with_secrets(old) {
+            self.inner_document(|this| this.table(text, delimiter, Rule::Text));
         } else {
             return false;
         }
         true
+    }
+
+    /// The delimiter of `text`, if it is a table and a column's name says that it is secret.
+    fn table_with_secrets(&self, text: &[u8]) -> Option<u8> {
+        let header = &text[..memchr::memchr(b'\n', text)?];
+        let has_secret = |&delimiter: &u8| {
+            header.split(|&byte| byte == delimiter).any(|name| self.rules.names.class(name).can_label())
+        };
+        table::sniff(text).filter(has_secret)
     }
 
     /// Text that is no document.
@@ -154,6 +165,9 @@ impl Scrubber<'_> {
     pub(super) fn code(&mut self, mut text: Text<'_>, language: Language) {
         let (old, names, base) = (text.old, &self.rules.names, self.rules.base());
         let literals = code::literals(old, language);
+        for (argument, variable) in code::variables(old).filter(|(argument, _)| names.class(argument).can_label()) {
+            self.variables.insert(variable.to_vec(), names.class(argument));
+        }
         let mut record = Record::default();
         for literal in &literals {
             record.note(names.class(&old[literal.name.clone()]), Some(&old[literal.value.clone()]), names);

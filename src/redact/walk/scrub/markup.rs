@@ -46,6 +46,8 @@ struct Element<'a> {
     record: Record<'a>,
     rule: Rule,
     is_leaf: bool,
+    /// What it says about the next element, as a property list's `<key>Password</key>` does.
+    label: Option<Class>,
 }
 
 /// The name of an element or an attribute without its namespace.
@@ -75,6 +77,7 @@ impl Scrubber<'_> {
             record: Record::default(),
             rule,
             is_leaf: true,
+            label: None,
         };
         let (mut elements, mut current) = (vec![element(b"", 0)], 0);
         let mut content: &[u8] = b"";
@@ -101,6 +104,9 @@ impl Scrubber<'_> {
                     if is_leaf && !content.is_empty() {
                         elements[current].record.note(Class::Value, Some(content), names);
                     }
+                    if is_leaf && class == Class::Key {
+                        elements[current].label = names.class_of_label(content);
+                    }
                     elements[parent].record.note(class, is_leaf.then_some(content), names);
                     current = parent;
                 }
@@ -113,7 +119,9 @@ impl Scrubber<'_> {
             match item {
                 Item::Open(name) => {
                     opened += 1;
-                    let (class, is_root) = (elements[opened].class, current == 0 && rule.is_searched());
+                    let (before, own) = (&elements[opened - 1], &elements[opened]);
+                    let label = before.label.filter(|_| before.parent == current && own.name == b"string");
+                    let (class, is_root) = (label.unwrap_or(own.class), current == 0 && rule.is_searched());
                     // The root is named after the document, so it keeps what the route says unless it knows better.
                     let member = holder.record.rule(holder.rule, class, names, base);
                     elements[opened].rule = if is_root && member == Rule::Text { rule } else { member };
@@ -178,11 +186,14 @@ impl Scrubber<'_> {
         }
         let other = if holder.is_searched() { Rule::Text } else { holder };
         let (mut element, mut name, mut rule): (&[u8], &[u8], _) = (b"", b"", other);
+        // The text of a `th` or a `dt`, which names the cell right after it.
+        let mut heading = None;
         for (index, item) in items.iter().enumerate() {
             match item {
                 Item::Open(range) => {
                     (element, name) =
                         (&old[range.clone()], self.name_of_input(old, &items[index..]).unwrap_or_default());
+                    name = heading.take().filter(|_| is_any(element, &["td", "dd"])).unwrap_or(name);
                     let (inner, class) = self.nested(name, holder);
                     rule = if name.is_empty() { other } else { page.rule(inner, class, names, base) };
                     self.text(text.part(range.clone()), Kind::Name);
@@ -191,6 +202,9 @@ impl Scrubber<'_> {
                     self.attribute(&mut text, key.clone(), value.clone(), (name, rule), other)
                 }
                 Item::Text(range) | Item::Raw(range) => {
+                    if is_any(element, &["th", "dt"]) {
+                        heading = Some(old[range.clone()].trim_ascii()).filter(|it| names.class_of_label(it).is_some());
+                    }
                     let is_code = is_any(element, &["script", "style"]);
                     let has_own_text = !is_any(element, &["input", "meta"]);
                     match text.part(range.clone()) {

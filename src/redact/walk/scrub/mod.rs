@@ -91,14 +91,16 @@ pub(crate) struct Scrubber<'a> {
     /// Whether the text in hand is a part of longer free text.
     is_inside_text: bool,
     splices: Splices,
+    /// What the arguments of a GraphQL query say about its variables, which follow it in the same value.
+    variables: HashMap<Vec<u8>, Class>,
     /// Why the value must be withheld, if it must.
     pub(crate) trouble: Option<&'static str>,
 }
 
 impl<'a> Scrubber<'a> {
     pub(crate) fn new(rules: &'a Rules, shared: &'a mut Shared, sight: Sight, place: String, topic: &'a str) -> Self {
-        let splices = Splices::default();
-        Self { rules, shared, sight, place, topic, layers: 0, is_inside_text: false, splices, trouble: None }
+        let (splices, variables) = Default::default();
+        Self { rules, shared, sight, place, topic, layers: 0, is_inside_text: false, splices, variables, trouble: None }
     }
 
     fn is_replacing(&self) -> bool {

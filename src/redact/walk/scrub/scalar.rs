@@ -86,6 +86,10 @@ impl Scrubber<'_> {
             Rule::Signature => self.labelled(text, Sort::Credential),
             Rule::Cookies | Rule::SetCookie | Rule::MarkedCookies(_) => self.cookies(text, rule),
 
+            // It is still replaced if the flow was handed the same text as a password.
+            Rule::Secret | Rule::Password if !self.sight.side.is_in() && personal::is_verdict(text.old) => {
+                self.text(text, kind)
+            }
             Rule::Secret | Rule::Returned => self.credential(text, Sort::Credential),
             Rule::Password => self.credential(text, Sort::Password),
             Rule::Marked => self.credential(text, self.marked()),

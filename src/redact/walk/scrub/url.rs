@@ -114,7 +114,12 @@ impl Scrubber<'_> {
             };
             let rule = record.rule(inner, class, names, base);
             form.part(key).unescaped(Escapes::Percent, |key| self.key(key, holder));
-            form.part(value).unescaped(Escapes::Percent, |value| self.field(value, &name, rule, Kind::String));
+            // Where nothing was escaped, a `+` may be meant as itself, as in base64.
+            let has_spaces = rule.is_searched() && [b'+', b'%'].iter().all(|sign| old[value.clone()].contains(sign));
+            let mut read = |value: Text<'_>| {
+                value.unescaped(Escapes::Percent, |value| self.field(value, &name, rule, Kind::String));
+            };
+            if has_spaces { form.part(value).with_spaces(read) } else { read(form.part(value)) }
         }
         // A secret that nobody escaped may span several parts.
         self.known_in_any_spelling(form, Kind::Name);

@@ -1,0 +1,133 @@
+//! Layouts in which a secret does not simply follow its name.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::json;
+use tower_replay::run::Output;
+
+use crate::support::*;
+
+const FORM: &str = "application/x-www-form-urlencoded";
+
+/// Checks that `marked` is redacted in what stands between `«` and `»`, and nowhere else.
+#[track_caller]
+fn hides_marked(content_type: &str, marked: &str) {
+    let run = served(post(content_type, marked.replace(['«', '»'], ""))).redacted();
+    let after = str::from_utf8(&request(&run).body.bytes).unwrap();
+    let mut rest = after;
+    for (index, before) in marked.split(['«', '»']).enumerate() {
+        let now = rest.get(..before.len()).unwrap_or_else(|| panic!("{after}"));
+        assert_eq!(now == before, index % 2 == 0, "{before:?} in {after}");
+        rest = &rest[before.len()..];
+    }
+}
+
+#[test]
+fn settings_that_go_by_lines() {
+    for yaml in [
+        "user:\n  password: «correct» «horse» «battery»\n  plan: pro\n",
+        "api_key: >-\n  «q8Zr4LmW2x»\n  «sunshine»\nplan: pro\n",
+        "secrets:\n  - «sunshine»\n  - «moonlight»\nplan: pro\n",
+        "credentials:\n  user: bob\n  password: «sunshine» # prod\n",
+        "password: &pw «sunshine»\n",
+        "password = \"\"\"\n«sunshine»\n\"\"\"\n",
+        "env:\n- name: DB_PASSWORD\n  value: «sunshine»\n- name: MODE\n  value: fast\n",
+        "user=bob\r\npassword=«ab1x» «sunshine»\r\n",
+        "Refused.\npassword: must be longer\n",
+    ] {
+        hides_marked("application/yaml", yaml);
+    }
+}
+
+#[test]
+fn broken_json() {
+    hides_marked("application/json", r#"{"password": "«abcd»"«Xk39dmwlq»", "plan": "pro"}"#);
+    hides_marked("application/json", "{“password”: “«Xk39dmwlq»”, “plan”: “pro”}");
+    hides_marked("application/json", "{first_name: «Marguerite», plan: pro}");
+}
+
+#[test]
+fn a_plus_in_a_form_is_a_space() {
+    hides_marked(FORM, "payload=%7B%22password%22%3A+%22«Xk39dmwlq»%22%7D");
+    hides_marked(FORM, "comment=please+write+to+«okonkwo»%40«engine.example»+today");
+}
+
+#[test]
+fn a_table_under_a_title_under_another_type_or_in_a_string() {
+    let table = "Last Name,Phone,Plan\r\n«Okonkwo»,«07700900461»,pro\r\n";
+    hides_marked("text/csv", &format!("Customer export,,\r\n,,\r\n{table}"));
+    hides_marked("text/csv", &format!("# exported today\n{}", table.replace(',', ";")));
+    hides_marked(FORM, table);
+    for delimiter in [",", "\t"] {
+        hides(job(table.replace(['«', '»'], "").replace(',', delimiter)), &["Okonkwo", "07700900461"]);
+    }
+}
+
+#[test]
+fn a_multipart_form_under_another_type() {
+    for content_type in ["application/json", FORM, "text/plain"] {
+        hides_marked(
+            content_type,
+            "--b\r\nContent-Disposition: form-data; name=\"psw\"\r\n\r\n«sunshine»\r\n--b--\r\n",
+        );
+    }
+}
+
+#[test]
+fn markup_in_which_one_element_names_the_next() {
+    hides_marked(
+        "text/xml",
+        "<dict><key>Password</key><string>«sunshine»</string><key>A</key><string>b</string></dict>",
+    );
+    hides_marked(
+        "text/html",
+        "<dl><dt>Last name</dt><dd>«Okonkwo»</dd><dd>pro</dd></dl><a href=\"tel:«07700900461»\">",
+    );
+}
+
+#[test]
+fn json_in_which_another_member_names_the_value() {
+    for value in [
+        json!({ "op": "replace", "path": "/password", "value": "Okonkwo" }),
+        json!({ "query": "mutation L($p: String!) { login(password: $p) { id } }", "variables": { "p": "Okonkwo" } }),
+        json!({ "lastName": { "S": "Okonkwo" } }),
+        json!({ "label": "Last name", "value": "Okonkwo" }),
+        json!({ "field": "last_name", "old": "Okonkwo" }),
+        json!({ "SAMLResponse": "Okonkwo" }),
+        json!("SELECT id FROM users WHERE lower(last_name) LIKE 'Okonkwo'"),
+    ] {
+        hides(job(value), &["Okonkwo"]);
+    }
+}
+
+#[test]
+fn text_and_files_in_base64() {
+    let sent = |bytes: &[u8]| {
+        let encoded = BASE64_STANDARD.encode(bytes);
+        let run = job(json!({ "body": encoded })).calling(json!({ "it": encoded })).redacted();
+        assert_eq!(input(&run)["body"], args(&run, 0)["it"]);
+        assert!(run.redacted.iter().all(|redacted| redacted.made.is_empty()), "{:?}", run.redacted);
+        let after = BASE64_STANDARD.decode(text(&input(&run)["body"])).unwrap();
+        assert!(after.len() == bytes.len() && after[..4] == bytes[..4]);
+        assert!(!after.escape_ascii().to_string().contains("Xk39dmwlq"));
+    };
+    sent(b"plan=pro&password=Xk39dmwlq");
+    sent(b"postgres://shop:Xk39dmwlq@db/shop");
+    sent(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR Xk39dmwlq");
+}
+
+#[test]
+fn the_token_in_a_services_own_webhook() {
+    for (route, start) in [("/webhooks/{id}", "/webhooks/"), ("/{bot}", "/123456789:AA")] {
+        let mut sent = get(&format!("{start}Zx81Qm27Lp93Vb46Nc50Hd72"));
+        sent.route = Some(route.to_owned());
+        hides(served(sent), &["Zx81Qm27Lp93"]);
+    }
+}
+
+#[test]
+fn a_quantity_that_equals_a_house_number_stays_and_so_does_a_complaint_about_a_password() {
+    let run = job(json!({ "house_number": "1" })).calling(json!({ "quantity": 1 })).redacted();
+    assert!(input(&run)["house_number"] != "1" && args(&run, 0)["quantity"] == 1);
+    keeps(job(()).ending(Output::Value(value(json!({ "password": ["must be at least 8 characters"] })))));
+}
