@@ -119,7 +119,7 @@ fn no_damage_to_a_body_makes_its_reader_panic_or_lose_a_secret_that_is_known() {
     let html = "<!DOCTYPE html><a href='/a?pin=1&amp;b' x=\"é&#233;\"><input name=pin value=8141><script>a='b'</script><!--c-->";
     let multipart =
         "--b\r\nContent-Disposition: form-data; name=\"pin\"; filename=\"a.csv\"\r\n\r\npin,a\n1,2\r\n--b--\r\n";
-    let samples: [(&str, Vec<u8>); 10] = [
+    let samples: [(&str, Vec<u8>); 12] = [
         ("text/html", html.into()),
         (
             "text/xml",
@@ -134,6 +134,8 @@ fn no_damage_to_a_body_makes_its_reader_panic_or_lose_a_secret_that_is_known() {
         ),
         ("application/sql", "INSERT INTO t (pin, \"a\") VALUES ('it''s', $1); -- x\nUPDATE t SET pin = 81".into()),
         ("text/plain; charset=utf-16le", "pin=8141 é".encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        ("application/yaml", "pin: &a b # c\notp: |\n  d\ncvv:\n- e\n- name: pin\n  value: “é”\npw = \'\'\'f".into()),
+        ("application/json", r#"{"a":"cGxhbj1wcm8mcGFzc3dvcmQ9ODE0MQ==","b":"pin,a\n1,2","c":"iVBORw0KGgoA"}"#.into()),
         ("application/grpc", crate::protobuf::framed(&crate::protobuf::order().encode_to_vec())),
         ("gzip", crate::uploads::pack("gzip", html.as_bytes())),
         ("zstd", crate::uploads::pack("zstd", html.as_bytes())),

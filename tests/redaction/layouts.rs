@@ -33,6 +33,7 @@ fn settings_that_go_by_lines() {
         "password = \"\"\"\n«sunshine»\n\"\"\"\n",
         "env:\n- name: DB_PASSWORD\n  value: «sunshine»\n- name: MODE\n  value: fast\n",
         "user=bob\r\npassword=«ab1x» «sunshine»\r\n",
+        "Plan: pro\nLast name: «Okonkwo»\n",
         "Refused.\npassword: must be longer\n",
     ] {
         hides_marked("application/yaml", yaml);
@@ -48,6 +49,7 @@ fn broken_json() {
 
 #[test]
 fn a_plus_in_a_form_is_a_space() {
+    hides_marked(FORM, "Last+Name=«Okonkwo»");
     hides_marked(FORM, "payload=%7B%22password%22%3A+%22«Xk39dmwlq»%22%7D");
     hides_marked(FORM, "comment=please+write+to+«okonkwo»%40«engine.example»+today");
 }

@@ -34,7 +34,14 @@ pub(crate) fn name_before(text: &[u8], separator: usize) -> Option<Range<usize>>
         _ => {}
     }
     let in_name = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
-    Some(from + run_start(&text[from..], end - from, in_name)..end)
+    let start = from + run_start(&text[from..], end - from, in_name);
+    Some(match text[from..start] {
+        // `Last name` says more than `name`.
+        [.., b'a'..=b'z', b' '] if text[start..end].eq_ignore_ascii_case(b"name") => {
+            from + run_start(&text[from..], start - 1 - from, in_name)..end
+        }
+        _ => start..end,
+    })
 }
 
 /// Whether `name` is secret in a query, though not in a body.

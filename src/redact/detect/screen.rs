@@ -214,8 +214,9 @@ impl Screen<'_> {
             [b':', b'/', b'/', ..] => Link::Any.tokens_at(text, at).next().is_some(),
             [sign @ (b':' | b'='), ..] => pairs::name_before(text, at).is_none_or(|range| {
                 let name = &text[range.clone()];
-                let escaped = text[..range.start].ends_with(b"\\");
-                escaped || sign == b'=' && pairs::is_oauth(name) || self.is_suspect_name(self.names.class(name), at)
+                // It may be only the end of a name, as in a form's `First+Name` and `card.number`.
+                let is_partial = matches!((&text[..range.start], sign), ([.., b'\\'], _) | ([.., b'+' | b'.'], b'='));
+                is_partial || sign == b'=' && pairs::is_oauth(name) || self.is_suspect_name(self.names.class(name), at)
             }),
             _ => false,
         }
