@@ -157,6 +157,7 @@ fn a_name_beside_a_content_or_data_is_still_a_persons() {
     for record in [
         json!({ "name": "Ada Lovelace", "email": "ada@engine.example", "content": "Hello" }),
         json!({ "user": { "name": "Ada Lovelace", "data": {} } }),
+        json!({ "user": { "data": "Ada Lovelace" } }),
         json!({ "billing_name": "Ada Lovelace" }),
     ] {
         hides(job(record), &["Lovelace"]);

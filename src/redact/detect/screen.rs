@@ -24,7 +24,7 @@ pub(crate) fn suspects(text: &[u8], names: &Names, is_of_person: impl FnOnce() -
     if saw(Class::Name) && (saw(Class::Person) || saw(Class::Author) || saw(Class::NamePart) || is_of_person()) {
         return true;
     }
-    if saw(Class::NamePart) && saw(Class::Person) {
+    if saw(Class::Person) && (saw(Class::NamePart) || saw(Class::Value) || saw(Class::Wrapper)) {
         return true;
     }
     // Only text that has a `value` pays for a look at what its `name` and its `type` say.
@@ -162,7 +162,7 @@ impl Screen<'_> {
     fn is_suspect_hint(&self, class: Class, at: usize) -> bool {
         match (class, self.value_after(at)) {
             (Class::Person, [b'"' | b'\'' | b'`', first, ..] | [first, ..]) if personal::starts_name(*first) => true,
-            (Class::Person, [b'[', ..]) => true,
+            (Class::Person, [b'[', ..] | [b'"', b'[', ..]) => true,
             (Class::Name | Class::Tag | Class::Path, [b'"', label @ ..]) => self.is_label(label),
             (Class::Name | Class::Tag | Class::Path, [b'{' | b'[' | b'0'..=b'9', ..]) => false,
             (Class::Name | Class::Tag | Class::Path, value) => !value.starts_with(b"null"),

@@ -38,7 +38,7 @@ impl Names {
         let last_word = || label.rsplit(|&byte| byte == b' ').next().unwrap_or_default();
         let is_about_something_else =
             || matches!(self.class(last_word()), class if class.is_quiet() && class != Class::Name);
-        if label.len() > MAX_LABEL || label.contains(&b' ') && is_about_something_else() {
+        if label.len() > MAX_LABEL || label.contains(&b'"') || label.contains(&b' ') && is_about_something_else() {
             return None;
         }
         // A cache's key has parts, such as `session:7`.
