@@ -98,6 +98,9 @@ fn json_in_which_another_member_names_the_value() {
         json!({ "SAMLResponse": "Okonkwo" }),
         json!("SELECT id FROM users WHERE lower(last_name) LIKE 'Okonkwo'"),
     ] {
+        if value.is_object() {
+            hides(job(value.to_string()), &["Okonkwo"]);
+        }
         hides(job(value), &["Okonkwo"]);
     }
 }

@@ -71,6 +71,8 @@ fn look_up(name: &[u8]) -> SmallVec<[Word<'_>; 8]> {
 
 /// The class of the name of a field, an argument, a header or a parameter.
 pub(crate) fn class(name: &[u8]) -> Class {
+    // The screen reads JSON inside a string as it is, so a key there ends in a backslash.
+    let name = name.strip_suffix(b"\\").unwrap_or(name);
     let exact = EXACT.iter().find(|(_, names)| names.split(' ').any(|exact| exact.as_bytes() == name));
     exact.map_or_else(|| class_of(&look_up(name)), |(class, _)| *class)
 }
