@@ -12,7 +12,7 @@ use crate::marks::{Marks, is_forbidden};
 /// Asks a [`Watcher`] about each call that would change the machine, on one thread and the threads that it starts.
 ///
 /// Dropping it releases its own thread and those that wait for work, such as a pool's. A thread that is running or
-/// asleep at that moment stays guarded until it next sleeps or waits.
+/// asleep at that moment stays guarded until it next waits for something other than time.
 #[must_use = "the guard ends when this is dropped"]
 pub struct Guard {
     shared: Arc<Shared>,

@@ -3,7 +3,7 @@
 //! Two sorts of thread outlive a guard, and they need opposite treatment. A pool that the guarded code was the first to
 //! use goes on to serve the whole process, so it must be let go. A thread that sleeps and then deletes a file
 //! must not be. They are told apart by what they are doing when the guard ends: a thread that waits for work is
-//! released, and one that runs or sleeps is *held* until it next sleeps or waits.
+//! released, and one that runs or sleeps is *held* until it next waits for work.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -84,7 +84,7 @@ impl Guarded {
         (!self.thread.is_released()).then(|| self.shared.watcher.clone())
     }
 
-    /// The thread is about to sleep or to wait, so it is done with what it was doing when the guard ended.
+    /// The thread is about to wait for work, so it is done with what it was doing when the guard ended.
     pub(crate) fn rest(&self) {
         if self.thread.is_held.load(SeqCst) {
             self.thread.is_released.store(true, SeqCst);

@@ -183,7 +183,7 @@ fn settling_does_not_wait_for_a_long_sleep() {
 }
 
 #[test]
-fn a_thread_that_is_busy_as_the_guard_ends_is_held_until_it_rests() {
+fn a_thread_that_is_busy_as_the_guard_ends_is_held_through_sleeps_and_timeouts() {
     use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
     let folder = tempfile::tempdir().unwrap();
     let (write, is_over) = (|| fs::write(folder.path().join("file"), "x").is_ok(), AtomicBool::new(false));
@@ -193,11 +193,25 @@ fn a_thread_that_is_busy_as_the_guard_ends_is_held_until_it_rests() {
         }
         let first = write();
         thread::sleep(Duration::from_millis(1));
-        [first, write()]
+        let after_a_sleep = write();
+        thread::park_timeout(Duration::from_millis(1));
+        [first, after_a_sleep, !cfg!(target_os = "macos") && write()]
     };
     thread::scope(|scope| {
         let (thread, _) = guarded(|_| scope.spawn(busy));
         is_over.store(true, SeqCst);
-        assert_eq!(thread.join().unwrap(), [false, true]);
+        assert_eq!(thread.join().unwrap(), [false; 3]);
     });
+}
+
+#[test]
+fn a_pool_that_waits_with_a_timeout_is_released_when_it_is_handed_work() {
+    let (folder, (work, queue)) = (tempfile::tempdir().unwrap(), mpsc::channel::<std::path::PathBuf>());
+    let (pool, _) = guarded(|guard| {
+        let pool = thread::spawn(move || fs::write(queue.recv_timeout(LONG).unwrap(), "x"));
+        guard.settle(LONG, LONG);
+        pool
+    });
+    work.send(folder.path().join("late")).unwrap();
+    pool.join().unwrap().unwrap();
 }

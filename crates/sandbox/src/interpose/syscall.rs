@@ -3,7 +3,7 @@
 use libc::{c_int, c_long};
 
 use super::entropy::fill;
-use super::waits::rest;
+use super::waits::{asleep, rest};
 
 // Rust cannot define a variadic function. On the supported targets integers are passed alike either way, and like
 // libc's own `syscall` this hands on six of them, however many the caller meant.
@@ -16,10 +16,19 @@ stand_in!(
             return b;
         }
         let operation = b as c_int & libc::FUTEX_CMD_MASK;
-        if number == libc::SYS_futex && matches!(operation, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET) {
+        // SAFETY: the caller's own arguments.
+        let call = || unsafe { real(number, a, b, c, d, e, f) };
+        if number != libc::SYS_futex || !matches!(operation, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET) {
+            return call();
+        } else if d == 0 {
+            rest();
+            return call();
+        }
+        // A wait with a timeout is a sleep, as in a debounce, unless somebody ends it by handing the thread work.
+        let result = asleep(true, call);
+        if result == 0 || std::io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN) {
             rest();
         }
-        // SAFETY: the caller's own arguments.
-        unsafe { real(number, a, b, c, d, e, f) }
+        result
     }
 );

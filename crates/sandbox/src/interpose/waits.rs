@@ -10,11 +10,14 @@ pub(super) fn rest() {
     Marks::with(|marks| marks.guarded.as_ref().map(|guarded| guarded.rest()));
 }
 
-/// `length` is `None` for a sleep that is given by its end.
-fn asleep(length: Option<timespec>, sleep: impl FnOnce() -> c_int) -> c_int {
+/// Whether a sleep lasts a second or more. `length` is `None` for one that is given by its end.
+fn is_long(length: Option<&timespec>) -> bool {
+    length.is_some_and(|length| length.tv_sec > 0)
+}
+
+pub(super) fn asleep<R>(is_long: bool, sleep: impl FnOnce() -> R) -> R {
     let Some(thread) = Marks::with(|marks| Some(marks.guarded.as_ref()?.thread.clone())) else { return sleep() };
-    rest();
-    thread.sleeps_long.store(length.is_some_and(|length| length.tv_sec > 0), SeqCst);
+    thread.sleeps_long.store(is_long, SeqCst);
     thread.is_asleep.store(true, SeqCst);
     let result = sleep();
     thread.is_asleep.store(false, SeqCst);
@@ -22,15 +25,15 @@ fn asleep(length: Option<timespec>, sleep: impl FnOnce() -> c_int) -> c_int {
 }
 
 stand_in!(fn nanosleep(time: *const timespec, left: *mut timespec) -> c_int, |real| {
-    // SAFETY: the caller's own arguments. `time` is copied, since `left` may be the same place.
-    unsafe { asleep(time.as_ref().copied(), || real(time, left)) }
+    // SAFETY: the caller's own arguments.
+    unsafe { asleep(is_long(time.as_ref()), || real(time, left)) }
 });
 
 #[cfg(target_os = "linux")]
 stand_in!(fn clock_nanosleep(clock: c_int, flags: c_int, time: *const timespec, left: *mut timespec) -> c_int, |real| {
     let is_relative = flags & libc::TIMER_ABSTIME == 0;
-    // SAFETY: the caller's own arguments. `time` is copied, since `left` may be the same place.
-    unsafe { asleep(time.as_ref().copied().filter(|_| is_relative), || real(clock, flags, time, left)) }
+    // SAFETY: the caller's own arguments.
+    unsafe { asleep(is_relative && is_long(time.as_ref()), || real(clock, flags, time, left)) }
 });
 
 /// Defines stand-ins for calls in which a thread waits for work.
