@@ -69,8 +69,7 @@ impl BufferWriter {
         if reserved == 0 {
             buffer.omitted.push(Omission { place: Part::LaterSteps, reason: shared.no_memory() });
         }
-        // A replay adds the events' offsets to the start, so nothing that could wait may come between the two clocks.
-        let (started, now) = (std::time::SystemTime::now(), Instant::now());
+        let (started, now) = both_clocks();
         Self { key, ..Self::new(Buffer { started, ..buffer }, reserved, now) }
     }
 
@@ -342,4 +341,13 @@ impl BufferWriter {
             interrupted: self.interrupted,
         }
     }
+}
+
+/// One moment by both clocks. A replay adds the events' offsets to the start, so a pause between the two readings would
+/// shift every time of the run. They are taken again if the thread lost its turn.
+fn both_clocks() -> (std::time::SystemTime, Instant) {
+    let read = || (Instant::now(), std::time::SystemTime::now(), Instant::now());
+    let is_close = |(before, _, after): &(Instant, _, Instant)| (*after - *before).as_micros() < 200;
+    let (_, started, now) = std::iter::repeat_with(read).take(3).find(is_close).unwrap_or_else(read);
+    (started, now)
 }
