@@ -72,6 +72,7 @@ impl<R: Read> Documents<R> {
         }
         let length = match self.rest()[0] {
             b'{' | b'[' => self.measure()?,
+            b'<' if self.rest().starts_with(b"<<<<<<<") => Err("it has a merge conflict"),
             b'<' => Err("it is an HTML page, not an export. A login page or a web UI was probably saved in its place"),
             _ => Err("it is not JSON. Exports are OTLP, Jaeger or Tempo JSON, or the Collector's protobuf files"),
         };
