@@ -85,14 +85,15 @@ pub(super) fn attempt<T: Send + 'static>(
         });
         let ending = slot.take();
         let status = if let Output::Response(response) = &ending.output { Some(response.status) } else { None };
-        driver.context.lock().finish();
+        let new_context = driver.context.lock().finish().filter(|_| cut_short(&options.run).is_none());
         let differences = (stop == Stop::Ended).then(|| (subject.compare)(&comparer, &options.run, &ending.output));
         if let (Stop::Ended, Some(omission)) = (stop, cut_short(&options.run))
             && let Some(going) = driver.state(|state| state.matcher.still_going())
         {
             comparer.omitted(Site::Ending, "outlived_by", &omission.reason, going);
         }
-        let result = driver.state(|state| conclude(&options, state, stop, ending, differences.unwrap_or_default()));
+        let result =
+            driver.state(|state| conclude(&options, state, stop, ending, differences.unwrap_or_default(), new_context));
         (result, Observed { seen: comparer.take_seen(), usage: usage.unwrap_or_default(), status })
     });
     attempted.unwrap_or_else(|divergence| {
@@ -106,8 +107,10 @@ fn conclude<T>(
     stop: Stop,
     ending: FlowEnd<T>,
     differences: Vec<Difference>,
+    new_context: Option<Divergence>,
 ) -> Result<(Replayed<T>, Doubts), Failure> {
-    let Some(divergence) = verdict(options, state, stop, &ending, &differences) else {
+    let divergence = verdict(options, state, stop, &ending, &differences);
+    let Some(divergence) = divergence.or_else(|| Some(state.matcher.in_context(new_context?))) else {
         let changes = state.matcher.changes();
         return Ok((Replayed::new(options.run.clone(), ending, changes, differences), state.matcher.doubts()));
     };

@@ -24,6 +24,8 @@ pub(super) struct Place {
     pub(super) others: Vec<String>,
     /// Whether the first trial saw a difference here.
     pub(super) is_in_first: bool,
+    /// The numbers of the dummies that the first trial gave.
+    pub(super) dummies: Vec<usize>,
     pub(super) finding: Finding,
     pub(super) sort: Sort,
     /// Which of the sightings with this `at` it is. A map's keys and a header's values share theirs.
@@ -81,6 +83,7 @@ pub(super) fn gather<'a>(rules: &Rules, trials: impl Iterator<Item = &'a Seen>) 
             actual: String::new(),
             others: Vec::new(),
             is_in_first: false,
+            dummies: Vec::new(),
             finding: Finding::Differs(None),
             sort: sighting.sort,
             nth,
@@ -89,6 +92,9 @@ pub(super) fn gather<'a>(rules: &Rules, trials: impl Iterator<Item = &'a Seen>) 
             trials.iter().map(|trial| trial.differing(&place).unwrap_or(&place.recorded).to_owned()).collect();
         place.is_in_first = trials[0].differing(&place).is_some();
         (place.actual, place.others) = (texts.remove(0), texts);
+        if place.sort == Sort::Text && !rules.dummies.is_empty() {
+            place.dummies = rules.dummies_in(&place.recorded, &place.actual);
+        }
         place
     });
     places.collect()
@@ -98,6 +104,11 @@ impl Place {
     pub(super) fn samples(&self) -> Samples<'_> {
         let texts = [&self.actual].into_iter().chain(&self.others).map(String::as_str).collect();
         Samples { sort: self.sort, recorded: &self.recorded, texts }
+    }
+
+    /// Whether it differs only in times, fresh UUIDs and dummies.
+    pub(super) fn needs_no_pin(&self) -> bool {
+        matches!(self.finding, Finding::Free | Finding::Dummy)
     }
 
     /// What a pin would hold, if it needs one and one can.

@@ -35,8 +35,6 @@ pub(super) struct Trial<T> {
     pub(super) progress: u64,
     /// Whether it gave up while another try could still have matched.
     pub(super) has_tries_left: bool,
-    /// Whether it saw evidence of a race that is not recorded.
-    pub(super) has_races: bool,
     /// Whether all its tries ended alike.
     pub(super) is_steady: bool,
 }
@@ -73,7 +71,6 @@ pub(super) fn settle<T: Send + 'static>(
         seeds: setup.seeds,
         progress: 0,
         has_tries_left: false,
-        has_races: false,
         is_steady: true,
     };
     let (mut furthest, mut is_steady, mut has_tries_left): (Option<(Failure, Observed)>, _, _) = (None, true, false);
@@ -112,7 +109,6 @@ pub(super) fn settle<T: Send + 'static>(
     }
     let (Failure { divergence, progress, .. }, observed) = furthest.expect("there was a try");
     // A changed flow diverges at the same place in every try. Only tries that differ are evidence of a race.
-    let has_races = !hints.is_empty();
     let divergence = divergence.caused_by(hints.into_iter().filter(|_| !is_steady).map(str::to_owned));
-    Trial { progress, has_tries_left, has_races, is_steady, ..trial(Err(divergence), observed) }
+    Trial { progress, has_tries_left, is_steady, ..trial(Err(divergence), observed) }
 }

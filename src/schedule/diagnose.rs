@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::divergence::{Divergence, DivergenceKind};
-use super::events::Kind;
+use super::events::{Kind, is_instant};
 use super::pool::Group;
 use super::state::{Mismatch, Schedule, Waiter};
 use crate::run::narration::{Brief, Signature};
@@ -59,7 +59,11 @@ impl Schedule {
         // A poll that left no event may have been for one of tokio's timers. Try 1 looks for such a timer, and
         // there are no more tries unless it finds one.
         let has_silent_polls = || self.events.windows(2).any(|pair| pair[1].poll > pair[0].poll + 1);
+        // Only in try 0 is a timer of no length up at once, as an `interval`'s first tick is. Live, the thread may have
+        // been busy until a command had its answer too.
+        let may_have_ticked = || self.policy.number == 0 && self.run.steps.iter().any(|step| !is_instant(step));
         self.has_races
+            || may_have_ticked()
             || (self.policy.number != 1 && has_silent_polls())
             || self.saw_race
             || self.run.steps.iter().any(may_have_won)

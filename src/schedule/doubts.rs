@@ -12,6 +12,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use super::divergence::{Divergence, DivergenceKind};
+use super::events::Kind;
 use super::pool::Key;
 use super::state::{Schedule, Waiter};
 use crate::driver::Role;
@@ -89,7 +90,7 @@ impl Schedule {
         for (early, overtaken) in self.moved_ahead() {
             add(id(Sort::Moved, early), &|| moved(early, overtaken));
         }
-        for (early, awaited) in self.made_beside() {
+        for (early, awaited) in self.made_beside().into_iter().chain(self.made_on_another_answer()) {
             add(id(Sort::Beside, early), &|| beside(early, awaited));
         }
         Doubts(doubts)
@@ -162,6 +163,30 @@ impl Schedule {
             }
         }
         self.unprovoked(beside.keys().copied()).map(|early| (&self.waiters[early], beside[&early])).collect()
+    }
+
+    /// Each request that came straight after one answer, though live it came after a later one, with the request that
+    /// it should have waited for. That is how a step looks that followed a `join!` and has moved into one branch.
+    fn made_on_another_answer(&self) -> Vec<(&Waiter, &Waiter)> {
+        let (mut events, mut first_answers) = (HashMap::<u32, usize>::new(), HashMap::new());
+        for event in &self.events {
+            *events.entry(event.poll).or_default() += 1;
+            if event.kind == Kind::Finish && self.run.steps[event.step].kind == StepKind::Command {
+                first_answers.entry(event.poll).or_insert(event.step);
+            }
+        }
+        let awaited_by = |id: usize| {
+            let waiter = &self.waiters[id];
+            let (step, before) = (self.step_of(waiter)?, self.step_of(&self.waiters[waiter.continues?])?);
+            let &answer = first_answers.get(&step.begin.poll)?;
+            let awaited = &self.waiters[self.slots[answer].holder?];
+            let is_early = before.end.poll < step.begin.poll
+                && self.run.steps[answer].end.order < step.begin.order
+                && awaited.settled_at > id;
+            (is_early && *events.get(&before.end.poll)? < CROWDED_POLL).then_some(awaited)
+        };
+        let early = self.unprovoked((0..self.waiters.len()).filter(|&id| awaited_by(id).is_some()));
+        early.filter_map(|id| Some((&self.waiters[id], awaited_by(id)?))).collect()
     }
 }
 

@@ -35,6 +35,7 @@ impl Schedule {
             waker: None,
             born: (current_poll(), self.ages.of(request.task)),
             stretch: self.leniency.stretch,
+            continues: self.leniency.just_answered(),
             follows_timers: std::mem::take(&mut self.leniency.timers_ran),
             settled_at: usize::MAX,
             awaits_message: request.metadata.iter().any(|(key, _)| *key == AWAITS),
@@ -158,6 +159,7 @@ impl Schedule {
         }
         (self.waiters[id].gone, self.waiters[id].settled_at) = (true, self.waiters.len());
         self.leniency.stretch += 1;
+        self.leniency.note_answer(id);
         self.leniency.timers_ran = false;
         self.note_overtakers(id, self.events[end].poll);
         self.pass(end);
@@ -202,6 +204,7 @@ impl Schedule {
             return Poll::Pending;
         }
         self.note_held(id, self.waiters[id].settled_at);
+        self.leniency.note_answer(id);
         Poll::Ready(())
     }
 

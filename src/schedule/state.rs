@@ -13,7 +13,7 @@ use super::events::{self, Event, Span};
 use super::lookalikes::Lookalikes;
 use super::pool::{Group, Key, Pool};
 use super::tie_break::TieBreak;
-use crate::driver::StepId;
+use crate::driver::{StepId, current_poll};
 use crate::run::{Run, Site, Step, StepKind};
 use crate::value::{Difference, Value};
 
@@ -93,6 +93,8 @@ pub(super) struct Waiter {
     pub(super) born: (u32, u64),
     /// See [`Leniency::stretch`].
     pub(super) stretch: u32,
+    /// The request whose answer came straight before it, in the same poll.
+    pub(super) continues: Option<usize>,
     /// It is the first since tokio's timers ran.
     pub(super) follows_timers: bool,
     /// How many requests had been made when it got its answer, or when a scope came to its end.
@@ -167,6 +169,19 @@ pub(super) struct Leniency {
     /// Counts the points at which the flow may have changed to another branch: a request had to wait, or got an
     /// answer that it had waited for. Requests with the same count were made one straight after the other.
     pub(super) stretch: u32,
+    /// The last request to get an answer that it had waited for, with the stretch and the poll that went on from there.
+    pub(super) answered: Option<(usize, (u32, u32))>,
+}
+
+impl Leniency {
+    pub(super) fn note_answer(&mut self, request: usize) {
+        self.answered = Some((request, (self.stretch, current_poll())));
+    }
+
+    /// The request whose answer the flow has just got, with no wait since.
+    pub(super) fn just_answered(&self) -> Option<usize> {
+        self.answered.filter(|&(_, then)| then == (self.stretch, current_poll())).map(|(request, _)| request)
+    }
 }
 
 /// A divergence that is certain as soon as it happens. Each names a request.

@@ -271,6 +271,19 @@ fn futures_that_never_began_because_others_were_ready_first() {
 }
 
 #[test]
+fn a_first_tick_that_lost_on_a_busy_thread() {
+    // Live, the tick was not up at the first poll, and the work was done by the second.
+    let run = record_paused(job!(slow(10).map(|()| 0).await));
+    let ticking = job! {
+        let (mut interval, mut work, mut ticks) = (tokio::time::interval(ms(3)), pin!(slow(10)), 0);
+        loop {
+            select! { () = &mut work => break ticks, _ = interval.tick() => ticks += 1 }
+        }
+    };
+    assert_eq!(replay(&run, ticking).unwrap(), Ok(0));
+}
+
+#[test]
 fn a_task_that_outlives_the_flow_is_part_of_the_run() {
     let job = job!(drop(spawn(async { (sleep(ms(5)).await, step("late", 1, Ok(1)).await) })));
     let (run, _) = round_trip(job);

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use tower_replay::{ContextValue, Fault, Recorder, Replay, context, spawn, with_context};
 
-use crate::support::{RUNTIME, job, record, replay, round_trip};
+use crate::support::{RUNTIME, job, record, replay};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Tenant(u32);
@@ -46,9 +46,10 @@ fn a_value_set_inside_the_run_is_restored_but_never_overwrites_the_codes_own() {
 
 #[test]
 fn values_that_vary_or_are_unset_stay_so() {
-    let (_, output) = round_trip(job! {
+    let job = job! {
         let nested = async { (tenant(), with_context(Tenant(2), async { tenant() }).await, tenant()) };
         (tenant(), with_context(Tenant(1), nested).await, tenant())
-    });
+    };
+    let output = Replay::of(&record(job)).pin("context tenant", "1, 2").job(move |()| job()).unwrap().into_output();
     assert_eq!(output, Ok((None, (Some(1), Some(2), Some(1)), None)));
 }

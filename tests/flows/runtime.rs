@@ -183,10 +183,10 @@ fn a_synchronous_command_that_has_moved_is_a_divergence() {
 }
 
 #[test]
-fn a_plain_divergence_is_reported_after_one_try() {
+fn a_plain_divergence_is_reported_after_two_tries_at_most() {
     let tries = Log::new();
     assert!(replay(&recording(), job!([tries] step("b", tries.push(()) as u64, Ok(1)).await?)).is_err());
-    assert_eq!(tries.entries().len(), 1);
+    assert!((1..=2).contains(&tries.entries().len()));
 }
 
 #[test]

@@ -104,6 +104,32 @@ fn a_sequence_turned_into_a_join() {
 }
 
 #[test]
+fn a_step_that_followed_a_join_moved_into_its_quicker_branch() {
+    for (is_sync, is_scoped) in [(false, false), (true, false), (false, true)] {
+        assert_refused(&[Order], move |changed| async move {
+            let delete = async |is_here: bool| match (is_here, is_sync) {
+                (false, _) => Ok(()),
+                (true, false) => call("delete", 5).await,
+                (true, true) => {
+                    at_once("delete");
+                    Ok(())
+                }
+            };
+            let quick = async {
+                if is_scoped {
+                    scope("telling", call("notify", 2)).await?
+                } else {
+                    call("notify", 2).await?
+                }
+                delete(changed).await
+            };
+            try_join!(quick, call("back_up", 20))?;
+            delete(!changed).await
+        });
+    }
+}
+
+#[test]
 fn a_task_spawned_before_the_call_that_it_followed() {
     assert_refused(&[Order], async |changed| {
         let start = || drop(spawn(call("announce", 5)));

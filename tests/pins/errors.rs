@@ -50,9 +50,23 @@ impl ContextValue for Region {
 fn a_context_value_that_the_flow_sets_is_compared() {
     assert_free(|bug| with_context(Region(format!("eu-{bug}")), store("total", 7)), 1);
     assert_free(|bug| async move { with_context(Region(format!("{bug}/{}", new_id())), store("total", 7)).await }, 1);
-    let several = |bug| async move {
-        with_context(Region(format!("eu-{bug}")), store("total", 7)).await?;
-        with_context(Region("us".to_owned()), store("total", 8)).await
+}
+
+#[test]
+fn a_context_value_that_only_the_replay_sets_is_a_divergence() {
+    let flow = |bug| async move {
+        if bug == 0 { store("total", 7).await } else { with_context(Region("us".to_owned()), store("total", 7)).await }
     };
-    assert_free(several, 1);
+    assert!(report(play(Replay::of(&record(flow)), flow, 1)).contains("sets the context `region`"));
+}
+
+#[test]
+fn several_values_of_one_context_need_a_pin() {
+    let flow = |bug| async move {
+        for region in [["eu", "us"], ["eu", "eu"], ["us", "us"], ["us", "eu"], ["eu", "asia"]][usize::from(bug)] {
+            with_context(Region(region.to_owned()), store("total", 7)).await?;
+        }
+        Ok(Json::Null)
+    };
+    assert_pinned(flow, 4);
 }

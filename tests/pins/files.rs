@@ -98,6 +98,27 @@ fn what_looks_like_a_real_key_is_neither_pinned_nor_printed() {
 }
 
 #[test]
+fn a_key_of_any_shape_is_refused_also_inside_a_url() {
+    let keys = [
+        "hT4sWq/Lp0Ze/mVc8YbN2xKd",
+        "6f1c2a9e-4b7d-4e08-9a35-d2c81f0e7b64",
+        "Qz7#pL2$wR9!",
+        "Qz7pL2wR9kD4",
+        "zkwqhvnrtxbmjdlfgpcs",
+    ];
+    let forms = ["KEY", "https://pay.example/?api_key=KEY", "postgres://app:KEY@db.internal/shop"];
+    for (number, form) in forms.into_iter().enumerate() {
+        let keys = keys.into_iter().filter(|key| number == 0 || !key.contains('#'));
+        for (key, is_real) in keys.map(|key| (key, true)).chain([("not-a-secret", false)]) {
+            let name = if number == 0 { "api_key" } else { "url" };
+            let flow = move |_| store(name, form.replace("KEY", setting("Fig4Lantern2Oak5Harbour3", key)));
+            let report = report(play(Replay::of(&record(flow)), flow, 0));
+            assert_eq!((report.contains("`.dummy(value)`"), report.contains(key)), (is_real, !is_real), "{report}");
+        }
+    }
+}
+
+#[test]
 fn what_a_recording_in_format_1_hides_is_unchecked() {
     let flow = |_| async {
         let user = load(json!({ "email": "grace@navy.example" })).await;

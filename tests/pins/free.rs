@@ -1,5 +1,6 @@
 //! Times, fresh UUIDs and dummies need no pin.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -35,6 +36,36 @@ fn a_time_may_differ_within_its_bracket_however_it_is_written() {
         };
         assert_free(flow, 1);
     }
+}
+
+#[test]
+fn a_time_in_an_unknown_form_may_equal_one_end_of_its_bracket() {
+    let flow = |bug| async move {
+        let before: SystemTime = command("stamp").run_infallible(|| async { SystemTime::now() }).await;
+        store("state", if SystemTime::now() >= before + HOUR * u32::from(bug) { "due" } else { "early" }).await
+    };
+    let mut run = record(flow);
+    // However busy the machine was, the bracket now holds the stamp.
+    run.steps[0].end.at = Duration::ZERO;
+    run.steps[1].begin.at += Duration::from_secs(60);
+    play(Replay::of(&run), flow, 0).unwrap();
+    assert_eq!(kind(play(Replay::of(&run), flow, 1)), DivergenceKind::Arguments);
+}
+
+#[test]
+fn a_coin_that_takes_turns_as_the_clock_does_is_no_time() {
+    static TOSSED: Mutex<Vec<Vec<bool>>> = Mutex::new(Vec::new());
+    let flow = |bug: u8| {
+        let (coins, _) = (Vec::from_iter((0..256).map(|_| rand::random::<bool>())), SystemTime::now());
+        TOSSED.lock().unwrap().push(coins.clone());
+        store("role", if bug > 0 && coins[usize::from(bug)] { "admin" } else { "viewer" })
+    };
+    let run = record(flow);
+    play(Replay::of(&run), flow, 0).unwrap();
+    let trials = TOSSED.lock().unwrap().split_off(1);
+    let takes_turns =
+        |&coin: &u8| trials.windows(2).all(|pair| pair[0][usize::from(coin)] != pair[1][usize::from(coin)]);
+    assert!(play(Replay::of(&run), flow, (1..=255).find(takes_turns).unwrap()).is_err());
 }
 
 #[test]

@@ -96,6 +96,43 @@ fn pinning_keeps_a_constant_from_turning_into_a_fresh_uuid() {
 }
 
 #[test]
+fn pinning_keeps_two_dummies_from_changing_places() {
+    let flow = |bug| async move {
+        let keys = [setting("Fig4Lantern2Oak5Harbour3", "pay-key"), setting("Plum7Kettle9Elm2Anchor8", "mail-key")];
+        store("api_key", keys[usize::from(bug)]).await?;
+        store("api_key", keys[usize::from(1 - bug)]).await
+    };
+    let with_dummies = |run: &Run, bug| play(Replay::of(run).dummy("pay-key").dummy("mail-key"), flow, bug);
+    let Some(folder) = Folder::or_pin(|folder| with_dummies(&Run::load(folder)?, 0)) else { return };
+    let run = folder.keep(&record(flow));
+    folder.pin();
+    with_dummies(&run, 0).unwrap();
+    assert!(report(with_dummies(&run, 1)).contains("another dummy"));
+    assert!(!std::fs::read_to_string(folder.path("run.pins")).unwrap().contains("pay-key"));
+}
+
+#[test]
+fn a_visible_change_beside_a_hidden_token_is_a_difference_that_no_pin_accepts() {
+    for draw in [new_token, || new_id().to_string()] {
+        let flow = move |bug| async move {
+            let token = draw();
+            store("token", &token).await?;
+            store("line", format!("session={token}; Path=/; {}", ["HttpOnly", "Secure"][usize::from(bug)])).await
+        };
+        assert_eq!(kind(play(Replay::of(&record(flow)), flow, 1)), DivergenceKind::Arguments);
+    }
+}
+
+#[test]
+fn a_token_that_no_seed_repeats_keeps_its_length() {
+    let flow = |bug| {
+        let letter = if bug == 2 { || fastrand::digit(10) } else { fastrand::alphanumeric };
+        store("token", String::from_iter((0..[32, 16, 32, 64][usize::from(bug)]).map(|_| letter())))
+    };
+    assert_pinned(flow, 3);
+}
+
+#[test]
 fn a_run_in_memory_takes_its_pins_in_code() {
     let flow = |bug| store("to", ["audit@shop.example", "sales@shop.example"][usize::from(bug)]);
     let run = record(flow);

@@ -19,6 +19,9 @@ pub(super) struct Pinned {
     /// The places that had a time or a fresh UUID. No other may have one from now on.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) free: BTreeSet<String>,
+    /// Which dummies each place had. They go by their numbers, since a test may declare a real key as one.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) dummies: BTreeMap<String, Vec<usize>>,
 }
 
 pub(super) fn beside(recording: &Path) -> PathBuf {
@@ -27,6 +30,9 @@ pub(super) fn beside(recording: &Path) -> PathBuf {
 
 fn read(path: &Path) -> io::Result<BTreeMap<String, Pinned>> {
     match fs::read_to_string(path) {
+        Ok(text) if text.lines().any(|line| line.starts_with("<<<<<<<")) => {
+            Err(io::Error::other("the file has a merge conflict"))
+        }
         Ok(text) => Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(BTreeMap::new()),
         Err(error) => Err(error),

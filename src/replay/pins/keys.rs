@@ -24,28 +24,59 @@ pub(super) fn real_key(rules: &Rules, place: &Place) -> Option<String> {
         !recorded.contains(token) && !rules.was_handed(token) && others.iter().all(|other| other.contains(token))
     };
     let is_named_key = ["key", "authorization"].iter().any(|word| place.at.to_lowercase().contains(word));
-    tokens(&text).filter(is_from_settings).find(|token| looks_real(rules, token, is_named_key)).map(str::to_owned)
+    let anywhere = tokens(&text).filter(is_from_settings).find(|token| looks_real(rules, token, is_named_key, false));
+    // Where the live value was a secret, far less is reason enough.
+    let hidden = rules.hidden_parts(&place.recorded, &place.actual);
+    let mut secrets = url_passwords(&text).chain(hidden.iter().map(String::as_str)).filter(|secret| {
+        let is_known = tokens(secret).any(|token| rules.was_handed(token)) || place.recorded.contains(secret);
+        !is_known && text.contains(secret) && place.others.iter().all(|other| other.contains(secret))
+    });
+    secrets.find(|secret| looks_real(rules, secret, is_named_key, true)).or(anywhere).map(str::to_owned)
 }
 
-fn looks_real(rules: &Rules, token: &str, is_named_key: bool) -> bool {
+/// The passwords in the likes of `postgres://app:password@host/db`.
+fn url_passwords(text: &str) -> impl Iterator<Item = &str> {
+    text.split("://").skip(1).filter_map(|rest| {
+        let (user, _) = rest.split(|c: char| c.is_whitespace() || c == '"').next()?.rsplit_once('@')?;
+        let (name, password) = user.split_once(':')?;
+        (!name.contains('/')).then_some(password)
+    })
+}
+
+/// Whether `text` is unlike words: letters, capitals and digits take turns, or many consonants stand in a row.
+fn is_jumbled(text: &str) -> bool {
+    let is_turn = |pair: &&[u8]| {
+        pair.iter().all(u8::is_ascii_alphanumeric)
+            && (pair[0].is_ascii_digit() != pair[1].is_ascii_digit()
+                || pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase())
+    };
+    let is_consonant = |c: char| c.is_ascii_alphabetic() && !"aeiouyAEIOUY".contains(c);
+    let is_unspeakable = |run: &str| run.len() >= 7 && run.bytes().any(|byte| byte != run.as_bytes()[0]);
+    text.as_bytes().windows(2).filter(is_turn).count() >= 3 || text.split(|c| !is_consonant(c)).any(is_unspeakable)
+}
+
+fn looks_real(rules: &Rules, token: &str, is_named_key: bool, is_secret: bool) -> bool {
     let has = |sort: fn(&u8) -> bool| token.bytes().any(|byte| sort(&byte));
     // Addresses and card numbers are hidden too, but those in code or in a test's settings are nobody's secret.
-    if token.contains('@') || !has(u8::is_ascii_alphabetic) {
+    let is_address = token.split_once('@').is_some_and(|(_, host)| !is_secret || host.contains('.'));
+    if is_address || !has(u8::is_ascii_alphabetic) {
         return false;
     }
     let decoded = URL_SAFE_NO_PAD.decode(token).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     if let Some(text) = decoded.filter(|text| !text.contains(char::is_control)) {
         // Basic credentials, say.
         let text = rules.dummies.iter().fold(text, |text, dummy| text.replace(dummy, " "));
-        return tokens(&text).any(|token| !rules.was_handed(token) && looks_real(rules, token, is_named_key));
+        return tokens(&text)
+            .any(|token| !rules.was_handed(token) && looks_real(rules, token, is_named_key, is_secret));
     }
     let is_random =
         token.len() >= 20 && has(u8::is_ascii_digit) && has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase);
     // 64 digits are mostly a SHA-256 of something that is no secret.
-    let is_hex =
-        token.len() >= 32 && token.bytes().all(|byte| byte.is_ascii_hexdigit()) && (token.len() != 64 || is_named_key);
+    if token.len() >= 32 && token.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return token.len() != 64 || is_named_key || is_in_environment(token);
+    }
     is_random
-        || is_hex
+        || is_secret && token.len() >= 10 && (is_jumbled(token) || is_in_environment(token))
         || has_secret_shape(token)
         || token.len() >= 16 && has(u8::is_ascii_digit) && is_in_environment(token)
 }
@@ -58,5 +89,6 @@ fn has_secret_shape(token: &str) -> bool {
 }
 
 fn is_in_environment(token: &str) -> bool {
-    std::env::vars_os().any(|(_, value)| value == token)
+    let holds = |value: &str| value == token || url_passwords(value).any(|password| password == token);
+    std::env::vars_os().any(|(_, value)| value.to_str().is_some_and(holds))
 }

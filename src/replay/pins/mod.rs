@@ -65,7 +65,11 @@ impl Pins {
     fn complaints<'a>(&'a self, places: &'a [Place]) -> Vec<Complaint<'a>> {
         let listed = self.saved.as_ref().filter(|_| self.is_strict).map(|saved| &saved.free);
         let found = places.iter().filter_map(|place| {
+            let dummies = self.saved.as_ref().and_then(|saved| saved.dummies.get(&place.name));
             let objection = match (&place.finding, self.get(&place.name)) {
+                (Finding::Dummy | Finding::Free, _) if dummies.is_some_and(|dummies| *dummies != place.dummies) => {
+                    Objection::OtherDummy
+                }
                 (Finding::Pinned | Finding::Ignored | Finding::Dummy, _) => return None,
                 (_, Some(pin)) => Objection::Changed(pin),
                 (Finding::Free, None) if listed.is_none_or(|free| !place.is_in_first || free.contains(&place.name)) => {
@@ -116,6 +120,11 @@ impl Pins {
         let free = places.iter().filter(|place| place.is_in_first && place.finding == Finding::Free);
         if self.is_strict {
             pinned.free.clear();
+            pinned.dummies.clear();
+        }
+        for place in places.iter().filter(|place| place.needs_no_pin()) {
+            pinned.dummies.remove(&place.name);
+            pinned.dummies.extend((!place.dummies.is_empty()).then(|| (place.name.clone(), place.dummies.clone())));
         }
         pinned.free.extend(free.map(|place| place.name.clone()));
         // Even an empty entry is worth having, since it keeps a constant from turning into a fresh UUID unnoticed.
@@ -134,5 +143,5 @@ impl Pins {
 }
 
 fn can_be_saved(rules: &Rules, place: &Place) -> bool {
-    place.finding == Finding::Free || place.pin().is_some() && keys::real_key(rules, place).is_none()
+    place.needs_no_pin() || place.pin().is_some() && keys::real_key(rules, place).is_none()
 }

@@ -32,6 +32,8 @@ pub(super) enum Objection<'a> {
     Changed(&'a str),
     /// It has a time or a fresh UUID, and had none when the run was pinned.
     NewlyFree,
+    /// It had another dummy when the run was pinned.
+    OtherDummy,
 }
 
 impl Complaint<'_> {
@@ -46,7 +48,7 @@ impl Complaint<'_> {
         };
         let now = self.place.map(|place| match (self.key(rules), place.pin()) {
             // The report may end up in a log.
-            (Some(key), _) => place.actual.replace(&key, &format!("{}…", &key[..4])),
+            (Some(key), _) => place.actual.replace(&key, &format!("{key:.4}…")),
             (None, Some(pin)) if before.is_some_and(|before| before != place.recorded) => pin_of(pin),
             (None, pin) => pin.unwrap_or(&place.actual).to_owned(),
         });
@@ -58,6 +60,9 @@ impl Complaint<'_> {
         let reason = match (&self.objection, self.place.map(|place| &place.finding)) {
             (Objection::Changed(_), None) => "The first value is its pin. The replay no longer gives one of its own.",
             (Objection::Changed(_), _) => "The first value is its pin.",
+            (Objection::OtherDummy, _) => {
+                "It had another dummy when the run was pinned. Dummies go by the order in which the test declares them."
+            }
             (_, Some(Finding::Unchecked(why, _))) => explain(*why),
             _ => "It is now a time or a fresh UUID, and was not when the run was pinned.",
         };
@@ -68,7 +73,7 @@ impl Complaint<'_> {
 
     /// What to do about it, unless that is to write the file of pins.
     fn advice(&self, rules: &Rules) -> Option<String> {
-        let place = self.place.filter(|place| place.finding != Finding::Free)?;
+        let place = self.place.filter(|place| !place.needs_no_pin())?;
         Some(match (place.pin(), &place.finding) {
             (_, Finding::Unchecked(Why::RealClock, _)) => sandbox::check().err()?.to_string(),
             (None, _) => {
@@ -95,7 +100,8 @@ fn explain(why: Why) -> &'static str {
         Why::Gap(Gap::Varied) => "It was set several times, and the recording has only the first value.",
         Why::Chance => "It is made from chance or from the clock, and is no plain time or UUID.",
         Why::Derived => {
-            "It is computed from a secret. The recorded value was computed from the real one, and may give it away."
+            "It is computed from a secret. Unless the recorded value is a stand-in, it was computed from the real one, \
+             and may give it away."
         }
         Why::RealClock => "It is a time, and the clock could not be set.",
     }

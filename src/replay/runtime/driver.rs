@@ -180,7 +180,14 @@ impl Driver for ReplayDriver {
 
     fn notify(&self, event: Event<'_>) {
         let divergence = match event {
-            Event::Dropped { step, withdrawn } => self.matcher(|matcher| matcher.dropped(step, withdrawn)).and(None),
+            Event::Dropped { step, withdrawn } => {
+                let had_no_step = self.matcher(|matcher| {
+                    matcher.dropped(step, withdrawn);
+                    matcher.recorded(step).is_none()
+                });
+                self.context.lock().ran_ahead |= had_no_step == Some(true);
+                None
+            }
             Event::Rebuilt { given, rebuilt } => return self.comparer.rebuilt(given, rebuilt),
             Event::Unreadable(step, error) => self.matcher(|matcher| {
                 let (place, divergence) =

@@ -10,7 +10,9 @@ use std::time::SystemTime;
 #[cfg(feature = "replay")]
 use tower_replay_sandbox as inner;
 
-pub(crate) use self::inner::{Call, Clock, Guard, Seeds, Target, Thread, Watcher, forbid};
+#[cfg(feature = "validate")]
+pub(crate) use self::inner::forbid;
+pub(crate) use self::inner::{Call, Clock, Guard, Seeds, Target, Thread, Watcher};
 #[cfg(not(feature = "replay"))]
 use self::missing as inner;
 
@@ -18,6 +20,7 @@ use self::missing as inner;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Absent {
     /// Only `replay-core` is on.
+    #[cfg(not(feature = "replay"))]
     Feature,
     /// The crate does not work in this program.
     SelfTest(inner::Broken),
@@ -29,6 +32,7 @@ impl fmt::Display for Absent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("This replay has the real clock and real entropy, because ")?;
         match self {
+            #[cfg(not(feature = "replay"))]
             Self::Feature => f.write_str("the feature `replay` is off")?,
             Self::SelfTest(broken) => write!(f, "its sandbox does not work here ({broken})")?,
             Self::Validation => f.write_str("it runs in a live server")?,

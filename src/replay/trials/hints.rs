@@ -27,10 +27,11 @@ pub(super) fn describe(cause: Cause) -> String {
         }
         Cause::Unsteady => {
             "The value changes from one replay to the next, as shared state or an `Instant` does. Read it with \
-             `capture(..)` or `random()`, or replay with `.ignore(place)`."
+             `capture(..)` or `random()`, or replay with `.ignore(place)`. For a deadline, use tokio's `Instant`."
         }
         Cause::Inconsistent => {
-            "An id or a secret must be the same wherever the recording has the same one, and differ where it has another."
+            "An id or a secret must be the same wherever the recording has the same one, and differ where it has another. \
+             Fresh ids come in another order if they are sorted or kept in a `HashSet`: draw those with `uuid()`."
         }
     }
     .to_owned()

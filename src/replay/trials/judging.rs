@@ -62,21 +62,23 @@ impl<T: Send + 'static> Trials<'_, T> {
         if !open.is_empty() {
             let (bench, usage) = (&mut self.bench, observed.usage);
             let rehashed = |hash| bench.vary(0, |setup| setup.seeds.hash = hash);
-            let setups: [Vec<Setup>; 4] = [
+            let setups: [Vec<Setup>; 5] = [
                 vec![bench.vary(0, |_| {})],
                 (1..=REHASHES).filter(|_| sandbox::check().is_ok()).map(rehashed).collect(),
                 (0..REDRAWS).filter_map(|_| bench.with_other_stand_ins()).collect(),
                 Vec::from_iter(usage.clock.then(|| bench.vary(0, |setup| setup.edge = Edge::Earlier))),
+                Vec::from_iter(usage.clock.then(|| bench.vary(0, |setup| setup.edge = bench.edges[1]))),
             ];
             let seen =
                 setups.map(|setups| Vec::from_iter(setups.iter().map(|it| bench.run(it, Effort::Full).observed.seen)));
-            let [again, rehashed, redrawn, earlier] =
+            let [again, rehashed, redrawn, earlier, later] =
                 seen.each_ref().map(|seen| Vec::from_iter(seen.iter().map(Sightings::of)));
             let judge = self.judge_of(&observed.seen);
             for index in open {
                 let place = &places[index];
                 let controls = Controls {
                     unchanged: again[0].get(place).unwrap_or(&place.actual),
+                    other_clock: later.first().and_then(|trial| trial.get(place)),
                     other_hashes: rehashed.iter().filter_map(|trial| trial.get(place)).collect(),
                     other_stand_ins: redrawn.iter().filter_map(|trial| trial.differing(place)).collect(),
                 };

@@ -101,8 +101,7 @@ impl<'a, T: Send + 'static> Trials<'a, T> {
             if self.surveys_left > 0 && trial.differs_in_values() {
                 self.surveys_left -= 1;
                 if let Some(reusable) = survey::learn(&mut self.bench, &self.pins, trials.len()) {
-                    (trials, self.skipped_races) =
-                        (reusable, self.skipped_races || trial.has_tries_left && trial.has_races);
+                    (trials, self.skipped_races) = (reusable, self.skipped_races || trial.has_tries_left);
                     continue;
                 } else if trial.has_tries_left {
                     trial = self.bench.run(&setup, Effort::Full);

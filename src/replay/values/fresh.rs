@@ -35,7 +35,14 @@ pub(super) fn shape(one: &str, other: &str) -> Option<String> {
         // A fraction has many digits, but its size means something.
         let is_fraction = one.contains('.') && one.parse::<f64>().is_ok();
         let is_token = at % 2 == 0 && one.len().min(other.len()) >= RANDOM && !is_fraction;
-        if one == other { Some(*one) } else { is_token.then_some("<random>") }
+        if one == other { Some((*one).to_owned()) } else { is_token.then(|| random([one, other])) }
     });
     pieces.collect::<Option<String>>().filter(|_| one.len() == other.len())
+}
+
+/// Describes two draws of one token. Its length is rounded up, since a number may lose leading zeros.
+fn random(draws: [&str; 2]) -> String {
+    let length = draws[0].len().max(draws[1].len()).next_multiple_of(8);
+    let is_number = draws.iter().all(|draw| draw.bytes().all(|byte| byte.is_ascii_digit()));
+    format!("<up to {length} random {}>", if is_number { "digits" } else { "characters" })
 }

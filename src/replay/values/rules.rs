@@ -26,6 +26,8 @@ pub(crate) struct Rules {
     pub(crate) run: Arc<Run>,
     /// The longest first, since one may start with another.
     pub(crate) dummies: Vec<String>,
+    /// The same, as the test declares them.
+    declared: Vec<String>,
     pub(super) hidden: Hidden,
     pub(super) leeways: HashMap<usize, f64>,
     /// The names of the outgoing HTTP calls.
@@ -48,6 +50,7 @@ impl Rules {
         let mut names = HashSet::default();
         Self {
             dummies,
+            declared: allowances.dummies.clone(),
             shared_names: run
                 .steps
                 .iter()
@@ -92,6 +95,19 @@ impl Rules {
         });
         let has = |text: &str| text.len() < LONG && short.contains(&text.to_lowercase());
         has(recorded) && !has(actual)
+    }
+
+    /// What `actual` has where `recorded` has a hidden value, if the rest of the two is alike.
+    pub(crate) fn hidden_parts(&self, recorded: &str, actual: &str) -> Vec<String> {
+        let template = Template::of(recorded, &self.hidden);
+        let parts = template.holes().zip(template.fill(actual, &self.dummies).unwrap_or_default());
+        parts.filter(|((hole, was), now)| matches!(hole, Hole::Hidden(_)) && was != now).map(|(_, now)| now).collect()
+    }
+
+    /// The dummies among those parts, numbered from 1 as the test declares them.
+    pub(crate) fn dummies_in(&self, recorded: &str, actual: &str) -> Vec<usize> {
+        let number = |part: &String| Some(1 + self.declared.iter().position(|dummy| dummy.eq_ignore_ascii_case(part))?);
+        self.hidden_parts(recorded, actual).iter().filter_map(number).collect()
     }
 
     /// Whether the test has named any place.

@@ -19,6 +19,8 @@ pub(crate) struct Samples<'a> {
 /// What further trials gave at a place, each with one thing changed from the first.
 pub(crate) struct Controls<'a> {
     pub(crate) unchanged: &'a str,
+    /// With the clock of the second trial, if the flow reads the clock.
+    pub(crate) other_clock: Option<&'a str>,
     pub(crate) other_hashes: Vec<&'a str>,
     pub(crate) other_stand_ins: Vec<&'a str>,
 }
@@ -111,7 +113,12 @@ impl Judge<'_> {
         let first = samples.texts[0];
         let any_other = |texts: &[&str]| texts.iter().any(|text| *text != first);
         let repeats = controls.unchanged == first;
+        // A time in a form that is not recognised. A coin may take turns too, but not when only the clock is changed.
+        let is_clock = repeats && controls.other_clock.is_some_and(|late| samples.texts.get(1) == Some(&late));
+        let is_at_an_end =
+            is_clock && follows_clock_alone(&samples.texts) && samples.texts[..2].contains(&samples.recorded);
         let why = match (samples.sort, self.read(samples)) {
+            (Sort::Text, _) if is_at_an_end => return Finding::Free,
             (Sort::Gap(Gap::Streamed), _) => return Finding::Unchecked(Why::Gap(Gap::Streamed), None),
             (Sort::Gap(gap), _) => Why::Gap(gap),
             (_, Reading::Dummy) => return Finding::Dummy,
@@ -142,8 +149,6 @@ impl Judge<'_> {
         let Samples { recorded, texts, .. } = samples;
         if samples.sort != Sort::Text {
             return Reading::Other;
-        } else if texts.len() > 1 && follows_clock_alone(texts) && texts[..2].contains(recorded) {
-            return Reading::Free;
         } else if self.rules.drops_handed(recorded, texts[0]) {
             return Reading::Wrong;
         } else if self.rules.may_coincide(recorded, texts[0]) && !self.rules.hidden.is_in(recorded) {
@@ -203,17 +208,30 @@ impl Judge<'_> {
 
     /// Whether the recorded text begins and ends with the words that every trial has there.
     fn is_alike(&self, samples: &Samples<'_>, controls: &Controls<'_>) -> bool {
-        let words = |text| marks::pieces(text).collect::<Vec<_>>();
-        let texts: Vec<_> = samples.texts.iter().chain([&controls.unchanged]).map(|text| words(text)).collect();
-        let recorded = words(samples.recorded);
-        let agrees = |word: for<'a> fn(&[&'a str], usize) -> Option<&'a str>| {
-            let mut steady =
-                (0..texts[0].len()).take_while(|&at| texts.iter().all(|text| word(text, at) == word(&texts[0], at)));
-            steady.all(|at| word(&recorded, at) == word(&texts[0], at))
+        // Few trials may agree on a word by chance, and real times are never as recorded.
+        if !self.has_clock || samples.texts.len() <= 2 {
+            return true;
+        }
+        let (recorded, hidden) = (samples.recorded, &self.rules.hidden);
+        let found = hidden.find(recorded);
+        let (head, tail) = match found.first().zip(found.last()) {
+            Some(((_, first), (_, last))) => (&recorded[..first.start], &recorded[last.end..]),
+            None => (recorded, recorded),
         };
-        // Few trials may agree on a word by chance, and hidden parts and real times are never as recorded.
-        let can_tell = self.has_clock && samples.texts.len() > 2 && !self.rules.hidden.is_in(samples.recorded);
-        !can_tell || agrees(|text, at| text.get(at).copied()) && agrees(|text, at| text.iter().rev().nth(at).copied())
+        let agrees = |part, is_from_end: bool| {
+            let words = |text| {
+                let words = marks::pieces(text).collect::<Vec<_>>();
+                if is_from_end { words.into_iter().rev().collect() } else { words }
+            };
+            let texts: Vec<Vec<_>> =
+                samples.texts.iter().chain([&controls.unchanged]).map(|text| words(text)).collect();
+            let known = words(part);
+            // A hidden part is never as recorded, and the word and the punctuation next to it may belong to it.
+            let visible = if found.is_empty() { texts[0].len() } else { known.len().saturating_sub(2) };
+            let mut steady = (0..visible).take_while(|&at| texts.iter().all(|text| text.get(at) == texts[0].get(at)));
+            hidden.is_in(part) || steady.all(|at| known.get(at) == texts[0].get(at))
+        };
+        agrees(head, false) && agrees(tail, true)
     }
 }
 
