@@ -50,6 +50,11 @@ impl<T> Trial<T> {
         })
     }
 
+    /// Whether its tries ended differently, with neither the clock nor chance to explain that.
+    pub(super) fn follows_races(&self) -> bool {
+        !(self.is_steady || self.observed.usage.clock || self.observed.usage.entropy)
+    }
+
     /// Whether it diverged in a way that the flow's own choices could explain.
     pub(super) fn may_be_a_branch(&self) -> bool {
         use DivergenceKind::{Arguments, Extra, Missing, Order, Output, Race, Unanswered};

@@ -78,7 +78,7 @@ impl Schedule {
         let has_batch = finishes.any(|event| !self.run.steps[event.step].kind.is_scope() && !polls.insert(event.poll));
         let hints = [
             (
-                self.waiters.iter().any(|waiter| waiter.follows_timers) || self.leniency.timers_ran,
+                self.ages.timer_rounds > 0,
                 "A timer of tokio's, such as an `interval`, a `sleep` or a `timeout`, raced a command, and its ticks are \
                  not recorded. Use `tower_replay::sleep` and `tower_replay::timeout`.",
             ),

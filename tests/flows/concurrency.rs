@@ -193,17 +193,6 @@ replays_exactly! {
         };
         join!(first, consume, second, third).1
     }
-    batches_from_one_producer {
-        let (send, mut receive) = tokio::sync::mpsc::channel(8);
-        let produce = async move { for id in 0..10 { _ = send.send(call("read", id).await).await } };
-        let consume = async {
-            let mut batch = Vec::new();
-            while receive.recv_many(&mut batch, 4).await > 0 {
-                command("write").arg("batch", &std::mem::take(&mut batch)).run_infallible(outside_world).await;
-            }
-        };
-        join!(produce, consume).1
-    }
     futures_that_never_began_behind_two_that_woke_themselves {
         let endless = |id| command("endless").arg("id", &id).run(|| wake_once().then(|()| pending::<Result<(), Fault>>()));
         let fast = || command("fast").run_infallible(wake_once);
@@ -231,6 +220,17 @@ macro_rules! replays_or_names_the_race {
 }
 
 replays_or_names_the_race! {
+    batches_from_one_producer: "`recv_many`" {
+        let (send, mut receive) = tokio::sync::mpsc::channel(8);
+        let produce = async move { for id in 0..10 { _ = send.send(call("read", id).await).await } };
+        let consume = async {
+            let mut batch = Vec::new();
+            while receive.recv_many(&mut batch, 4).await > 0 {
+                command("write").arg("batch", &std::mem::take(&mut batch)).run_infallible(outside_world).await;
+            }
+        };
+        join!(produce, consume).1
+    }
     chunks_of_whatever_is_ready: "`ready_chunks`" {
         let answers = stream::iter(0..12).map(|id| call("read", id)).buffer_unordered(4);
         answers.ready_chunks(4).collect::<Vec<_>>().await

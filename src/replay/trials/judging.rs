@@ -118,8 +118,12 @@ impl<T> Judged<T> {
             .filter_map(|place| if let Finding::Differs(cause) = place.finding { Some((place, cause)) } else { None })
     }
 
+    pub(super) fn differs(&self) -> bool {
+        self.wrong().next().is_some()
+    }
+
     pub(super) fn passes(&self, pins: &Pins) -> bool {
-        self.wrong().next().is_none() && pins.cover(&self.places)
+        !self.differs() && pins.cover(&self.places)
     }
 
     pub(super) fn conclude(self, rules: &Rules, pins: &Pins) -> Result<Replayed<T>, Divergence> {

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use self::bench::Bench;
 pub(super) use self::hints::other_build;
+use self::judging::Judged;
 use super::options::Options;
 use super::pins::Pins;
 use super::replayed::Replayed;
@@ -67,6 +68,9 @@ impl<'a, T: Send + 'static> Trials<'a, T> {
             self.bench.edges = Bench::<T>::EDGES;
             match self.run_trials().map(|trials| self.judge(trials)) {
                 Ok(plain) if plain.passes(&self.pins) => judged = Ok(plain),
+                Err(plain) if plain.follows_races() && judged.as_ref().is_ok_and(Judged::differs) => {
+                    judged = Err(plain)
+                }
                 _ => (self.bench.loose, self.bench.edges) = learnt,
             }
         }
