@@ -97,12 +97,13 @@ pub(super) fn settle<T: Send + 'static>(
             }
             (Err(failure), observed) => (failure, observed),
         };
-        let may_vary = failure.may_vary;
+        is_steady &=
+            furthest.as_ref().is_none_or(|(other, _)| other.divergence.to_string() == failure.divergence.to_string());
+        // Tries that give different values are evidence of a race, even if none of them saw one.
+        let may_vary = failure.may_vary || !is_steady && is_about_values(&failure.divergence);
         has_tries_left = may_vary && effort == Effort::UntilValues && is_about_values(&failure.divergence);
         let is_last = (!may_vary || has_tries_left) && doubts.is_none();
         hints.extend(failure.race_hints.iter().copied());
-        is_steady &=
-            furthest.as_ref().is_none_or(|(other, _)| other.divergence.to_string() == failure.divergence.to_string());
         furthest =
             furthest.filter(|(other, _)| !is_last && other.progress >= failure.progress).or(Some((failure, observed)));
         if is_last {
