@@ -35,6 +35,8 @@ pub(super) struct Trial<T> {
     pub(super) progress: u64,
     /// Whether it gave up while another try could still have matched.
     pub(super) has_tries_left: bool,
+    /// Whether it saw evidence of a race that is not recorded.
+    has_races: bool,
     /// Whether all its tries ended alike.
     pub(super) is_steady: bool,
 }
@@ -50,9 +52,9 @@ impl<T> Trial<T> {
         })
     }
 
-    /// Whether its tries ended differently, with neither the clock nor chance to explain that.
+    /// Whether its tries ended differently, with a race to explain that, and neither the clock nor chance.
     pub(super) fn follows_races(&self) -> bool {
-        !(self.is_steady || self.observed.usage.clock || self.observed.usage.entropy)
+        self.has_races && !(self.is_steady || self.observed.usage.clock || self.observed.usage.entropy)
     }
 
     /// Whether it diverged in a way that the flow's own choices could explain.
@@ -76,6 +78,7 @@ pub(super) fn settle<T: Send + 'static>(
         seeds: setup.seeds,
         progress: 0,
         has_tries_left: false,
+        has_races: false,
         is_steady: true,
     };
     let (mut furthest, mut is_steady, mut has_tries_left): (Option<(Failure, Observed)>, _, _) = (None, true, false);
@@ -115,6 +118,7 @@ pub(super) fn settle<T: Send + 'static>(
     }
     let (Failure { divergence, progress, .. }, observed) = furthest.expect("there was a try");
     // A changed flow diverges at the same place in every try. Only tries that differ are evidence of a race.
+    let has_races = !hints.is_empty();
     let divergence = divergence.caused_by(hints.into_iter().filter(|_| !is_steady).map(str::to_owned));
-    Trial { progress, has_tries_left, is_steady, ..trial(Err(divergence), observed) }
+    Trial { progress, has_tries_left, has_races, is_steady, ..trial(Err(divergence), observed) }
 }
