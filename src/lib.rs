@@ -48,19 +48,7 @@
 //! | Load a recording | [`Run::load`], [`Runs`] |
 //! | Test | [`Replay`], [`Answers`], [`Walk`], [`validate`] |
 //!
-//! # Features
-//!
-//! | Feature | Adds |
-//! | --- | --- |
-//! | `axum` (default) | Route names, the peer's address, and [`Fault`] as a response |
-//! | `macros` (default) | `#[command]` and `#[derive(StoredError)]` |
-//! | `grpc`, `tls` | OTLP over gRPC, and to `https` endpoints |
-//! | `import` | Loading runs |
-//! | `replay` | Replay, and tests without mocks. It turns on tokio's `test-util` and stands in for parts of libc, so keep it in `dev-dependencies` |
-//! | `replay-core` | `replay` with libc left alone: no recorded clock, no seeded entropy, no guard on files, programs and threads |
-//! | `validate` | Checks for development: effects twice, and a replay of each live run |
-//! | `reqwest` | Outgoing calls as commands, through reqwest-middleware |
-//! | `anyhow`, `eyre`, `sqlx`, `tonic` | [`StoredError`](trait@StoredError) for their errors. `sqlx` is 0.9, and `sqlx08` is 0.8 |
+//! The [manual] explains each of them, and [lists the features](manual::adopting#dependencies).
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![cfg_attr(
@@ -150,18 +138,5 @@ pub mod resume {
     pub use crate::schedule::{AWAITS, Next, Schedule, Tasks, TieBreak};
 }
 
-/// Compiles and runs the examples in the manual.
-#[cfg(doctest)]
-mod manual {
-    macro_rules! pages {
-        ($($page:ident)*) => {$(
-            #[doc = include_str!(concat!("../docs/", stringify!($page), ".md"))]
-            mod $page {}
-        )*};
-    }
-
-    pages!(flows testing pins values redaction format sagas pipelines validation http operating adopting);
-
-    #[doc = include_str!("../README.md")]
-    mod readme {}
-}
+#[cfg(any(all(doc, feature = "macros"), doctest))]
+pub mod manual;

@@ -57,18 +57,7 @@ pub use tower_replay_macros::StoredError;
 /// or return `impl Future` or a boxed future. If the result is a `Result`, under any alias, its `Err` means that the
 /// call broke. `self` is not recorded, and of a pattern each name that it binds is.
 ///
-/// | Option | Effect |
-/// | --- | --- |
-/// | `name = "load_stock"` | Names the command |
-/// | `skip(pool, client)` | Leaves parameters out of the recording |
-/// | `secret(pin)` | Has redaction replace these parameters |
-/// | `secret` | Has redaction replace all parameters and the output |
-/// | `retries = 2` | Makes the call again if it breaks, with a clone of the parameters |
-/// | `retry = Retry::times(2).delay(..)` | The same, by a [`Retry`](crate::Retry) policy |
-/// | `resource = tx` | Gives the body what is inside this [`Resource`](crate::Resource) parameter |
-/// | `stored_as = Row` | Stores the output [as another type](crate::Command::stored_as) |
-/// | `cancellable` | Lets a failing [`parallel`](crate::parallel()) drop the call in flight |
-/// | `idempotent` | Marks the call as [safe to repeat](crate::Command::idempotent), with a clone of the parameters |
+/// The manual [lists its options](crate::manual::flows#commands).
 ///
 /// To give a call an undo, pass it to [`undoable`](crate::undoable).
 ///

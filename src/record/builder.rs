@@ -196,7 +196,7 @@ impl RecorderBuilder {
         self
     }
 
-    /// See [`Recorder::from_env`].
+    /// Starts the recorder, as [`Recorder::from_env`] does.
     ///
     /// # Errors
     ///
@@ -212,7 +212,7 @@ impl RecorderBuilder {
         self.start(exports.then_some(destination), None)
     }
 
-    /// See [`Recorder::to_file`].
+    /// Starts the recorder, as [`Recorder::to_file`] does.
     ///
     /// # Errors
     ///
@@ -221,7 +221,9 @@ impl RecorderBuilder {
         self.start(Some(Destination::file(path)), None)
     }
 
-    /// Hands batches of spans to `exporter`, one at a time. It may block or use tokio. Its errors are not retried.
+    /// Starts the recorder, which hands batches of spans to `exporter`, one at a time.
+    ///
+    /// The exporter may block or use tokio. Its errors are not retried.
     ///
     /// # Errors
     ///
@@ -230,7 +232,7 @@ impl RecorderBuilder {
         self.start(Some(Destination::custom(exporter)), None)
     }
 
-    /// See [`Recorder::in_memory`].
+    /// Starts the recorder, as [`Recorder::in_memory`] does.
     ///
     /// # Panics
     ///

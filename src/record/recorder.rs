@@ -71,7 +71,7 @@ impl Recorder {
         memory.spans()
     }
 
-    /// Every run that has ended, as it loads from its [spans](Self::spans), so after redaction.
+    /// The ended runs of an [in-memory](Self::in_memory) recorder, as they load from their redacted [spans](Self::spans).
     ///
     /// # Errors
     ///

@@ -24,7 +24,7 @@ impl Sampler {
         Self::ratio(1.0)
     }
 
-    /// Samples none, which leaves the runs that are kept.
+    /// Samples no run. Failures are still exported, since the keep rule chooses those.
     pub fn off() -> Self {
         Self::ratio(0.0)
     }

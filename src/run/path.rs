@@ -9,18 +9,7 @@ const MAX_PREFIX: usize = 64;
 
 /// A step's address, for people. Replay does not match by it.
 ///
-/// | Path | Step |
-/// | --- | --- |
-/// | `0` | The first step of the run |
-/// | `3/1` | The second step inside the scope, task or command at position 3 |
-/// | `1r1` | The second attempt at position 1, and `1r1/0` the first step inside it |
-/// | `1w0` | The wait after the first attempt |
-/// | `1rf` | The fallback |
-/// | `2p3` | Branch 3 of the parallel at position 2 |
-/// | `3/1p8` | Item or batch 8 in stage 1 of the pipeline at position 3, and `3/1w8` that batch's timeout |
-/// | `4j` | The wait for the task at position 4 |
-/// | `5u` | The task that undoes the saga at position 5, and `5u/0` the first undo |
-/// | `~5be1f0c2a9d3477e/0` | The first step inside one whose path is over 64 bytes long, and has this hash |
+/// The manual [shows how to read one](crate::manual::flows#paths).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Path(pub(crate) Cow<'static, str>);
 

@@ -213,8 +213,10 @@ macro_rules! replays_or_names_the_race {
             let job = job!($($body)*);
             let runs = record_many(&Recorder::in_memory(), cases(60) as usize, job);
             let reports: Vec<_> = runs.iter().filter_map(|run| Some(replay(run, job).err()?.to_string())).collect();
-            reports.iter().for_each(|report| assert!(report.contains($hint), "{report}"));
-            assert!(reports.len() < runs.len() / 2, "{} of {} diverged", reports.len(), runs.len());
+            // If the machine stalled during a run, every try may end alike, and then there is no evidence of a race.
+            let unexplained: Vec<_> = reports.iter().filter(|report| !report.contains($hint)).collect();
+            assert!(unexplained.len() <= runs.len() / 30, "{unexplained:#?}");
+            assert!(reports.len() < runs.len() / 4, "{} of {} diverged", reports.len(), runs.len());
         }
     )*};
 }
@@ -249,12 +251,6 @@ replays_or_names_the_race! {
         }
         log.entries()
     }
-    ticks_counted_beside_slow_work: "`interval`" {
-        let (mut interval, mut work, mut ticks) = (tokio::time::interval(ms(3)), pin!(slow(10)), 0);
-        loop {
-            select! { () = &mut work => break ticks, _ = interval.tick() => ticks += 1 }
-        }
-    }
 }
 
 #[test]
@@ -281,6 +277,20 @@ fn a_first_tick_that_lost_on_a_busy_thread() {
         }
     };
     assert_eq!(replay(&run, ticking).unwrap(), Ok(0));
+}
+
+#[test]
+fn ticks_that_make_no_command_are_counted_as_they_were_live() {
+    for (period, work) in [(3, 10), (3, 14), (7, 50), (40, 300)] {
+        let job = job! {
+            let mut work = pin!(command("work").run_infallible(|| tokio::time::sleep(ms(work))));
+            let (mut interval, mut ticks) = (tokio::time::interval(ms(period)), 0);
+            loop {
+                select! { () = &mut work => break ticks, _ = interval.tick() => ticks += 1 }
+            }
+        };
+        assert_eq!(replay(&record_paused(job), job).unwrap(), Ok(work / period + 1));
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The macros of `tower-replay`. Use them through that crate, which documents them.
 
 mod command;
+mod manual;
 mod stored_error;
 
 use proc_macro::TokenStream;
@@ -19,4 +20,14 @@ pub fn command(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_derive(StoredError, attributes(stored))]
 pub fn derive_stored_error(item: TokenStream) -> TokenStream {
     stored_error::expand(item.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// A page of tower-replay's own manual, as a string for rustdoc.
+#[doc(hidden)]
+#[proc_macro]
+pub fn manual_page(page: TokenStream) -> TokenStream {
+    match manual::page(&page.to_string()) {
+        Ok(text) => quote::quote!(#text).into(),
+        Err(error) => syn::Error::new(proc_macro2::Span::call_site(), error).into_compile_error().into(),
+    }
 }
