@@ -56,6 +56,13 @@ impl Fault {
         Self(Box::new(Parts { type_name: Self::UNTYPED.to_owned(), message: message.into(), ..Parts::default() }))
     }
 
+    /// The same type and code, with this message and no other text.
+    pub(crate) fn reworded(&self, message: &str) -> Self {
+        let Parts { type_name, code, expected, .. } = &*self.0;
+        let (type_name, code, expected) = (type_name.clone(), code.clone(), expected.clone());
+        Self(Box::new(Parts { type_name, code, expected, message: message.to_owned(), ..Parts::default() }))
+    }
+
     /// Stores any error, with its type's name and its source chain: `result.map_err(Fault::of)`.
     pub fn of<E: Error>(error: E) -> Self {
         Self::new(error.to_string()).with_type_name(std::any::type_name::<E>()).with_sources_of(&error)

@@ -79,18 +79,9 @@ impl Buffer {
         Self { id: RunId(rand::random::<u64>().max(1)), link: Some((self.trace_id, self.id)), ..outline }
     }
 
-    /// The same run, with only its name, its status and its error.
+    /// The same run, with only its name, its status and the type of its error.
     fn stub(&self, why: &str) -> Self {
-        let mut stub = self.outline(why, why.to_owned());
-        if let Some(failure) = &self.failure {
-            // The error may quote a secret, which redaction cannot look for without the step that marked it.
-            if failure_size(failure) <= SMALL_ERROR && !self.pages.steps.has_secrets() {
-                stub.failure = Some(failure.clone());
-            } else {
-                stub.omitted.push(Omission { place: Part::Output, reason: why.to_owned() });
-            }
-        }
-        stub
+        Self { failure: self.failure.as_ref().map(without_words), ..self.outline(why, why.to_owned()) }
     }
 
     /// A copy with no steps and no values. `why` is given for its input and output, and `reason` for its steps.
@@ -113,6 +104,17 @@ impl Buffer {
     #[inline]
     pub(super) fn size(&self) -> usize {
         self.pages.input.len() + self.pages.output.len() + self.context.bytes() + self.pages.steps.size()
+    }
+}
+
+/// Takes the place of an error's message where the run's values are gone. The message may quote a password or a name
+/// from them, which redaction could no longer recognise.
+pub(super) const NO_WORDS: &str = "the message is left out with the run's values";
+
+pub(super) fn without_words(failure: &Output) -> Output {
+    match failure {
+        Output::Fault(fault) => Output::Fault(fault.reworded(NO_WORDS)),
+        _ => Output::Panic(NO_WORDS.to_owned()),
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Weak;
 
 use tokio::time::Instant;
 
-use super::buffer::{Buffer, SIDE_FACTOR, SMALL_ERROR};
+use super::buffer::{Buffer, NO_WORDS, SIDE_FACTOR};
 use super::open_runs::{Ending, Holding, Key, OpenRun, over_time};
 use super::sequel::Sequel;
 use super::shared::Shared;
@@ -234,11 +234,13 @@ impl BufferWriter {
     }
 
     #[cold]
-    fn add_late_failure(&mut self, label: Option<Label>, mut ending: StepEnd<'_>) {
+    fn add_late_failure(&mut self, label: Option<Label>, ending: StepEnd<'_>) {
         let Some(label) = label.filter(|_| self.buffer.pages.steps.len() < MOST_LATE_FAILURES) else { return };
-        if ending_size(&ending) > SMALL_ERROR {
-            ending = StepEnd::Other(Answer::Output(Value::omitted("its error is large, and the recording had ended")));
-        }
+        let ending = StepEnd::Other(match ending {
+            StepEnd::Other(Answer::Fault(fault)) => Answer::Fault(fault.reworded(NO_WORDS)),
+            StepEnd::Other(Answer::Panic(_)) => Answer::Panic(NO_WORDS.to_owned()),
+            _ => Answer::Output(Value::omitted("its error is large, and the recording had ended")),
+        });
         let moments = [self.moment(), self.moment()];
         self.buffer.pages.steps.add_ended(label, ending, moments);
     }
@@ -260,6 +262,11 @@ impl BufferWriter {
         if self.has_failed() || (self.is_broken && self.buffer.outcome == Outcome::Ok) {
             self.key.into_iter().for_each(|key| shared.open_runs.note_failure(key));
         }
+    }
+
+    /// Whether the buffer holds the run's input, and so what redaction needs to know of the secrets in it.
+    pub(super) fn has_values(&self) -> bool {
+        self.has_memory() && self.sequel.is_none()
     }
 
     /// Whether the run was ended early, and nothing has gone wrong since.

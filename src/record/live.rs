@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use opentelemetry::trace::{SpanContext, SpanId};
 use parking_lot::Mutex;
 
-use super::buffer::{Buffer, Finished, SMALL_ERROR, failure_size};
+use super::buffer::{Buffer, Finished, SMALL_ERROR, failure_size, without_words};
 use super::buffer_writer::BufferWriter;
 use super::lasting_failure::is_failure;
 use super::open_runs::{Ending, Holding, OpenRun};
@@ -74,6 +74,10 @@ impl Live {
         let size = failure_size(&failure);
         self.conclude(outcome, None);
         self.write(|writer, shared| {
+            if !writer.has_values() {
+                writer.buffer.failure = Some(without_words(&failure));
+                return;
+            }
             let room = match self.error_over_limit(size) {
                 Some(reason) => Err(reason),
                 None => writer

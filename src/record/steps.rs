@@ -51,14 +51,13 @@ pub(super) struct Label {
     name: Name,
     pub(super) kind: StepKind,
     site: Site,
-    marks: Marks,
     began: Duration,
 }
 
 impl Label {
     pub(super) fn new(request: &StepRequest<'_>, began: Duration) -> Self {
-        let StepRequest { name, kind, location, marks, .. } = *request;
-        Self { name: name.clone(), kind, site: location.into(), marks, began }
+        let StepRequest { name, kind, location, .. } = *request;
+        Self { name: name.clone(), kind, site: location.into(), began }
     }
 }
 
@@ -135,15 +134,14 @@ impl Steps {
 
     /// Adds a step of which nothing is known but its label and how it ended.
     pub(super) fn add_ended(&mut self, label: Label, ending: StepEnd<'_>, [begin, end]: [Moment; 2]) {
-        let (Label { name, kind, site, marks, began }, index) = (label, self.len());
+        let (Label { name, kind, site, began }, index) = (label, self.len());
         self.entries.push(Entry {
             name,
             kind,
             parent: None,
             place: Place { position: Some(index as u32), ..Place::default() },
             site,
-            // The error may quote a secret argument, which redaction cannot look for without the arguments.
-            marks: Marks { secret: is_secret(marks), ..Marks::default() },
+            marks: Marks::default(),
             args: 0..0,
             answer: BufferedAnswer::InFlight,
             probe: None,
@@ -157,8 +155,8 @@ impl Steps {
 
     pub(super) fn in_flight(&self) -> impl Iterator<Item = (StepId, Label)> {
         let going = self.entries.iter().zip(0..).filter(|(entry, _)| matches!(entry.answer, BufferedAnswer::InFlight));
-        going.map(|(&Entry { ref name, kind, site, marks, begin, .. }, step)| {
-            (StepId(step), Label { name: name.clone(), kind, site, marks, began: begin.at })
+        going.map(|(&Entry { ref name, kind, site, begin, .. }, step)| {
+            (StepId(step), Label { name: name.clone(), kind, site, began: begin.at })
         })
     }
 
@@ -189,10 +187,6 @@ impl Steps {
             (entry.answer, entry.end) =
                 (BufferedAnswer::Other(Box::new(omitted.map_or(Answer::Dropped, Answer::Output))), next());
         }
-    }
-
-    pub(super) fn has_secrets(&self) -> bool {
-        self.entries.iter().any(|entry| is_secret(entry.marks))
     }
 
     pub(super) fn has_command_in_flight(&self) -> bool {
@@ -259,10 +253,6 @@ impl Steps {
         }
         steps
     }
-}
-
-fn is_secret(marks: Marks) -> bool {
-    marks.secret || marks.secret_args != 0
 }
 
 /// The bytes that storing `ending` takes.

@@ -121,7 +121,9 @@ async fn large_failures_are_cut_down_before_any_is_lost() {
     recorder.shutdown().await.unwrap();
     let runs = gate.runs();
     let torn = Output::Fault(Fault::new("the last page is torn"));
-    assert_eq!(runs.iter().filter(|run| run.output == torn).count(), 30);
+    let cut_down = Output::Fault(Fault::new("the message is left out with the run's values"));
+    assert_eq!(runs.iter().filter(|run| run.output == torn || run.output == cut_down).count(), 30);
+    assert_eq!(runs.iter().filter(|run| run.output == torn).count(), whole(&runs, "read"));
     assert!((5..15).contains(&whole(&runs, "read")), "{}", whole(&runs, "read"));
     assert_eq!(settled(&recorder, 31).memory_bytes, 0);
 }

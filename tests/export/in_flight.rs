@@ -88,11 +88,11 @@ async fn stalled_uploads_give_their_bodies_to_a_failure_and_say_so() {
 }
 
 #[tokio::test]
-async fn a_failure_that_finds_no_memory_at_all_still_arrives_with_its_error() {
+async fn a_failure_that_finds_no_memory_at_all_still_arrives() {
     let recorder = builder(&[]).limits(Limits::new().total_bytes(1000)).in_memory();
     recorder.run("read", (1, 10, true), read).await.unwrap_err();
     let run = &recorder.runs().await.unwrap()[0];
-    assert_eq!(run.output, Output::Fault(Fault::new("the last page is torn")));
+    assert_eq!(run.output, Output::Fault(Fault::new("the message is left out with the run's values")));
     assert!(run.omitted[0].reason.contains("1000 bytes"), "{:?}", run.omitted);
 }
 

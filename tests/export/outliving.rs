@@ -130,7 +130,8 @@ async fn no_pin_passes_a_run_that_had_no_result() {
 async fn an_undo_that_fails_after_its_request_was_exported_arrives_though_a_task_never_ends() {
     let recorder = builder(&[]).sampler(Sampler::off()).in_memory();
     let (go, wait) = oneshot::channel::<()>();
-    let refund = |()| command("refund").run(|| wait.map(|_| Err::<(), _>(Fault::new("the bank is closed"))));
+    let refund =
+        |()| command("refund").run(|| wait.map(|_| Err::<(), _>(Fault::new("the bank is closed").with_code("503"))));
     let flow = async |()| {
         spawn(sleep(HOUR));
         let (charged, was_charged) = oneshot::channel::<()>();
@@ -151,19 +152,22 @@ async fn an_undo_that_fails_after_its_request_was_exported_arrives_though_a_task
     let late = recorder.runs().await.unwrap().into_iter().find(|run| run.id != first.id).unwrap();
     assert_eq!((late.link, late.outcome), (Some((first.trace_id, first.id)), Outcome::Failure));
     let steps: Vec<_> = late.steps.iter().map(|step| (&*step.name, &step.answer)).collect();
-    assert_eq!(steps, [("refund", &Answer::Fault(Fault::new("the bank is closed")))]);
+    assert_eq!(
+        steps,
+        [("refund", &Answer::Fault(Fault::new("the message is left out with the run's values").with_code("503")))]
+    );
     assert_eq!(settled(&recorder, 2).memory_bytes, 0);
 }
 
 #[tokio::test]
-async fn a_late_error_does_not_give_away_a_secret_argument() {
+async fn a_late_error_does_not_give_away_a_secret_that_it_quotes() {
     let recorder = builder(&[]).limits(Limits::new().run_time(Duration::ZERO)).in_memory();
     let flow = async |()| {
         until(|| recorder.stats().exported == 1).await;
-        let unlock = command("unlock").secret_arg("word", "swordfish");
-        Ok::<_, Fault>(unlock.run(|| async { Err::<(), _>(Fault::new("swordfish is wrong")) }).await.is_ok())
+        let unlock = command("unlock").arg("password", "swordfish");
+        unlock.run(|| async { Err::<(), _>(Fault::new("swordfish is wrong")) }).await
     };
-    recorder.run("open", (), flow).await.unwrap();
+    recorder.run("open", (), flow).await.unwrap_err();
     let spans = format!("{:?}", recorder.spans().await);
     assert!(spans.contains("unlock") && !spans.contains("swordfish"), "{spans}");
     settled(&recorder, 2);
