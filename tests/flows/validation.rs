@@ -242,7 +242,7 @@ fn an_unchecked_place_is_counted_and_is_no_divergence() {
         save(uuid::Builder::from_random_bytes(rand::random()).into_uuid()).await;
         save("audit@shop.example").await
     });
-    let flow = job.clone();
+    let flow = job;
     let validation = Validation::new(Mode::Quiet).job("job", move |()| flow());
     record_with(&Recorder::builder().validate(&validation).in_memory(), job);
     let reports = RUNTIME.block_on(validation.reports());

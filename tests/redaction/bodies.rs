@@ -75,7 +75,8 @@ fn opting_in_does_not_turn_the_rules_off() {
 fn another_charset_is_redacted_as_the_same_text() {
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     let latin1 = |text: &str| text.chars().map(|char| u8::try_from(char).unwrap()).collect::<Vec<_>>();
-    let cases: [(&str, &str, &dyn Fn(&str) -> Vec<u8>); 4] = [
+    type Encode<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+    let cases: [(&str, &str, Encode<'_>); 4] = [
         ("text/csv", "\u{feff}surname,café\n{},1", &utf16),
         ("application/json; charset=UTF-16LE", r#"{"surname":"{}"}"#, &utf16),
         ("text/csv", "surname,café\n{},1", &latin1),

@@ -32,7 +32,13 @@ fn open<'q, DB: Backend>(
 ) -> (Call, Opened<'q, DB>) {
     let (mut arguments, persistent) = (query.take_arguments(), query.persistent());
     let sql = query.sql();
-    let call = Call::new::<DB>(run, sql.as_ref(), arguments.as_mut().ok().and_then(Option::as_mut), wanted, depth);
+    let call = Call::new::<DB>(
+        run,
+        AsRef::<str>::as_ref(&sql),
+        arguments.as_mut().ok().and_then(Option::as_mut),
+        wanted,
+        depth,
+    );
     (call, Opened { sql, arguments, persistent, lifetime: PhantomData })
 }
 
@@ -105,7 +111,7 @@ fn first_row<DB: Backend>(call: Call, live: Live<'_, Option<DB::Row>>) -> Live<'
 /// A step that asks the database about a statement, which a replay cannot answer.
 fn inspect<'e, DB: Database, T: Send + 'e>(sql: Sql<'e>, start: impl FnOnce(Sql<'e>) -> Live<'e, T>) -> Live<'e, T> {
     const REASON: &str = "a statement that is prepared by hand is not recorded: prepare it inside a command";
-    let text = str::to_owned(sql.as_ref());
+    let text = AsRef::<str>::as_ref(&sql).to_owned();
     let live = start(sql).map(|result| result.map(|output| Unstored(output, REASON)));
     let step = move || with_sql::<DB>(step::command::<DB>("prepare"), &text);
     step::run(step, live).map(|result| result.map(|unstored| unstored.0)).boxed()
