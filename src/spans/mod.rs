@@ -33,6 +33,7 @@ pub use self::field::search_attributes;
 pub(crate) use self::gather::Gathered;
 #[cfg(feature = "import")]
 pub(crate) use self::stored::{Origin, Span, StoredSpan};
+#[cfg(any(feature = "record", feature = "import"))]
 pub(crate) use self::writer::Writer;
 
 /// The number of the format that this version writes. It reads the earlier ones too.
