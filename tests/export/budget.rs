@@ -123,7 +123,7 @@ async fn large_failures_are_cut_down_before_any_is_lost() {
     let torn = Output::Fault(Fault::new("the last page is torn"));
     let cut_down = Output::Fault(Fault::new("the message is left out with the run's values"));
     assert_eq!(runs.iter().filter(|run| run.output == torn || run.output == cut_down).count(), 30);
-    assert_eq!(runs.iter().filter(|run| run.output == torn).count(), whole(&runs, "read"));
+    assert!(runs.iter().all(|run| (run.output == cut_down) == run.steps.is_empty()));
     assert!((5..15).contains(&whole(&runs, "read")), "{}", whole(&runs, "read"));
     assert_eq!(settled(&recorder, 31).memory_bytes, 0);
 }

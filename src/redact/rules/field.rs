@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-/// One string or number in a run, as [`Redaction::decide`](super::Redaction::decide) sees it.
+/// One string or number in a run, as [`Redaction::decide`](crate::Redaction::decide) sees it.
 #[derive(Clone, Copy, Debug)]
 pub struct Field<'a> {
     pub(crate) place: &'a str,
@@ -35,7 +35,7 @@ pub enum Verdict {
     Default,
     /// Replace it, here and wherever else it occurs.
     Secret,
-    /// Treat it as [`Redaction::keep`](super::Redaction::keep) does.
+    /// Treat it as [`Redaction::keep`](crate::Redaction::keep) does.
     Keep,
 }
 
