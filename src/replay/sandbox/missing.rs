@@ -89,4 +89,5 @@ pub(crate) fn outside<R>(body: impl FnOnce() -> R) -> R {
     body()
 }
 
+#[cfg(feature = "validate")]
 pub(crate) use self::outside as forbid;
