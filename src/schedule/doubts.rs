@@ -108,7 +108,8 @@ impl Schedule {
             let asked = &self.waiters[id].asked;
             !matches!(asked.kind, StepKind::Timer | StepKind::Join) && !matches!(asked.role, Role::Stage(_))
         };
-        self.unprovoked(self.leniency.dropped.iter().copied().filter(has_effect)).map(|id| &self.waiters[id])
+        let dropped = self.leniency.dropped.iter().copied().filter(|id| !self.leniency.between_answers.contains(id));
+        self.unprovoked(dropped.filter(has_effect)).map(|id| &self.waiters[id])
     }
 
     /// Leaves out the requests that were made [while the schedule held others back](super::state::Leniency::while_held).

@@ -181,6 +181,10 @@ impl Schedule {
             let later = (id..self.waiters.len()).rev().take(OVERTAKERS).map(|other| (other, &self.waiters[other]));
             let overtakers = later.filter(|(_, other)| other.holds.is_none() && ran_ahead(other));
             self.leniency.while_held.extend(overtakers.map(|(other, _)| (*task, other..other + 1)));
+        } else if is_in_this_poll {
+            let later = (id..self.waiters.len()).rev().take(OVERTAKERS).map(|other| (other, &self.waiters[other]));
+            let waiting = later.filter(|(_, other)| other.holds.is_none() && !other.gone && self.ages.is_brief(other));
+            self.leniency.between_answers.extend(waiting.map(|(other, _)| other));
         }
     }
 

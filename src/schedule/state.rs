@@ -164,6 +164,9 @@ pub(super) struct Leniency {
     /// The requests that a task made while the schedule held back something which live did not wait. The flow may
     /// have gone on to branches that it never got to live.
     pub(super) while_held: Vec<(Option<StepId>, Range<usize>)>,
+    /// The requests that were made between two answers of one live poll. Live, the second answer may have come first
+    /// and ended the work, as an error does in `buffer_unordered`.
+    pub(super) between_answers: HashSet<usize>,
     /// tokio's timers have run since the last request or answer.
     pub(super) timers_ran: bool,
     /// Counts the points at which the flow may have changed to another branch: a request had to wait, or got an
