@@ -132,8 +132,13 @@ pub enum Event<'a> {
         /// The panic's message.
         message: &'a str,
     },
-    /// An undo has failed, so the run leaves something half done.
-    UndoFailed,
+    /// One of a saga's undos has ended.
+    Undone {
+        /// The task that runs the saga's undos, one after another.
+        task: StepId,
+        /// The undo has failed, so the run leaves something half done.
+        failed: bool,
+    },
     /// A [stage](Role::Stage) is about to end well, and passes on this many items.
     Emitted(StepId, usize),
     /// The body of a saga, or an undo, has panicked with this message. Nothing has come of it yet but the drops

@@ -195,7 +195,7 @@ impl Driver for Live {
     fn notify(&self, event: Event<'_>) {
         match event {
             Event::Dropped { step, .. } => self.finish(step, StepEnd::Other(Answer::Dropped), false),
-            Event::UndoFailed => {
+            Event::Undone { failed: true, .. } => {
                 self.write(|writer, shared| {
                     (writer.step_failed, writer.is_broken) = (true, true);
                     writer.reopen(shared);

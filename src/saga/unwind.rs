@@ -124,10 +124,11 @@ async fn undo_all(saga: SagaState, location: &'static Location<'static>) -> Resu
         Frame::current(|frame| frame.retry_state = keys);
         let _earlier = Frame::current(|frame| std::mem::replace(&mut frame.values, values.with_private(Current(None))));
         let panicked = |payload: Box<_>| Err(Fault::new(format!("the undo panicked: {}", report_panic(&*payload))));
-        if let Err(fault) = AssertUnwindSafe(undo).catch_unwind().await.unwrap_or_else(panicked) {
-            let driver = Frame::current(|frame| frame.driver.clone());
-            driver.iter().for_each(|driver| driver.notify(Event::UndoFailed));
-            if !driver.is_some_and(|driver| driver.info().is_replay) {
+        let result = AssertUnwindSafe(undo).catch_unwind().await.unwrap_or_else(panicked);
+        let driven = Frame::current(|frame| frame.driver.clone().zip(frame.step));
+        driven.iter().for_each(|(driver, task)| driver.notify(Event::Undone { task: *task, failed: result.is_err() }));
+        if let Err(fault) = result {
+            if !driven.is_some_and(|(driver, _)| driver.info().is_replay) {
                 // The fault stays out of the log, which nothing redacts.
                 tracing::error!(saga = %saga.name, %command, "an undo failed");
             }

@@ -205,7 +205,7 @@ impl Driver for Journalled {
                 self.state.lock().park(DivergenceKind::Unreadable, headline, "Fix the type, and deploy that.");
                 self.nudge();
             }
-            Event::UndoFailed => self.state.lock().undo_failed = true,
+            Event::Undone { failed: true, .. } => self.state.lock().undo_failed = true,
             Event::Panicked(message) => self.state.lock().note_panic(message),
             Event::Halting if aside::IS_NEEDED => {
                 self.state.lock().is_stranded = true;
