@@ -44,8 +44,13 @@ impl Root {
 }
 
 /// Whether the caller is part of a run's flow, or anywhere under a test's driver. Neither starts a run of its own.
+///
+/// A start-up's tasks do not count, since they are mostly loops that go on after it.
 pub(crate) fn is_driven() -> bool {
-    Frame::current(|frame| frame.driver.as_ref().is_some_and(|driver| !frame.detail || driver.info().is_replay))
+    Frame::current(|frame| {
+        let Some(info) = frame.driver.as_ref().map(|driver| driver.info()) else { return false };
+        info.is_replay || !(frame.detail || info.is_startup && frame.task.is_some())
+    })
 }
 
 /// The recorded run that the caller is in.

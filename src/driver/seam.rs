@@ -167,11 +167,13 @@ pub struct DriverInfo {
     pub is_replay: bool,
     /// Whether another process may take the run up after any step, with only the answers so far. `false` by default.
     pub is_resumable: bool,
+    /// Whether the run builds a service. Its tasks may outlive it, and start runs of their own. `false` by default.
+    pub is_startup: bool,
 }
 
 impl Default for DriverInfo {
     fn default() -> Self {
-        Self { run: None, value_limit: usize::MAX, is_replay: false, is_resumable: false }
+        Self { run: None, value_limit: usize::MAX, is_replay: false, is_resumable: false, is_startup: false }
     }
 }
 

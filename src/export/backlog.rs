@@ -28,6 +28,8 @@ pub(super) struct Backlog<T> {
     pub(super) started: AtomicU64,
     pub(super) unsampled: AtomicU64,
     pub(super) state: Mutex<State<T>>,
+    /// The start-ups that the worker has yet to learn of.
+    pub(super) startups: Mutex<Vec<T>>,
     /// Wakes the worker.
     pub(super) work: Condvar,
     /// Wakes those who flush or shut down.
@@ -82,9 +84,9 @@ impl<T> State<T> {
     }
 
     /// Accounts for a run that the worker took: as exported, unless it was `lost`.
-    pub(super) fn settle(&mut self, Ticket { worth, bytes, .. }: Ticket, lost: Option<Reason>) {
+    pub(super) fn settle(&mut self, Ticket { worth, bytes, is_copy, .. }: Ticket, lost: Option<Reason>) {
         // A shutdown that timed out has counted it already.
-        if self.phase == Phase::Closed {
+        if self.phase == Phase::Closed || is_copy {
             return;
         }
         self.held = (self.held.0 - 1, self.held.1 - u64::from(worth.went_wrong()));
@@ -152,6 +154,7 @@ impl<T> Backlog<T> {
             used: AtomicUsize::new(0),
             started: AtomicU64::new(0),
             unsampled: AtomicU64::new(0),
+            startups: Mutex::default(),
             state: Mutex::new(State {
                 lines: [Worth::Success, Worth::Chosen, Worth::StepFailed, Worth::Failed].map(Line::new),
                 arrivals: 0,
@@ -230,7 +233,7 @@ impl<T: Queued> Backlog<T> {
             return self.release(reserved);
         }
         self.used.fetch_add(bytes - reserved, Relaxed);
-        let ticket = Ticket { bytes, number: state.arrivals, worth };
+        let ticket = Ticket { bytes, number: state.arrivals, worth, is_copy: false };
         state.arrivals += 1;
         state.lines[worth as usize].push(Entry { run, ticket });
         // Freeing them can take a while, so they are dropped after the lock.

@@ -17,6 +17,8 @@ pub(super) struct Ticket {
     /// Its place in the order of arrival.
     pub(super) number: u64,
     pub(super) worth: Worth,
+    /// It is for a further copy of a start-up, which the accounts leave out.
+    pub(super) is_copy: bool,
 }
 
 pub(super) struct Entry<T> {

@@ -17,6 +17,7 @@ mod outgoing;
 mod queue;
 mod resource;
 mod settings;
+mod startups;
 mod stats;
 mod status;
 mod variables;

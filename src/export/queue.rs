@@ -112,6 +112,11 @@ impl<T: Queued> Queue<T> {
         self.backlog.push(run, bytes, reserved, worth);
     }
 
+    /// Gives the worker a start-up to [send again](super::startups). Call it before any run names that.
+    pub(crate) fn keep_startup(&self, run: T) {
+        self.backlog.startups.lock().push(run);
+    }
+
     /// Closes an open run without exporting it.
     pub(crate) fn discard(&self, reserved: usize, why: Discard) {
         self.backlog.release(reserved);

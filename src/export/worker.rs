@@ -8,13 +8,15 @@ use super::backlog::{Backlog, Phase, State};
 use super::courier::{Courier, Room};
 use super::destination::Sink;
 use super::drain::Unfinished;
-use super::line::Entry;
+use super::line::{Entry, Ticket};
 use super::outgoing::Outgoing;
 use super::settings::Settings;
+use super::startups::Startups;
 use super::stats::{Dropped, Reason};
 use super::status::Topic;
 use super::worth::{Queued, Worth};
 use crate::redact::Redaction;
+use crate::run::{Run, RunId};
 use crate::spans::Writer;
 
 /// How long a run that did not fail waits for others to share its batch.
@@ -36,6 +38,7 @@ pub(super) struct Worker<T> {
     piece_size: usize,
     writer: Writer,
     courier: Courier,
+    startups: Startups,
     next_sweep: Instant,
     /// When the queued runs have waited long enough for company.
     linger_until: Option<Instant>,
@@ -68,6 +71,7 @@ impl<T: Queued> Worker<T> {
             piece_size: settings.piece_size(),
             writer: Writer::new(settings.piece_size()),
             redaction: settings.redaction,
+            startups: Startups::default(),
             next_sweep: Instant::now(),
             linger_until: None,
             due_below: 0,
@@ -156,18 +160,32 @@ impl<T: Queued> Worker<T> {
             if handful.is_empty() {
                 break;
             }
-            for run in handful.drain(..).filter_map(|entry| self.prepare(entry)) {
-                weight += run.weight;
-                runs.push(run);
-            }
+            self.learn_startups();
+            let before = runs.len();
+            handful.drain(..).for_each(|entry| self.prepare(entry, &mut runs));
+            weight += runs[before..].iter().map(|run| run.weight).sum::<usize>();
         }
         if !runs.is_empty() {
             self.courier.add(runs);
         }
     }
 
-    /// Redacts a run and turns it into spans.
-    fn prepare(&mut self, Entry { run, mut ticket }: Entry<T>) -> Option<Outgoing> {
+    fn learn_startups(&mut self) {
+        let startups = std::mem::take(&mut *self.backlog.startups.lock());
+        for run in startups {
+            // If this panics, so does the queued run, which reports it.
+            _ = catch_unwind(AssertUnwindSafe(|| self.startups.add(self.redacted(run))));
+        }
+    }
+
+    fn redacted(&self, run: T) -> Run {
+        let mut run = run.into();
+        self.redaction.apply(&mut run);
+        run
+    }
+
+    /// Adds a run to `out` as redacted spans, after a copy of its start-up if one is due.
+    fn prepare(&mut self, Entry { run, mut ticket }: Entry<T>, out: &mut Vec<Outgoing>) {
         let keeps_source = ticket.worth > Worth::Success
             && ticket.bytes > SMALL_RUN
             && self.courier.sink.may_be_retried()
@@ -177,9 +195,24 @@ impl<T: Queued> Worker<T> {
             ticket.bytes *= 2;
         }
         let prepared = catch_unwind(AssertUnwindSafe(|| {
-            let mut run = run.into();
-            self.redaction.apply(&mut run);
-            Outgoing::new(run, ticket, &mut self.writer, keeps_source)
+            let mut run = self.redacted(run);
+            if run.is_startup() {
+                // The copy that the worker holds is sent in its place, so that all copies have the same stand-ins.
+                let id = run.id;
+                let run = self.startups.latest(id).unwrap_or(run);
+                return out.push(self.startup_spans(id, run, ticket));
+            }
+            let mut named = None;
+            if let Some(startup) = &mut run.startup
+                && let Some((trace_id, copy)) = self.startups.trace_for(startup.id, run.started)
+            {
+                (startup.trace_id, named) = (trace_id, Some(startup.id));
+                let ticket = Ticket { bytes: 0, worth: Worth::Chosen, is_copy: true, ..ticket };
+                out.extend(copy.map(|copy| self.startup_spans(startup.id, copy, ticket)));
+            }
+            let outgoing = Outgoing::new(run, ticket, &mut self.writer, keeps_source);
+            named.inspect(|id| self.startups.named(*id, outgoing.weight));
+            out.push(outgoing);
         }));
         if prepared.is_err() {
             self.writer = Writer::new(self.piece_size);
@@ -187,12 +220,19 @@ impl<T: Queued> Worker<T> {
             self.backlog.status.trouble(Topic::Failed, "a run was lost", "redacting or encoding a run panicked");
             self.courier.settled.push((ticket, Some(Reason::Panic)));
         }
-        prepared.ok()
+    }
+
+    fn startup_spans(&mut self, id: RunId, run: Run, ticket: Ticket) -> Outgoing {
+        let outgoing = Outgoing::new(run, ticket, &mut self.writer, self.courier.sink.may_be_retried());
+        self.startups.sent(id, ticket, outgoing.weight);
+        outgoing
     }
 
     fn settle(&mut self) {
         if !self.courier.settled.is_empty() {
             self.backlog.release(self.courier.settled.iter().map(|(ticket, _)| ticket.bytes).sum());
+            let lost = self.courier.settled.iter().filter(|(_, lost)| lost.is_some());
+            lost.for_each(|(ticket, _)| self.startups.lost(*ticket));
             let mut state = self.backlog.state.lock();
             self.courier.settled.drain(..).for_each(|(ticket, lost)| state.settle(ticket, lost));
         }

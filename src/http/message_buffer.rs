@@ -147,7 +147,7 @@ pub(super) fn flow_name(method: &Method, route: Option<&str>) -> Name {
 }
 
 /// Each side is one message.
-pub(super) static REQUEST: Form = Form { describe, route, without_body, outline };
+pub(super) static REQUEST: Form = Form { is_startup: false, describe, route, without_body, outline };
 
 fn entries(mut buffer: &[u8]) -> impl Iterator<Item = (Tag, &[u8])> {
     std::iter::from_fn(move || {

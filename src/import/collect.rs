@@ -107,8 +107,19 @@ impl<'a> Collector<'a> {
     fn close(&mut self, (trace_id, id): Key, Open { spans, source }: Open) {
         let flow = spans.flow().map(str::to_owned);
         let ids = (TraceId(u128::from_be_bytes(trace_id)), RunId(id));
+        // One whole copy of a start-up is enough, whatever became of the others.
+        if self.contents.startups.contains_key(&ids.1) {
+            return;
+        }
         (self.visit)(match spans.finish(self.settings.accept_edits) {
-            Ok(run) => Ok(Run { source: source.as_deref().map(Path::to_owned), ..run }),
+            Ok(mut run) => {
+                run.source = source.as_deref().map(Path::to_owned);
+                self.contents.attach_startup(&mut run);
+                if run.is_startup() {
+                    self.contents.startups.insert(run.id, Arc::new(run.clone()));
+                }
+                Ok(run)
+            }
             Err(damage) => Err(LoadError::damaged(ids, flow.as_deref(), &damage).in_source(source.as_deref())),
         });
     }

@@ -1,4 +1,8 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use super::error::LoadError;
+use crate::run::{Run, RunId};
 
 /// What an export held besides runs.
 #[derive(Clone, Debug, Default)]
@@ -16,9 +20,18 @@ pub struct Contents {
     pub(crate) flaws: Vec<LoadError>,
     /// The spans that were read, with their repeats.
     pub(super) records: usize,
+    /// The first whole copy of each start-up.
+    pub(super) startups: HashMap<RunId, Arc<Run>>,
 }
 
 impl Contents {
+    /// Gives `run` the [start-up](Run::startup) that it names, if the export held that.
+    pub fn attach_startup(&self, run: &mut Run) {
+        if let Some(startup) = run.startup.as_mut().filter(|startup| startup.run.is_none()) {
+            startup.run = self.startups.get(&startup.id).cloned();
+        }
+    }
+
     pub(super) fn skip(&mut self, warning: impl FnOnce() -> String) {
         self.skipped += 1;
         if self.warnings.len() < 10 {

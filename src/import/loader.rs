@@ -111,13 +111,25 @@ impl<'a> Loader<'a> {
     }
 
     /// Loads one run, without parsing the lines that do not mention it.
+    ///
+    /// Files are read a second time for its [start-up](Run::startup). A reader cannot be.
     pub fn find(mut self, id: RunId) -> Result<Run, LoadError> {
+        let paths = self.sources.iter().filter_map(Source::path).filter(|path| path.is_file() || path.is_dir());
+        let mut again = paths.fold(Self { settings: self.settings, ..Self::new() }, Self::path);
         self.settings.only = Some(id);
         let runs = self.load()?;
-        if runs.is_empty() { Err(runs.lacks(id)) } else { runs.only() }
+        let mut run = if runs.is_empty() { Err(runs.lacks(id)) } else { runs.only() }?;
+        if let Some(startup) = &run.startup {
+            again.settings.only = Some(startup.id);
+            again.for_each(drop)?.attach_startup(&mut run);
+        }
+        Ok(run)
     }
 
     /// Hands each run to `visit` as soon as it is whole, and keeps only its id. Edited and damaged runs come last.
+    ///
+    /// A start-up comes once, however many copies there are. A run that came before it gets it from
+    /// [`Contents::attach_startup`].
     pub fn for_each(mut self, mut visit: impl FnMut(Result<Run, LoadError>)) -> Result<Contents, LoadError> {
         let mut sources = Vec::new();
         for source in self.sources {

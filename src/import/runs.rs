@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::fmt::Write as _;
 use std::path::PathBuf;
 
@@ -44,6 +45,7 @@ impl Runs {
 
     pub(super) fn complete(mut self, contents: Contents, source: Option<PathBuf>) -> Self {
         self.whole.sort_by_key(|run| (run.started, run.id, run.trace_id));
+        self.whole.iter_mut().for_each(|run| contents.attach_startup(run));
         Self { contents, source, ..self }
     }
 
@@ -82,8 +84,13 @@ impl Runs {
         self.damaged.into_iter().next().map_or(Ok(self.whole), Err)
     }
 
-    /// The only run. The error says what there is instead.
+    /// The only run, not counting the start-up that it names. The error says what there is instead.
     pub fn only(mut self) -> Result<Run, LoadError> {
+        let named: HashSet<RunId> = self.iter().filter_map(|run| Some(run.startup.as_ref()?.id)).collect();
+        self.whole.retain(|run| !named.contains(&run.id));
+        if self.len() == 1 && self.damaged.iter().any(|error| error.run_id().is_some_and(|id| named.contains(&id))) {
+            return Err(self.damaged.remove(0));
+        }
         match self.whole.len() + self.damaged.len() {
             0 => Err(self.no_run(match self.contents.records {
                 0 => "holds no run, and no span at all".to_owned(),

@@ -19,11 +19,22 @@ impl Run {
         fs::write(path, self.to_json())
     }
 
-    /// This run's spans, and no others, as one OTLP/JSON document with a line for each attribute.
+    /// The spans of this run and of the [start-up](Self::startup) that was loaded with it, as one OTLP/JSON document with a line for each attribute.
     ///
     /// The same run gives the same text, whichever export it came from. Values are not cut into pieces. The checksum
     /// is made anew, so saving a run that was loaded with edits accepts them for good.
     pub fn to_json(&self) -> String {
+        let startup = self.startup.as_ref().and_then(|startup| startup.run.as_deref());
+        let spans: Vec<_> = [self].into_iter().chain(startup).flat_map(Self::to_spans).collect();
+        let resource = [(Origin::SERVICE, &self.service), (Origin::BUILD, &self.build)];
+        let resource = resource.into_iter().filter_map(|(key, value)| Some(KeyValue::new(key, value.clone()?)));
+        let mut text = String::new();
+        write_document(&mut text, &resource.collect::<Vec<_>>(), &spans).expect("a string takes any text");
+        text
+    }
+
+    /// Its own span, and then those of its steps.
+    fn to_spans(&self) -> Vec<SpanData> {
         let mut run = self.clone();
         run.started = SystemTime::UNIX_EPOCH + whole_micros(since_epoch(run.started));
         run.duration = whole_micros(run.duration);
@@ -33,12 +44,7 @@ impl Run {
         let mut spans = Vec::new();
         Writer::new(usize::MAX).write(run, &mut spans);
         spans.rotate_right(1);
-
-        let resource = [(Origin::SERVICE, &self.service), (Origin::BUILD, &self.build)];
-        let resource = resource.into_iter().filter_map(|(key, value)| Some(KeyValue::new(key, value.clone()?)));
-        let mut text = String::new();
-        write_document(&mut text, &resource.collect::<Vec<_>>(), &spans).expect("a string takes any text");
-        text
+        spans
     }
 }
 

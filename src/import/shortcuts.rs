@@ -7,7 +7,7 @@ use super::{LoadError, Loader, Runs};
 use crate::run::{Run, RunId};
 
 impl Run {
-    /// Loads the only run in a file or a folder.
+    /// Loads the only run in a file or a folder, with its [start-up](Self::startup) if that is there too.
     ///
     /// It is an error if there is none, if there are several, or if the run is not whole.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, LoadError> {

@@ -12,7 +12,7 @@ use super::side_bytes::SideBytes;
 use super::steps::Steps;
 use crate::driver::context_log::ContextLog;
 use crate::export::Queued;
-use crate::run::{Answer, Input, Moment, Name, Omission, Outcome, Output, Parent, Part, Run, RunId, TraceId};
+use crate::run::{Answer, Input, Moment, Name, Omission, Outcome, Output, Parent, Part, Run, RunId, Startup, TraceId};
 use crate::value::{Probe, Value};
 
 /// How many times a run's input and output count against the budget. Small bodies that grow side by side leave holes
@@ -24,6 +24,8 @@ pub(super) const SMALL_ERROR: usize = 2 << 10;
 
 /// How to read the bytes that a run's owner writes as its input and its output: those of a job, or of a request.
 pub(crate) struct Form {
+    /// Whether the run is a start-up, which has neither.
+    pub(crate) is_startup: bool,
     /// Turns the input and the output into those fields of the run.
     pub(crate) describe: fn(&[u8], &[u8], &mut Run),
     /// What in the input names the route, if the name of the flow may not.
@@ -40,6 +42,7 @@ pub(crate) struct Buffer {
     pub(super) id: RunId,
     pub(super) parent: Option<Parent>,
     pub(super) link: Option<(TraceId, RunId)>,
+    pub(super) startup: Option<RunId>,
     pub(super) flow: Name,
     pub(super) started: SystemTime,
     pub(super) duration: Duration,
@@ -238,6 +241,8 @@ impl From<Buffer> for Run {
         let input = Input::Value(Value::from_encoded(Vec::new()));
         let mut run = Self::new(buffer.trace_id, buffer.id, buffer.flow, buffer.started, input);
         (run.parent, run.link, run.cut) = (buffer.parent, buffer.link, buffer.cut);
+        // The worker knows which trace has the latest copy.
+        run.startup = buffer.startup.map(|id| Startup { trace_id: TraceId(0), id, run: None });
         (run.duration, run.outcome, run.omitted) = (buffer.duration, buffer.outcome, buffer.omitted);
         (run.context, run.input_probe) = (buffer.context.into_entries(), buffer.input_probe);
         run.output = buffer.failure.unwrap_or(Output::None);

@@ -266,6 +266,7 @@ impl RecorderBuilder {
             disabled,
             validator,
             open_runs,
+            startup: Default::default(),
             queue,
             memory,
         });

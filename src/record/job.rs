@@ -136,6 +136,7 @@ fn store<T: Serialize>(recording: &Recording, side: Side, value: &T) {
 
 /// Each side is one encoded value.
 static JOB: Form = Form {
+    is_startup: false,
     describe,
     route: |_| [&[], &[]],
     without_body: |_, _| None,

@@ -1,7 +1,7 @@
 //! The driver of a recorded run: every step runs, and is appended to the run's buffer.
 
 use std::backtrace::Backtrace;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed, Ordering::Release};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -27,6 +27,7 @@ pub(super) struct Live {
     pub(super) shared: Arc<Shared>,
     /// The run's own span. Its sampled flag is the head sampler's decision.
     pub(super) span: SpanContext,
+    is_startup: bool,
     /// `None` once the run is over.
     writer: Mutex<Option<BufferWriter>>,
     /// The flow and each spawned task hold the run open.
@@ -46,8 +47,9 @@ impl Live {
         shared.queue.open();
         Arc::new_cyclic(|this: &Weak<Self>| {
             let key = (!shared.disabled).then(|| shared.open_runs.add(this.clone()));
+            let is_startup = buffer.form.is_startup;
             let writer = Mutex::new(Some(BufferWriter::open(buffer, key, &shared)));
-            Self { shared, span, writer, holds: AtomicU32::new(1), polls: AtomicU32::new(0), hooks }
+            Self { shared, span, is_startup, writer, holds: AtomicU32::new(1), polls: AtomicU32::new(0), hooks }
         })
     }
 
@@ -122,7 +124,17 @@ impl Live {
         if let Some(key) = writer.key {
             shared.open_runs.remove(key);
         }
-        match shared.choose(&writer.summary(), self.span.is_sampled(), || writer.buffer.group()) {
+        let mut choice = shared.choose(&writer.summary(), self.span.is_sampled(), || writer.buffer.group());
+        if self.is_startup {
+            choice = choice.map(|worth| worth.max(Worth::Chosen));
+            let Buffer { outcome, cut, link, id, .. } = writer.buffer;
+            // One that was ended early at a limit may still give a service. Its sequel has a link.
+            if choice.is_ok() && outcome != Outcome::Panic && cut.is_none() && link.is_none() {
+                shared.queue.keep_startup(Finished::Buffer(writer.buffer.clone()));
+                shared.startup.store(id.0, Release);
+            }
+        }
+        match choice {
             // Even with none of its steps, a failure tells that it happened, and why.
             Ok(worth) if writer.has_memory() || worth > Worth::Success => {
                 writer.buffer.pages.pack();
@@ -169,7 +181,7 @@ impl Driver for Live {
     fn begin(&self, request: &StepRequest<'_>) -> Begun {
         let step = self.write(|writer, shared| writer.begin(request, shared));
         // A step with no span leaves the current one in place, so that the user's spans still have a parent.
-        let span = step.filter(|(_, recorded)| *recorded).map(|(step, _)| {
+        let span = step.filter(|(_, recorded)| *recorded && !self.is_startup).map(|(step, _)| {
             let run = RunId(u64::from_be_bytes(self.span.span_id().to_bytes()));
             let id = SpanId::from(span_id(run, step.0));
             SpanContext::new(self.span.trace_id(), id, self.span.trace_flags(), false, self.span.trace_state().clone())
@@ -210,7 +222,8 @@ impl Driver for Live {
     fn info(&self) -> DriverInfo {
         let trace_id = TraceId(u128::from_be_bytes(self.span.trace_id().to_bytes()));
         let run = RunId(u64::from_be_bytes(self.span.span_id().to_bytes()));
-        DriverInfo { run: Some((trace_id, run)), value_limit: self.shared.limits.value_bytes, ..DriverInfo::default() }
+        let (value_limit, is_startup) = (self.shared.limits.value_bytes, self.is_startup);
+        DriverInfo { run: Some((trace_id, run)), value_limit, is_startup, ..DriverInfo::default() }
     }
 
     fn next_poll(&self) -> u32 {
@@ -218,6 +231,9 @@ impl Driver for Live {
     }
 
     fn spawn(self: Arc<Self>, task: BoxFuture<'static, ()>) {
+        if self.is_startup {
+            return drop(tokio::spawn(task));
+        }
         self.holds.fetch_add(1, Relaxed);
         tokio::spawn(Held { task, _hold: Hold(self) });
     }
@@ -232,7 +248,7 @@ impl Driver for Live {
     }
 
     fn repeats(&self) -> Option<&dyn Repeats> {
-        self.shared.validator.as_deref().map(|validator| validator as _)
+        self.shared.validator.as_deref().filter(|_| !self.is_startup).map(|validator| validator as _)
     }
 }
 

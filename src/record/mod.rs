@@ -25,6 +25,7 @@ mod sequel;
 mod shared;
 mod side_bytes;
 mod signal;
+mod startup;
 mod steps;
 mod validator;
 

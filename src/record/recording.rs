@@ -3,6 +3,7 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Acquire;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, SystemTime};
 
@@ -46,13 +47,15 @@ impl Recording {
         if is_driven() || (shared.disabled && hooks.is_empty()) {
             return None;
         }
-        // A linked run is one of very many, which no backend could show as one trace.
-        let parent = if start.link.is_some() { None } else { current_span().or_else(start.remote_parent) };
+        // A linked run is one of very many, which no backend could show as one trace. A start-up is sent alone.
+        let is_startup = start.form.is_startup;
+        let parent =
+            if start.link.is_some() || is_startup { None } else { current_span().or_else(start.remote_parent) };
         let (fresh_trace, id): (u128, u64) = rand::random();
         let trace_id =
             parent.as_ref().map_or(fresh_trace.max(1), |span| u128::from_be_bytes(span.trace_id().to_bytes()));
         let (trace_id, id) = (TraceId(trace_id), RunId(id.max(1)));
-        let sampled = shared.sampler.samples(trace_id.0, parent.as_ref().map(SpanContext::is_sampled));
+        let sampled = is_startup || shared.sampler.samples(trace_id.0, parent.as_ref().map(SpanContext::is_sampled));
         let state = parent.as_ref().map_or(TraceState::NONE, |span| span.trace_state().clone());
         let flags = TraceFlags::default().with_sampled(sampled);
         let span = SpanContext::new(trace_id.0.into(), SpanId::from(id.0), flags, false, state);
@@ -69,6 +72,7 @@ impl Recording {
                 trace_state: span.trace_state().header(),
             }),
             link: start.link,
+            startup: Some(RunId(shared.startup.load(Acquire))).filter(|id| id.0 != 0 && !is_startup),
             flow,
             // The writer sets it.
             started: SystemTime::UNIX_EPOCH,
@@ -89,7 +93,8 @@ impl Recording {
         if let Some(info) = info {
             driver = hooked(driver, hooks, info);
         }
-        Some(Self { root: Root::new(driver, (!shared.disabled).then_some(span)), hold })
+        // A loop that a start-up spawns would keep its span current for good, and pull all its work into one trace.
+        Some(Self { root: Root::new(driver, (!shared.disabled && !is_startup).then_some(span)), hold })
     }
 
     /// Runs some of the flow's code, as one poll. A panic becomes the run's outcome, and is passed on.

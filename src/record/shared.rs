@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use super::buffer::Finished;
 use super::keep::{Keep, KeepRate};
@@ -21,6 +22,8 @@ pub(crate) struct Shared {
     pub(super) disabled: bool,
     pub(super) validator: Option<Arc<dyn Validator>>,
     pub(super) open_runs: Arc<OpenRuns>,
+    /// The id of the latest start-up, or 0.
+    pub(super) startup: AtomicU64,
     pub(super) queue: Queue<Finished>,
     pub(super) memory: Option<Memory>,
 }

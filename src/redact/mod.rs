@@ -163,8 +163,12 @@ impl Redaction {
 
     /// Replaces the secrets in `run`, and lists the places in [`Run::redacted`] and [`Run::omitted`].
     ///
-    /// A run that is redacted already gets new stand-ins, and stays replayable.
+    /// A run that is redacted already gets new stand-ins, and stays replayable. A start-up that was loaded with it is
+    /// redacted too.
     pub fn apply(&self, run: &mut Run) {
+        if let Some(startup) = run.startup.as_mut().and_then(|startup| startup.run.as_mut()) {
+            self.apply(Arc::make_mut(startup));
+        }
         if !self.0.off {
             walk::pass::redact(run, &self.0);
         }

@@ -87,6 +87,7 @@ fn the_screen_clears_nothing_that_the_close_reading_hides() {
             let text = match &run.input {
                 Input::Value(value) => value.to_string(),
                 Input::Request(request) => String::from_utf8_lossy(&request.body.bytes).into_owned(),
+                Input::Startup => String::new(),
             };
             missed.push(format!("seed {seed}, {flow}: {text}"));
         }

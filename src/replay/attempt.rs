@@ -114,7 +114,10 @@ fn conclude<T>(
         let changes = state.matcher.changes();
         return Ok((Replayed::new(options.run.clone(), ending, changes, differences), state.matcher.doubts()));
     };
-    use DivergenceKind::{Network, Omitted, OutsideRun, Setup, SideEffect};
+    use DivergenceKind::{Network, Omitted, OutsideRun, Setup, SideEffect, Stuck};
+    let has_waited = divergence.kind() == Stuck || stop == Stop::Overdue && !state.matcher.has_diverged();
+    let has_failed_to_start = stop == Stop::Unbuilt && divergence.kind() == Setup;
+    let divergence = divergence.caused_by(state.background.cause().filter(|_| has_waited || has_failed_to_start));
     let is_racy = match divergence.kind() {
         Network | OutsideRun | Setup | SideEffect => false,
         Omitted => cut_short(&options.run).is_none(),

@@ -1,5 +1,6 @@
 use std::marker::PhantomData;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -12,7 +13,7 @@ use super::resolver::Resolver;
 use crate::driver::ContextValue;
 use crate::fault::StoredError;
 use crate::hook::Hook;
-use crate::run::{Name, Run};
+use crate::run::{Name, Run, Startup};
 use crate::schedule::Asked;
 use crate::value::Value;
 
@@ -80,6 +81,17 @@ impl Replay {
 }
 
 impl<M> Replay<M> {
+    /// Answers the commands of the service's builder from this [start-up](crate::Recorder::startup), in place of the one
+    /// that was loaded with the recording. Any run that was loaded with a start-up stands for that.
+    ///
+    /// The builder is not under test. Its commands may come in another order and have other arguments, such as another
+    /// URL, but a query needs the recorded SQL. The commands of the tasks that it leaves running are never answered.
+    pub fn startup(mut self, run: &Run) -> Self {
+        let own = || Startup { trace_id: run.trace_id, id: run.id, run: Some(Arc::new(run.clone())) };
+        Arc::make_mut(&mut self.options.run).startup = Some(run.startup.clone().unwrap_or_else(own));
+        self
+    }
+
     /// Prints the input, each step with its answer and recorded duration, and the ending.
     pub fn narrate(mut self) -> Self {
         self.options.narrate = true;

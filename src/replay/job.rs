@@ -47,6 +47,9 @@ impl<M: ReplayMode> Replay<M> {
 }
 
 fn input<I: DeserializeOwned>(run: &Run) -> Result<I, Divergence> {
+    if run.is_startup() {
+        return Err(Divergence::lone_startup());
+    }
     let Input::Value(input) = &run.input else {
         return Err(Divergence::new(
             DivergenceKind::Setup,

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::panic::{self, AssertUnwindSafe};
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
@@ -14,14 +15,15 @@ use super::options::Options;
 use super::runtime::confinement::{Confinement, LAST_CALL, network_use};
 use super::runtime::driver::ReplayDriver;
 use super::runtime::hash_maps::Probe;
-use super::runtime::leftovers::Leftovers;
+use super::runtime::leftovers::{Leftovers, next_id, settle};
 use super::runtime::player::{Player, Stop, TimerRule};
+use super::runtime::startup::StartupDriver;
 use super::runtime::watchdog::stalled;
 use super::subject::{EndSlot, Flow, FlowEnd, Subject};
 use crate::driver::{Driver, drive, panic_message};
 use crate::hook::{RunInfo, Summary, hooked};
 use crate::run::narration::Brief;
-use crate::run::{Outcome, Output};
+use crate::run::{Outcome, Output, Startup};
 use crate::schedule::{Divergence, DivergenceKind, Tasks, TieBreak};
 
 /// How a try settles what the recording leaves open.
@@ -55,7 +57,12 @@ pub(super) fn perform<T: 'static>(
     let runtime = builder.build().expect("a runtime with no I/O driver has nothing that can fail");
     let played = panic::catch_unwind(AssertUnwindSafe(|| {
         let _runtime = runtime.enter();
-        let flow = build(&runtime, driver, (subject.build)(options.run.clone(), slot.clone()))?;
+        let builder = async { (subject.build)(options.run.clone(), slot.clone()).await };
+        let flow = match &options.run.startup {
+            Some(startup) => start_up(&runtime, driver, startup, builder),
+            None => build(&runtime, driver, builder),
+        }?;
+        driver.state(|state| state.is_building = false);
         let before = Probe::new();
         let stop = play(&runtime, options, tactics, driver, flow, slot.clone());
         *probes = Some((before, Probe::new()));
@@ -79,11 +86,35 @@ pub(super) fn perform<T: 'static>(
     stop
 }
 
+/// Builds with the answers of a start-up, and sets the tasks aside that the builder has started.
+fn start_up(
+    runtime: &Runtime,
+    driver: &Arc<ReplayDriver>,
+    startup: &Startup,
+    builder: impl Future<Output = Result<Flow, Divergence>>,
+) -> Result<Flow, Divergence> {
+    let answers = Arc::new(StartupDriver::new(driver.clone(), startup.clone())?);
+    driver.state(|state| state.background.is_starting = true);
+    let flow = build(runtime, driver, drive(answers, None, builder))?;
+    let set_aside = || {
+        let before = Some(next_id(runtime));
+        driver.state(|state| state.background.before = before);
+    };
+    // A loop's first turn is often due at once, and may start further tasks.
+    set_aside();
+    settle(runtime);
+    set_aside();
+    driver.state(|state| (state.background.is_starting, state.background.waiting) = (false, None));
+    settle(runtime);
+    Ok(flow)
+}
+
 fn build(
     runtime: &Runtime,
     driver: &ReplayDriver,
-    mut builder: impl Future<Output = Result<Flow, Divergence>> + Unpin,
+    builder: impl Future<Output = Result<Flow, Divergence>>,
 ) -> Result<Flow, Divergence> {
+    let mut builder = pin!(builder);
     runtime.block_on(poll_fn(|cx| {
         driver.heartbeat.waker.register(cx.waker());
         if driver.heartbeat.is_stopped() || driver.state(|state| state.has_failed()) {

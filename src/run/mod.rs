@@ -13,6 +13,7 @@ mod step;
 use std::borrow::Cow;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 pub use self::builtin::Builtin;
@@ -43,7 +44,9 @@ pub struct Run {
     pub parent: Option<Parent>,
     /// The run that this one was split from, such as the pipeline of an item.
     pub link: Option<(TraceId, RunId)>,
-    /// `{method} {route}` for a request, or the name of a job.
+    /// The start-up of its process, if that was recorded.
+    pub startup: Option<Startup>,
+    /// `{method} {route}` for a request, the name of a job, or [`Run::STARTUP`].
     pub flow: Name,
     /// The `service.name` that a loaded run was exported under.
     pub service: Option<String>,
@@ -79,6 +82,14 @@ pub struct Run {
 }
 
 impl Run {
+    /// The [flow](Self::flow) of a [start-up](Self::is_startup).
+    pub const STARTUP: &str = "start-up";
+
+    /// Whether this is the run of a service's constructor, which serves to replay the runs that name it.
+    pub fn is_startup(&self) -> bool {
+        matches!(self.input, Input::Startup)
+    }
+
     /// A successful run with no steps and no output, for a driver to fill in.
     pub fn new(trace_id: TraceId, id: RunId, flow: impl Into<Name>, started: SystemTime, input: Input) -> Self {
         Self {
@@ -86,6 +97,7 @@ impl Run {
             trace_id,
             parent: None,
             link: None,
+            startup: None,
             flow: flow.into(),
             service: None,
             build: None,
@@ -104,6 +116,20 @@ impl Run {
             input_probe: None,
         }
     }
+}
+
+/// How a run names the start-up of its process.
+///
+/// A recorder sends its start-up again from time to time. Each copy has the same id, in a trace of its own.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Startup {
+    /// The trace of the copy that was last sent before this run.
+    pub trace_id: TraceId,
+    /// The start-up's id.
+    pub id: RunId,
+    /// The start-up itself, if it was loaded with this run. It is then saved with it too.
+    pub run: Option<Arc<Run>>,
 }
 
 /// The span above a run.
@@ -161,6 +187,8 @@ pub enum Input {
     Value(Value),
     /// An HTTP request.
     Request(http::Request),
+    /// Nothing: the run is a start-up.
+    Startup,
 }
 
 /// What a run gave back.

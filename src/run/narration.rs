@@ -59,6 +59,7 @@ fn body(f: &mut Formatter<'_>, body: &Body) -> fmt::Result {
 impl Display for Input {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Startup => f.write_str("no input"),
             Self::Value(value) => Brief(value.as_str()).fmt(f),
             Self::Request(request) => {
                 write!(f, "{} {}", request.method, Brief(&request.uri))?;

@@ -160,6 +160,12 @@ impl Divergence {
         Self::new(DivergenceKind::Output, format!("every step matched, but the {what} differs"))
     }
 
+    #[cfg(feature = "replay-core")]
+    pub(crate) fn lone_startup() -> Self {
+        Self::new(DivergenceKind::Setup, "the recording is of a start-up, which only serves to replay other runs")
+            .advise("Leave it out where `run.is_startup()`.")
+    }
+
     pub(crate) fn omitted(what: impl Display, reason: &str) -> Self {
         Self::new(DivergenceKind::Omitted, format!("the recording leaves out {what}")).detail(printable(reason))
     }

@@ -36,6 +36,7 @@ fields! {
     Link = "replay.link",
     Omitted = "replay.omitted",
     Redacted = "replay.redacted",
+    Startup = "replay.startup",
     Format = "replay.format",
     Run = "replay.run",
     Steps = "replay.steps",
@@ -49,7 +50,7 @@ const COVERED: usize = Field::Format as usize;
 impl Field {
     /// Whether it can be of any length, and so may come in pieces.
     pub(super) fn is_unbounded(self) -> bool {
-        (self as usize) < COVERED && !matches!(self, Self::Order | Self::Outcome | Self::Link)
+        (self as usize) < COVERED && !matches!(self, Self::Order | Self::Outcome | Self::Link | Self::Startup)
     }
 }
 
@@ -78,7 +79,9 @@ impl Digest {
     }
 
     pub(super) fn finish(&self) -> u64 {
-        xxh3_64(self.0.as_flattened())
+        // The last word came with format 2, and counts only in a span that has the field.
+        let is_absent = self.0[2 + Field::Startup as usize] == [0; 8];
+        xxh3_64(self.0[..self.0.len() - usize::from(is_absent)].as_flattened())
     }
 }
 

@@ -19,7 +19,7 @@ use crate::fault::Fault;
 use crate::run::http::{Request, Response};
 use crate::run::{Input, Omission, Output, Part, Run};
 #[cfg(feature = "import")]
-use crate::run::{Outcome, Parent, RunId};
+use crate::run::{Outcome, Parent, RunId, Startup, TraceId};
 use crate::value::Value;
 
 /// Moves the run's content, but for its steps, to `fields`.
@@ -28,6 +28,9 @@ pub(super) fn write(run: &mut Run, order: &mut OrderWriter, fields: &mut Attribu
     fields.push(Field::Outcome, run.outcome.as_str());
     if let Some((trace_id, id)) = run.link {
         fields.push(Field::Link, format!("{trace_id}-{id}"));
+    }
+    if let Some(startup) = &run.startup {
+        fields.push(Field::Startup, format!("{}-{}", startup.trace_id, startup.id));
     }
     write_order(run, order, fields);
     write_input(run, fields);
@@ -50,6 +53,7 @@ fn write_order(run: &Run, order: &mut OrderWriter, fields: &mut Attributes) {
     order.word(match run.input {
         Input::Value(_) => "job",
         Input::Request(_) => "request",
+        Input::Startup => "startup",
     });
     order.word(match run.output {
         Output::None => "none",
@@ -66,6 +70,7 @@ fn write_input(run: &mut Run, fields: &mut Attributes) {
     match &mut run.input {
         Input::Value(value) => fields.push(Field::Input, mem::take(&mut value.0)),
         Input::Request(request) => fields.push(Field::Input, request.to_value().0),
+        Input::Startup => {}
     }
 }
 
@@ -137,6 +142,7 @@ pub(super) fn read(mut span: StoredSpan) -> Result<Run, Damage> {
     let input = match order.word() {
         Some("job") => Input::Value(Value(span.require(Field::Input)?)),
         Some("request") => Input::Request(span.decode(Field::Input, Request::from_value)?),
+        Some("startup") => Input::Startup,
         _ => return Err(span.invalid(Field::Order, &text)),
     };
     let flow = span.take(Field::Flow).unwrap_or_default();
@@ -162,14 +168,18 @@ pub(super) fn read(mut span: StoredSpan) -> Result<Run, Damage> {
     let word = span.require(Field::Outcome)?;
     let outcome = Outcome::ALL.into_iter().find(|outcome| outcome.as_str() == word);
     run.outcome = outcome.ok_or_else(|| span.invalid(Field::Outcome, &word))?;
-    run.link = span.optional(Field::Link, |link| {
-        let (trace_id, id) = link.as_str().split_once('-')?;
-        Some((trace_id.parse().ok()?, id.parse().ok()?))
-    })?;
+    run.link = span.optional(Field::Link, read_ids)?;
+    run.startup = span.optional(Field::Startup, read_ids)?.map(|(trace_id, id)| Startup { trace_id, id, run: None });
     run.context = span.optional(Field::Context, lists::read_context)?.unwrap_or_default();
     run.omitted = span.optional(Field::Omitted, lists::read_omitted)?.unwrap_or_default();
     run.redacted = span.optional(Field::Redacted, lists::read_redacted)?.unwrap_or_default();
     run.service = span.origin.service.clone();
     run.build = span.origin.build.clone();
     Ok(run)
+}
+
+#[cfg(feature = "import")]
+fn read_ids(text: &Value) -> Option<(TraceId, RunId)> {
+    let (trace_id, id) = text.as_str().split_once('-')?;
+    Some((trace_id.parse().ok()?, id.parse().ok()?))
 }

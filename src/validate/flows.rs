@@ -3,6 +3,8 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::findings::Findings;
 use super::report::{Problem, Report};
 use crate::driver::panic_message;
@@ -24,6 +26,8 @@ pub(super) struct Offline {
     pub(super) service: Option<Replayer>,
     pub(super) jobs: Vec<(Name, Replayer)>,
     pub(super) others: Option<Replayer>,
+    /// The latest start-up, redacted.
+    startup: Arc<Mutex<Option<Arc<Run>>>>,
 }
 
 impl Offline {
@@ -35,18 +39,28 @@ impl Offline {
         let own = match run.input {
             Input::Request(_) => self.service.as_ref(),
             Input::Value(_) => self.jobs.iter().rfind(|(name, _)| *name == run.flow).map(|(_, replayer)| replayer),
+            Input::Startup => None,
         };
         own.or(self.others.as_ref())
     }
 
     pub(super) fn check(&self, mut run: Run, redaction: &Redaction, findings: &Findings) {
+        if run.is_startup() {
+            redaction.apply(&mut run);
+            *self.startup.lock() = Some(Arc::new(run));
+            return;
+        }
         let Some(replay) = self.replayer(&run) else { return findings.count(|counts| counts.skipped += 1) };
         redaction.apply(&mut run);
         let (id, name, mut spans) = (run.id, run.flow.clone(), Vec::new());
         Writer::new(PIECE_SIZE).write(run, &mut spans);
 
         let setup = |headline: String| Divergence::new(DivergenceKind::Setup, headline);
-        let replay = || sandbox::forbid(|| replay(&Runs::from_spans(&spans).only()?));
+        let replay = || {
+            let mut run = Runs::from_spans(&spans).only()?;
+            run.startup.iter_mut().for_each(|startup| startup.run = self.startup.lock().clone());
+            sandbox::forbid(|| replay(&run))
+        };
         let result = panic::catch_unwind(AssertUnwindSafe(replay));
         let divergence = match result {
             Ok(Ok(())) => None,

@@ -7,6 +7,8 @@ mod hash;
 mod instant;
 mod label;
 #[cfg(feature = "replay-core")]
+mod likeness;
+#[cfg(feature = "replay-core")]
 mod outline;
 #[cfg(test)]
 mod tests;
@@ -29,6 +31,8 @@ pub(crate) use self::diff::{Leniency, diff_json};
 use self::encoder::Encoder;
 use self::hash::Hashes;
 pub use self::label::Label;
+#[cfg(feature = "replay-core")]
+pub(crate) use self::likeness::Likeness;
 #[cfg(feature = "replay-core")]
 pub(crate) use self::outline::{Focus, outline};
 pub(crate) use self::text::encode_key;

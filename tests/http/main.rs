@@ -10,6 +10,8 @@ mod load;
 mod requests;
 mod reqwest_client;
 mod routing;
+mod startup;
+mod startup_copies;
 mod streams;
 mod support;
 mod traces;

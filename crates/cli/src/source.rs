@@ -122,14 +122,22 @@ pub(crate) fn choose(loader: Loader<'_>, id: Option<&Id>) -> Result<Run> {
 }
 
 /// The first few runs that have one of these ids, or any id if there are none, and how many there are in all.
+///
+/// A start-up counts only if it is asked for, or is all that there is.
 pub(crate) fn matching(loader: Loader<'_>, ids: &[Id]) -> Result<(Vec<Result<Run, LoadError>>, usize)> {
-    let (mut runs, mut count) = (Vec::new(), 0);
-    scan(loader, |run| {
-        if ids.is_empty() || ids.iter().any(|id| id.matches(&run)) {
+    let (mut runs, mut startups, mut count) = (Vec::new(), Vec::new(), 0);
+    let contents = scan(loader, |run| {
+        if ids.is_empty() && run.as_ref().is_ok_and(Run::is_startup) {
+            startups.push(run);
+        } else if ids.is_empty() || ids.iter().any(|id| id.matches(&run)) {
             count += 1;
             runs.extend((count <= LISTED).then_some(run));
         }
     })?;
+    if count == 0 {
+        (count, runs) = (startups.len(), startups);
+    }
+    runs.iter_mut().flatten().for_each(|run| contents.attach_startup(run));
     Ok((runs, count))
 }
 

@@ -37,6 +37,7 @@ pub(crate) fn input(run: &Run) -> Value {
     match &run.input {
         Input::Value(value) => value.clone(),
         Input::Request(request) => request.to_value(),
+        Input::Startup => Value::from_encoded("null"),
         _ => Value::omitted("this program does not know its kind"),
     }
 }

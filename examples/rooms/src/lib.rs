@@ -18,7 +18,12 @@ pub async fn open(url: &str) -> sqlx::Result<SqlitePool> {
     Ok(pool)
 }
 
-/// The service.
+/// Builds the service. `main` records this as its start-up, and a replay calls it with no database.
+pub async fn app(url: &str) -> sqlx::Result<Router> {
+    Ok(routes(open(url).await?))
+}
+
+/// The routes.
 pub fn routes(pool: SqlitePool) -> Router {
     Router::new()
         .route("/rooms", get(rooms::list).post(rooms::create))

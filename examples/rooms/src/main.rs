@@ -15,7 +15,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
         return Err("usage: rooms DATABASE_URL ADDRESS".into());
     };
     let recorder = Recorder::from_env()?;
-    let app = rooms::routes(rooms::open(url).await?).layer(recorder.layer());
+    let app = recorder.startup(rooms::app(url)).await?.layer(recorder.layer());
     let listener = TcpListener::bind(address).await?;
     println!("listening on http://{}", listener.local_addr()?);
     axum::serve(listener, app).with_graceful_shutdown(shutdown_signal()).await?;

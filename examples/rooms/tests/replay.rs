@@ -5,7 +5,6 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use axum::body::to_bytes;
 use axum::http::Request;
 use serde_json::{Value, json};
-use sqlx::SqlitePool;
 use tower::ServiceExt;
 use tower_replay::{Recorder, Replay};
 
@@ -48,8 +47,7 @@ fn traffic() -> Vec<(String, Value, u16, &'static str)> {
 async fn every_request_replays_without_the_database() {
     let (folder, recorder) = (tempfile::tempdir().unwrap(), Recorder::in_memory());
     let url = format!("sqlite://{}", folder.path().join("rooms.db").display());
-    let pool = rooms::open(&url).await.unwrap();
-    let app = rooms::routes(pool.clone()).layer(recorder.layer());
+    let app = recorder.startup(rooms::app(&url)).await.unwrap().layer(recorder.layer());
     for (line, body, status, part) in traffic() {
         let (method, uri) = line.split_once(' ').unwrap();
         let request = Request::builder().method(method).uri(uri).header("content-type", "application/json");
@@ -58,13 +56,13 @@ async fn every_request_replays_without_the_database() {
         let body = to_bytes(response.into_body(), usize::MAX).await.unwrap();
         assert!(String::from_utf8_lossy(&body).contains(part), "{line}: {body:?}");
     }
-    pool.close().await;
+    drop(app);
     folder.close().unwrap();
 
-    let runs = recorder.runs().await.unwrap();
+    let mut runs = recorder.runs().await.unwrap();
+    runs.retain(|run| !run.is_startup());
     assert_eq!(runs.len(), traffic().len());
     for run in &runs {
-        let url = url.clone();
-        Replay::of(run).service(move || rooms::routes(SqlitePool::connect_lazy(&url).unwrap())).unwrap();
+        Replay::of(run).try_service(|| rooms::app("sqlite://unused.db")).unwrap();
     }
 }

@@ -8,9 +8,9 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::task;
 use tokio::time::Instant;
 
+use super::background::Background;
 use super::context::ContextValues;
 use super::wall_clock::WallClock;
 use super::watchdog::Heartbeat;
@@ -36,16 +36,15 @@ pub(crate) struct State {
     /// A divergence that is not the matcher's.
     pub(crate) failure: Option<Divergence>,
     pub(crate) spawned: Vec<BoxFuture<'static, ()>>,
-    /// Tasks of tokio's that are older than this one can no longer fail the try.
-    pub(crate) deaf_before: Option<task::Id>,
+    pub(crate) is_building: bool,
+    pub(crate) background: Background,
     /// The replay's runtime, and its paused clock as the run began. `None` before that, and once the try is over.
     pub(crate) clock: Option<(Handle, Instant)>,
 }
 
 impl State {
     fn fail(&mut self, divergence: Divergence) {
-        let is_too_old = self.deaf_before.is_some_and(|first| task::try_id().is_some_and(|task| task < first));
-        if !self.has_failed() && !is_too_old {
+        if !self.has_failed() && !self.background.has_caller() {
             self.failure = Some(divergence);
         }
     }
@@ -63,7 +62,14 @@ impl ReplayDriver {
         wall_clock: Option<WallClock>,
         heartbeat: Arc<Heartbeat>,
     ) -> Self {
-        let state = State { matcher, failure: None, spawned: Vec::new(), deaf_before: None, clock: None };
+        let state = State {
+            matcher,
+            failure: None,
+            spawned: Vec::new(),
+            is_building: true,
+            background: Background::default(),
+            clock: None,
+        };
         let (context, wall_clock) = (Mutex::new(context), wall_clock.map(Arc::new));
         Self { comparer, context, wall_clock, heartbeat, polls: AtomicU32::new(0), state: Mutex::new(state) }
     }

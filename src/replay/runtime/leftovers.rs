@@ -14,27 +14,41 @@ use super::driver::ReplayDriver;
 /// The clock jumps by 1 ms, then by twice as much each time. So many jumps take it more than a year on.
 const JUMPS: u32 = 35;
 
-/// Tells the flow's tasks from those of its builder, by tokio's ids, which only grow.
-pub(crate) struct Leftovers(Id);
+/// What there was of tasks before the flow.
+pub(crate) struct Leftovers {
+    first: Id,
+    alive: usize,
+}
 
 impl Leftovers {
     /// Call it between the builder and the flow.
     pub(crate) fn from_now(runtime: &Runtime) -> Self {
-        Self(runtime.spawn(async {}).id())
+        Self { alive: runtime.metrics().num_alive_tasks(), first: next_id(runtime) }
     }
 
     /// Runs them on, until they are over or one has made a command.
     pub(crate) fn run(self, runtime: &Runtime, driver: &ReplayDriver) {
-        let settle = || (0..3).for_each(|_| runtime.block_on(task::yield_now()));
-        settle();
-        // What the builder's own loops do later on, such as an hourly clean-up, has nothing to do with this run.
-        driver.state(|state| state.deaf_before = Some(self.0));
+        let last = next_id(runtime);
+        settle(runtime);
+        // If the flow has left no task, then any that starts from now on is started by one of the builder's.
+        let after = (self.alive > 0 && runtime.metrics().num_alive_tasks() <= self.alive).then_some(last);
+        driver.state(|state| (state.background.before, state.background.after) = (Some(self.first), after));
         for jump in 0..JUMPS {
             if runtime.metrics().num_alive_tasks() == 0 || driver.state(|state| state.has_failed()) {
                 break;
             }
             runtime.block_on(time::advance(Duration::from_millis(1 << jump)));
-            settle();
+            settle(runtime);
         }
     }
+}
+
+/// An id that is above those of all tasks so far.
+pub(crate) fn next_id(runtime: &Runtime) -> Id {
+    runtime.spawn(async {}).id()
+}
+
+/// Gives the tasks that are ready a few turns.
+pub(crate) fn settle(runtime: &Runtime) {
+    (0..3).for_each(|_| runtime.block_on(task::yield_now()));
 }

@@ -1,5 +1,6 @@
 //! Runs the flow of one try: its driver, the loop that polls it, and the guards around both.
 
+pub(super) mod background;
 pub(super) mod confinement;
 pub(super) mod context;
 pub(super) mod driver;
@@ -7,5 +8,6 @@ pub(super) mod hash_maps;
 pub(super) mod leftovers;
 pub(super) mod outside;
 pub(super) mod player;
+pub(super) mod startup;
 pub(super) mod wall_clock;
 pub(super) mod watchdog;

@@ -7,9 +7,11 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::task::Poll;
+use std::thread::ThreadId;
 use std::{ptr, thread};
 
 use parking_lot::Mutex;
+use tokio::task;
 
 use super::driver::ReplayDriver;
 use super::watchdog::Heartbeat;
@@ -19,6 +21,10 @@ use crate::driver::{
 use crate::replay::sandbox::Thread;
 use crate::run::{Name, StepKind};
 use crate::schedule::{Asked, Divergence, DivergenceKind};
+
+const UNRECORDED_STARTUP: &str = "The builder made it, and the run names no start-up. Record the constructor in `main`:\n  \
+                                  + let app = recorder.startup(app()).await?;\n\
+                                  An earlier recording can use that start-up too, with `.startup(&run)`.";
 
 // Destructors of thread-locals run last to first, so those of the user's code are still watched.
 thread_local!(static WATCHED: RefCell<Option<Watched>> = const { RefCell::new(None) });
@@ -46,12 +52,15 @@ pub(crate) struct Outside {
     driver: Mutex<Option<Arc<ReplayDriver>>>,
     /// The commands that are left unanswered without failing the replay.
     allowed: Vec<Name>,
+    /// The thread that polls the flow and tokio's tasks.
+    own_thread: ThreadId,
 }
 
 impl Outside {
     /// With no `driver`, a stray command ends the whole replay, and not one try.
     pub(crate) fn new(heartbeat: &Arc<Heartbeat>, driver: Option<Arc<ReplayDriver>>, allowed: &[Name]) -> Arc<Self> {
-        Arc::new(Self { heartbeat: heartbeat.clone(), driver: Mutex::new(driver), allowed: allowed.to_vec() })
+        let (driver, own_thread) = (Mutex::new(driver), thread::current().id());
+        Arc::new(Self { heartbeat: heartbeat.clone(), driver, allowed: allowed.to_vec(), own_thread })
     }
 
     /// Watches the current thread, which is the replay's own, until it ends.
@@ -86,6 +95,21 @@ impl Outside {
         }
     }
 
+    /// The line that would bring the caller's command into the run.
+    fn advice(&self) -> String {
+        let is_building = self.driver().is_some_and(|driver| driver.state(|state| state.is_building));
+        let (old, new) = match task::try_id() {
+            None if is_building && thread::current().id() == self.own_thread => return UNRECORDED_STARTUP.to_owned(),
+            Some(_) if thread::current().id() == self.own_thread => ("tokio::spawn", "tower_replay::spawn"),
+            Some(_) => ("tokio::task::spawn_blocking", "tower_replay::spawn_blocking"),
+            None => ("std::thread::spawn", "tower_replay::spawn_blocking"),
+        };
+        format!(
+            "Make the task part of the run, and record again:\n  - {old}(..)\n  + {new}(..)\n\
+             If it is background work that has nothing to do with the run, replay with `.allow_outside(name)`."
+        )
+    }
+
     /// Whether a panic here would abort the process, as in a second `Drop` or in the destructor of a thread-local.
     fn would_abort(&self) -> bool {
         let is_ending = watched(|watched| Some(watched.thread.as_ref()?.is_ending()));
@@ -105,9 +129,12 @@ impl Driver for Outside {
         let is_effect = matches!(request.role, Role::Effect | Role::Acquire);
         // A synchronous command cannot be left unanswered but by a panic.
         let may_wait = || request.kind != StepKind::Sync || !self.would_abort();
-        if is_effect && !(self.allowed.contains(request.name) && may_wait()) {
+        let is_background =
+            || self.driver().is_some_and(|driver| driver.state(|state| state.background.holds(request)));
+        if is_effect && !(may_wait() && (self.allowed.contains(request.name) || is_background())) {
             let headline = format!("`{}` was made outside the run, and was not run", Asked::new(request, None));
             let divergence = Divergence::new(DivergenceKind::OutsideRun, headline).located(request.location);
+            let divergence = divergence.advise(self.advice());
             self.fail(divergence.clone());
             match (self.would_abort(), self.driver()) {
                 // Left pending, it could park a blocking thread for ever.

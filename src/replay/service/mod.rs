@@ -73,6 +73,8 @@ impl<M: ReplayMode> Replay<M> {
 
     /// Like [`service`](Self::service), with a builder that is async and can fail.
     ///
+    /// If the run has a [start-up](crate::Recorder::startup), the builder can be the service's own constructor.
+    ///
     /// ```no_run
     /// # use tower_replay::{Replay, Run};
     /// # async fn routes(config: &str) -> std::io::Result<axum::Router> { Ok(axum::Router::new()) }

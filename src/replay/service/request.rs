@@ -12,6 +12,9 @@ use crate::run::{Input, Part, Run};
 use crate::schedule::{Divergence, DivergenceKind};
 
 pub(super) fn rebuild(run: &Run, edits: &Edits) -> Result<Request<RecordedBody>, Divergence> {
+    if run.is_startup() {
+        return Err(Divergence::lone_startup());
+    }
     let Input::Request(recorded) = &run.input else {
         return Err(Divergence::new(DivergenceKind::Setup, "the recording is of a job: replay it with `.job(..)`"));
     };

@@ -11,6 +11,7 @@ use uuid::Uuid;
 use super::marks::{self, Mark, tokens};
 use crate::run::{Answer, Input, Run};
 use crate::schedule::details;
+use crate::value::Value;
 
 #[derive(Debug)]
 pub(super) struct Handed {
@@ -37,6 +38,7 @@ impl Handed {
         let input = match &run.input {
             Input::Value(value) => Cow::Borrowed(value),
             Input::Request(request) => Cow::Owned(request.to_value()),
+            Input::Startup => Cow::Owned(Value::from_encoded("null")),
         };
         note(input.as_str(), (0, true));
         for (step, _) in run.steps.iter().zip(details(&run.steps)).filter(|(_, is_detail)| !is_detail) {

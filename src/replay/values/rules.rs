@@ -46,6 +46,10 @@ impl Rules {
     pub(crate) fn new(run: Arc<Run>, allowances: &Allowances) -> Self {
         let patterns = |places: &[String]| places.iter().map(|at| pattern(at)).collect();
         let mut dummies = allowances.dummies.clone();
+        // A secret that the constructor read has a stand-in of the start-up's, where the run has one of its own.
+        let startup = run.startup.iter().filter_map(|startup| startup.run.as_deref());
+        let read = startup.flat_map(|startup| &startup.redacted).flat_map(|redacted| &redacted.handed);
+        dummies.extend(read.filter(|stand_in| stand_in.len() >= LONG).cloned());
         dummies.sort_by_key(|dummy| std::cmp::Reverse(dummy.len()));
         let mut names = HashSet::default();
         Self {

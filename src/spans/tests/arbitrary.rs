@@ -21,6 +21,8 @@ pub(super) fn run(rng: &mut Rng) -> Run {
         trace_state: pick(rng, ["", "a=1,b=2"]).to_owned(),
     });
     run.link = maybe(rng, |rng| (TraceId(rng.u128(1..)), RunId(rng.u64(1..))));
+    run.startup =
+        maybe(rng, |rng| crate::run::Startup { trace_id: TraceId(rng.u128(1..)), id: RunId(rng.u64(1..)), run: None });
     run.duration = Duration::from_micros(rng.u64(..3));
     run.outcome = pick(rng, Outcome::ALL);
     run.context = some(rng, |rng| ContextEntry {

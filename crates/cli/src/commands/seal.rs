@@ -75,7 +75,9 @@ impl Args {
             && path.is_file()
         {
             let contents = self.source.loader()?.count_spans(true).for_each(drop)?;
-            if contents.spans == run.steps.len() + 1 && contents.skipped == 0 {
+            let startup = run.startup.as_ref().and_then(|startup| startup.run.as_deref());
+            let spans: usize = [run].into_iter().chain(startup).map(|run| run.steps.len() + 1).sum();
+            if contents.spans == spans && contents.skipped == 0 {
                 return Ok(path);
             }
         }

@@ -100,7 +100,7 @@ impl Pass<'_> {
         let base = self.rules.base();
         let exchange = match &run.input {
             Input::Request(request) => Exchange::of(request, None, self.rules),
-            Input::Value(_) => Exchange::default(),
+            Input::Value(_) | Input::Startup => Exchange::default(),
         };
         let path = match &run.input {
             Input::Request(request) if request.route.is_none() => Some(request.path().to_owned()),
@@ -112,6 +112,7 @@ impl Pass<'_> {
         match &mut run.input {
             Input::Value(value) => self.value(at(Part::Input, handed), value, "", run.input_probe),
             Input::Request(request) => self.request(at(Part::Request, handed), request, exchange),
+            Input::Startup => {}
         }
         for entry in &mut run.context {
             let piece = Piece { what: [&entry.name, ""], topic: &entry.name, ..at(Part::Context, handed) };
