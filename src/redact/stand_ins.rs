@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use super::rules::class::Class;
+use super::rules::grammar;
 use super::rules::treatment::Reach;
 use super::stand_in::dictionary::Dictionary;
 use super::text::{Escapes, runs, words};
@@ -33,6 +35,11 @@ impl Hidden {
     pub(crate) fn is_in(&self, text: &str) -> bool {
         let has = |text: &str| !self.find(text).is_empty();
         !self.is_empty() && (has(text) || has(&Self::unescape(text)))
+    }
+
+    /// Whether the default rules take a value with this name for a password.
+    pub(crate) fn is_password(name: &str) -> bool {
+        grammar::class(name.as_bytes()) == Class::Password
     }
 
     /// `text` without the escapes that a stand-in may be spelled with.

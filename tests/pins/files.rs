@@ -109,13 +109,56 @@ fn a_key_of_any_shape_is_refused_also_inside_a_url() {
     let forms = ["KEY", "https://pay.example/?api_key=KEY", "postgres://app:KEY@db.internal/shop"];
     for (number, form) in forms.into_iter().enumerate() {
         let keys = keys.into_iter().filter(|key| number == 0 || !key.contains('#'));
-        for (key, is_real) in keys.map(|key| (key, true)).chain([("not-a-secret", false)]) {
+        for (key, is_real) in keys.map(|key| (key, true)).chain([("not-a-secret", number == 2)]) {
             let name = if number == 0 { "api_key" } else { "url" };
             let flow = move |_| store(name, form.replace("KEY", setting("Fig4Lantern2Oak5Harbour3", key)));
             let report = report(play(Replay::of(&record(flow)), flow, 0));
             assert_eq!((report.contains("`.dummy(value)`"), report.contains(key)), (is_real, !is_real), "{report}");
         }
     }
+}
+
+#[test]
+fn a_password_of_plain_words_needs_a_dummy() {
+    let forms = [
+        ("password", "KEY"),
+        ("db_passphrase", "KEY"),
+        ("url", "postgres://app:KEY@db.internal/shop"),
+        ("url", "https://mail.example/send?user=shop&password=KEY"),
+        ("dsn", "host=db user=app password=KEY"),
+        ("secret", r#"{"user":"app","password":"KEY"}"#),
+        ("authorization", "shop:KEY"),
+    ];
+    for (name, form) in forms {
+        let flow = move |_| {
+            let value = form.replace("KEY", setting("Fig4Lantern2Oak5", "opensesame"));
+            store(name, if name == "authorization" { format!("Basic {}", base64(value)) } else { value })
+        };
+        let run = record(flow);
+        let refused = report(play(Replay::of(&run), flow, 0));
+        assert!(refused.contains("`.dummy(value)`") && !refused.contains("opensesame"), "{refused}");
+        let with_dummy = play(Replay::of(&run).dummy("opensesame"), flow, 0).err().map(|error| error.to_string());
+        assert!(with_dummy.as_ref().is_none_or(|report| report.contains("`.pin(")), "{with_dummy:?}");
+    }
+}
+
+#[test]
+fn a_recording_that_replaces_a_pinned_one_must_be_pinned_too() {
+    let flow = |_| store("total", 7);
+    let Some(folder) = Folder::or_pin(|folder| Replay::all(folder, |replay| play(replay, flow, 0)).map(drop)) else {
+        return;
+    };
+    let (old, neighbour) = (folder.keep(&record(flow)), record(flow));
+    neighbour.save(folder.path("run.jsonl")).unwrap();
+    folder.pin();
+    let new = folder.keep(&record(flow));
+    let report = report(play(Replay::of(&new), flow, 0));
+    assert!(report.contains(&format!("for run {}", old.id)) && report.contains("TOWER_REPLAY=pin"), "{report}");
+
+    assert!(folder.pin().contains(&format!("The pins of run {} were removed", old.id)));
+    play(Replay::of(&new), flow, 0).unwrap();
+    let pins: Json = serde_json::from_str(&fs::read_to_string(folder.path("run.pins")).unwrap()).unwrap();
+    assert_eq!(pins, json!({ new.id.to_string(): { "pins": {} }, neighbour.id.to_string(): { "pins": {} } }));
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::{fs, process};
 
 use serde::{Deserialize, Serialize};
 
+use super::orphans::orphans;
 use crate::import::PINS_EXTENSION;
 use crate::run::RunId;
 
@@ -28,28 +29,45 @@ pub(super) fn beside(recording: &Path) -> PathBuf {
     recording.with_extension(PINS_EXTENSION)
 }
 
-fn read(path: &Path) -> io::Result<BTreeMap<String, Pinned>> {
-    match fs::read_to_string(path) {
+fn read(path: &Path) -> io::Result<BTreeMap<RunId, Pinned>> {
+    let runs: BTreeMap<String, Pinned> = match fs::read_to_string(path) {
         Ok(text) if text.lines().any(|line| line.starts_with("<<<<<<<")) => {
-            Err(io::Error::other("the file has a merge conflict"))
+            return Err(io::Error::other("the file has a merge conflict"));
         }
-        Ok(text) => Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(BTreeMap::new()),
-        Err(error) => Err(error),
-    }
+        Ok(text) => serde_json::from_str(text.trim_start_matches('\u{feff}'))?,
+        Err(error) if error.kind() == ErrorKind::NotFound => BTreeMap::new(),
+        Err(error) => return Err(error),
+    };
+    let id = |run: &str| run.parse().map_err(|_| io::Error::other(format!("{run:?} is no run's id")));
+    runs.into_iter().map(|(run, pinned)| Ok((id(&run)?, pinned))).collect()
 }
 
-pub(super) fn load(path: &Path, run: RunId) -> io::Result<Option<Pinned>> {
-    Ok(read(path)?.remove(&run.to_string()))
+/// What the file has for one run.
+#[derive(Default)]
+pub(super) struct Found {
+    pub(super) pinned: Option<Pinned>,
+    /// If it has no pins for that run: the runs that it has pins for, and that are no longer recorded beside it.
+    pub(super) orphans: Vec<RunId>,
 }
 
-/// Replaces one run's entry. Tests in other threads and processes may be reading the file, or saving other runs.
+pub(super) fn load(path: &Path, run: RunId) -> io::Result<Found> {
+    let mut runs = read(path)?;
+    Ok(match runs.remove(&run) {
+        Some(pinned) => Found { pinned: Some(pinned), orphans: Vec::new() },
+        None => Found { pinned: None, orphans: orphans(path, run, runs.into_keys()) },
+    })
+}
+
+/// Replaces one run's entry, and removes those of runs that are gone. Tests in other threads and processes may be
+/// reading the file, or saving other runs.
 pub(super) fn save(recording: &Path, run: RunId, pinned: Pinned) -> io::Result<()> {
     let turn = fs::File::open(recording)?;
     turn.lock()?;
     let path = beside(recording);
     let mut runs = read(&path)?;
-    runs.insert(run.to_string(), pinned);
+    orphans(&path, run, runs.keys().copied()).iter().for_each(|orphan| _ = runs.remove(orphan));
+    runs.insert(run, pinned);
+    let runs: BTreeMap<_, _> = runs.into_iter().map(|(run, pinned)| (run.to_string(), pinned)).collect();
     let draft = path.with_file_name(format!(".{run}-{}.{PINS_EXTENSION}", process::id()));
     fs::write(&draft, serde_json::to_string_pretty(&runs)? + "\n")?;
     fs::rename(draft, path)

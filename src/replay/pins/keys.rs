@@ -2,22 +2,24 @@
 //!
 //! A replay is handed only stand-ins, so a real key can reach it in just one way: from the test's settings. Such a key
 //! is the same in every trial, whatever the seed, the clock and the stand-ins.
+//!
+//! A key is known by its looks. A password may be any word, so it is known by where it stands.
 
 use std::time::SystemTime;
 
 use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use foldhash::HashSet;
 
-use crate::redact::Redaction;
+use crate::redact::{Hidden, Redaction};
 use crate::replay::findings::Place;
 use crate::replay::values::{Rules, tokens};
 use crate::run::{Input, Run, RunId, TraceId};
 use crate::value::Value;
 
-/// The first part of what the replay gave at `place` that looks like a real key.
+/// The first part of what the replay gave at `place` that is a password, or looks like a real key.
 pub(super) fn real_key(rules: &Rules, place: &Place) -> Option<String> {
-    let text = rules.dummies.iter().fold(place.actual.clone(), |text, dummy| text.replace(dummy, " "));
+    let text = without_dummies(rules, &place.actual);
     let recorded: HashSet<&str> = tokens(&place.recorded).collect();
     let others: Vec<HashSet<&str>> = place.others.iter().map(|other| tokens(other).collect()).collect();
     let is_from_settings = |token: &&str| {
@@ -25,13 +27,42 @@ pub(super) fn real_key(rules: &Rules, place: &Place) -> Option<String> {
     };
     let is_named_key = ["key", "authorization"].iter().any(|word| place.at.to_lowercase().contains(word));
     let anywhere = tokens(&text).filter(is_from_settings).find(|token| looks_real(rules, token, is_named_key, false));
-    // Where the live value was a secret, far less is reason enough.
-    let hidden = rules.hidden_parts(&place.recorded, &place.actual);
-    let mut secrets = url_passwords(&text).chain(hidden.iter().map(String::as_str)).filter(|secret| {
+    let is_steady = |secret: &&str| {
         let is_known = tokens(secret).any(|token| rules.was_handed(token)) || place.recorded.contains(secret);
         !is_known && text.contains(secret) && place.others.iter().all(|other| other.contains(secret))
-    });
-    secrets.find(|secret| looks_real(rules, secret, is_named_key, true)).or(anywhere).map(str::to_owned)
+    };
+    // Where the live value was a secret, far less is reason enough.
+    let hidden = rules.hidden_parts(&place.recorded, &place.actual);
+    let mut keys = hidden.iter().map(String::as_str).filter(is_steady);
+    let key = || keys.find(|secret| looks_real(rules, secret, is_named_key, true));
+    passwords(rules, &place.at, &text).find(is_steady).or_else(key).or(anywhere).map(str::to_owned)
+}
+
+fn without_dummies(rules: &Rules, text: &str) -> String {
+    rules.dummies.iter().fold(text.to_owned(), |text, dummy| text.replace(dummy, " "))
+}
+
+/// The passwords in the text at the place `at`.
+fn passwords<'a>(rules: &Rules, at: &str, text: &'a str) -> impl Iterator<Item = &'a str> {
+    let whole = Hidden::is_password(at).then(|| text.trim());
+    let is_basic = |token: &&str| {
+        let login = STANDARD.decode(token).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
+        without_dummies(rules, &login).split_once(':').is_some_and(|(_, password)| !password.trim().is_empty())
+    };
+    let basic = text.strip_prefix("Basic ").filter(is_basic);
+    whole.into_iter().chain(basic).chain(url_passwords(text)).chain(named_passwords(text))
+}
+
+/// The passwords in the likes of `user=app password=words`, `?pwd=words` and `{"password":"words"}`.
+fn named_passwords(text: &str) -> impl Iterator<Item = &str> {
+    text.match_indices('=').chain(text.match_indices("\":")).filter_map(|(at, sign)| {
+        let name = text[..at].rsplit(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).next()?;
+        let rest = &text[at + sign.len()..];
+        let quoted =
+            ['"', '\''].into_iter().find_map(|quote| rest.trim_start().strip_prefix(quote)?.split(quote).next());
+        let bare = || rest.split(|c: char| c.is_whitespace() || "&;\"".contains(c)).next().filter(|_| sign == "=");
+        Hidden::is_password(name).then(|| quoted.or_else(bare))?
+    })
 }
 
 /// The passwords in the likes of `postgres://app:password@host/db`.
@@ -65,8 +96,7 @@ fn looks_real(rules: &Rules, token: &str, is_named_key: bool, is_secret: bool) -
     let decoded = URL_SAFE_NO_PAD.decode(token).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     if let Some(text) = decoded.filter(|text| !text.contains(char::is_control)) {
         // Basic credentials, say.
-        let text = rules.dummies.iter().fold(text, |text, dummy| text.replace(dummy, " "));
-        return tokens(&text)
+        return tokens(&without_dummies(rules, &text))
             .any(|token| !rules.was_handed(token) && looks_real(rules, token, is_named_key, is_secret));
     }
     let is_random =

@@ -5,19 +5,20 @@
 
 mod file;
 mod keys;
+mod orphans;
 mod report;
 
 use std::collections::BTreeMap;
 use std::env;
 use std::io::Write;
 
-use self::file::Pinned;
+use self::file::{Found, Pinned};
 use self::report::{Complaint, Objection};
 use super::findings::Place;
 use super::options::Options;
 use super::values::Rules;
 use super::values::verdict::Finding;
-use crate::run::printable;
+use crate::run::{RunId, printable};
 use crate::schedule::{Divergence, DivergenceKind};
 
 /// A longer value is pinned by its digest.
@@ -25,6 +26,8 @@ const LONGEST: usize = 4000;
 
 pub(super) struct Pins {
     saved: Option<Pinned>,
+    /// The runs that were pinned under this file name, if it now has other runs.
+    orphans: Vec<RunId>,
     in_code: BTreeMap<String, String>,
     /// After a change, places come and go, so only those that the replay still has are checked.
     is_strict: bool,
@@ -45,7 +48,8 @@ impl Pins {
             })
         });
         let (in_code, is_strict) = (options.pins.clone(), options.amendments.is_none());
-        Ok(Self { saved: saved.transpose()?.flatten(), in_code, is_strict })
+        let Found { pinned: saved, orphans } = saved.transpose()?.unwrap_or_default();
+        Ok(Self { saved, orphans, in_code, is_strict })
     }
 
     pub(super) fn get(&self, place: &str) -> Option<&str> {
@@ -100,8 +104,8 @@ impl Pins {
         };
         match recording {
             Some(recording) if !complaints.iter().any(is_refused) => self.write(rules, recording, places, &complaints),
-            _ if complaints.is_empty() => Ok(()),
-            _ => Err(report::refusal(rules, &complaints, is_asked && is_ci)),
+            _ if complaints.is_empty() && self.orphans.is_empty() => Ok(()),
+            _ => Err(report::refusal(rules, &complaints, &self.orphans, is_asked && is_ci)),
         }
     }
 
@@ -128,7 +132,7 @@ impl Pins {
         }
         pinned.free.extend(free.map(|place| place.name.clone()));
         // Even an empty entry is worth having, since it keeps a constant from turning into a fresh UUID unnoticed.
-        if self.saved.as_ref() == Some(&pinned) || !self.is_strict && complaints.is_empty() {
+        if self.saved.as_ref() == Some(&pinned) || !self.is_strict && complaints.is_empty() && self.orphans.is_empty() {
             return Ok(());
         }
         let path = file::beside(recording);
@@ -137,7 +141,7 @@ impl Pins {
             Divergence::new(DivergenceKind::Setup, printable(&headline))
         })?;
         // `eprintln!` would be captured, and the test passes.
-        _ = std::io::stderr().write_all(report::written(rules, &path, complaints).as_bytes());
+        _ = std::io::stderr().write_all(report::written(rules, &path, complaints, &self.orphans).as_bytes());
         Ok(())
     }
 }

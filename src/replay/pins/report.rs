@@ -10,7 +10,7 @@ use crate::replay::sandbox;
 use crate::replay::values::verdict::{Finding, Why};
 use crate::replay::values::{Gap, Rules, Site};
 use crate::run::narration::Brief;
-use crate::run::printable;
+use crate::run::{RunId, printable};
 use crate::schedule::{Divergence, DivergenceKind, Shown, users_line};
 use crate::value::{Difference, Value};
 
@@ -48,7 +48,7 @@ impl Complaint<'_> {
         };
         let now = self.place.map(|place| match (self.key(rules), place.pin()) {
             // The report may end up in a log.
-            (Some(key), _) => place.actual.replace(&key, &format!("{key:.4}…")),
+            (Some(key), _) => place.actual.replace(&key, &format!("{key:.0$}…", (key.len() / 5).min(4))),
             (None, Some(pin)) if before.is_some_and(|before| before != place.recorded) => pin_of(pin),
             (None, pin) => pin.unwrap_or(&place.actual).to_owned(),
         });
@@ -81,7 +81,7 @@ impl Complaint<'_> {
                 format!("No pin can hold {}. As a last resort, replay with `.ignore({at:?})`.", Brief(self.name))
             }
             _ if self.key(rules).is_some() => format!(
-                "{} looks like a real key, so it is not pinned. Give the test a dummy, and declare it with `.dummy(value)`.",
+                "{} looks like a real key or a password, so it is not pinned. Give the test a dummy, and declare it with `.dummy(value)`.",
                 Brief(self.name)
             ),
             (Some(pin), _) if rules.run.source.is_none() => {
@@ -107,11 +107,19 @@ fn explain(why: Why) -> &'static str {
     }
 }
 
-pub(super) fn refusal(rules: &Rules, complaints: &[Complaint<'_>], is_kept_by_ci: bool) -> Divergence {
+pub(super) fn refusal(
+    rules: &Rules,
+    complaints: &[Complaint<'_>],
+    orphans: &[RunId],
+    is_kept_by_ci: bool,
+) -> Divergence {
     let changed = complaints.iter().find(|complaint| !matches!(complaint.objection, Objection::Unpinned));
     let places =
         if complaints.len() == 1 { "1 place is".to_owned() } else { format!("{} places are", complaints.len()) };
     let (kind, headline) = match changed.map(|complaint| complaint.place.map(|place| place.site)) {
+        None if complaints.is_empty() => {
+            (DivergenceKind::Unchecked, "every step matched, but this run is not pinned".to_owned())
+        }
         None => (DivergenceKind::Unchecked, format!("every step matched, but {places} unchecked")),
         Some(Some(Site::Ending) | None) => (DivergenceKind::Output, format!("{places} not as pinned")),
         Some(Some(_)) => (DivergenceKind::Arguments, format!("{places} not as pinned")),
@@ -119,13 +127,17 @@ pub(super) fn refusal(rules: &Rules, complaints: &[Complaint<'_>], is_kept_by_ci
     let own: Vec<_> = complaints.iter().take(ADVISED).map(|complaint| complaint.advice(rules)).collect();
     let mut advice: Vec<String> = own.iter().flatten().cloned().collect();
     advice.dedup();
-    if own.contains(&None) {
+    if own.contains(&None) || complaints.is_empty() {
         let condition =
             if changed.is_some() { "If the change is meant, pin again" } else { "If that is right, pin it" };
         advice.push(format!("{condition}: {COMMAND}"));
     }
     advice.extend(is_kept_by_ci.then(|| "Nothing was written, because `CI` is set.".to_owned()));
-    Divergence::new(kind, headline)
+    let replaced =
+        orphans.first().map(|run| format!("The pins beside it are for run {run}, which it no longer holds."));
+    replaced
+        .into_iter()
+        .fold(Divergence::new(kind, headline), Divergence::detail)
         .with(complaints.iter().map(|complaint| complaint.difference(rules)).collect())
         .remarking(complaints.iter().take(ADVISED).map(|complaint| complaint.remark(rules)).collect())
         .advise(advice.join("\n"))
@@ -133,8 +145,11 @@ pub(super) fn refusal(rules: &Rules, complaints: &[Complaint<'_>], is_kept_by_ci
 }
 
 /// Shows each value that was pinned beside the one that it stands for.
-pub(super) fn written(rules: &Rules, path: &Path, complaints: &[Complaint<'_>]) -> String {
+pub(super) fn written(rules: &Rules, path: &Path, complaints: &[Complaint<'_>], orphans: &[RunId]) -> String {
     let mut text = format!("pinned run {} in {}", rules.run.id, printable(&path.to_string_lossy()));
+    for run in orphans {
+        _ = write!(text, "\n  The pins of run {run} were removed, since it is no longer recorded there.");
+    }
     for complaint in complaints {
         _ = write!(text, "{}\n    {}", Shown(&complaint.difference(rules)), complaint.remark(rules));
     }
