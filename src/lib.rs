@@ -131,11 +131,11 @@ pub mod marker {
 #[cfg(feature = "resume")]
 pub mod resume {
     pub use crate::driver::context_log::ContextLog;
-    pub use crate::flow::{changed, context_values};
+    pub use crate::flow::{changed, context_values, receiving};
     pub use crate::record::current_span;
     pub use crate::run::id::span_id;
     pub use crate::saga::settle;
-    pub use crate::schedule::{AWAITS, Next, Schedule, Tasks, TieBreak};
+    pub use crate::schedule::{Answering, Diagnosing, Next, Pacing, Schedule, Tasks, TieBreak};
 }
 
 #[cfg(any(all(doc, feature = "macros"), doctest))]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use opentelemetry::trace::SpanContext;
 
-use crate::run::{Answer, Marks, Name, Place, RunId, StepKind, TraceId};
+use crate::run::{Answer, Marks, Name, Path, Place, RunId, StepKind, TraceId};
 use crate::value::{Probe, Value, ValueError};
 
 /// What flow code talks to: it decides whether each step runs, and hears how it ended.
@@ -237,6 +237,11 @@ pub struct StepRequest<'a> {
 }
 
 impl StepRequest<'_> {
+    /// Its address, given that of its [`parent`](Self::parent).
+    pub fn path(&self, parent: Option<&Path>) -> Path {
+        parent.unwrap_or(&Path::default()).join(self.place)
+    }
+
     /// The arguments as a value, if there are any.
     pub fn args_value(&self) -> Option<Value> {
         (!self.args.is_empty()).then(|| Value::from_encoded(self.args))
@@ -251,6 +256,8 @@ pub enum Role {
     Effect,
     /// It acquires a [`Resource`](crate::Resource).
     Acquire,
+    /// It waits for a message to a durable run: a signal, or the end of a child.
+    Receive,
     /// It reads the clock.
     Clock,
     /// It waits this long.
@@ -261,6 +268,14 @@ pub enum Role {
     Stage(usize),
     /// Nothing that the outside can see: it draws a random value, or holds flow code.
     Harmless,
+}
+
+#[cfg(feature = "replay-core")]
+impl Role {
+    /// Whether the step deals with the outside, so that a test must answer it.
+    pub(crate) fn needs_answer(self) -> bool {
+        matches!(self, Self::Effect | Self::Acquire | Self::Receive)
+    }
 }
 
 /// A driver's reply to a [`StepRequest`].

@@ -151,6 +151,13 @@ impl<S> Command<Once, S> {
     }
 }
 
+/// Gives a command the role of a durable run's [wait for a message](Role::Receive).
+#[cfg(feature = "resume")]
+pub fn receiving(mut command: Command) -> Command {
+    command.spec.role = Role::Receive;
+    command.cancellable()
+}
+
 /// The key by which the other side can tell a repeat of the current command from a new call.
 ///
 /// For equal arguments it is the same across the command's own retries, those of an enclosing block, and its repeat

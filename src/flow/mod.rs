@@ -18,6 +18,8 @@ pub(crate) mod time;
 
 #[cfg(feature = "resume")]
 pub use self::change::changed;
+#[cfg(feature = "resume")]
+pub use self::command::receiving;
 pub use self::command::{Command, Once, command, idempotency_key};
 #[cfg(feature = "resume")]
 pub use self::context::context_values;

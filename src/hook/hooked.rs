@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::{Hooks, RunInfo, StageReport, StepInfo, StepOutcome};
 use crate::driver::{Begun, Decision, Driver, DriverInfo, Encoded, Event, Repeats, Role, StepEnd, StepId, StepRequest};
-use crate::run::{Answer, Path, StepKind};
+use crate::run::{Answer, StepKind};
 use crate::value::Value;
 
 /// `driver`, with its steps shown to `hooks`.
@@ -101,7 +101,7 @@ impl Driver for Hooked {
         let info = Arc::new(StepInfo {
             run: self.run.clone(),
             name: request.name.clone(),
-            path: parent.map_or(&Path::default(), |parent| &parent.info.path).join(request.place),
+            path: request.path(parent.map(|parent| &parent.info.path)),
             kind: request.kind,
             args: request.args_value(),
             metadata: request.metadata.to_vec(),

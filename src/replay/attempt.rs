@@ -88,7 +88,7 @@ pub(super) fn attempt<T: Send + 'static>(
         let new_context = driver.context.lock().finish().filter(|_| cut_short(&options.run).is_none());
         let differences = (stop == Stop::Ended).then(|| (subject.compare)(&comparer, &options.run, &ending.output));
         if let (Stop::Ended, Some(omission)) = (stop, cut_short(&options.run))
-            && let Some(going) = driver.state(|state| state.matcher.still_going())
+            && let Some(going) = driver.state(|state| state.matcher.schedule()?.still_going())
         {
             comparer.omitted(Site::Ending, "outlived_by", &omission.reason, going);
         }
@@ -112,7 +112,8 @@ fn conclude<T>(
     let divergence = verdict(options, state, stop, &ending, &differences);
     let Some(divergence) = divergence.or_else(|| Some(state.matcher.in_context(new_context?))) else {
         let changes = state.matcher.changes();
-        return Ok((Replayed::new(options.run.clone(), ending, changes, differences), state.matcher.doubts()));
+        let doubts = state.matcher.schedule().map_or(Doubts::none(), Schedule::doubts);
+        return Ok((Replayed::new(options.run.clone(), ending, changes, differences), doubts));
     };
     use DivergenceKind::{Network, Omitted, OutsideRun, Setup, SideEffect, Stuck};
     let has_waited = divergence.kind() == Stuck || stop == Stop::Overdue && !state.matcher.has_diverged();
@@ -125,14 +126,15 @@ fn conclude<T>(
     };
     let may_vary =
         is_racy && state.matcher.may_vary() && !matches!(stop, Stop::Unbuilt | Stop::Spinning | Stop::Stalled);
-    Err(Failure { divergence, progress: state.matcher.progress(), may_vary, race_hints: state.matcher.race_hints() })
+    let race_hints = state.matcher.schedule().map(Schedule::race_hints).unwrap_or_default();
+    Err(Failure { divergence, progress: state.matcher.progress(), may_vary, race_hints })
 }
 
 fn matcher(options: &Options, comparer: &Comparer, policy: TieBreak) -> Box<dyn Matcher> {
     if let Some(amendments) = &options.amendments {
         return Box::new(NameMatcher::new(options.run.clone(), comparer.clone(), amendments.clone()));
     }
-    let mut schedule = Schedule::as_far_as_recorded(options.run.clone(), policy);
+    let mut schedule = Schedule::for_test(options.run.clone(), policy);
     if !comparer.is_exact() {
         schedule.match_with(Box::new(Unused::new(comparer.clone(), true)));
     }

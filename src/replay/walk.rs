@@ -12,7 +12,6 @@ use super::replayed::Replayed;
 use super::runtime::watchdog::{self, Heartbeat, PATIENCE};
 use super::trials::Trials;
 use super::unrecorded::unrecorded;
-use crate::driver::Role;
 use crate::fault::StoredError;
 use crate::run::Answer;
 use crate::schedule::{Asked, Divergence, DivergenceKind};
@@ -63,7 +62,7 @@ impl<T: Send + 'static> Walk<T> {
         let (heartbeat, prompts, ends) = (Arc::new(Heartbeat::default()), send.clone(), send.clone());
         let ask = move |asked: &Asked| {
             let (reply, answer) = mpsc::sync_channel(1);
-            matches!(asked.role, Role::Effect | Role::Acquire).then_some(())?;
+            asked.role.needs_answer().then_some(())?;
             prompts.send(Message::Asked(Prompt { asked: asked.clone(), reply })).ok()?;
             answer.recv().ok()
         };

@@ -34,7 +34,7 @@ impl Asked {
             kind: request.kind,
             name: request.name.clone(),
             args: request.args_value(),
-            path: parent.map_or(&Path::default(), |parent| &parent.path).join(request.place),
+            path: request.path(parent.map(|parent| &parent.path)),
             place: request.place,
             location: request.location,
             fallible: request.fallible,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::events::{Event, Kind, is_instant};
+use super::matching::{Next, Pacing};
 use super::state::{Mismatch, Offer, Schedule};
 use crate::driver::{StepId, current_poll};
 use crate::run::{Answer, StepKind};
@@ -10,25 +11,8 @@ use crate::run::{Answer, StepKind};
 /// How many events ahead a policy that [wakes early](super::TieBreak::wakes_early) looks.
 const EARLY_WAKES: usize = 16;
 
-/// What a [`Schedule`] wants once the flow is quiet. Times are recorded offsets from the start of the run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Next {
-    /// It has moved on, so poll whatever it woke and ask again.
-    Poll,
-    /// An answer is due: [`release`](Schedule::release) it.
-    Answer(Duration),
-    /// The caller dropped the flow here: tell the schedule of the [`cut`](Schedule::cut), then drop it.
-    Cut(Duration),
-    /// The flow has yet to do what it did at this time. Only timers and tasks that are not the run's can help.
-    Blocked(Duration),
-    /// No events are left.
-    UsedUp,
-}
-
-impl Schedule {
-    /// Moves on as far as it can, given that the flow has nothing left to do.
-    #[expect(clippy::should_implement_trait, reason = "this is no iterator: it has no end to report")]
-    pub fn next(&mut self) -> Next {
+impl Pacing for Schedule {
+    fn next(&mut self) -> Next {
         let before = self.progress;
         let was_following = self.follow.take().is_some_and(|follow| follow != self.cursor);
         self.advance();
@@ -54,18 +38,7 @@ impl Schedule {
         }
     }
 
-    /// Under a lockstep policy, the time of the answer that is due, and how many more polls the flow had live before it
-    /// got that answer. `polls` is how many it has had here.
-    pub(crate) fn paced_answer(&self, polls: u32) -> Option<(Duration, u32)> {
-        let &Event { kind, step, at, poll, .. } = self.events.get(self.cursor).filter(|_| self.policy.lockstep)?;
-        let is_due = kind == Kind::Finish && self.is_awaited(step) && !self.slots[step].released;
-        let live_polls = poll.saturating_sub(self.last_poll + 1);
-        (is_due && self.due() == Some(self.cursor))
-            .then(|| (at, live_polls.saturating_sub(polls.saturating_sub(self.last_own_poll))))
-    }
-
-    /// Hands out the answer that is [due](Next::Answer).
-    pub fn release(&mut self) {
+    fn release(&mut self) {
         let Some(&Event { kind: Kind::Finish, step, at, poll, .. }) = self.events.get(self.cursor) else { return };
         (self.last_poll, self.woken_until) = (poll, self.cursor);
         self.now = self.now.max(at);
@@ -75,16 +48,22 @@ impl Schedule {
         }
     }
 
-    /// The flow is about to be dropped, as it was [live](Next::Cut), or has ended before that point.
-    pub fn cut(&mut self) {
+    fn cut(&mut self) {
         if self.events.get(self.cursor).is_some_and(|event| event.kind == Kind::Cut) {
             self.is_cut = true;
             self.pass(self.cursor);
         }
     }
 
-    /// The owner is about to let timers run, because the schedule is [blocked](Next::Blocked).
-    pub fn before_timers(&mut self) {
+    fn now(&self) -> Duration {
+        self.now
+    }
+
+    fn progress(&self) -> u64 {
+        self.progress
+    }
+
+    fn before_timers(&mut self) {
         self.ages.timer_rounds += 1;
         self.leniency.timers_ran = true;
         let Some(&Event { poll, at, .. }) = self.events.get(self.cursor).filter(|_| self.policy.rescue) else { return };
@@ -94,18 +73,21 @@ impl Schedule {
         }
     }
 
-    /// One of tokio's timers has woken the flow ahead of an answer that was due, which another try may order otherwise.
-    pub(crate) fn timer_came_first(&mut self) {
+    fn timer_came_first(&mut self) {
         self.ages.timer_rounds += 1;
         (self.leniency.timers_ran, self.saw_race) = (true, true);
     }
 
-    /// Whether only drops are left, which is as good as used up once every task has ended: they are of steps that
-    /// the flow left behind somewhere.
-    pub fn has_only_drops(&self) -> bool {
-        self.events[self.cursor..].iter().all(|event| event.done || event.kind == Kind::Drop)
+    fn paced_answer(&self, polls: u32) -> Option<(Duration, u32)> {
+        let &Event { kind, step, at, poll, .. } = self.events.get(self.cursor).filter(|_| self.policy.lockstep)?;
+        let is_due = kind == Kind::Finish && self.is_awaited(step) && !self.slots[step].released;
+        let live_polls = poll.saturating_sub(self.last_poll + 1);
+        (is_due && self.due() == Some(self.cursor))
+            .then(|| (at, live_polls.saturating_sub(polls.saturating_sub(self.last_own_poll))))
     }
+}
 
+impl Schedule {
     pub(super) fn due(&self) -> Option<usize> {
         self.follow.or((self.cursor < self.events.len()).then_some(self.cursor))
     }
@@ -242,13 +224,6 @@ impl Schedule {
             self.mismatch.get_or_insert(Mismatch::Omitted(waiter));
         } else if let Some(begin) = self.slots[index].span.begin {
             self.pass(begin);
-        }
-    }
-
-    /// A request goes on that live did not wait, so the requests from number `first` on may never have been made live.
-    pub(super) fn note_held(&mut self, waiter: usize, first: usize) {
-        if first < self.waiters.len() {
-            self.leniency.while_held.push((self.waiters[waiter].task, first..self.waiters.len()));
         }
     }
 

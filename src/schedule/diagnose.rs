@@ -4,16 +4,43 @@ use foldhash::{HashMap, HashSet};
 
 use super::divergence::{Divergence, DivergenceKind};
 use super::events::{Kind, is_instant};
+use super::matching::Diagnosing;
 use super::pool::Group;
 use super::state::{Mismatch, Schedule, Waiter};
 use crate::run::narration::{Brief, Signature};
 use crate::run::{Answer, Part, Step, StepKind};
 
-impl Schedule {
-    /// The report for a schedule that [has diverged](Self::has_diverged), or that stays blocked.
-    ///
-    /// `has_ended` says whether all of the flow's tasks are over.
-    pub fn divergence(&self, has_ended: bool) -> Divergence {
+impl Diagnosing for Schedule {
+    fn has_diverged(&self) -> bool {
+        self.mismatch.is_some()
+    }
+
+    fn may_end(&self) -> bool {
+        // Drops that are left once every task has ended are of steps that the flow left behind somewhere.
+        self.events[self.cursor..].iter().all(|event| event.done || event.kind == Kind::Drop)
+    }
+
+    fn may_vary(&self) -> bool {
+        // A command that was ready at once may have won a `select!` and left no trace of it.
+        let may_have_won = |step: &Step| step.instant && step.kind == StepKind::Command;
+        // Only its source line keeps such a request from the step that is due.
+        let has_moved = |key| self.waiters.iter().any(|waiter| waiter.holds.is_none() && waiter.key == key);
+        let due = self.events.get(self.cursor).filter(|event| event.kind == Kind::Begin);
+        // A poll that left no event may have been for one of tokio's timers. Try 1 looks for such a timer, and
+        // there are no more tries unless it finds one.
+        let has_silent_polls = || self.events.windows(2).any(|pair| pair[1].poll > pair[0].poll + 1);
+        // Only in try 0 is a timer of no length up at once, as an `interval`'s first tick is. Live, the thread may have
+        // been busy until a command had its answer too.
+        let may_have_ticked = || self.policy.number == 0 && self.run.steps.iter().any(|step| !is_instant(step));
+        self.has_races
+            || may_have_ticked()
+            || (self.policy.number != 1 && has_silent_polls())
+            || self.saw_race
+            || self.run.steps.iter().any(may_have_won)
+            || due.is_some_and(|due| has_moved(self.slots[due.step].key))
+    }
+
+    fn divergence(&self, has_ended: bool) -> Divergence {
         let divergence = match self.mismatch {
             Some(Mismatch::Omitted(waiter)) => self.omitted(&self.waiters[waiter]),
             Some(Mismatch::Dropped(waiter)) => {
@@ -34,8 +61,7 @@ impl Schedule {
         self.in_context(divergence)
     }
 
-    /// Adds the recording's name, the steps that matched, and those never reached.
-    pub fn in_context(&self, divergence: Divergence) -> Divergence {
+    fn in_context(&self, divergence: Divergence) -> Divergence {
         let shown = self
             .run
             .steps
@@ -48,28 +74,9 @@ impl Schedule {
         let unreached: Vec<_> = unreached.map(|(step, _)| step).collect();
         divergence.within(&self.run, &matched, &unreached)
     }
+}
 
-    /// Whether another try, or another [policy](super::TieBreak), could end differently.
-    pub fn may_vary(&self) -> bool {
-        // A command that was ready at once may have won a `select!` and left no trace of it.
-        let may_have_won = |step: &Step| step.instant && step.kind == StepKind::Command;
-        // Only its source line keeps such a request from the step that is due.
-        let has_moved = |key| self.waiters.iter().any(|waiter| waiter.holds.is_none() && waiter.key == key);
-        let due = self.events.get(self.cursor).filter(|event| event.kind == Kind::Begin);
-        // A poll that left no event may have been for one of tokio's timers. Try 1 looks for such a timer, and
-        // there are no more tries unless it finds one.
-        let has_silent_polls = || self.events.windows(2).any(|pair| pair[1].poll > pair[0].poll + 1);
-        // Only in try 0 is a timer of no length up at once, as an `interval`'s first tick is. Live, the thread may have
-        // been busy until a command had its answer too.
-        let may_have_ticked = || self.policy.number == 0 && self.run.steps.iter().any(|step| !is_instant(step));
-        self.has_races
-            || may_have_ticked()
-            || (self.policy.number != 1 && has_silent_polls())
-            || self.saw_race
-            || self.run.steps.iter().any(may_have_won)
-            || due.is_some_and(|due| has_moved(self.slots[due.step].key))
-    }
-
+impl Schedule {
     /// The unrecorded races that there is evidence for, in the recording or in this try, each as a hint.
     pub(crate) fn race_hints(&self) -> Vec<&'static str> {
         let steps = || self.run.steps.iter().zip(&self.slots).filter(|(_, slot)| slot.span.begin.is_some());

@@ -13,6 +13,8 @@ use std::time::Duration;
 
 use super::divergence::{Divergence, DivergenceKind};
 use super::events::Kind;
+use super::leniency::Covers;
+use super::matching::Diagnosing;
 use super::pool::Key;
 use super::state::{Schedule, Waiter};
 use crate::driver::Role;
@@ -108,15 +110,16 @@ impl Schedule {
             let asked = &self.waiters[id].asked;
             !matches!(asked.kind, StepKind::Timer | StepKind::Join) && !matches!(asked.role, Role::Stage(_))
         };
-        let dropped = self.leniency.dropped.iter().copied().filter(|id| !self.leniency.between_answers.contains(id));
-        self.unprovoked(dropped.filter(has_effect)).map(|id| &self.waiters[id])
+        self.unexcused(Covers::Drops, self.leniency.dropped.iter().copied().filter(has_effect))
+            .map(|id| &self.waiters[id])
     }
 
-    /// Leaves out the requests that were made [while the schedule held others back](super::state::Leniency::while_held).
-    fn unprovoked(&self, requests: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
+    /// Leaves out the requests that have an [excuse](super::leniency::Excuse) for this sort of doubt.
+    fn unexcused(&self, doubt: Covers, requests: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
         let mut requests: BTreeSet<_> = requests.map(|id| (self.waiters[id].task, id)).collect();
-        for (task, made) in &self.leniency.while_held {
-            requests.extract_if((*task, made.start)..(*task, made.end), |_| true).for_each(drop);
+        for excuse in self.leniency.excuses.iter().flatten().filter(|excuse| excuse.covers >= doubt) {
+            let excused = (excuse.task, excuse.requests.start)..(excuse.task, excuse.requests.end);
+            requests.extract_if(excused, |_| true).for_each(drop);
         }
         requests.into_iter().map(|(_, id)| id)
     }
@@ -163,7 +166,9 @@ impl Schedule {
                 beside.extend(ids.filter(is_later).map(|early| (early, awaited)));
             }
         }
-        self.unprovoked(beside.keys().copied()).map(|early| (&self.waiters[early], beside[&early])).collect()
+        self.unexcused(Covers::Order, beside.keys().copied())
+            .map(|early| (&self.waiters[early], beside[&early]))
+            .collect()
     }
 
     /// Each request that came straight after one answer, though live it came after a later one, with the request that
@@ -186,7 +191,7 @@ impl Schedule {
                 && awaited.settled_at > id;
             (is_early && *events.get(&before.end.poll)? < CROWDED_POLL).then_some(awaited)
         };
-        let early = self.unprovoked((0..self.waiters.len()).filter(|&id| awaited_by(id).is_some()));
+        let early = self.unexcused(Covers::Order, (0..self.waiters.len()).filter(|&id| awaited_by(id).is_some()));
         early.filter_map(|id| Some((&self.waiters[id], awaited_by(id)?))).collect()
     }
 }

@@ -41,7 +41,10 @@ mod divergence;
 #[cfg(feature = "replay-core")]
 mod doubts;
 mod events;
+mod excuses;
+mod leniency;
 mod lookalikes;
+mod matching;
 #[cfg(feature = "replay-core")]
 mod outliving;
 mod pool;
@@ -52,7 +55,6 @@ mod tasks;
 mod tie_break;
 
 pub use self::asked::Asked;
-pub use self::cursor::Next;
 pub use self::divergence::{Divergence, DivergenceKind};
 #[cfg(feature = "replay-core")]
 pub(crate) use self::doubts::{Doubts, TIMER_LATENESS};
@@ -60,10 +62,9 @@ pub(crate) use self::doubts::{Doubts, TIMER_LATENESS};
 pub(crate) use self::events::details;
 #[cfg(feature = "replay-core")]
 pub(crate) use self::lookalikes::Lookalikes;
+pub use self::matching::{Answering, Diagnosing, Next, Pacing};
 #[cfg(feature = "replay-core")]
 pub(crate) use self::outliving::left_in_flight;
-#[cfg(feature = "resume")]
-pub use self::requests::AWAITS;
 #[cfg(feature = "replay-core")]
 pub(crate) use self::showing::{Shown, users_line};
 pub use self::state::Schedule;

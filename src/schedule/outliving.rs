@@ -13,20 +13,21 @@ use crate::run::http::BodyEnd;
 use crate::run::{Output, Part, Run, Step, StepKind};
 
 impl Schedule {
-    /// The schedule of a run, up to where the recording left its tasks if it did.
-    pub(crate) fn as_far_as_recorded(run: Arc<Run>, policy: TieBreak) -> Self {
-        match left_in_flight(&run) {
+    /// The schedule for a test: it keeps notes for its doubts, and ends where the recording left its tasks if it did.
+    pub(crate) fn for_test(run: Arc<Run>, policy: TieBreak) -> Self {
+        let mut schedule = match left_in_flight(&run) {
             Some(open) => Self { leaves_tasks: true, ..Self::resuming(run, policy, |step| open[step]) },
             None => Self::new(run, policy),
-        }
+        };
+        schedule.leniency.excuses = Some(Vec::new());
+        schedule
     }
 
-    /// Whether the recording ends before its tasks do.
-    pub(crate) fn leaves_tasks(&self) -> bool {
+    pub(crate) fn ends_before_its_tasks(&self) -> bool {
         self.leaves_tasks
     }
 
-    /// If it [leaves tasks](Self::leaves_tasks), names the requests that have not ended, in an order that no race changes.
+    /// If the recording ends before its tasks do, names the requests that have not ended, in an order that no race changes.
     pub(crate) fn still_going(&self) -> Option<String> {
         self.leaves_tasks.then(|| {
             let going = self.waiters.iter().filter(|waiter| !waiter.gone && !waiter.arrived);

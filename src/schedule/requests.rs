@@ -4,23 +4,13 @@ use std::task::{Context, Poll};
 
 use super::asked::Asked;
 use super::events::{Kind, is_instant};
+use super::matching::Answering;
 use super::state::{Mismatch, Schedule, Waiter, step_groups};
 use crate::driver::{Decision, Role, StepId, StepRequest, current_poll};
 use crate::run::{Answer, Site, StepKind};
 
-/// How many of the latest requests are searched for those that ran ahead of an answer, which keeps a replay linear.
-const OVERTAKERS: usize = 256;
-
-/// The label of a durable run's wait for a signal or a child. Its value is the topic of the message.
-///
-/// Such a wait is always cancellable, but workers of the first release let one finish in a branch that was stopping. So
-/// one that finished in the recording is [pledged](Decision::Pledge). A user's command is not, since making it
-/// cancellable is a change that a replay must report.
-pub const AWAITS: &str = "tower_replay_durable::awaits";
-
-impl Schedule {
-    /// Takes in a request that is not [detail](StepRequest::detail). Steps are numbered from 0 as they are asked for.
-    pub fn begin(&mut self, request: &StepRequest<'_>) -> (StepId, Decision) {
+impl Answering for Schedule {
+    fn begin(&mut self, request: &StepRequest<'_>) -> (StepId, Decision) {
         let (id, parent) = (self.waiters.len(), request.parent.map(|parent| parent.0 as usize));
         let asked = Asked::new(request, parent.map(|parent| &self.waiters[parent].asked));
         let ((key, claim), site) = (self.key_for(&asked, parent), Site::from(request.location));
@@ -38,7 +28,6 @@ impl Schedule {
             continues: self.leniency.just_answered(),
             follows_timers: std::mem::take(&mut self.leniency.timers_ran),
             settled_at: usize::MAX,
-            awaits_message: request.metadata.iter().any(|(key, _)| *key == AWAITS),
             has_waited: false,
             arrived: false,
             gone: false,
@@ -49,6 +38,118 @@ impl Schedule {
         (StepId(id as u32), decision)
     }
 
+    fn poll_begin(&mut self, step: StepId, cx: &Context<'_>) -> Poll<Decision> {
+        match self.decide(step.0 as usize) {
+            Decision::Wait => self.park(step.0 as usize, cx),
+            decision => Poll::Ready(decision),
+        }
+    }
+
+    fn poll_start(&mut self, step: StepId, cx: &Context<'_>) -> Poll<()> {
+        if self.take_turn(step.0 as usize, Kind::Start) { Poll::Ready(()) } else { self.park(step.0 as usize, cx) }
+    }
+
+    fn poll_answer(&mut self, step: StepId, cx: &Context<'_>) -> Poll<Answer> {
+        let id = step.0 as usize;
+        let released = self.waiters[id].holds.filter(|&index| self.slots[index].released && self.mismatch.is_none());
+        // A step that was pending live is pending at least once here too.
+        if !std::mem::replace(&mut self.waiters[id].has_waited, true) {
+            let is_command = self.waiters[id].asked.kind == StepKind::Command;
+            if released.is_some() || (is_command && self.policy.wakes_itself(id)) {
+                cx.waker().wake_by_ref();
+            }
+            return self.park(id, cx);
+        }
+        let Some((index, end)) = released.and_then(|index| Some((index, self.slots[index].span.end?))) else {
+            return self.park(id, cx);
+        };
+        let answer = self.run.steps[index].answer.clone();
+        if matches!(&answer, Answer::Output(output) if self.run.steps[index].omission_in(output).is_some()) {
+            self.mismatch = Some(Mismatch::Omitted(id));
+            return Poll::Pending;
+        }
+        (self.waiters[id].gone, self.waiters[id].settled_at) = (true, self.waiters.len());
+        self.leniency.stretch += 1;
+        self.leniency.note_answer(id);
+        self.leniency.timers_ran = false;
+        self.note_overtakers(id, self.events[end].poll);
+        self.pass(end);
+        self.advance();
+        Poll::Ready(answer)
+    }
+
+    fn end(&mut self, step: StepId, panicked: bool) -> Poll<()> {
+        let (made, waiter) = (self.waiters.len(), &mut self.waiters[step.0 as usize]);
+        (waiter.arrived, waiter.gone, waiter.settled_at) = (true, panicked, made);
+        self.leniency.stretch += 1;
+        self.try_end(step.0 as usize)
+    }
+
+    fn poll_end(&mut self, step: StepId, cx: &Context<'_>) -> Poll<()> {
+        if self.try_end(step.0 as usize).is_ready() { Poll::Ready(()) } else { self.park(step.0 as usize, cx) }
+    }
+
+    /// A request that was made and dropped again before its task moved on is forgiven: live, the other side of a
+    /// `select!` may have been polled first.
+    fn dropped(&mut self, step: StepId, withdrawn: bool) {
+        let id = step.0 as usize;
+        let is_brief = self.ages.is_brief(&self.waiters[id]);
+        let waiter = &mut self.waiters[id];
+        (waiter.gone, waiter.arrived, waiter.waker) = (true, false, None);
+        if self.mismatch.is_some() {
+            return;
+        }
+        let Some(index) = waiter.holds else {
+            self.waiting.remove(&waiter.groups(), id);
+            self.saw_race = true;
+            let is_cut = self.is_cut && waiter.task.is_none();
+            self.release_claim(id);
+            if is_cut && !self.is_beside_one_in_flight(id) {
+                // The caller left before the flow got this far.
+            } else if is_brief || withdrawn || is_cut {
+                self.leniency.dropped.push(id);
+            } else {
+                self.mismatch = Some(Mismatch::Unmatched(id));
+            }
+            return self.advance();
+        };
+        self.advance();
+        let (span, was_dropped) = (self.slots[index].span, self.run.steps[index].answer == Answer::Dropped);
+        let Some(begin) = span.begin else { return };
+        // An open step had yet to end, so it may be dropped now.
+        let may_go = span.end.map_or(!is_brief, |end| {
+            // The drops of one poll may come in any order.
+            let is_on_time = !is_brief || self.is_cut || self.events[end].poll == self.last_poll;
+            self.events[end].done || span.optional || (was_dropped && is_on_time)
+        });
+        if may_go {
+            return;
+        }
+        self.saw_race = true;
+        if !is_brief {
+            self.mismatch = Some(Mismatch::Dropped(id));
+            return;
+        }
+        self.leniency.dropped.push(id);
+        self.release_claim(id);
+        // It took a step that was meant for another request, so the step is offered again.
+        let slot = &mut self.slots[index];
+        (slot.holder, slot.released, slot.span.optional) = (None, false, was_dropped && span.end.is_some());
+        (self.waiters[id].holds, self.events[begin].done) = (None, false);
+        (self.cursor, self.follow) = (self.cursor.min(begin), None);
+        self.advance();
+    }
+
+    fn asked(&self, step: StepId) -> &Asked {
+        &self.waiters[step.0 as usize].asked
+    }
+
+    fn recorded(&self, step: StepId) -> Option<usize> {
+        self.waiters[step.0 as usize].holds
+    }
+}
+
+impl Schedule {
     /// A synchronous step cannot wait for the cursor, so where the flow has races it may take its step early.
     fn begin_sync(&mut self, id: usize) -> Decision {
         let decision = self.decide(id);
@@ -105,7 +206,9 @@ impl Schedule {
         } else if is_instant(step) {
             self.waiters[id].gone = true;
             Decision::Answer(step.answer.clone())
-        } else if self.waiters[id].awaits_message && step.answer != Answer::Dropped {
+        } else if self.waiters[id].asked.role == Role::Receive && step.answer != Answer::Dropped {
+            // Such a wait is always cancellable, but workers of the first release let one finish in a branch that was
+            // stopping. A user's command gets no such pledge, since making it cancellable is a change to report.
             Decision::Pledge
         } else {
             Decision::Promise
@@ -124,83 +227,6 @@ impl Schedule {
         due.inspect(|&due| self.pass(due)).inspect(|_| self.advance()).is_some()
     }
 
-    /// See [`Driver::poll_begin`](crate::driver::Driver::poll_begin).
-    pub fn poll_begin(&mut self, step: StepId, cx: &Context<'_>) -> Poll<Decision> {
-        match self.decide(step.0 as usize) {
-            Decision::Wait => self.park(step.0 as usize, cx),
-            decision => Poll::Ready(decision),
-        }
-    }
-
-    /// See [`Driver::poll_start`](crate::driver::Driver::poll_start).
-    pub fn poll_start(&mut self, step: StepId, cx: &Context<'_>) -> Poll<()> {
-        if self.take_turn(step.0 as usize, Kind::Start) { Poll::Ready(()) } else { self.park(step.0 as usize, cx) }
-    }
-
-    /// See [`Driver::poll_answer`](crate::driver::Driver::poll_answer).
-    pub fn poll_answer(&mut self, step: StepId, cx: &Context<'_>) -> Poll<Answer> {
-        let id = step.0 as usize;
-        let released = self.waiters[id].holds.filter(|&index| self.slots[index].released && self.mismatch.is_none());
-        // A step that was pending live is pending at least once here too.
-        if !std::mem::replace(&mut self.waiters[id].has_waited, true) {
-            let is_command = self.waiters[id].asked.kind == StepKind::Command;
-            if released.is_some() || (is_command && self.policy.wakes_itself(id)) {
-                cx.waker().wake_by_ref();
-            }
-            return self.park(id, cx);
-        }
-        let Some((index, end)) = released.and_then(|index| Some((index, self.slots[index].span.end?))) else {
-            return self.park(id, cx);
-        };
-        let answer = self.run.steps[index].answer.clone();
-        if matches!(&answer, Answer::Output(output) if self.run.steps[index].omission_in(output).is_some()) {
-            self.mismatch = Some(Mismatch::Omitted(id));
-            return Poll::Pending;
-        }
-        (self.waiters[id].gone, self.waiters[id].settled_at) = (true, self.waiters.len());
-        self.leniency.stretch += 1;
-        self.leniency.note_answer(id);
-        self.leniency.timers_ran = false;
-        self.note_overtakers(id, self.events[end].poll);
-        self.pass(end);
-        self.advance();
-        Poll::Ready(answer)
-    }
-
-    /// Two kinds of answer come later in a replay than they took effect live, so the flow may have run ahead of them
-    /// and made requests that it never made live.
-    ///
-    /// A cancel stops a saga in mid-poll, but is recorded only after the rest of that poll. And the end of a wait for a
-    /// task is held until that task has been repeated, though live it came in one poll with other answers.
-    fn note_overtakers(&mut self, id: usize, live_poll: u32) {
-        let Waiter { asked, task, .. } = &self.waiters[id];
-        let is_cancel = asked.role == Role::Cancellation;
-        let is_in_this_poll = self.ages.turns.get(task).is_some_and(|&(poll, _)| poll == live_poll);
-        if is_cancel || (asked.kind == StepKind::Join && is_in_this_poll) {
-            let ran_ahead = |other: &Waiter| self.ages.is_brief(other) || (is_cancel && !other.gone);
-            let later = (id..self.waiters.len()).rev().take(OVERTAKERS).map(|other| (other, &self.waiters[other]));
-            let overtakers = later.filter(|(_, other)| other.holds.is_none() && ran_ahead(other));
-            self.leniency.while_held.extend(overtakers.map(|(other, _)| (*task, other..other + 1)));
-        } else if is_in_this_poll {
-            let later = (id..self.waiters.len()).rev().take(OVERTAKERS).map(|other| (other, &self.waiters[other]));
-            let waiting = later.filter(|(_, other)| other.holds.is_none() && !other.gone && self.ages.is_brief(other));
-            self.leniency.between_answers.extend(waiting.map(|(other, _)| other));
-        }
-    }
-
-    /// A scope has come to its end. See [`Driver::end`](crate::driver::Driver::end).
-    pub fn end(&mut self, step: StepId, panicked: bool) -> Poll<()> {
-        let (made, waiter) = (self.waiters.len(), &mut self.waiters[step.0 as usize]);
-        (waiter.arrived, waiter.gone, waiter.settled_at) = (true, panicked, made);
-        self.leniency.stretch += 1;
-        self.try_end(step.0 as usize)
-    }
-
-    /// See [`Driver::poll_end`](crate::driver::Driver::poll_end).
-    pub fn poll_end(&mut self, step: StepId, cx: &Context<'_>) -> Poll<()> {
-        if self.try_end(step.0 as usize).is_ready() { Poll::Ready(()) } else { self.park(step.0 as usize, cx) }
-    }
-
     fn try_end(&mut self, id: usize) -> Poll<()> {
         let has_ended = self.take_turn(id, Kind::Finish);
         self.waiters[id].gone |= has_ended;
@@ -217,58 +243,5 @@ impl Schedule {
         let neighbours = [id.wrapping_sub(1), id + 1].into_iter().filter_map(|other| self.waiters.get(other));
         let steps = neighbours.filter(|other| other.born.0 == self.waiters[id].born.0).filter_map(|other| other.holds);
         steps.map(|step| &self.run.steps[step]).any(|step| step.kind.is_command() && step.answer == Answer::Dropped)
-    }
-
-    /// See [`Event::Dropped`](crate::driver::Event::Dropped).
-    ///
-    /// A request that was made and dropped again before its task moved on is forgiven: live, the other side of a
-    /// `select!` may have been polled first.
-    pub fn dropped(&mut self, step: StepId, withdrawn: bool) {
-        let id = step.0 as usize;
-        let is_brief = self.ages.is_brief(&self.waiters[id]);
-        let waiter = &mut self.waiters[id];
-        (waiter.gone, waiter.arrived, waiter.waker) = (true, false, None);
-        if self.mismatch.is_some() {
-            return;
-        }
-        let Some(index) = waiter.holds else {
-            self.waiting.remove(&waiter.groups(), id);
-            self.saw_race = true;
-            let is_cut = self.is_cut && waiter.task.is_none();
-            self.release_claim(id);
-            if is_cut && !self.is_beside_one_in_flight(id) {
-                // The caller left before the flow got this far.
-            } else if is_brief || withdrawn || is_cut {
-                self.leniency.dropped.push(id);
-            } else {
-                self.mismatch = Some(Mismatch::Unmatched(id));
-            }
-            return self.advance();
-        };
-        self.advance();
-        let (span, was_dropped) = (self.slots[index].span, self.run.steps[index].answer == Answer::Dropped);
-        let Some(begin) = span.begin else { return };
-        // An open step had yet to end, so it may be dropped now.
-        let may_go = span.end.map_or(!is_brief, |end| {
-            // The drops of one poll may come in any order.
-            let is_on_time = !is_brief || self.is_cut || self.events[end].poll == self.last_poll;
-            self.events[end].done || span.optional || (was_dropped && is_on_time)
-        });
-        if may_go {
-            return;
-        }
-        self.saw_race = true;
-        if !is_brief {
-            self.mismatch = Some(Mismatch::Dropped(id));
-            return;
-        }
-        self.leniency.dropped.push(id);
-        self.release_claim(id);
-        // It took a step that was meant for another request, so the step is offered again.
-        let slot = &mut self.slots[index];
-        (slot.holder, slot.released, slot.span.optional) = (None, false, was_dropped && span.end.is_some());
-        (self.waiters[id].holds, self.events[begin].done) = (None, false);
-        (self.cursor, self.follow) = (self.cursor.min(begin), None);
-        self.advance();
     }
 }

@@ -1,7 +1,6 @@
 //! What a schedule knows: the recorded events, the flow's requests, and which holds which.
 
 use std::fmt;
-use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -10,10 +9,11 @@ use foldhash::{HashMap, HashSet};
 
 use super::asked::Asked;
 use super::events::{self, Event, Span};
+use super::leniency::Leniency;
 use super::lookalikes::Lookalikes;
 use super::pool::{Group, Key, Pool};
 use super::tie_break::TieBreak;
-use crate::driver::{StepId, current_poll};
+use crate::driver::StepId;
 use crate::run::{Run, Site, Step, StepKind};
 use crate::value::{Difference, Value};
 
@@ -24,7 +24,7 @@ pub(crate) type Judge = Box<dyn Fn(&Step, &Value, &Value) -> Vec<Difference> + S
 ///
 /// A cursor walks the recorded events, and requests wait for it. The schedule has no clock and no runtime. Its owner,
 /// a [`Driver`](crate::driver::Driver), passes on what the flow does, polls the flow until it is quiet, and then asks
-/// what is [`next`](Self::next).
+/// what is [`next`](super::Pacing::next).
 pub struct Schedule {
     pub(super) run: Arc<Run>,
     pub(super) policy: TieBreak,
@@ -99,8 +99,6 @@ pub(super) struct Waiter {
     pub(super) follows_timers: bool,
     /// How many requests had been made when it got its answer, or when a scope came to its end.
     pub(super) settled_at: usize,
-    /// It has the label [`AWAITS`](super::requests::AWAITS).
-    pub(super) awaits_message: bool,
     /// It has been pending once, as it was live.
     pub(super) has_waited: bool,
     /// A scope has come to its end.
@@ -151,39 +149,6 @@ impl Ages {
 
     pub(super) fn is_brief(&self, waiter: &Waiter) -> bool {
         self.on_time.get(&waiter.born.0).map_or(waiter.born.1, |&age| age.max(waiter.born.1)) >= self.of(waiter.task)
-    }
-}
-
-/// Where a schedule let the flow differ from the recording, because a race could explain it.
-#[derive(Debug, Default)]
-pub(super) struct Leniency {
-    /// The requests that were dropped at once, with no step of their own.
-    pub(super) dropped: Vec<usize>,
-    /// The recorded steps that were dropped at once live, and that nothing asked for.
-    pub(super) skipped: Vec<usize>,
-    /// The requests that a task made while the schedule held back something which live did not wait. The flow may
-    /// have gone on to branches that it never got to live.
-    pub(super) while_held: Vec<(Option<StepId>, Range<usize>)>,
-    /// The requests that were made between two answers of one live poll. Live, the second answer may have come first
-    /// and ended the work, as an error does in `buffer_unordered`.
-    pub(super) between_answers: HashSet<usize>,
-    /// tokio's timers have run since the last request or answer.
-    pub(super) timers_ran: bool,
-    /// Counts the points at which the flow may have changed to another branch: a request had to wait, or got an
-    /// answer that it had waited for. Requests with the same count were made one straight after the other.
-    pub(super) stretch: u32,
-    /// The last request to get an answer that it had waited for, with the stretch and the poll that went on from there.
-    pub(super) answered: Option<(usize, (u32, u32))>,
-}
-
-impl Leniency {
-    pub(super) fn note_answer(&mut self, request: usize) {
-        self.answered = Some((request, (self.stretch, current_poll())));
-    }
-
-    /// The request whose answer the flow has just got, with no wait since.
-    pub(super) fn just_answered(&self) -> Option<usize> {
-        self.answered.filter(|&(_, then)| then == (self.stretch, current_poll())).map(|(request, _)| request)
     }
 }
 
@@ -255,34 +220,9 @@ impl Schedule {
         self.judge = Some(judge);
     }
 
-    /// The recorded time since the run began, as far as the cursor has come.
-    pub fn now(&self) -> Duration {
-        self.now
-    }
-
-    /// A count that grows whenever the cursor moves.
-    pub fn progress(&self) -> u64 {
-        self.progress
-    }
-
     /// Whether every recorded event has been repeated.
     pub fn is_used_up(&self) -> bool {
         self.cursor == self.events.len()
-    }
-
-    /// Whether the flow has left the recording for certain. See [`divergence`](Self::divergence).
-    pub fn has_diverged(&self) -> bool {
-        self.mismatch.is_some()
-    }
-
-    /// The index of the recorded step that a request holds.
-    pub fn recorded(&self, step: StepId) -> Option<usize> {
-        self.waiters[step.0 as usize].holds
-    }
-
-    /// What the flow asked for under this number.
-    pub fn asked(&self, step: StepId) -> &Asked {
-        &self.waiters[step.0 as usize].asked
     }
 
     pub(super) fn differences(&self, step: &Step, asked: &Asked) -> Vec<Difference> {

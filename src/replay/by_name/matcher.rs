@@ -12,7 +12,7 @@ use crate::driver::{Decision, Role, StepId, StepRequest};
 use crate::replay::matcher::{Changes, Matcher};
 use crate::replay::values::Comparer;
 use crate::run::{Answer, Moment, Run, Step, StepKind};
-use crate::schedule::{Asked, Divergence, DivergenceKind, Next, left_in_flight};
+use crate::schedule::{Answering, Asked, Diagnosing, Divergence, DivergenceKind, Next, Pacing, left_in_flight};
 use crate::value::ValueError;
 
 pub(crate) struct NameMatcher {
@@ -109,7 +109,7 @@ impl NameMatcher {
     }
 }
 
-impl Matcher for NameMatcher {
+impl Answering for NameMatcher {
     fn begin(&mut self, request: &StepRequest<'_>) -> (StepId, Decision) {
         let id = self.entries.len();
         self.now = self.now.max(self.started.get_or_insert_with(Instant::now).elapsed());
@@ -185,18 +185,9 @@ impl Matcher for NameMatcher {
     fn recorded(&self, step: StepId) -> Option<usize> {
         self.entries[step.0 as usize].recorded
     }
+}
 
-    fn unreadable(&self, step: StepId, error: &ValueError) -> Divergence {
-        let Entry { asked, recorded, answer, .. } = &self.entries[step.0 as usize];
-        let divergence = Divergence::unreadable(asked, error);
-        if recorded.is_some_and(|step| self.run.steps[step].answer == *answer) {
-            return divergence;
-        }
-        divergence.advise(
-            "The answer is the test's own. Give the command's output, with no `Ok` around it, or use `.fail(name, fault)`.",
-        )
-    }
-
+impl Pacing for NameMatcher {
     fn next(&mut self) -> Next {
         match (self.due.first(), self.run.cut) {
             (Some(_), _) => Next::Answer(self.now),
@@ -219,8 +210,6 @@ impl Matcher for NameMatcher {
         self.is_cut = true;
     }
 
-    fn before_timers(&mut self) {}
-
     fn now(&self) -> Duration {
         self.now
     }
@@ -228,21 +217,15 @@ impl Matcher for NameMatcher {
     fn progress(&self) -> u64 {
         self.progress
     }
+}
 
-    fn slack(&self) -> Duration {
-        Duration::from_secs(600)
-    }
-
+impl Diagnosing for NameMatcher {
     fn has_diverged(&self) -> bool {
         self.divergence.is_some()
     }
 
     fn may_end(&self) -> bool {
         true
-    }
-
-    fn leaves_tasks(&self) -> bool {
-        self.waiting().is_none() && left_in_flight(&self.run).is_some()
     }
 
     fn may_vary(&self) -> bool {
@@ -263,6 +246,27 @@ impl Matcher for NameMatcher {
             self.commands().filter(|entry| matches!(entry.state, State::Taken)).map(|entry| self.step(entry)).collect();
         let divergence = divergence.within(&self.run, &matched.iter().collect::<Vec<_>>(), &[]);
         if self.chooser.amendments.unrecorded { divergence.untitled() } else { divergence }
+    }
+}
+
+impl Matcher for NameMatcher {
+    fn unreadable(&self, step: StepId, error: &ValueError) -> Divergence {
+        let Entry { asked, recorded, answer, .. } = &self.entries[step.0 as usize];
+        let divergence = Divergence::unreadable(asked, error);
+        if recorded.is_some_and(|step| self.run.steps[step].answer == *answer) {
+            return divergence;
+        }
+        divergence.advise(
+            "The answer is the test's own. Give the command's output, with no `Ok` around it, or use `.fail(name, fault)`.",
+        )
+    }
+
+    fn slack(&self) -> Duration {
+        Duration::from_secs(600)
+    }
+
+    fn leaves_tasks(&self) -> bool {
+        self.waiting().is_none() && left_in_flight(&self.run).is_some()
     }
 
     fn changes(&mut self) -> Changes {

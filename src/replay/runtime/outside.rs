@@ -15,9 +15,7 @@ use tokio::task;
 
 use super::driver::ReplayDriver;
 use super::watchdog::Heartbeat;
-use crate::driver::{
-    Begun, Decision, Driver, DriverInfo, Event, Role, StepEnd, StepId, StepRequest, adopt_thread, halt,
-};
+use crate::driver::{Begun, Decision, Driver, DriverInfo, Event, StepEnd, StepId, StepRequest, adopt_thread, halt};
 use crate::replay::sandbox::Thread;
 use crate::run::{Name, StepKind};
 use crate::schedule::{Asked, Divergence, DivergenceKind};
@@ -126,7 +124,7 @@ pub(crate) fn diverge(divergence: Divergence) {
 
 impl Driver for Outside {
     fn begin(&self, request: &StepRequest<'_>) -> Begun {
-        let is_effect = matches!(request.role, Role::Effect | Role::Acquire);
+        let is_effect = request.role.needs_answer();
         // A synchronous command cannot be left unanswered but by a panic.
         let may_wait = || request.kind != StepKind::Sync || !self.would_abort();
         let is_background =

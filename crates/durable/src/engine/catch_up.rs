@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tower_replay::driver::{Decision, StepId, StepRequest};
-use tower_replay::resume::{Next, Schedule};
+use tower_replay::resume::{Answering, Diagnosing, Next, Pacing, Schedule};
 use tower_replay::run::{Answer, StepKind};
 
 use super::deploys::is_marker;

@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use opentelemetry::trace::SpanContext;
 use tower_replay::driver::{Begun, Decision, Driver, DriverInfo, Encoded, Event, Role, StepEnd, StepId, StepRequest};
+use tower_replay::resume::Answering;
 use tower_replay::resume::span_id;
 use tower_replay::run::{Answer, StepKind, printable};
 use tower_replay::{DivergenceKind, Value};

@@ -4,6 +4,7 @@
 //! command's answer: the journal has it, and it runs its course as an error does.
 
 use tower_replay::driver::{StepId, StepRequest};
+use tower_replay::resume::Diagnosing;
 use tower_replay::run::{Answer, Builtin, StepKind, printable};
 use tower_replay::{Divergence, DivergenceKind};
 

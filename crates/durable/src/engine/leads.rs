@@ -5,7 +5,9 @@ use std::task::Waker;
 use std::time::Duration;
 
 use tower_replay::driver::{StepId, StepRequest};
-use tower_replay::resume::AWAITS;
+
+/// The label of a wait for a signal or a child. Its value is the topic of the message.
+pub(crate) const AWAITS: &str = "tower_replay_durable::awaits";
 
 /// The label of a step that starts another run, and gives its id.
 pub(crate) const STARTS: &str = "tower_replay_durable::starts";

@@ -11,7 +11,7 @@ use futures_util::FutureExt;
 use parking_lot::{Mutex, MutexGuard};
 use tower_replay::CancelHandle;
 use tower_replay::driver::{Driver, drive, panic_message};
-use tower_replay::resume::{Schedule, Tasks, TieBreak};
+use tower_replay::resume::{Diagnosing, Pacing, Schedule, Tasks, TieBreak};
 
 use super::aside;
 use super::deploys::differences;

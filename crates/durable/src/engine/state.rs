@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tower_replay::driver::{Role, StepId, StepRequest};
-use tower_replay::resume::{ContextLog, Schedule};
+use tower_replay::resume::{Answering, ContextLog, Schedule};
 use tower_replay::run::{Answer, Builtin, ContextEntry, Name, Path, Site};
 use tower_replay::{Divergence, DivergenceKind};
 
@@ -186,7 +186,7 @@ impl State {
         StoredRequest {
             kind: request.kind,
             name: request.name.clone(),
-            path: Path::from(outer.cloned().unwrap_or_default()).join(request.place).as_str().to_owned(),
+            path: request.path(outer.cloned().map(Path::from).as_ref()).as_str().to_owned(),
             place: request.place,
             parent: None,
             args: (!request.args.is_empty()).then(|| String::from_utf8_lossy(request.args).into_owned()),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::sync::watch::Receiver;
 use tokio::time::Instant;
 use tower_replay::Divergence;
+use tower_replay::resume::{Diagnosing, Pacing};
 
 use super::player::{Player, Turn};
 use super::setup::Setup;

@@ -1,11 +1,18 @@
+use tower_replay::resume::receiving;
 use tower_replay::run::{Name, RunId};
 use tower_replay::{Command, Fault, command};
 
-use crate::engine::{BUILTIN, Current};
+use crate::engine::{AWAITS, BUILTIN, Current};
 
 #[track_caller]
 pub(super) fn builtin(name: impl Into<Name>) -> Command {
     command(name).metadata(BUILTIN, "")
+}
+
+/// A wait for the message with this topic.
+#[track_caller]
+pub(super) fn wait_for(name: impl Into<Name>, topic: String) -> Command {
+    receiving(builtin(name)).metadata(AWAITS, topic)
 }
 
 /// The id of the current run, for others to [`send`](crate::send) to.

@@ -5,10 +5,9 @@ use futures_util::TryFutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tower_replay::Fault;
-use tower_replay::resume::AWAITS;
 use tower_replay::run::RunId;
 
-use super::builtin::builtin;
+use super::builtin::{builtin, wait_for};
 use crate::ending::Ending;
 use crate::engine::{Current, START, STARTS};
 use crate::error::{Cause, encode};
@@ -98,8 +97,8 @@ impl<T: Serialize + DeserializeOwned> Child<T> {
     #[must_use = "futures do nothing unless awaited"]
     pub fn result(self) -> impl Future<Output = Result<T, Fault>> {
         let topic = Message::child_topic(self.id);
-        let wait = builtin(format!("await {}", self.flow)).metadata(AWAITS, topic.clone());
-        wait.arg("run", &self.id).cancellable().run(move || async move {
+        let wait = wait_for(format!("await {}", self.flow), topic.clone());
+        wait.arg("run", &self.id).run(move || async move {
             let read = |message: &Message| {
                 let ending = message.read_ending().map(|(status, result)| Ending::read(status, result)).transpose()?;
                 Ok(ending.flatten().ok_or(Cause::Unreadable("the child's ending", "it is damaged".to_owned()))?)

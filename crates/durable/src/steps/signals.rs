@@ -3,11 +3,10 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tower_replay::resume::AWAITS;
 use tower_replay::run::RunId;
 use tower_replay::{Fault, timeout};
 
-use super::builtin::builtin;
+use super::builtin::{builtin, wait_for};
 use crate::engine::Current;
 use crate::error::{Cause, Error, check_name, decode, encode};
 use crate::history::write_list;
@@ -37,8 +36,8 @@ where
     T: Serialize + DeserializeOwned,
 {
     let topic = signal_topic(name);
-    let wait = builtin(format!("receive {name}")).metadata(AWAITS, topic.as_ref().cloned().unwrap_or_default());
-    wait.cancellable().run(|| async {
+    let wait = wait_for(format!("receive {name}"), topic.as_ref().cloned().unwrap_or_default());
+    wait.run(|| async {
         let read = |message: &Message| decode("the signal's payload", &message.payload);
         let advice = "Deploy code that reads it, or drop it with `Handle::drop_signal`.";
         Ok(Current::step()?.receive(topic?, read, advice).await)

@@ -1,0 +1,52 @@
+//! Where a schedule let the flow differ from the recording, because a race could explain it.
+
+use std::ops::Range;
+
+use crate::driver::{StepId, current_poll};
+
+/// The notes from which a test works out its doubts.
+#[derive(Debug, Default)]
+pub(super) struct Leniency {
+    /// The requests that were dropped at once, with no step of their own.
+    pub(super) dropped: Vec<usize>,
+    /// The recorded steps that were dropped at once live, and that nothing asked for.
+    pub(super) skipped: Vec<usize>,
+    /// `None` where nobody asks for doubts, as when a durable run resumes.
+    pub(super) excuses: Option<Vec<Excuse>>,
+    /// tokio's timers have run since the last request or answer.
+    pub(super) timers_ran: bool,
+    /// Counts the points at which the flow may have changed to another branch: a request had to wait, or got an
+    /// answer that it had waited for. Requests with the same count were made one straight after the other.
+    pub(super) stretch: u32,
+    /// The last request to get an answer that it had waited for, with the stretch and the poll that went on from there.
+    answered: Option<(usize, (u32, u32))>,
+}
+
+/// Requests of one task that the schedule itself may have brought on, by holding back something that live did not wait.
+#[derive(Debug)]
+#[cfg_attr(not(feature = "replay-core"), expect(dead_code, reason = "only a test has doubts"))]
+pub(super) struct Excuse {
+    pub(super) task: Option<StepId>,
+    pub(super) requests: Range<usize>,
+    pub(super) covers: Covers,
+}
+
+/// The doubts that an excuse answers. Each covers those before it too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Covers {
+    /// The request has no step, and was dropped at once.
+    Drops,
+    /// It was made earlier than it was live.
+    Order,
+}
+
+impl Leniency {
+    pub(super) fn note_answer(&mut self, request: usize) {
+        self.answered = Some((request, (self.stretch, current_poll())));
+    }
+
+    /// The request whose answer the flow has just got, with no wait since.
+    pub(super) fn just_answered(&self) -> Option<usize> {
+        self.answered.filter(|&(_, then)| then == (self.stretch, current_poll())).map(|(request, _)| request)
+    }
+}
