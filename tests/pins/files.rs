@@ -44,9 +44,17 @@ fn pins_are_readable_and_the_same_from_every_process() {
 
     fs::write(folder.path("run.pins"), format!("\u{feff}{}", pins.replace('\n', "\r\n"))).unwrap();
     play(Replay::of(&run), mail, 0).unwrap();
-    for broken in ["", &pins[..40], &format!("<<<<<<< HEAD\n{pins}"), &pins.replace("pins", "pints")] {
+    for (broken, cause) in [
+        ("", "the file is empty"),
+        (&pins[..40], "it is not JSON"),
+        (&format!("// checked\n{pins}"), "it is not JSON"),
+        (&format!("<<<<<<< HEAD\n{pins}"), "the file has a merge conflict"),
+        (&pins.replace("pins", "pints"), "it is not a file of pins"),
+        (&pins.replace(&run.id.to_string(), "latest"), "\"latest\" is no run's id"),
+    ] {
         fs::write(folder.path("run.pins"), broken).unwrap();
-        assert!(report(play(Replay::of(&run), mail, 0)).contains("run.pins cannot be read"));
+        let report = report(play(Replay::of(&run), mail, 0));
+        assert!(report.contains(&format!("run.pins cannot be read: {cause}")), "{report}");
     }
 }
 

@@ -34,7 +34,10 @@ fn read(path: &Path) -> io::Result<BTreeMap<RunId, Pinned>> {
         Ok(text) if text.lines().any(|line| line.starts_with("<<<<<<<")) => {
             return Err(io::Error::other("the file has a merge conflict"));
         }
-        Ok(text) => serde_json::from_str(text.trim_start_matches('\u{feff}'))?,
+        Ok(text) if text.trim().is_empty() => return Err(io::Error::other("the file is empty")),
+        Ok(text) => serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+            io::Error::other(format!("it is not {}: {error}", if error.is_data() { "a file of pins" } else { "JSON" }))
+        })?,
         Err(error) if error.kind() == ErrorKind::NotFound => BTreeMap::new(),
         Err(error) => return Err(error),
     };
