@@ -55,7 +55,29 @@ pub use tower_replay_macros::StoredError;
 ///
 /// It goes on functions and methods, in trait impls and under `#[async_trait]` too. They may be synchronous, `async`,
 /// or return `impl Future` or a boxed future. If the result is a `Result`, under any alias, its `Err` means that the
-/// call broke. `self` is not recorded, and of a pattern each name that it binds is.
+/// call broke. `self` is not recorded unless `args` names it, and of a pattern each name that it binds is.
+///
+/// On an `impl` block it marks each async function but the constructors, and its options apply to all of them:
+///
+/// ```
+/// # use tower_replay::command;
+/// # struct Mailer;
+/// struct User {
+///     id: u64,
+/// }
+///
+/// #[command(args(user.id))]
+/// impl Mailer {
+///     async fn welcome(&self, user: &User) -> std::io::Result<()> {
+///         Ok(())
+///     }
+///
+///     #[command(secret(code))]
+///     async fn send_code(&self, user: &User, code: u32) -> std::io::Result<()> {
+///         Ok(())
+///     }
+/// }
+/// ```
 ///
 /// The manual [lists its options](crate::manual::flows#commands).
 ///
@@ -97,7 +119,8 @@ pub mod __private {
     /// A parameter that is recorded.
     #[diagnostic::on_unimplemented(
         message = "a parameter of type `{Self}` cannot be recorded",
-        note = "derive `Serialize` for it, or leave it out with `#[command(skip(name))]`",
+        note = "derive `Serialize` for it, or record a part of it with `#[command(args(name.field))]`",
+        note = "leave out a pool or a client with `#[command(skip(name))]`",
         note = "for a `Resource`, write `#[command(resource = name)]`"
     )]
     pub trait Param {

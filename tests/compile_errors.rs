@@ -48,7 +48,7 @@ const CASES: [(&str, &str, &[&str]); 9] = [
     (
         "command_without_a_body",
         "trait Store { #[command] async fn read(&self) -> Result<(), Fault>; }",
-        &["put it on each impl's method"],
+        &["put it on each impl"],
     ),
     (
         "skip_of_an_unknown_parameter",

@@ -1,5 +1,6 @@
 //! Values and errors are stored exactly, and the macros make commands and stored errors.
 
+mod blocks;
 mod codec;
 mod command;
 mod derive;

@@ -96,6 +96,12 @@ pub(super) fn bindings(function: &mut ItemFn) -> (Vec<Binding>, Vec<Local>) {
     (bindings, hoisted)
 }
 
+/// The names that the parameters bind, and `self` if the function takes it.
+pub(super) fn parameter_names(function: &ItemFn) -> Vec<Ident> {
+    let receiver = function.sig.receiver().map(|receiver| receiver.self_token.into());
+    bindings(&mut function.clone()).0.into_iter().map(|binding| binding.name).chain(receiver).collect()
+}
+
 struct Names(Vec<Ident>);
 
 impl Visit<'_> for Names {

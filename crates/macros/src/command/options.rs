@@ -2,25 +2,32 @@
 
 use proc_macro2::TokenStream;
 use quote::quote_spanned;
+use syn::ext::IdentExt;
 use syn::meta::ParseNestedMeta;
-use syn::parse::Parser;
+use syn::parse::{Parse, Parser};
 use syn::spanned::Spanned;
 use syn::{Expr, Ident, LitStr, Result, Token, Type};
 
-const USAGE: &str = "expected `name = \"..\"`, `skip(param)`, `secret`, `secret(param)`, `retries = 2`, \
-                     `retry = policy`, `resource = param`, `stored_as = Type`, `cancellable` or `idempotent`";
+use super::part::Part;
+
+const USAGE: &str = "expected `name = \"..\"`, `skip(param)`, `args(param.field)`, `secret`, `secret(param)`, \
+                     `retries = 2`, `retry = policy`, `resource = param`, `stored_as = Type`, `cancellable`, \
+                     `idempotent` or `off`";
 
 #[derive(Default)]
 pub(super) struct Options {
     pub(super) name: Option<LitStr>,
     pub(super) skip: Vec<Ident>,
     pub(super) secret_params: Vec<Ident>,
+    pub(super) parts: Vec<Part>,
     pub(super) resource: Option<Ident>,
     /// The call of the builder that asks for retries.
     pub(super) retry: Option<TokenStream>,
     pub(super) idempotent: Option<Ident>,
     /// The other calls of the builder.
     pub(super) calls: TokenStream,
+    /// The function is no command, though its block is marked.
+    pub(super) is_off: bool,
 }
 
 impl Options {
@@ -33,6 +40,33 @@ impl Options {
         Ok(options)
     }
 
+    /// The parameters that `skip`, `secret` and `resource` name.
+    pub(super) fn named_params(&self) -> impl Iterator<Item = &Ident> {
+        self.skip.iter().chain(&self.secret_params).chain(&self.resource)
+    }
+
+    /// Adds the options of a `block` to those of its `method`, which win. One that names a parameter applies only if
+    /// that is among the method's `params`. The block's name is a prefix.
+    pub(super) fn inherit(&mut self, block: &Self, method: &Ident, params: &[Ident]) {
+        let is_param = |name: &&Ident| params.contains(name) && *name != "self";
+        let own: Vec<_> = self.named_params().chain(self.parts.iter().flat_map(|part| &part.names)).cloned().collect();
+        let is_open = |name: &&Ident| is_param(name) && !own.contains(name);
+        let applies = |part: &&Part| {
+            part.names.iter().any(|name| params.contains(name)) && !part.names.iter().any(|name| own.contains(name))
+        };
+        self.skip.extend(block.skip.iter().filter(is_open).cloned());
+        // A method that records a part of a secret still hides it.
+        self.secret_params
+            .extend(block.secret_params.iter().filter(is_param).filter(|name| !self.skip.contains(name)).cloned());
+        self.parts.extend(block.parts.iter().filter(applies).cloned());
+        self.resource = self.resource.take().or_else(|| block.resource.as_ref().filter(is_open).cloned());
+        self.retry = self.retry.take().or_else(|| block.retry.clone());
+        self.idempotent = self.idempotent.take().or_else(|| block.idempotent.clone());
+        self.calls = TokenStream::from_iter([block.calls.clone(), self.calls.clone()]);
+        let prefixed = |prefix: &LitStr| LitStr::new(&format!("{}.{}", prefix.value(), method.unraw()), method.span());
+        self.name = self.name.take().or_else(|| block.name.as_ref().map(prefixed));
+    }
+
     fn add(&mut self, meta: &ParseNestedMeta<'_>) -> Result<()> {
         let span = meta.path.span();
         let option = meta.path.get_ident().map(Ident::to_string).unwrap_or_default();
@@ -42,6 +76,12 @@ impl Options {
             ("resource", true, _) => set(&mut self.resource, meta.value()?.parse()?, meta)?,
             ("skip", _, true) => extend(&mut self.skip, meta)?,
             ("secret", _, true) => extend(&mut self.secret_params, meta)?,
+            ("args", _, true) => {
+                let list;
+                syn::parenthesized!(list in meta.input);
+                self.parts.extend(list.parse_terminated(Part::parse, Token![,])?);
+            }
+            ("off", false, false) => self.is_off = true,
             ("secret" | "cancellable", false, false) => {
                 let method = &meta.path;
                 self.calls.extend(quote_spanned!(span=> .#method()));

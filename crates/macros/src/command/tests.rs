@@ -22,13 +22,13 @@ fn a_misspelt_parameter_is_never_ignored() {
     for options in ["skip(di)", "secret(id, di)", "resource = di"] {
         assert_refused(options, LOAD, "no parameter is named `di`: this function has `id`, `tx`");
     }
-    assert_refused("skip(self)", LOAD, "`self` is never recorded");
+    assert_refused("skip(self)", LOAD, "`self` is recorded only");
     assert_refused("skip(id), secret(id)", LOAD, "keep either");
 }
 
 #[test]
 fn only_a_function_with_a_body_can_be_a_command() {
-    for item in ["struct Db;", "impl Db {}", "async fn load(&self);"] {
+    for item in ["struct Db;", "trait Db {}", "async fn load(&self);"] {
         assert_refused("", item, "goes on a function with a body");
     }
     assert_refused("", "const fn one() -> u8 { 1 }", "remove `const`");
@@ -54,4 +54,19 @@ fn a_resource_must_be_a_whole_parameter_that_can_be_lent() {
 fn an_idempotent_command_needs_a_call_that_can_be_made_again() {
     assert_refused("idempotent", LOAD, "`&mut` has none");
     assert_refused("idempotent, resource = tx", LOAD, "cannot be lent twice");
+}
+
+#[test]
+fn a_part_needs_a_name_of_its_own() {
+    assert_refused("args(id + 1)", LOAD, "give this argument a name");
+    assert_refused("args(tx.id, tx.id())", LOAD, "another argument is named `tx.id`");
+    assert_refused("args(id = tx.id)", LOAD, "another argument is named `id`");
+}
+
+#[test]
+fn a_mark_on_a_block_must_apply_to_something() {
+    let block = format!("impl Db {{ {LOAD} fn hash(&self, pin: u8) {{}} }}");
+    assert_refused("secret(pin)", &block, "no async method of this block has a parameter named `pin`");
+    assert_refused("args(user.id)", &block, "has such a parameter");
+    assert_refused("", "impl Db { fn name(&self) {} async fn open() -> io::Result<Arc<Db>> {} }", "no async method");
 }
