@@ -27,6 +27,7 @@ use crate::value::Value;
 pub struct Convention {
     pub(crate) kind: SpanKind,
     pub(crate) describe: fn(&RedactedCall<'_>, &mut Vec<KeyValue>),
+    pub(crate) constants: &'static [KeyValue],
 }
 
 impl Convention {
@@ -34,7 +35,13 @@ impl Convention {
     ///
     /// If it adds `error.type`, the span gets the error status. If not, a command that broke gets both by itself.
     pub const fn new(kind: SpanKind, describe: fn(&RedactedCall<'_>, &mut Vec<KeyValue>)) -> Self {
-        Self { kind, describe }
+        Self { kind, describe, constants: &[] }
+    }
+
+    /// Gives each span these attributes too, such as the address of a server. They are not redacted.
+    #[must_use]
+    pub const fn with(self, constants: &'static [KeyValue]) -> Self {
+        Self { constants, ..self }
     }
 }
 

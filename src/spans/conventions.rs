@@ -52,6 +52,7 @@ pub(super) fn describe_step(step: &Step) -> (SpanKind, Status, Vec<KeyValue>) {
         output: if let Answer::Output(output) = &step.answer { Some(output) } else { None },
         fault: if let Answer::Fault(fault) = &step.answer { Some(fault) } else { None },
     };
+    attributes.extend_from_slice(convention.constants);
     // A bug in the user's function must not cost the run.
     _ = catch_unwind(AssertUnwindSafe(|| (convention.describe)(&call, &mut attributes)));
     let is_error = attributes.iter().any(|attribute| attribute.key.as_str() == ERROR_TYPE);

@@ -22,6 +22,7 @@ mod layout;
 #[cfg(feature = "migrate")]
 pub mod migrate;
 mod queries;
+mod server;
 mod sql;
 mod step;
 #[cfg(feature = "migrate")]

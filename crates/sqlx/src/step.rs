@@ -13,7 +13,11 @@ use crate::sql::Shape;
 
 /// A command that trace viewers show as a call to `DB`.
 pub(crate) fn command<DB: Database>(name: impl Into<Name>) -> Command {
-    tower_replay::command(name).convention(const { &Convention::new(SpanKind::Client, describe::<DB>) })
+    tower_replay::command(name).convention(const { &convention::<DB>() })
+}
+
+pub(crate) const fn convention<DB: Database>() -> Convention {
+    Convention::new(SpanKind::Client, describe::<DB>)
 }
 
 /// Adds the attributes of OpenTelemetry's conventions for database calls.

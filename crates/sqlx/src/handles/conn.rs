@@ -7,6 +7,7 @@ use real::{Database, Error};
 use real_core::transaction::TransactionManager;
 use tower_replay::command;
 
+use crate::server::Server;
 use crate::step::{self, Unstored};
 
 /// A connection to a database, known as `PgConnection` or `SqliteConnection`.
@@ -16,6 +17,7 @@ pub struct Conn<DB: Database> {
     pub(super) source: Source<DB>,
     /// How many transactions are open. An empty connection has no driver to ask.
     pub(super) depth: usize,
+    server: Server,
 }
 
 pub(super) enum Source<DB: Database> {
@@ -31,11 +33,17 @@ pub(super) fn answered() -> Error {
 }
 
 impl<DB: Database> Conn<DB> {
-    pub(super) const EMPTY: Self = Self { source: Source::Answered, depth: 0 };
+    pub(super) fn empty(server: Server) -> Self {
+        Self { source: Source::Answered, depth: 0, server }
+    }
 
     /// Records the queries on a connection that sqlx itself has opened.
     pub fn from_unrecorded(conn: DB::Connection) -> Self {
-        Self { depth: DB::TransactionManager::get_transaction_depth(&conn), source: Source::Alone(conn) }
+        Self {
+            depth: DB::TransactionManager::get_transaction_depth(&conn),
+            source: Source::Alone(conn),
+            server: Server::UNKNOWN,
+        }
     }
 
     /// sqlx's own connection, for `COPY`, advisory locks, SQLite's hooks and other crates.
@@ -63,6 +71,10 @@ impl<DB: Database> Conn<DB> {
         self.depth
     }
 
+    pub(crate) fn server(&self) -> Server {
+        self.server
+    }
+
     pub(super) async fn end(self, is_polite: bool) -> Result<(), Error> {
         let live = async {
             match self.source {
@@ -72,7 +84,7 @@ impl<DB: Database> Conn<DB> {
                 Source::Alone(conn) => real::Connection::close_hard(conn).await,
             }
         };
-        step::run(|| step::command::<DB>("close"), live).await
+        step::run(|| self.server.command::<DB>("close"), live).await
     }
 }
 
@@ -117,7 +129,9 @@ impl<DB: Database> PoolConnection<DB> {
 
     fn leave(self, how: fn(real::pool::PoolConnection<DB>) -> DB::Connection) -> Conn<DB> {
         match self.0 {
-            Conn { source: Source::Pooled(conn), depth } => Conn { source: Source::Alone(how(conn)), depth },
+            Conn { source: Source::Pooled(conn), depth, server } => {
+                Conn { source: Source::Alone(how(conn)), depth, server }
+            }
             conn => conn,
         }
     }
@@ -125,7 +139,8 @@ impl<DB: Database> PoolConnection<DB> {
 
 impl<DB: Database> From<real::pool::PoolConnection<DB>> for PoolConnection<DB> {
     fn from(conn: real::pool::PoolConnection<DB>) -> Self {
-        Self(Conn { depth: DB::TransactionManager::get_transaction_depth(&conn), source: Source::Pooled(conn) })
+        let depth = DB::TransactionManager::get_transaction_depth(&conn);
+        Self(Conn { depth, source: Source::Pooled(conn), server: Server::UNKNOWN })
     }
 }
 

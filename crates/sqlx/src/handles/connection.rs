@@ -13,6 +13,7 @@ use real_core::Url;
 use super::Options;
 use super::conn::{Conn, Source};
 use super::transaction::Transaction;
+use crate::server::Server;
 use crate::step;
 use crate::version::BeginSql;
 
@@ -88,10 +89,11 @@ impl<DB: Database> Connection for Conn<DB> {
 
     fn connect_with(options: &Self::Options) -> BoxFuture<'_, Result<Self, Error>> {
         Box::pin(async move {
-            let mut conn = Self::EMPTY;
+            let server = Server::of::<DB>(options);
+            let mut conn = Self::empty(server);
             let live =
                 async { real::ConnectOptions::connect(options).await.map(|real| conn.source = Source::Alone(real)) };
-            step::run(|| step::command::<DB>("connect").acquires(), live).await?;
+            step::run(|| server.command::<DB>("connect").acquires(), live).await?;
             Ok(conn)
         })
     }
@@ -105,7 +107,8 @@ impl<DB: Database> Connection for Conn<DB> {
     }
 
     fn ping(&mut self) -> BoxFuture<'_, Result<(), Error>> {
-        Box::pin(step::run(|| step::command::<DB>("ping"), async { real::Connection::ping(self.real()?).await }))
+        let server = self.server();
+        Box::pin(step::run(move || server.command::<DB>("ping"), async { real::Connection::ping(self.real()?).await }))
     }
 
     fn begin(&mut self) -> BoxFuture<'_, Result<Transaction<'_, DB>, Error>> {

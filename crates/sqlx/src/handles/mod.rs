@@ -15,6 +15,4 @@ pub use self::connection::{ConnectOptions, Connection};
 pub use self::options::PoolOptions;
 pub use self::pool::Pool;
 pub use self::transaction::Transaction;
-
-/// What says where `DB` is, and how to log in.
-pub(crate) type Options<DB> = <<DB as real::Database>::Connection as real::Connection>::Options;
+pub(crate) use crate::server::Options;

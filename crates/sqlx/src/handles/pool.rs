@@ -11,6 +11,7 @@ use super::Options;
 use super::conn::{Conn, PoolConnection, Source};
 use super::options::{PoolOptions, inert};
 use super::transaction::Transaction;
+use crate::server::Server;
 use crate::step;
 use crate::version::BeginSql;
 
@@ -55,18 +56,18 @@ impl<DB: Database> Pool<DB> {
 
     /// Takes a connection, as a step.
     pub fn acquire(&self) -> impl Future<Output = Result<PoolConnection<DB>, Error>> + 'static + use<DB> {
-        let acquiring = self.0.clone();
+        let (acquiring, server) = (self.0.clone(), self.server());
         async move {
-            let mut conn = Conn::EMPTY;
+            let mut conn = Conn::empty(server);
             let live = async { acquiring.acquire().await.map(|real| conn.source = Source::Pooled(real)) };
-            step::run(|| step::command::<DB>("acquire").acquires(), live).await?;
+            step::run(|| server.command::<DB>("acquire").acquires(), live).await?;
             Ok(PoolConnection(conn))
         }
     }
 
     /// Takes a connection if one is idle, as a step.
     pub fn try_acquire(&self) -> Option<PoolConnection<DB>> {
-        let mut conn = Conn::EMPTY;
+        let mut conn = Conn::empty(self.server());
         let live = || self.0.try_acquire().map(|real| conn.source = Source::Pooled(real)).is_some();
         command("try acquire").acquires().run_sync_infallible(live).then_some(PoolConnection(conn))
     }
@@ -141,6 +142,10 @@ impl<DB: Database> Pool<DB> {
     /// A query on the pool is in no transaction.
     pub(crate) fn depth(&self) -> usize {
         0
+    }
+
+    pub(crate) fn server(&self) -> Server {
+        Server::of::<DB>(&self.0.connect_options())
     }
 }
 

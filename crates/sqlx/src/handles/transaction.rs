@@ -6,6 +6,7 @@ use real::{Database, Error};
 use real_core::transaction::TransactionManager;
 
 use super::conn::{Conn, Source};
+use crate::server::Server;
 use crate::step::{self, with_sql};
 use crate::version::OwnedSql;
 
@@ -35,7 +36,7 @@ impl<'c, DB: Database> Transaction<'c, DB> {
 
     /// Takes a connection from the pool in the same step.
     pub(super) async fn begin_in(pool: &real::Pool<DB>, statement: Option<OwnedSql>) -> Result<Self, Error> {
-        Self::start(Held::Owned(Conn::EMPTY), Some(pool), statement).await
+        Self::start(Held::Owned(Conn::empty(Server::of::<DB>(&pool.connect_options()))), Some(pool), statement).await
     }
 
     async fn start(
@@ -45,9 +46,9 @@ impl<'c, DB: Database> Transaction<'c, DB> {
     ) -> Result<Self, Error> {
         let mut transaction = Self { conn, is_open: false };
         transaction.depth += 1;
-        let (depth, sql) = (transaction.depth, statement.clone());
+        let (server, depth, sql) = (transaction.server(), transaction.depth, statement.clone());
         let step = || {
-            let step = Self::step("BEGIN", depth).acquires();
+            let step = Self::step(server, "BEGIN", depth).acquires();
             if let Some(sql) = sql { with_sql::<DB>(step, sql.as_ref()) } else { step }
         };
         let live = async {
@@ -65,23 +66,24 @@ impl<'c, DB: Database> Transaction<'c, DB> {
 
     /// Commits the transaction, or releases the savepoint.
     pub async fn commit(mut self) -> Result<(), Error> {
-        let depth = self.depth;
-        step::run(|| Self::step("COMMIT", depth), async { DB::TransactionManager::commit(self.real()?).await }).await?;
+        let (server, depth) = (self.server(), self.depth);
+        step::run(|| Self::step(server, "COMMIT", depth), async { DB::TransactionManager::commit(self.real()?).await })
+            .await?;
         self.is_open = false;
         Ok(())
     }
 
     /// Rolls back the transaction, or to the savepoint.
     pub async fn rollback(mut self) -> Result<(), Error> {
-        let depth = self.depth;
+        let (server, depth) = (self.server(), self.depth);
         let live = async { DB::TransactionManager::rollback(self.real()?).await };
-        step::run(|| Self::step("ROLLBACK", depth), live).await?;
+        step::run(|| Self::step(server, "ROLLBACK", depth), live).await?;
         self.is_open = false;
         Ok(())
     }
 
-    fn step(name: &'static str, depth: usize) -> tower_replay::Command {
-        let step = step::command::<DB>(name);
+    fn step(server: Server, name: &'static str, depth: usize) -> tower_replay::Command {
+        let step = server.command::<DB>(name);
         if depth > 1 { step.arg("savepoint", &(depth - 1)) } else { step }
     }
 }

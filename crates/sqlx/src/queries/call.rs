@@ -9,8 +9,9 @@ use tower_replay::run::Label;
 
 use crate::backend::Backend;
 use crate::cell::Cell;
+use crate::server::Server;
 use crate::sql::Shape;
-use crate::step::{self, Unstored, with_shape};
+use crate::step::{Unstored, with_shape};
 use crate::version::Arguments;
 
 /// How much of the result the caller takes. An answer for less cannot serve a query that wants more.
@@ -27,6 +28,7 @@ pub(super) struct Call {
     wanted: Wanted,
     /// How many transactions it is inside.
     depth: usize,
+    server: Server,
     /// The bind values, or why they cannot be stored.
     binds: Result<Vec<Cell<'static>>, &'static str>,
     /// The texts that were taken out of `binds`, since nothing says what they are.
@@ -40,6 +42,7 @@ impl Call {
         arguments: Option<&mut Arguments<'_, DB>>,
         wanted: Wanted,
         depth: usize,
+        server: Server,
     ) -> Self {
         let shape = Shape::of::<DB>(sql);
         let arguments = arguments.filter(|_| !run.is_in_command);
@@ -48,13 +51,13 @@ impl Call {
         for (index, cell) in binds.iter_mut().flatten().enumerate() {
             take_unnamed(cell, shape.named_binds.contains(&index), &mut unnamed);
         }
-        Self { shape, run, wanted, depth, binds, unnamed }
+        Self { shape, run, wanted, depth, server, binds, unnamed }
     }
 
     /// The step for the result's first batch, or else for a later one.
     pub(super) fn step<DB: Database>(&self, is_first: bool) -> Command {
         let name = if is_first { self.shape.name.clone() } else { format!("{} (more)", self.shape.name) };
-        let mut step = with_shape(step::command::<DB>(name), &self.shape, self.run.is_in_command);
+        let mut step = with_shape(self.server.command::<DB>(name), &self.shape, self.run.is_in_command);
         step = match &self.binds {
             Ok(binds) if binds.is_empty() || self.shape.bind_layout.is_empty() => step,
             Ok(binds) => step.arg("binds", &self.shape.bind_layout.of(|index| binds.get(index).unwrap_or(&Cell::Null))),

@@ -13,6 +13,7 @@ use super::call::{Call, Wanted};
 use super::cursor::{self, Items};
 use crate::backend::{Backend, Item};
 use crate::handles::{Conn, Pool};
+use crate::server::Server;
 use crate::step::{self, Failure, Unstored, with_sql};
 use crate::version::{Arguments, Sql, Statement};
 
@@ -29,6 +30,7 @@ fn open<'q, DB: Backend>(
     mut query: impl Execute<'q, DB>,
     wanted: Wanted,
     depth: usize,
+    server: Server,
 ) -> (Call, Opened<'q, DB>) {
     let (mut arguments, persistent) = (query.take_arguments(), query.persistent());
     let sql = query.sql();
@@ -38,6 +40,7 @@ fn open<'q, DB: Backend>(
         arguments.as_mut().ok().and_then(Option::as_mut),
         wanted,
         depth,
+        server,
     );
     (call, Opened { sql, arguments, persistent, lifetime: PhantomData })
 }
@@ -133,7 +136,7 @@ macro_rules! executor {
                 E: 'q + Execute<'q, $db>,
             {
                 let Some(run) = facade::current() else { return live(self.real(), |real| real.execute(query)) };
-                let (call, query) = open(run, query, Wanted::Count, self.depth());
+                let (call, query) = open(run, query, Wanted::Count, self.depth(), self.server());
                 count::<$db>(call, live(self.real(), |real| real.execute(query)))
             }
 
@@ -143,7 +146,7 @@ macro_rules! executor {
                 E: 'q + Execute<'q, $db>,
             {
                 let Some(run) = facade::current() else { return live(self.real(), |real| real.fetch_optional(query)) };
-                let (call, query) = open(run, query, Wanted::FirstRow, self.depth());
+                let (call, query) = open(run, query, Wanted::FirstRow, self.depth(), self.server());
                 first_row::<$db>(call, live(self.real(), |real| real.fetch_optional(query)))
             }
 
@@ -155,7 +158,7 @@ macro_rules! executor {
                 let Some(run) = facade::current() else {
                     return live_items::<_, $db>(self.real(), |real| real.fetch_many(query));
                 };
-                let (call, query) = open(run, query, Wanted::All, self.depth());
+                let (call, query) = open(run, query, Wanted::All, self.depth(), self.server());
                 cursor::in_steps::<$db>(call, live_items::<_, $db>(self.real(), |real| real.fetch_many(query)))
             }
 

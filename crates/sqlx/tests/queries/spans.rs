@@ -63,6 +63,26 @@ on_each_database! {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run it with .ci/with-postgres"]
+async fn spans_name_the_server_and_the_database() {
+    let (pool, recorder) = (crate::cases::postgres::fresh().await.0, Recorder::in_memory());
+    let flow = async |()| {
+        query("SELECT 1").execute(&pool).await?;
+        let mut transaction = pool.begin().await?;
+        query("SELECT 2").execute(&mut *transaction).await?;
+        transaction.commit().await
+    };
+    recorder.run("job", (), flow).await.unwrap();
+    let (options, spans) = (pool.connect_options(), recorder.spans().await);
+    let expected = [options.get_host(), &options.get_port().to_string(), options.get_database().unwrap()];
+    assert_eq!(spans.len(), 5);
+    for span in &spans[..4] {
+        let all: BTreeMap<_, _> = span.attributes.iter().map(|it| (it.key.as_str(), it.value.as_str())).collect();
+        assert_eq!(["server.address", "server.port", "db.namespace"].map(|key| &all[key]), expected, "{}", span.name);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run it with .ci/with-postgres"]
 async fn the_values_of_postgres_are_readable() {
     let flow = |pool: PgPool| async move {
         let select = query("SELECT $1 AS a, $2 AS b, $3 AS c, $4 AS d, 1.50 AS e, 'calm'::mood AS f");
