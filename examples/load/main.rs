@@ -5,11 +5,13 @@
 //! cargo run --release --example load -- stalled
 //! cargo run --release --example load -- uploads
 //! cargo run --release --example load -- respawn
+//! cargo run --release --example load -- private emails
 //! .ci/with-servers cargo run --release --example load -- outage
 //! .ci/with-servers cargo run --release --example load -- storm
 //! ```
 
 mod measure;
+mod private;
 mod scenarios;
 #[path = "../../tests/servers/mod.rs"]
 mod servers;
@@ -57,6 +59,17 @@ enum Scenario {
         #[arg(long, default_value_t = 24_000)]
         depth: u32,
     },
+    /// Large failures that are hard to redact arrive during an outage: the same bound, and none is lost
+    Private {
+        /// What each is full of
+        kind: private::Kind,
+        /// The number of failures
+        #[arg(long, default_value_t = 40)]
+        runs: u64,
+        /// The budget cannot hold the redaction of even one, so all may arrive as stubs
+        #[arg(long)]
+        too_large: bool,
+    },
     /// Everything that can cost a failure, at once and through real Collectors: every failed request must arrive
     Storm {
         /// How long it lasts
@@ -86,6 +99,7 @@ async fn main() -> anyhow::Result<()> {
         Scenario::Stalled { runs } => scenarios::stalled(budget, runs).await,
         Scenario::Uploads { uploads, megabytes } => scenarios::uploads(budget, uploads, megabytes).await,
         Scenario::Respawn { depth } => scenarios::respawn(budget, depth).await,
+        Scenario::Private { kind, runs, too_large } => private::run(budget, kind, runs, too_large).await,
         Scenario::Storm { seconds } => storm::run(budget, seconds).await,
         Scenario::Abort { collector } => storm::abort(collector).await,
         Scenario::Outage { rate, seconds } => scenarios::outage(budget, rate, seconds).await,

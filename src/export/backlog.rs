@@ -11,17 +11,15 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use parking_lot::{Condvar, Mutex};
 
 use super::batch::MAX_BATCH_BYTES;
-use super::line::{End, Entry, Line, Ticket};
+use super::line::{End, Entry, Line, Ticket, WORTH_A_STUB};
 use super::stats::{Dropped, Reason, Stats};
 use super::status::Status;
 use super::worth::{Queued, Worth};
 
-/// A failed run that holds more is cut down to a [stub](Queued::stub) before it is lost.
-const WORTH_A_STUB: usize = 16 << 10;
-
 pub(super) struct Backlog<T> {
     /// The bytes that runs may hold: the budget, less the worker's share.
     pub(super) capacity: usize,
+    pub(super) workers_share: usize,
     /// The most that one batch weighs.
     pub(super) batch_bytes: usize,
     used: AtomicUsize,
@@ -44,7 +42,7 @@ pub(super) struct State<T> {
     pub(super) arrivals: u64,
     /// How many runs the worker has taken and not yet accounted for, and how many of those went wrong.
     held: (u64, u64),
-    /// The bytes of those runs.
+    /// The bytes of those runs, and of the worker's [loan](super::loan).
     pub(super) held_bytes: usize,
     exported: u64,
     pub(super) dropped: Dropped,
@@ -150,6 +148,7 @@ impl<T> Backlog<T> {
         let batch_bytes = (budget / 48).min(MAX_BATCH_BYTES);
         Self {
             capacity: budget - budget / 8,
+            workers_share: budget / 8,
             batch_bytes,
             used: AtomicUsize::new(0),
             started: AtomicU64::new(0),
@@ -187,6 +186,12 @@ impl<T> Backlog<T> {
         self.used.fetch_sub(bytes, Relaxed);
     }
 
+    /// Gives back bytes that the worker has [borrowed](Self::borrow), or that a run in its hands no longer needs.
+    pub(super) fn repay(&self, bytes: usize) {
+        self.release(bytes);
+        self.state.lock().held_bytes -= bytes;
+    }
+
     pub(super) fn stats(&self) -> Stats {
         let state = self.state.lock();
         let State { exported, dropped, failures_lost, .. } = *state;
@@ -205,7 +210,22 @@ impl<T: Queued> Backlog<T> {
     const SLOTS: usize = 2 * size_of::<Entry<T>>();
 
     /// Takes `bytes` from the budget for a run of `total` bytes, evicting queued successes if that makes them fit.
+    #[inline]
     pub(super) fn reserve(&self, bytes: usize, total: usize) -> bool {
+        self.reserve_for(bytes, total, Worth::Success)
+    }
+
+    /// The same for the worker, whose run is known to be of this `worth`.
+    pub(super) fn borrow(&self, bytes: usize, total: usize, worth: Worth) -> bool {
+        let is_lent = self.reserve_for(bytes, total, worth);
+        if is_lent {
+            self.state.lock().held_bytes += bytes;
+        }
+        is_lent
+    }
+
+    /// Takes `bytes` from the budget, evicting queued successes and runs of less `worth` if that makes them fit.
+    fn reserve_for(&self, bytes: usize, total: usize, worth: Worth) -> bool {
         let add = |used: usize| used.checked_add(bytes).filter(|used| *used <= self.ceiling(total));
         while self.used.fetch_update(Relaxed, Relaxed, add).is_err() {
             let mut state = self.state.lock();
@@ -213,8 +233,8 @@ impl<T: Queued> Backlog<T> {
             if add(used).is_some() {
                 continue;
             }
-            let successes = state.successes().bytes();
-            if add(used.saturating_sub(successes)).is_none() {
+            let evictable = state.lines[..worth.max(Worth::Chosen) as usize].iter().map(Line::bytes).sum();
+            if add(used.saturating_sub(evictable)).is_none() {
                 return false;
             }
             let Some(_evicted) = self.evict(&mut state) else { return false };

@@ -18,6 +18,9 @@ pub(crate) trait Unfinished: Send + Sync {
     fn end_overdue(&self);
 
     fn end_all(&self);
+
+    /// Has them free about `bytes` for a failure that is being exported, and says whether it then `has_room`.
+    fn give_way(&self, bytes: usize, has_room: &dyn Fn() -> bool) -> bool;
 }
 
 /// Runs `wait` on a thread of its own, so that its timeout needs neither the caller's clock nor a live worker.

@@ -9,6 +9,9 @@ use super::worth::{Queued, Worth};
 /// The runs that a line has room for from the start, so that a worker that keeps up costs requests no allocation.
 const ROOM: usize = 256;
 
+/// A failed run that holds more is cut down to a [stub](Queued::stub) before it is lost.
+pub(super) const WORTH_A_STUB: usize = 16 << 10;
+
 /// What the accounts need to know of a run until it is exported or lost.
 #[derive(Clone, Copy)]
 pub(super) struct Ticket {
@@ -113,20 +116,21 @@ impl<T: Queued> Line<T> {
     /// Takes a run from the largest group.
     pub(super) fn evict(&mut self, end: End) -> Option<Entry<T>> {
         while let Some(entry) = self.unsorted.pop_front() {
-            self.sort(entry.run.group(), entry);
+            self.sort(entry);
         }
         self.shrink();
         self.take(self.by_size.last()?.1, end)
     }
 
-    /// Puts a stub in the place of the run that was just evicted. A group's stubs are a group of their own, so that its
-    /// other runs are cut down before any is lost.
+    /// Puts a stub in the place of the run that was just evicted.
     pub(super) fn put_back(&mut self, stub: Entry<T>) {
         self.bytes += stub.ticket.bytes;
-        self.sort(!stub.run.group(), stub);
+        self.sort(stub);
     }
 
-    fn sort(&mut self, key: u64, entry: Entry<T>) {
+    /// A group's stubs and small runs are a group of their own, so that its large runs are cut down before any is lost.
+    fn sort(&mut self, entry: Entry<T>) {
+        let key = if entry.ticket.bytes > WORTH_A_STUB { entry.run.group() } else { !entry.run.group() };
         let (group, number) = (self.groups.entry(key).or_default(), entry.ticket.number);
         self.by_size.remove(&(group.bytes, key));
         group.bytes += entry.ticket.bytes;

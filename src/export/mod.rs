@@ -1,7 +1,7 @@
 //! Gets finished runs out of the process.
 //!
 //! Request threads put runs in a [`Queue`], whose [backlog] is bounded in bytes and gives way by [`Worth`]. One
-//! [worker] thread takes them, redacts them and turns them into spans. Its [courier] sends those to a [`Destination`],
+//! [worker] thread takes them, and its [preparer] turns them into redacted spans. Its [courier] sends those to a [`Destination`],
 //! and splits and retries what does not get through.
 
 mod backlog;
@@ -12,8 +12,10 @@ mod destination;
 mod drain;
 mod error;
 mod line;
+mod loan;
 mod metrics;
 mod outgoing;
+mod preparer;
 mod queue;
 mod resource;
 mod settings;
@@ -27,6 +29,7 @@ mod worth;
 pub(crate) use self::destination::{Destination, Memory};
 pub(crate) use self::drain::Unfinished;
 pub use self::error::{ExportError, SetupError};
+pub(crate) use self::loan::LEAST_SHARE;
 pub(crate) use self::queue::{Discard, Queue};
 pub(crate) use self::settings::Settings;
 pub use self::stats::{Dropped, Stats};

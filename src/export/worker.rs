@@ -1,4 +1,4 @@
-//! The thread that turns queued runs into spans, and decides when they leave.
+//! The thread that takes queued runs, and decides when they leave.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -8,16 +8,11 @@ use super::backlog::{Backlog, Phase, State};
 use super::courier::{Courier, Room};
 use super::destination::Sink;
 use super::drain::Unfinished;
-use super::line::{Entry, Ticket};
-use super::outgoing::Outgoing;
+use super::preparer::Preparer;
 use super::settings::Settings;
-use super::startups::Startups;
-use super::stats::{Dropped, Reason};
+use super::stats::Dropped;
 use super::status::Topic;
-use super::worth::{Queued, Worth};
-use crate::redact::Redaction;
-use crate::run::{Run, RunId};
-use crate::spans::Writer;
+use super::worth::Queued;
 
 /// How long a run that did not fail waits for others to share its batch.
 const LINGER: Duration = Duration::from_millis(100);
@@ -28,17 +23,11 @@ const SWEEP_EVERY: Duration = Duration::from_millis(250);
 /// The most runs that are taken under one lock.
 const HANDFUL: usize = 32;
 
-/// No receiver refuses a span of a smaller run for its size.
-const SMALL_RUN: usize = 32 << 10;
-
 pub(super) struct Worker<T> {
     backlog: Arc<Backlog<T>>,
     in_flight: Arc<dyn Unfinished>,
-    redaction: Redaction,
-    piece_size: usize,
-    writer: Writer,
+    preparer: Preparer<T>,
     courier: Courier,
-    startups: Startups,
     next_sweep: Instant,
     /// When the queued runs have waited long enough for company.
     linger_until: Option<Instant>,
@@ -64,14 +53,12 @@ impl<T: Queued> Worker<T> {
         settings: Settings,
         sink: Box<dyn Sink>,
     ) -> Self {
+        let may_be_retried = sink.may_be_retried();
         Self {
             courier: Courier::new(sink, backlog.batch_bytes, &settings, Arc::clone(&backlog.status)),
+            preparer: Preparer::new(Arc::clone(&backlog), Arc::clone(&in_flight), settings, may_be_retried),
             backlog,
             in_flight,
-            piece_size: settings.piece_size(),
-            writer: Writer::new(settings.piece_size()),
-            redaction: settings.redaction,
-            startups: Startups::default(),
             next_sweep: Instant::now(),
             linger_until: None,
             due_below: 0,
@@ -97,6 +84,7 @@ impl<T: Queued> Worker<T> {
         }
         self.log_losses();
         self.backlog.release(self.courier.tickets().map(|ticket| ticket.bytes).sum());
+        self.preparer.repay();
         let unfinished = self.finish("close", |sink| sink.close());
         let mut state = self.backlog.state.lock();
         (state.unfinished, state.phase) = (unfinished, Phase::Closed);
@@ -160,9 +148,10 @@ impl<T: Queued> Worker<T> {
             if handful.is_empty() {
                 break;
             }
-            self.learn_startups();
+            self.preparer.learn_startups();
             let before = runs.len();
-            handful.drain(..).for_each(|entry| self.prepare(entry, &mut runs));
+            let lost = handful.drain(..).filter_map(|entry| self.preparer.prepare(entry, &mut runs).err());
+            self.courier.settled.extend(lost.map(|(ticket, reason)| (ticket, Some(reason))));
             weight += runs[before..].iter().map(|run| run.weight).sum::<usize>();
         }
         if !runs.is_empty() {
@@ -170,71 +159,16 @@ impl<T: Queued> Worker<T> {
         }
     }
 
-    fn learn_startups(&mut self) {
-        let startups = std::mem::take(&mut *self.backlog.startups.lock());
-        for run in startups {
-            // If this panics, so does the queued run, which reports it.
-            _ = catch_unwind(AssertUnwindSafe(|| self.startups.add(self.redacted(run))));
-        }
-    }
-
-    fn redacted(&self, run: T) -> Run {
-        let mut run = run.into();
-        self.redaction.apply(&mut run);
-        run
-    }
-
-    /// Adds a run to `out` as redacted spans, after a copy of its start-up if one is due.
-    fn prepare(&mut self, Entry { run, mut ticket }: Entry<T>, out: &mut Vec<Outgoing>) {
-        let keeps_source = ticket.worth > Worth::Success
-            && ticket.bytes > SMALL_RUN
-            && self.courier.sink.may_be_retried()
-            && self.backlog.reserve(ticket.bytes, ticket.bytes);
-        if keeps_source {
-            self.backlog.state.lock().held_bytes += ticket.bytes;
-            ticket.bytes *= 2;
-        }
-        let prepared = catch_unwind(AssertUnwindSafe(|| {
-            let mut run = self.redacted(run);
-            if run.is_startup() {
-                // The copy that the worker holds is sent in its place, so that all copies have the same stand-ins.
-                let id = run.id;
-                let run = self.startups.latest(id).unwrap_or(run);
-                return out.push(self.startup_spans(id, run, ticket));
-            }
-            let mut named = None;
-            if let Some(startup) = &mut run.startup
-                && let Some((trace_id, copy)) = self.startups.trace_for(startup.id, run.started)
-            {
-                (startup.trace_id, named) = (trace_id, Some(startup.id));
-                let ticket = Ticket { bytes: 0, worth: Worth::Chosen, is_copy: true, ..ticket };
-                out.extend(copy.map(|copy| self.startup_spans(startup.id, copy, ticket)));
-            }
-            let outgoing = Outgoing::new(run, ticket, &mut self.writer, keeps_source);
-            named.inspect(|id| self.startups.named(*id, outgoing.weight));
-            out.push(outgoing);
-        }));
-        if prepared.is_err() {
-            self.writer = Writer::new(self.piece_size);
-            // The panic's message is left out: it may quote a value that was not yet redacted.
-            self.backlog.status.trouble(Topic::Failed, "a run was lost", "redacting or encoding a run panicked");
-            self.courier.settled.push((ticket, Some(Reason::Panic)));
-        }
-    }
-
-    fn startup_spans(&mut self, id: RunId, run: Run, ticket: Ticket) -> Outgoing {
-        let outgoing = Outgoing::new(run, ticket, &mut self.writer, self.courier.sink.may_be_retried());
-        self.startups.sent(id, ticket, outgoing.weight);
-        outgoing
-    }
-
     fn settle(&mut self) {
         if !self.courier.settled.is_empty() {
             self.backlog.release(self.courier.settled.iter().map(|(ticket, _)| ticket.bytes).sum());
             let lost = self.courier.settled.iter().filter(|(_, lost)| lost.is_some());
-            lost.for_each(|(ticket, _)| self.startups.lost(*ticket));
+            lost.for_each(|(ticket, _)| self.preparer.startups.lost(*ticket));
             let mut state = self.backlog.state.lock();
             self.courier.settled.drain(..).for_each(|(ticket, lost)| state.settle(ticket, lost));
+        }
+        if self.preparer.has_loan() && self.courier.tickets().next().is_none() && self.backlog.state.lock().len() == 0 {
+            self.preparer.repay();
         }
     }
 

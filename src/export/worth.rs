@@ -28,6 +28,12 @@ pub(crate) trait Queued: Into<Run> + Sized + Send + 'static {
     /// cannot hide a rare failure on another. It is only asked for when room is short.
     fn group(&self) -> u64;
 
+    /// The bytes of its values and bodies.
+    fn size(&self) -> usize;
+
+    /// The most of those bytes that one of its spans will hold.
+    fn largest_span(&self) -> usize;
+
     /// The least of it that still tells of its failure, and the bytes which that holds.
     fn stub(&self) -> Option<(Self, usize)>;
 }

@@ -9,10 +9,12 @@ use foldhash::fast::FixedState;
 
 use super::read_back;
 use super::side_bytes::SideBytes;
-use super::steps::Steps;
+use super::steps::{Steps, answer_size};
 use crate::driver::context_log::ContextLog;
 use crate::export::Queued;
-use crate::run::{Answer, Input, Moment, Name, Omission, Outcome, Output, Parent, Part, Run, RunId, Startup, TraceId};
+use crate::run::{
+    Answer, Input, Moment, Name, Omission, Outcome, Output, Parent, Part, Run, RunId, Startup, Step, TraceId,
+};
 use crate::value::{Probe, Value};
 
 /// How many times a run's input and output count against the budget. Small bodies that grow side by side leave holes
@@ -143,6 +145,22 @@ pub(super) fn group_of(run: &Run) -> u64 {
     FixedState::default().hash_one((&run.flow, run.outcome))
 }
 
+/// The [size](Queued::size) of such a run.
+pub(super) fn size_of_run(run: &Run) -> usize {
+    spans_of(run).sum()
+}
+
+/// The bytes that go into each of its spans.
+fn spans_of(run: &Run) -> impl Iterator<Item = usize> {
+    let size = |value: &Value| value.as_str().len();
+    let step = move |step: &Step| {
+        size_of::<Step>() + step.name.len() + step.args.as_ref().map_or(0, size) + answer_size(&step.answer)
+    };
+    let input = if let Input::Value(input) = &run.input { size(input) } else { 0 };
+    let output = if let Output::Value(output) = &run.output { size(output) } else { 0 };
+    run.steps.iter().map(step).chain([input + output])
+}
+
 /// What a run appends to.
 ///
 /// Fresh memory was usually last touched by the worker, on another core, which makes it slow to write to. So a thread
@@ -219,9 +237,23 @@ impl Queued for Finished {
         }
     }
 
+    fn size(&self) -> usize {
+        match self {
+            Self::Buffer(buffer) => buffer.size(),
+            Self::Run(run) => size_of_run(run),
+        }
+    }
+
+    fn largest_span(&self) -> usize {
+        match self {
+            Self::Buffer(buffer) => buffer.pages.steps.largest().max(buffer.size() - buffer.pages.steps.size()),
+            Self::Run(run) => spans_of(run).max().unwrap_or(0),
+        }
+    }
+
     fn stub(&self) -> Option<(Self, usize)> {
         let Self::Buffer(buffer) = self else { return None };
-        let stub = buffer.stub("the queue was at its share of the recorder's limit over all runs");
+        let stub = buffer.stub("the recorder's limit over all runs left no room to queue or to redact it");
         let bytes = stub.footprint();
         Some((Self::Buffer(stub), bytes))
     }

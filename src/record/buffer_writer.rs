@@ -5,6 +5,7 @@ use std::sync::Weak;
 use tokio::time::Instant;
 
 use super::buffer::{Buffer, NO_WORDS, SIDE_FACTOR};
+use super::clocks::both_clocks;
 use super::open_runs::{Ending, Holding, Key, OpenRun, over_time};
 use super::sequel::Sequel;
 use super::shared::Shared;
@@ -115,7 +116,8 @@ impl BufferWriter {
             }
             let more = (needed - self.reserved).max(CHUNK);
             let own_bodies = if self.has_failed() { 0 } else { self.bodies() };
-            if !(self.has_memory() && shared.reserve(more, needed, own_bodies)) {
+            let is_exportable = self.buffer.size() + bytes <= shared.limits.exportable_bytes();
+            if !(is_exportable && self.has_memory() && shared.reserve(more, needed, own_bodies)) {
                 return Err(shared.no_memory());
             }
             self.reserved += more;
@@ -255,6 +257,17 @@ impl BufferWriter {
         }
     }
 
+    /// Sets the outcome, and the status if there is a response.
+    #[inline]
+    pub(super) fn conclude(&mut self, shared: &Shared, outcome: Outcome, status: Option<u16>) {
+        let is_news = outcome != self.buffer.outcome;
+        (self.buffer.outcome, self.buffer.status) = (outcome, status.or(self.buffer.status));
+        if is_news && self.has_failed() {
+            self.reopen(shared);
+        }
+        self.hurry_if_failed(shared);
+    }
+
     /// Starts the last seconds of the recording if the run has failed, or has answered and is broken. One that is still
     /// working on its answer is left to finish, so that it can be replayed.
     #[inline]
@@ -348,13 +361,4 @@ impl BufferWriter {
             interrupted: self.interrupted,
         }
     }
-}
-
-/// One moment by both clocks. A replay adds the events' offsets to the start, so a pause between the two readings would
-/// shift every time of the run. They are taken again if the thread lost its turn.
-fn both_clocks() -> (std::time::SystemTime, Instant) {
-    let read = || (Instant::now(), std::time::SystemTime::now(), Instant::now());
-    let is_close = |(before, _, after): &(Instant, _, Instant)| (*after - *before).as_micros() < 200;
-    let (_, started, now) = std::iter::repeat_with(read).take(3).find(is_close).unwrap_or_else(read);
-    (started, now)
 }

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use super::buffer::{Finished, group_of, spans_size};
+use super::buffer::{Finished, group_of, size_of_run, spans_size};
 use super::lasting_failure::has_lasting_failure;
 use super::recorder::Recorder;
 use crate::driver::Driver;
 use crate::export::{Discard, Worth};
 use crate::hook::{RunInfo, Summary, hooked};
-use crate::run::{Answer, Input, Output, Run, Step, TraceId};
-use crate::value::Value;
+use crate::run::{Run, TraceId};
 
 /// **Unstable**, like [`resume`](crate::resume): for a [`Driver`] that keeps its run itself.
 impl Recorder {
@@ -34,7 +33,7 @@ impl Recorder {
             has_lasting_failure(run.steps.iter().map(|step| (step.parent, step.place, Some(&step.answer))));
         let summary = Summary { flow, outcome, status: None, duration, step_failed, interrupted: run.cut.is_some() };
         self.hooks.each(|hook| hook.run_ended(&info(&run), &summary));
-        let (queue, bytes) = (&self.shared.queue, footprint(&run));
+        let (queue, bytes) = (&self.shared.queue, size_of::<Run>() + spans_size(run.steps.len()) + size_of_run(&run));
         queue.open();
         match self.shared.choose(&summary, sampled, || group_of(&run)) {
             Ok(worth) if self.shared.reserve(bytes, bytes, 0) => {
@@ -50,20 +49,4 @@ impl Recorder {
 
 fn info(run: &Run) -> RunInfo {
     RunInfo { id: run.id, trace_id: run.trace_id, flow: run.flow.clone() }
-}
-
-/// Roughly the memory that a run holds.
-fn footprint(run: &Run) -> usize {
-    let size = |value: &Value| value.as_str().len();
-    let step = |step: &Step| {
-        let answer = match &step.answer {
-            Answer::Output(output) => size(output),
-            Answer::Fault(fault) | Answer::Veto(fault) => fault.size(),
-            _ => 0,
-        };
-        size_of::<Step>() + step.name.len() + step.args.as_ref().map_or(0, size) + answer
-    };
-    let input = if let Input::Value(input) = &run.input { size(input) } else { 0 };
-    let output = if let Output::Value(output) = &run.output { size(output) } else { 0 };
-    size_of::<Run>() + spans_size(run.steps.len()) + input + output + run.steps.iter().map(step).sum::<usize>()
 }

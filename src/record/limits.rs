@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use crate::export::LEAST_SHARE;
 use crate::redact::Bounds;
 
 /// How much a recorder may hold. Past a limit the request goes on untouched, and its run names the limit.
@@ -51,9 +52,14 @@ impl Limits {
         }
     }
 
+    /// The most of the budget that one run's values may take, so that the worker has room for its copies of them.
+    pub(super) fn exportable_bytes(&self) -> usize {
+        (self.total_bytes / 4).max(LEAST_SHARE)
+    }
+
     pub(super) fn for_redaction(&self) -> Bounds {
-        // The worker's share of the budget, but enough for the secrets of an ordinary request.
-        let secrets = (self.total_bytes / 8).max(256 << 10);
+        // The worker's share of the budget.
+        let secrets = (self.total_bytes / 8).max(LEAST_SHARE);
         let (request, response) = (self.request_body_bytes, self.response_body_bytes);
         Bounds { request, response, value: self.value_bytes, run: self.run_bytes, secrets }
     }
@@ -71,7 +77,7 @@ impl Limits {
         run_steps: usize,
         /// How long a run is recorded. One that takes longer is exported as far as it has got.
         run_time: Duration,
-        /// The most memory for all runs in flight and queued.
+        /// The most memory for all runs in flight and queued, and for redacting and sending them.
         total_bytes: usize,
         /// How many runs a second the keep rule may export against the sampler's decision.
         kept_per_second: u32,

@@ -61,21 +61,14 @@ impl Live {
 
     /// Sets the outcome, and the status if there is a response.
     pub(super) fn conclude(&self, outcome: Outcome, status: Option<u16>) {
-        self.write(|writer, shared| {
-            let is_news = outcome != writer.buffer.outcome;
-            (writer.buffer.outcome, writer.buffer.status) = (outcome, status.or(writer.buffer.status));
-            if is_news && writer.has_failed() {
-                writer.reopen(shared);
-            }
-            writer.hurry_if_failed(shared);
-        });
+        self.write(|writer, shared| writer.conclude(shared, outcome, status));
     }
 
     /// Sets the outcome, and the fault or panic that came in place of an output.
     pub(super) fn fail(&self, outcome: Outcome, failure: Output) {
         let size = failure_size(&failure);
-        self.conclude(outcome, None);
         self.write(|writer, shared| {
+            writer.conclude(shared, outcome, None);
             if !writer.has_values() {
                 writer.buffer.failure = Some(without_words(&failure));
                 return;

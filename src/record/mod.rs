@@ -8,6 +8,7 @@
 mod buffer;
 mod buffer_writer;
 mod builder;
+mod clocks;
 #[cfg(feature = "resume")]
 mod external_runs;
 mod fatal_panic;

@@ -165,6 +165,10 @@ impl Unfinished for OpenRuns {
             _ = run.end_early("the recorder was shut down", Ending::OutOfTime, Duration::from_secs(1))
         });
     }
+
+    fn give_way(&self, bytes: usize, has_room: &dyn Fn() -> bool) -> bool {
+        self.reclaim(bytes, 0, "the recorder was at its limit over all runs, and a failure needed the memory", has_room)
+    }
 }
 
 pub(super) fn over_time(limit: Duration) -> String {

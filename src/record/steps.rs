@@ -72,6 +72,17 @@ impl Steps {
         self.text.len() + self.boxed_bytes
     }
 
+    /// The most bytes that one step holds.
+    pub(super) fn largest(&self) -> usize {
+        let answer = |entry: &Entry| match &entry.answer {
+            BufferedAnswer::Text(text) => text.len(),
+            BufferedAnswer::Large(text) => text.len(),
+            BufferedAnswer::Other(answer) => answer_size(answer),
+            BufferedAnswer::InFlight | BufferedAnswer::Done => 0,
+        };
+        self.entries.iter().map(|entry| entry.args.len() + answer(entry)).max().unwrap_or(0)
+    }
+
     /// The memory that stays when they are cleared.
     #[inline]
     pub(super) fn capacity(&self) -> usize {
@@ -260,8 +271,15 @@ impl Steps {
 pub(super) fn ending_size(ending: &StepEnd<'_>) -> usize {
     match ending {
         StepEnd::Output(output) => output.text.len(),
-        StepEnd::Other(Answer::Fault(fault) | Answer::Veto(fault)) => fault.size(),
-        StepEnd::Other(Answer::Panic(message)) => message.len(),
-        StepEnd::Other(_) => 0,
+        StepEnd::Other(answer) => answer_size(answer),
+    }
+}
+
+pub(super) fn answer_size(answer: &Answer) -> usize {
+    match answer {
+        Answer::Output(output) => output.as_str().len(),
+        Answer::Fault(fault) | Answer::Veto(fault) => fault.size(),
+        Answer::Panic(message) => message.len(),
+        _ => 0,
     }
 }

@@ -3,6 +3,7 @@
 //! A recorder does this to every run before any exporter sees it. [`Redaction`] holds the rules, and
 //! `docs/redaction.md` lists what they catch and what they cannot.
 
+mod allowance;
 mod config;
 mod detect;
 mod escapes;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 
 use regex::bytes::RegexBuilder;
 
+use self::allowance::Allowance;
 #[cfg(feature = "record")]
 pub(crate) use self::config::Bounds;
 use self::config::Rules;
@@ -170,8 +172,19 @@ impl Redaction {
             self.apply(Arc::make_mut(startup));
         }
         if !self.0.off {
-            walk::pass::redact(run, &self.0);
+            walk::pass::redact(run, &self.0, &Allowance::unlimited());
         }
+    }
+
+    /// The same, asking `grant` whether it may hold so many bytes beside the table of secrets. A refusal leaves the run
+    /// half done, so it is not given back.
+    #[cfg(feature = "record")]
+    pub(crate) fn apply_within(&self, mut run: Run, grant: &dyn Fn(usize) -> bool) -> Option<Run> {
+        let allowance = Allowance::new(grant, self.0.limits.secrets / 4);
+        if !self.0.off {
+            walk::pass::redact(&mut run, &self.0, &allowance);
+        }
+        (!allowance.is_refused()).then_some(run)
     }
 
     fn with(self, change: impl FnOnce(&mut Rules)) -> Self {

@@ -1,5 +1,5 @@
 use tower_replay::run::Output;
-use tower_replay::{Fault, Limits};
+use tower_replay::{Fault, Limits, command};
 
 use crate::support::{Gate, builder, fail, failures, read, replay_all, settled, stalled, succeed, until, whole};
 
@@ -44,7 +44,7 @@ async fn a_large_failure_finds_room_in_a_queue_full_of_small_successes() {
         succeed(&recorder, 10).await;
     }
     assert!(recorder.stats().dropped.evicted > 0);
-    recorder.run("read", (7, 100_000, true), read).await.unwrap_err();
+    recorder.run("read", (4, 60_000, true), read).await.unwrap_err();
     gate.open();
     recorder.shutdown().await.unwrap();
     assert_eq!(failures(&gate.runs()), 1);
@@ -143,4 +143,49 @@ async fn huge_failures_leave_room_for_small_ones_on_another_route() {
     recorder.shutdown().await.unwrap();
     let runs = gate.runs();
     assert_eq!((failures(&runs), whole(&runs, "read"), settled(&recorder, 15).memory_bytes), (15, 5, 0));
+}
+
+/// Loads an address beside `count` short texts, each of which redaction must lay out.
+async fn list((count, fails): (usize, bool)) -> Result<(), Fault> {
+    command("list").run_sync_infallible(|| ("ada@engine.example".to_owned(), vec![String::new(); count]));
+    if fails { Err(Fault::new("no row for ada@engine.example")) } else { Ok(()) }
+}
+
+#[tokio::test]
+async fn a_run_that_the_budget_cannot_redact_leaves_as_a_stub_or_is_counted() {
+    let recorder = builder(&[]).limits(Limits::new().total_bytes(BUDGET)).in_memory();
+    for input in [(50_000, true), (50_000, false), (5000, true)] {
+        _ = recorder.run("list", input, list).await;
+        _ = recorder.flush().await;
+    }
+    let (runs, stats) = (recorder.runs().await.unwrap(), settled(&recorder, 3));
+    assert_eq!(runs.iter().map(|run| run.steps.len()).collect::<Vec<_>>(), [0, 1]);
+    assert!(runs[0].omitted.iter().any(|omission| omission.reason.contains("no room to queue or to redact it")));
+    assert!(runs.iter().all(|run| !run.to_json().contains("engine")));
+    assert_eq!((stats.dropped.evicted, stats.failures_lost, stats.memory_bytes), (1, 0, 0));
+}
+
+#[tokio::test]
+async fn queued_successes_give_their_memory_to_the_redaction_of_a_failure() {
+    let (recorder, gate) = stalled(BUDGET).await;
+    for _ in 0..40 {
+        succeed(&recorder, 20_000).await;
+    }
+    recorder.run("list", (15_000, true), list).await.unwrap_err();
+    let evicted = recorder.stats().dropped.evicted;
+    gate.open();
+    recorder.shutdown().await.unwrap();
+    assert!(settled(&recorder, 42).dropped.evicted > evicted);
+    assert_eq!((whole(&gate.runs(), "list"), recorder.stats().memory_bytes), (1, 0));
+}
+
+#[tokio::test]
+async fn small_failures_outlast_the_large_ones_of_their_route() {
+    let (recorder, gate) = stalled(BUDGET).await;
+    for bytes in [60_000; 11].into_iter().chain([10; 30]) {
+        fail(&recorder, bytes).await;
+    }
+    gate.open();
+    recorder.shutdown().await.unwrap();
+    assert_eq!(failures(&gate.runs()), 41);
 }

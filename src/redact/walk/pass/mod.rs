@@ -16,6 +16,7 @@ use self::call::Call;
 use self::piece::{Part, Pass, Piece};
 use super::scrub::Dialect;
 use crate::fault::Fault;
+use crate::redact::allowance::Allowance;
 use crate::redact::config::Rules;
 use crate::redact::rules::treatment::{Reach, Rule};
 use crate::redact::stand_in::secret::{Kind, Side};
@@ -23,8 +24,8 @@ use crate::redact::stand_in::table::SecretTable;
 use crate::run::{Answer, Input, Name, Output, Redacted, Run, Step};
 use crate::value::{Probe, Value};
 
-pub(crate) fn redact(run: &mut Run, rules: &Rules) {
-    replace(run, Pass::new(rules), |_| {});
+pub(crate) fn redact(run: &mut Run, rules: &Rules, allowance: &Allowance<'_>) {
+    replace(run, Pass::new(rules, allowance), |_| {});
 }
 
 /// Gives the flow other stand-ins for the same secrets, and hides nothing more.
@@ -34,7 +35,7 @@ pub(crate) fn redraw(run: &mut Run, rules: &Rules) {
 
     let handed: Vec<String> = run.redacted.iter().flat_map(|redacted| redacted.handed.clone()).collect();
     // The rules tell what sort of secret each stand-in is. Format 1 lists none, so there all that they find counts.
-    replace(run, Pass::new(rules), |table| {
+    replace(run, Pass::new(rules, &Allowance::unlimited()), |table| {
         if !handed.is_empty() {
             table.spare_all();
         }
@@ -68,7 +69,8 @@ fn replace(run: &mut Run, mut pass: Pass<'_>, revise: impl FnOnce(&mut SecretTab
 /// The secrets that the first walk finds in one step.
 #[cfg(feature = "resume")]
 pub(crate) fn find_in(mut step: Step, rules: &Rules) -> Vec<String> {
-    let (mut pass, mut call) = (Pass::new(rules), step.marks.http.then(|| Call::take(&mut step)));
+    let allowance = Allowance::unlimited();
+    let (mut pass, mut call) = (Pass::new(rules, &allowance), step.marks.http.then(|| Call::take(&mut step)));
     // The list must be whole, or the other run would show the rest.
     pass.shared.table = SecretTable::default();
     pass.step(&mut step, call.as_mut(), false, false);

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use smallvec::SmallVec;
 
+use crate::redact::allowance::Allowance;
 use crate::redact::config::Rules;
 use crate::redact::rules::class::Class;
 use crate::redact::rules::treatment::Rule;
@@ -87,6 +88,7 @@ pub(super) enum Outcome {
 
 pub(super) struct Pass<'a> {
     pub(super) rules: &'a Rules,
+    allowance: &'a Allowance<'a>,
     pub(super) shared: Shared,
     /// The indexes of the `random()` steps that are hidden.
     pub(super) draws: Vec<usize>,
@@ -97,10 +99,10 @@ pub(super) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub(super) fn new(rules: &'a Rules) -> Self {
+    pub(super) fn new(rules: &'a Rules, allowance: &'a Allowance<'a>) -> Self {
         let shared = Shared::new(SecretTable::within(rules.limits.secrets, rules.limits.opaque()));
         let (draws, suspected, redacted, omitted) = Default::default();
-        Self { rules, shared, draws, suspected, redacted, omitted }
+        Self { rules, allowance, shared, draws, suspected, redacted, omitted }
     }
 
     /// Returns whether there is anything to replace.
@@ -163,7 +165,7 @@ impl<'a> Pass<'a> {
     fn read(&mut self, piece: Piece<'_>, old: &[u8], scrub: impl FnOnce(&mut Scrubber<'_>, Text<'_>)) -> Outcome {
         let sight = Sight { side: piece.side, place: self.redacted.len() };
         let place = if self.rules.judge.is_some() { piece.place().into_owned() } else { String::new() };
-        let mut scrubber = Scrubber::new(self.rules, &mut self.shared, sight, place, piece.topic);
+        let mut scrubber = Scrubber::new(self.rules, self.allowance, &mut self.shared, sight, place, piece.topic);
         let (new, trouble) = (scrubber.rewritten(old, scrub), scrubber.trouble);
         if new.is_some() {
             self.redacted.push(Redacted { place: piece.place(), ..Redacted::default() });

@@ -154,6 +154,10 @@ impl Scrubber<'_> {
             }
             return self.known_in_any_spelling(bytes, Kind::Bytes);
         }
+        let is_new = !self.is_replacing() && self.shared.table.number(bytes.old).is_none();
+        if is_new && !self.allowance.for_opaque(bytes.old) {
+            return;
+        }
         self.binary_secret(bytes.all(), Sort::Opaque, Reason::Shape);
         // A replay would give the real thing, which filler cannot be compared with.
         let is_made = || {

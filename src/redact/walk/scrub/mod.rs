@@ -21,6 +21,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 pub(crate) use self::content::Envelope;
 pub(crate) use self::document::Dialect;
+use crate::redact::allowance::Allowance;
 use crate::redact::config::Rules;
 use crate::redact::detect::looks;
 use crate::redact::escapes::MAX_LAYERS;
@@ -81,6 +82,7 @@ struct Splices {
 
 pub(crate) struct Scrubber<'a> {
     rules: &'a Rules,
+    allowance: &'a Allowance<'a>,
     shared: &'a mut Shared,
     sight: Sight,
     /// The place in words, if the user's function needs it.
@@ -98,9 +100,28 @@ pub(crate) struct Scrubber<'a> {
 }
 
 impl<'a> Scrubber<'a> {
-    pub(crate) fn new(rules: &'a Rules, shared: &'a mut Shared, sight: Sight, place: String, topic: &'a str) -> Self {
+    pub(crate) fn new(
+        rules: &'a Rules,
+        allowance: &'a Allowance<'a>,
+        shared: &'a mut Shared,
+        sight: Sight,
+        place: String,
+        topic: &'a str,
+    ) -> Self {
         let (splices, variables) = Default::default();
-        Self { rules, shared, sight, place, topic, layers: 0, is_inside_text: false, splices, variables, trouble: None }
+        Self {
+            rules,
+            allowance,
+            shared,
+            sight,
+            place,
+            topic,
+            layers: 0,
+            is_inside_text: false,
+            splices,
+            variables,
+            trouble: None,
+        }
     }
 
     fn is_replacing(&self) -> bool {
@@ -119,6 +140,7 @@ impl<'a> Scrubber<'a> {
 
     /// What `scrub` makes of `old`, if it changes anything.
     pub(crate) fn rewritten(&mut self, old: &[u8], scrub: impl FnOnce(&mut Self, Text<'_>)) -> Option<Vec<u8>> {
+        let _held = self.allowance.for_reading(old)?;
         let (mut new, start) = (old.to_vec(), old.as_ptr().addr());
         let outer = mem::replace(&mut self.splices, Splices { within: start..start + old.len(), list: Vec::new() });
         scrub(self, Text { old, new: &mut new });

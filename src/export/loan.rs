@@ -1,0 +1,71 @@
+//! What the worker borrows from the budget for a run that is too large for its own share.
+//!
+//! The worker prepares one run at a time, so one loan serves them all. It lasts until nothing is left to send: the
+//! worker's heap keeps what it has freed, and in an outage the next run is likely to be as large.
+
+use std::cell::Cell;
+
+use super::backlog::Backlog;
+use super::drain::Unfinished;
+use super::line::Ticket;
+use super::worth::{Queued, Worth};
+
+/// While a span is sent it also exists as the batch's copy, as a protobuf message and as bytes.
+const COPIES_IN_A_BATCH: usize = 3;
+
+/// The least that the worker counts on as its own, so that a tiny budget still exports ordinary requests.
+pub(crate) const LEAST_SHARE: usize = 256 << 10;
+
+pub(super) struct Loan {
+    /// What the worker may use without borrowing.
+    share: usize,
+    bytes: Cell<usize>,
+}
+
+/// The run that a loan is for.
+pub(super) struct Borrower<'a, T> {
+    pub(super) backlog: &'a Backlog<T>,
+    pub(super) in_flight: &'a dyn Unfinished,
+    pub(super) ticket: Ticket,
+    /// Its [size](Queued::size).
+    pub(super) size: usize,
+}
+
+impl Loan {
+    pub(super) fn new(share: usize) -> Self {
+        Self { share: share.max(LEAST_SHARE), bytes: Cell::new(0) }
+    }
+
+    /// Borrows what it takes to make spans of the run and to send them.
+    pub(super) fn cover_sending<T: Queued>(&self, run: &Borrower<'_, T>, largest_span: impl FnOnce() -> usize) -> bool {
+        let needed = |span: usize| (run.size + COPIES_IN_A_BATCH * span).saturating_sub(self.share);
+        needed(run.size) == 0 || self.cover(run, needed(largest_span()))
+    }
+
+    /// Borrows `bytes` for redaction, whose table of secrets takes the worker's own share.
+    pub(super) fn cover_redacting<T: Queued>(&self, run: &Borrower<'_, T>, bytes: usize) -> bool {
+        self.cover(run, run.size + bytes)
+    }
+
+    /// Queued runs of less worth give way for it, and so do runs in flight if it has failed.
+    fn cover<T: Queued>(&self, run: &Borrower<'_, T>, bytes: usize) -> bool {
+        let Borrower { backlog, in_flight, ticket, size } = *run;
+        // What a run holds beyond its size was set aside for this.
+        let more = bytes.saturating_sub(ticket.bytes.saturating_sub(size) + self.bytes.get());
+        let total = ticket.bytes + self.bytes.get() + more;
+        let borrow = || backlog.borrow(more, total, ticket.worth);
+        let may_fit = || ticket.worth == Worth::Failed && total <= backlog.ceiling(total);
+        let is_lent = more == 0 || borrow() || (may_fit() && in_flight.give_way(more, &borrow));
+        self.bytes.update(|bytes| bytes + if is_lent { more } else { 0 });
+        is_lent
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes.get()
+    }
+
+    /// Gives back all but `kept` bytes.
+    pub(super) fn repay<T>(&self, backlog: &Backlog<T>, kept: usize) {
+        backlog.repay(self.bytes.replace(kept) - kept);
+    }
+}

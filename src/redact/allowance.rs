@@ -1,0 +1,76 @@
+//! The memory that reading large values takes, beside the table of secrets.
+//!
+//! A recorder has one budget for everything, so redaction asks before it copies a value or lays one out. Once it is
+//! refused it reads nothing more, and the run must not be exported: its secrets are only partly known.
+
+use std::cell::Cell;
+
+/// An opaque body is held as it is spelled, folded and as filler, and so is its base64.
+const OPAQUE_COPIES: usize = 7;
+
+/// The most that a reader keeps for one byte, which is for a `<` in XML.
+const MOST_A_BYTE: usize = 320;
+
+pub(crate) struct Allowance<'a> {
+    /// Says whether redaction may hold so many bytes at once.
+    grant: &'a dyn Fn(usize) -> bool,
+    /// Reading less than this takes too little to ask for.
+    least: usize,
+    held: Cell<usize>,
+    is_refused: Cell<bool>,
+}
+
+/// Memory that is held until this is dropped.
+pub(crate) struct Held<'a>(&'a Cell<usize>, usize);
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.0.set(self.0.get() - self.1);
+    }
+}
+
+impl<'a> Allowance<'a> {
+    pub(super) fn unlimited() -> Self {
+        Self::new(&|_| true, usize::MAX)
+    }
+
+    /// Asks `grant` for whatever may take more than `free` bytes.
+    pub(super) fn new(grant: &'a dyn Fn(usize) -> bool, free: usize) -> Self {
+        Self { grant, least: free / MOST_A_BYTE, held: Cell::new(0), is_refused: Cell::new(false) }
+    }
+
+    #[cfg(feature = "record")]
+    pub(super) fn is_refused(&self) -> bool {
+        self.is_refused.get()
+    }
+
+    /// Asks for what it takes to read `text` and to write a changed copy.
+    #[inline]
+    pub(crate) fn for_reading(&self, text: &[u8]) -> Option<Held<'_>> {
+        let is_large = text.len() >= self.least;
+        let copy = if is_large { text.len() } else { 0 };
+        (!self.is_refused.get() && (!is_large || self.ask(copy, copy + layout(text)))).then(|| Held(&self.held, copy))
+    }
+
+    /// Asks for what an opaque body takes until the end of the run.
+    pub(crate) fn for_opaque(&self, body: &[u8]) -> bool {
+        body.len() < self.least || self.ask(OPAQUE_COPIES * body.len(), 0)
+    }
+
+    /// Asks to hold `lasting` bytes more, and `passing` ones on top until the next call.
+    fn ask(&self, lasting: usize, passing: usize) -> bool {
+        self.held.update(|held| held + lasting);
+        self.is_refused.update(|is_refused| is_refused || !(self.grant)(self.held.get() + passing));
+        !self.is_refused.get()
+    }
+}
+
+/// What a reader keeps about the parts of `text`, judged by the bytes that begin or divide parts in any format.
+fn layout(text: &[u8]) -> usize {
+    let weight = |byte: &u8| match byte {
+        b'<' => MOST_A_BYTE,
+        b',' | b';' | b'\t' | b'\n' | b'&' | b'[' | b'{' | b'=' => 32,
+        _ => 0,
+    };
+    text.iter().map(weight).sum()
+}
