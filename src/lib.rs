@@ -81,6 +81,8 @@ mod record;
 pub mod redact;
 #[cfg(feature = "replay-core")]
 pub mod replay;
+#[cfg(feature = "import")]
+pub mod review;
 pub mod run;
 mod saga;
 #[cfg(feature = "resume")]

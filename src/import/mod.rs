@@ -33,7 +33,6 @@ mod shortcuts;
 pub use self::contents::Contents;
 pub use self::error::{LoadError, LoadErrorKind};
 pub use self::loader::Loader;
-#[cfg(feature = "replay-core")]
 pub(crate) use self::loader::PINS_EXTENSION;
 pub use self::runs::{Runs, list_runs};
 pub use crate::spans::search_attributes;

@@ -17,7 +17,7 @@ use super::runtime::watchdog::{Heartbeat, on_new_thread, stalled};
 use super::sandbox::{Seeds, World};
 use super::subject::{EndSlot, FlowEnd, Subject};
 use super::unused::Unused;
-use super::values::{Comparer, Loose, Rules, Seen, Site};
+use super::values::{Comparer, Given, Loose, Rules, Seen, Site};
 use crate::run::narration::Brief;
 use crate::run::{Difference, Omission, Output, Part, Run};
 use crate::schedule::{Divergence, DivergenceKind, Doubts, Schedule, TieBreak};
@@ -86,7 +86,16 @@ pub(super) fn attempt<T: Send + 'static>(
         let ending = slot.take();
         let status = if let Output::Response(response) = &ending.output { Some(response.status) } else { None };
         let new_context = driver.context.lock().finish().filter(|_| cut_short(&options.run).is_none());
-        let differences = (stop == Stop::Ended).then(|| (subject.compare)(&comparer, &options.run, &ending.output));
+        let differences = (stop == Stop::Ended).then(|| {
+            let differences = (subject.compare)(&comparer, &options.run, &ending.output);
+            comparer.unaccepted(Site::Ending, differences, || Given::Ending(ending.output.clone()))
+        });
+        if let Some((step, undone)) =
+            comparer.undone_step().filter(|_| stop == Stop::Ended && options.amendments.is_none())
+        {
+            let step = &options.run.steps[step];
+            driver.fail(Divergence::other_arguments(&step.path, &step.name, None).with(undone));
+        }
         if let (Stop::Ended, Some(omission)) = (stop, cut_short(&options.run))
             && let Some(going) = driver.state(|state| state.matcher.schedule()?.still_going())
         {

@@ -181,8 +181,19 @@ impl<M> Replay<M> {
 
 /// For [`after_change`](Replay::after_change) and [`explore`](Replay::explore).
 impl<M> Replay<M> {
-    /// Answers a command, as [`Answers::answer`] does. After a change this overrides the recording, and while
-    /// exploring it fills in for it.
+    /// Answers only those calls of a command that the recording lacks, such as one more turn of a loop. Every other
+    /// call keeps its recorded answer. Several answers under one name are given in turn, and the last one repeats.
+    pub fn answer_new(mut self, name: impl Into<Name>, output: impl Serialize) -> Self
+    where
+        M: Amendable,
+    {
+        let answers = &mut self.options.amendments.get_or_insert_default().for_new_calls;
+        *answers = std::mem::take(answers).answer(name, output);
+        self
+    }
+
+    /// Answers a command, as [`Answers::answer`] does. After a change this overrides **every** recorded answer under
+    /// that name, unlike [`answer_new`](Self::answer_new). While exploring it only fills in for the recording.
     pub fn answer(self, name: impl Into<Name>, output: impl Serialize) -> Self
     where
         M: Amendable,

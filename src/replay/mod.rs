@@ -2,6 +2,7 @@
 //!
 //! [`Replay`], [`Answers`] and [`Walk`] are the ways in, and are also at the top of the crate.
 
+mod accept;
 mod answers;
 mod attempt;
 mod builder;
@@ -11,6 +12,7 @@ mod error;
 mod findings;
 mod folder;
 mod job;
+mod known_causes;
 mod matcher;
 mod mode;
 mod options;

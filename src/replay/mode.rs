@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::accept;
 use super::error::ReplayError;
 use super::options::Options;
 use super::replayed::Replayed;
@@ -49,7 +50,7 @@ impl ReplayMode for Strict {
         }
         let narrate = options.narrate;
         let replayed =
-            supervise(options.patience, move |heartbeat| Trials::new(&options, &mut subject, heartbeat)?.replay())??;
+            supervise(options.patience, move |heartbeat| accept::replay(&options, &mut subject, heartbeat))??;
         if narrate {
             println!("{replayed}");
         }
@@ -88,7 +89,8 @@ impl ReplayMode for Explore {
         let cases = supervise(options.patience, move |heartbeat| {
             let fault = options.amendments.as_mut().and_then(|amendments| amendments.fault.take());
             let fault = fault.unwrap_or_else(|| Fault::new("injected failure"));
-            let mut trials = Trials::new(&options, &mut subject, heartbeat)?;
+            let options = accept::load(&options)?;
+            let mut trials = Trials::new(&options, &mut subject, heartbeat);
             let mut steps = trials.replay()?.changes.fallible;
             steps.retain(|&step| matches!(options.run.steps[step].answer, Answer::Output(_)));
             let explore = |step: usize| {

@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use super::by_name::chooser::Amendments;
 use super::edits::Edits;
+use super::known_causes::KnownCauses;
 use super::runtime::confinement::Permits;
 use super::runtime::watchdog::PATIENCE;
 use super::values::Allowances;
 use crate::hook::Hooks;
+use crate::review::Found;
 use crate::run::{Name, Run};
 use crate::value::Value;
 
@@ -20,6 +22,10 @@ pub struct Options {
     pub(super) allowances: Allowances,
     /// The pins that the test gives in code, by their places.
     pub(super) pins: BTreeMap<String, String>,
+    /// What its file of pins has for the run, once that has been read.
+    pub(super) saved: Found,
+    /// Set if the recording is replayed as one of a folder.
+    pub(super) folder: Option<KnownCauses>,
     pub(super) outside: Vec<Name>,
     pub(super) permits: Permits,
     pub(super) context: Vec<(&'static str, Value)>,
@@ -37,6 +43,8 @@ impl Options {
             amendments: None,
             allowances: Allowances::default(),
             pins: BTreeMap::new(),
+            saved: Found::default(),
+            folder: None,
             outside: Vec::new(),
             permits: Permits::default(),
             context: Vec::new(),

@@ -51,6 +51,11 @@ impl Unused {
         self.groups_of(scope, asked.kind, &asked.name, asked.args.as_ref())
     }
 
+    /// The groups in which a request may find its step. With accepted arguments, it may have only its name in common.
+    fn likely(&self, scope: Option<usize>, asked: &Asked) -> impl Iterator<Item = u64> + use<> {
+        self.groups_for(scope, asked).into_iter().take(if self.comparer.rules.accepted.is_active() { 3 } else { 2 })
+    }
+
     fn step(&self, index: usize) -> &Step {
         &self.comparer.rules.run.steps[index]
     }
@@ -76,8 +81,7 @@ impl Unused {
 
     /// The first with this name and these arguments.
     pub(crate) fn same_call(&self, asked: &Asked) -> Option<usize> {
-        let [close, rough, _] = self.groups_for(None, asked);
-        let mut alike = [close, rough].into_iter().flat_map(|group| members(&self.unused, group).take(TRIED));
+        let mut alike = self.likely(None, asked).flat_map(|group| members(&self.unused, group).take(TRIED));
         alike.find(|&index| self.differences(index, asked).is_empty())
     }
 
@@ -91,8 +95,7 @@ impl Unused {
 
     /// The last one given out with this name and these arguments.
     pub(crate) fn repeated(&self, asked: &Asked) -> Option<usize> {
-        let [close, rough, _] = self.groups_for(None, asked);
-        let mut alike = [close, rough].into_iter().flat_map(|group| members(&self.used, group).rev().take(TRIED));
+        let mut alike = self.likely(None, asked).flat_map(|group| members(&self.used, group).rev().take(TRIED));
         alike.find(|&index| self.differences(index, asked).is_empty())
     }
 
@@ -108,8 +111,7 @@ fn members(pool: &BTreeSet<(u64, usize)>, group: u64) -> impl DoubleEndedIterato
 
 impl Lookalikes for Unused {
     fn claim(&mut self, scope: Option<usize>, asked: &Asked, is_skipped: &dyn Fn(usize) -> bool) -> Option<usize> {
-        let [close, rough, _] = self.groups_for(scope, asked);
-        let index = [close, rough].into_iter().find_map(|group| {
+        let index = self.likely(scope, asked).find_map(|group| {
             loop {
                 let first = members(&self.unused, group).next();
                 let Some(skipped) = first.filter(|&index| is_skipped(index)) else { break };

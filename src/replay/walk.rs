@@ -67,7 +67,7 @@ impl<T: Send + 'static> Walk<T> {
             answer.recv().ok()
         };
         let ((options, mut subject), shared) = (unrecorded(Answers::new().resolver(ask), flow), heartbeat.clone());
-        let mut replay = move || Trials::new(&options, &mut subject, &shared)?.replay();
+        let mut replay = move || Trials::new(&options, &mut subject, &shared).replay();
         if let Err(divergence) = watchdog::start(move || _ = ends.send(Message::Ended(replay()))) {
             _ = send.send(Message::Ended(Err(divergence)));
         }

@@ -3,7 +3,7 @@ use std::panic::Location;
 
 use crate::driver::{Role, StepRequest};
 use crate::run::narration::Signature;
-use crate::run::{Name, Path, Place, StepKind};
+use crate::run::{Marks, Name, Path, Place, StepKind};
 use crate::value::Value;
 
 /// A step that a flow asked for while it was being replayed or tested.
@@ -26,6 +26,8 @@ pub struct Asked {
     pub fallible: bool,
     /// What running it would do.
     pub role: Role,
+    /// What it says about its values.
+    pub marks: Marks,
 }
 
 impl Asked {
@@ -39,6 +41,7 @@ impl Asked {
             location: request.location,
             fallible: request.fallible,
             role: request.role,
+            marks: request.marks,
         }
     }
 

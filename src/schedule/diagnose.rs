@@ -192,9 +192,10 @@ impl Schedule {
                 let verb =
                     if kind == DivergenceKind::Missing { "goes on without asking" } else { "is stuck and never asks" };
                 let verb = if has_ended { "ends without asking" } else { verb };
-                Divergence::new(
+                Divergence::at_step(
                     kind,
-                    format!("step {}: the flow {verb} for `{}`", Brief(expected.path.as_str()), Brief(&expected.name)),
+                    &expected.path,
+                    format_args!("the flow {verb} for `{}`", Brief(&expected.name)),
                 )
             }
             (Some(due), ..) if waiting.first().is_some_and(|waiter| waiter.asked.kind == StepKind::Sync) => {
@@ -211,10 +212,7 @@ impl Schedule {
                     }
                     _ => (DivergenceKind::Stuck, "finished in the recording, but the flow is stuck in it"),
                 };
-                let divergence = Divergence::new(
-                    kind,
-                    format!("step {}: `{}` {what}", Brief(step.path.as_str()), Brief(&step.name)),
-                );
+                let divergence = Divergence::at_step(kind, &step.path, format_args!("`{}` {what}", Brief(&step.name)));
                 match self.slots[due.step].holder {
                     Some(holder) => divergence.located(self.waiters[holder].asked.location),
                     None => divergence,

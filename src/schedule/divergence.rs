@@ -18,12 +18,16 @@ pub(crate) struct Report {
     kind: DivergenceKind,
     title: Option<String>,
     matched: Lines,
+    /// The path of the step that the headline is about.
+    step: Option<String>,
     headline: String,
     location: Option<&'static Location<'static>>,
     details: Vec<String>,
     /// The step that was due when the code asked for a later one, and whether it was removed, if that is known.
     pub(crate) passed_over: Option<(Name, Option<bool>)>,
     differences: Vec<Difference>,
+    /// How many of them are shown.
+    shown: usize,
     /// A line under each of the first differences.
     remarks: Vec<String>,
     unreached: Lines,
@@ -80,7 +84,7 @@ impl DivergenceKind {
                 "If the change is meant, replay with `.after_change().allow_args(name)`, or record again."
             }
             Self::Extra => {
-                "If the change is meant, replay with `.after_change().answer(name, value)`, or record again."
+                "If the change is meant, replay with `.after_change().answer_new(name, value)`, or record again."
             }
             Self::Missing | Self::Order => "If the change is meant, replay with `.after_change()`, or record again.",
             Self::Race => {
@@ -124,11 +128,13 @@ impl Divergence {
             kind,
             title: None,
             matched: Lines::default(),
+            step: None,
             headline: headline.into(),
             location: None,
             details: Vec::new(),
             passed_over: None,
             differences: Vec::new(),
+            shown: SHOWN,
             remarks: Vec::new(),
             unreached: Lines::default(),
             causes: Vec::new(),
@@ -143,7 +149,13 @@ impl Divergence {
     }
 
     pub(crate) fn at(kind: DivergenceKind, asked: &Asked, headline: impl Display) -> Self {
-        Self::new(kind, format!("step {}: {headline}", asked.path)).located(asked.location)
+        Self::at_step(kind, &asked.path, headline).located(asked.location)
+    }
+
+    pub(crate) fn at_step(kind: DivergenceKind, path: &Path, headline: impl Display) -> Self {
+        let mut divergence = Self::new(kind, headline.to_string());
+        divergence.0.step = Some(Brief(path.as_str()).to_string());
+        divergence
     }
 
     pub(crate) fn arguments(asked: &Asked, differences: Vec<Difference>) -> Self {
@@ -151,8 +163,8 @@ impl Divergence {
     }
 
     pub(crate) fn other_arguments(path: &Path, name: &str, location: Option<&'static Location<'static>>) -> Self {
-        let headline = format!("step {}: `{}` has other arguments", Brief(path.as_str()), Brief(name));
-        location.into_iter().fold(Self::new(DivergenceKind::Arguments, headline), Self::located)
+        let headline = format!("`{}` has other arguments", Brief(name));
+        location.into_iter().fold(Self::at_step(DivergenceKind::Arguments, path, headline), Self::located)
     }
 
     pub(crate) fn ending(run: &Run) -> Self {
@@ -248,6 +260,30 @@ impl Divergence {
     }
 }
 
+/// For the report on a folder of recordings.
+#[cfg(feature = "replay-core")]
+impl Divergence {
+    /// What happened, without the step, which is another in each recording.
+    pub(crate) fn gist(&self) -> &str {
+        &self.0.headline
+    }
+
+    /// Without the steps around it, and with its first few differences.
+    pub(crate) fn brief(mut self) -> Self {
+        (self.0.matched, self.0.unreached, self.0.shown) = (Lines::default(), Lines::default(), 3);
+        self
+    }
+
+    pub(crate) fn has_own_advice(&self) -> bool {
+        self.0.advice.is_some()
+    }
+
+    pub(crate) fn also_advise(self, line: &str) -> Self {
+        let advice = format!("{}\n{line}", self.0.advice.as_deref().unwrap_or(self.0.kind.advice()));
+        self.advise(advice.trim_start())
+    }
+}
+
 impl Display for Divergence {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let report = &*self.0;
@@ -264,6 +300,7 @@ impl Display for Divergence {
             matched.iter().try_for_each(|line| writeln!(f, "  {line}"))?;
             writeln!(f)?;
         }
+        report.step.iter().try_for_each(|path| write!(f, "step {path}: "))?;
         write!(f, "{}", report.headline)?;
         if let Some(location) = report.location {
             write!(f, "\n  at {location}")?;
@@ -277,12 +314,12 @@ impl Display for Divergence {
             };
             write!(f, "\n  `{}` {fate}.", Brief(name))?;
         }
-        for (index, difference) in report.differences.iter().take(SHOWN).enumerate() {
+        for (index, difference) in report.differences.iter().take(report.shown).enumerate() {
             Shown(difference).fmt(f)?;
             report.remarks.get(index).into_iter().try_for_each(|remark| write!(f, "\n    {remark}"))?;
         }
-        if report.differences.len() > SHOWN {
-            write!(f, "\n  … and {} more differences", report.differences.len() - SHOWN)?;
+        if report.differences.len() > report.shown {
+            write!(f, "\n  … and {} more differences", report.differences.len() - report.shown)?;
         }
         let Lines(unreached, count) = &report.unreached;
         if *count > 0 {

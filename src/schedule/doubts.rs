@@ -204,8 +204,8 @@ fn dropped(Waiter { asked, .. }: &Waiter) -> Divergence {
 }
 
 fn skipped(step: &Step) -> Divergence {
-    let headline = format!("step {}: the flow goes on without asking for `{}`", step.path, Brief(&step.name));
-    Divergence::new(DivergenceKind::Missing, headline)
+    let headline = format!("the flow goes on without asking for `{}`", Brief(&step.name));
+    Divergence::at_step(DivergenceKind::Missing, &step.path, headline)
         .detail(format!("- recorded  {}", Signature(&step.name, step.args.as_ref())))
         .detail("Live it was dropped at once, but by then the call had begun.")
 }

@@ -14,8 +14,7 @@ async fn mail(bug: u8) -> Ending {
 
 /// Pins the bug that the variable `BUG` names.
 fn folder() -> Option<Folder> {
-    let bug = std::env::var("BUG").map_or(0, |bug| bug.parse().unwrap());
-    Folder::or_pin(|folder| Replay::all(folder, |replay| play(replay, mail, bug)).map(drop))
+    Folder::or_pin(|folder| Replay::all(folder, |replay| play(replay, mail, bug())).map(drop))
 }
 
 #[test]
@@ -166,7 +165,7 @@ fn a_recording_that_replaces_a_pinned_one_must_be_pinned_too() {
     assert!(folder.pin().contains(&format!("The pins of run {} were removed", old.id)));
     play(Replay::of(&new), flow, 0).unwrap();
     let pins: Json = serde_json::from_str(&fs::read_to_string(folder.path("run.pins")).unwrap()).unwrap();
-    assert_eq!(pins, json!({ new.id.to_string(): { "pins": {} }, neighbour.id.to_string(): { "pins": {} } }));
+    assert_eq!(pins, json!({ new.id.to_string(): {}, neighbour.id.to_string(): {} }));
 }
 
 #[test]

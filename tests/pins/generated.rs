@@ -192,7 +192,7 @@ fn once_pinned_unchanged_code_passes_and_redaction_blinds_nothing() {
             let (recipe, run) = (Recipe::new(seed), Run::load(path(seed)).unwrap());
             refused.extend(play(Replay::of(&run), recipe.flow(), 0).err().map(|error| format!("{recipe:?}\n{error}")));
             let pins = std::fs::read_to_string(path(seed).with_extension("pins")).unwrap_or_default();
-            needed_pins += u64::from(!pins.contains(r#""pins": {}"#));
+            needed_pins += u64::from(pins.contains(r#""pins": {"#));
             for mutant in (0..MUTANTS_OF_EACH).map(|number| recipe.mutant(seed, number)) {
                 if play(Replay::of(&run), mutant.flow(), 0).is_ok() {
                     let [recipe, mutant] =

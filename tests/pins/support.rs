@@ -63,6 +63,11 @@ pub(crate) fn assert_free(flow: impl Flow, bugs: u8) {
     }
 }
 
+/// In the process that pins, the bug that it was asked to run.
+pub(crate) fn bug() -> u8 {
+    std::env::var("BUG").map_or(0, |bug| bug.parse().unwrap())
+}
+
 /// A folder of recordings, which another process of the same test can pin.
 pub(crate) struct Folder(TempDir);
 
@@ -96,6 +101,13 @@ impl Folder {
         test.args(["--exact", "--include-ignored", std::thread::current().name().unwrap()]);
         test.env(FOLDER, self.0.path()).env("TOWER_REPLAY", "pin").env_remove("CI").envs(variables.iter().copied());
         test.output().unwrap()
+    }
+
+    /// Has the other process accept this bug. Gives what it printed: the changes if it passed, or else the report.
+    pub(crate) fn accept(&self, bug: u8) -> Result<String, String> {
+        let output = self.try_pin(&[("TOWER_REPLAY", "accept"), ("BUG", &bug.to_string())]);
+        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        if output.status.success() { Ok(err) } else { Err(out) }
     }
 
     /// Gives what the pinning printed.

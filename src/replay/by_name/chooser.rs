@@ -17,6 +17,8 @@ use crate::value::Difference;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Amendments {
     pub(crate) answers: Answers,
+    /// These never override the recording.
+    pub(crate) for_new_calls: Answers,
     /// The commands whose arguments may differ.
     pub(crate) allowed: Vec<Name>,
     /// Set while exploring: the recording answers ahead of the test.
@@ -64,7 +66,7 @@ impl Chooser {
     }
 
     fn command(&mut self, asked: &Asked, now: Duration) -> Result<Source, Divergence> {
-        let Amendments { answers, allowed, exploring, injected, .. } = &mut self.amendments;
+        let Amendments { answers, for_new_calls, allowed, exploring, unrecorded, injected, .. } = &mut self.amendments;
         let (same_call, same_name) = (self.unused.same_call(asked), self.unused.same_name(asked));
         let repeated = (*exploring && same_call.is_none()).then(|| self.unused.repeated(asked)).flatten();
         if let Some((step, fault)) = injected.as_ref().filter(|(step, _)| same_call.or(repeated) == Some(*step)) {
@@ -76,8 +78,13 @@ impl Chooser {
         if let Some(step) = same_call.filter(|&step| !*exploring || self.run.steps[step].answer != Answer::Dropped) {
             return Ok(Source::Recorded(step));
         }
-        let from_test =
-            detached(|| exploring.then(|| answers.by_name(asked)).flatten().or_else(|| answers.by_fallback(asked)));
+        // A call whose arguments may differ is not new, as long as the recording has an answer left under its name.
+        let is_new = same_name.is_none() || !allowed.contains(&asked.name);
+        let from_test = detached(|| {
+            let by_name = exploring.then(|| answers.by_name(asked)).flatten();
+            let by_name = by_name.or_else(|| is_new.then(|| for_new_calls.by_name(asked)).flatten());
+            by_name.or_else(|| answers.by_fallback(asked))
+        });
         match (from_test, same_call.or(repeated), same_name, asked.role) {
             (Some(answer), ..) => Ok(Source::Other(answer, same_call)),
             (None, Some(step), ..) => Ok(Source::Recorded(step)),
@@ -85,7 +92,7 @@ impl Chooser {
                 let differences = self.unused.differences(step, asked);
                 if !allowed.contains(&asked.name) {
                     let advice = format!(
-                        "If the change is meant, add `.allow_args({0:?})`. If this is a new call, add `.answer({0:?}, value)`.",
+                        "If the change is meant, add `.allow_args({0:?})`. If this is a new call, add `.answer_new({0:?}, value)`.",
                         asked.name
                     );
                     return Err(Divergence::arguments(asked, differences).advise(advice));
@@ -95,7 +102,11 @@ impl Chooser {
             }
             (None, None, None, Role::Clock) => Ok(Source::Other(output_of(&(self.run.started + now)), None)),
             (None, None, None, Role::Harmless) => Ok(Source::Live),
-            (None, None, None, _) => Err(unanswered(asked)),
+            (None, None, None, _) if *unrecorded => Err(unanswered(asked)),
+            (None, None, None, _) => Err(unanswered(asked).advise(format!(
+                "Add `.answer_new({:?}, value)`. It answers only the calls that the recording lacks.",
+                asked.name
+            ))),
         }
     }
 

@@ -17,10 +17,25 @@ use crate::replay::values::{Rules, tokens};
 use crate::run::{Input, Run, RunId, TraceId};
 use crate::value::Value;
 
+/// A text that is about to be written to the file of pins.
+pub(crate) struct Candidate<'a> {
+    pub(crate) at: &'a str,
+    pub(crate) recorded: &'a str,
+    pub(crate) actual: &'a str,
+    /// What trials with other seeds, clocks and stand-ins gave.
+    pub(crate) others: &'a [String],
+}
+
+impl<'a> From<&'a Place> for Candidate<'a> {
+    fn from(Place { at, recorded, actual, others, .. }: &'a Place) -> Self {
+        Self { at, recorded, actual, others }
+    }
+}
+
 /// The first part of what the replay gave at `place` that is a password, or looks like a real key.
-pub(super) fn real_key(rules: &Rules, place: &Place) -> Option<String> {
-    let text = without_dummies(rules, &place.actual);
-    let recorded: HashSet<&str> = tokens(&place.recorded).collect();
+pub(crate) fn real_key(rules: &Rules, place: &Candidate<'_>) -> Option<String> {
+    let text = without_dummies(rules, place.actual);
+    let recorded: HashSet<&str> = tokens(place.recorded).collect();
     let others: Vec<HashSet<&str>> = place.others.iter().map(|other| tokens(other).collect()).collect();
     let is_from_settings = |token: &&str| {
         !recorded.contains(token) && !rules.was_handed(token) && others.iter().all(|other| other.contains(token))
@@ -32,10 +47,10 @@ pub(super) fn real_key(rules: &Rules, place: &Place) -> Option<String> {
         !is_known && text.contains(secret) && place.others.iter().all(|other| other.contains(secret))
     };
     // Where the live value was a secret, far less is reason enough.
-    let hidden = rules.hidden_parts(&place.recorded, &place.actual);
+    let hidden = rules.hidden_parts(place.recorded, place.actual);
     let mut keys = hidden.iter().map(String::as_str).filter(is_steady);
     let key = || keys.find(|secret| looks_real(rules, secret, is_named_key, true));
-    passwords(rules, &place.at, &text).find(is_steady).or_else(key).or(anywhere).map(str::to_owned)
+    passwords(rules, place.at, &text).find(is_steady).or_else(key).or(anywhere).map(str::to_owned)
 }
 
 fn without_dummies(rules: &Rules, text: &str) -> String {

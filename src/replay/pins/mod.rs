@@ -3,21 +3,21 @@
 //! A pin stands in for the recording at its place. It trusts the code that made it, so it is written only on request,
 //! and only if nothing else differs.
 
-mod file;
 mod keys;
-mod orphans;
 mod report;
 
 use std::collections::BTreeMap;
 use std::env;
 use std::io::Write;
+use std::path::Path;
 
-use self::file::{Found, Pinned};
+pub(super) use self::keys::{Candidate, real_key};
 use self::report::{Complaint, Objection};
 use super::findings::Place;
 use super::options::Options;
 use super::values::Rules;
 use super::values::verdict::Finding;
+use crate::review::{Change, Found, Pinned, is_ci, pins_of};
 use crate::run::{RunId, printable};
 use crate::schedule::{Divergence, DivergenceKind};
 
@@ -38,18 +38,15 @@ fn pin_of(text: &str) -> String {
     if text.len() > LONGEST { super::values::digest(text.as_bytes()) } else { text.to_owned() }
 }
 
+/// Whether the variable `TOWER_REPLAY` has this value.
+pub(super) fn is_asked_to(action: &str) -> bool {
+    env::var_os("TOWER_REPLAY").is_some_and(|asked| asked == action)
+}
+
 impl Pins {
-    pub(super) fn load(options: &Options) -> Result<Self, Divergence> {
-        let saved = options.run.source.as_deref().map(file::beside).map(|path| {
-            file::load(&path, options.run.id).map_err(|error| {
-                let headline = format!("the pins in {} cannot be read: {error}", path.display());
-                let advice = "Restore the file, or delete it and pin again.";
-                Divergence::new(DivergenceKind::Setup, printable(&headline)).advise(advice)
-            })
-        });
-        let (in_code, is_strict) = (options.pins.clone(), options.amendments.is_none());
-        let Found { pinned: saved, orphans } = saved.transpose()?.unwrap_or_default();
-        Ok(Self { saved, orphans, in_code, is_strict })
+    pub(super) fn new(options: &Options) -> Self {
+        let Found { pinned: saved, orphans } = options.saved.clone();
+        Self { saved, orphans, in_code: options.pins.clone(), is_strict: options.amendments.is_none() }
     }
 
     pub(super) fn get(&self, place: &str) -> Option<&str> {
@@ -95,27 +92,31 @@ impl Pins {
     /// Fails unless the pins cover `places`, or are written so that they do.
     pub(super) fn check(&self, rules: &Rules, places: &[Place]) -> Result<(), Divergence> {
         let complaints = self.complaints(places);
-        let is_asked = env::var_os("TOWER_REPLAY").is_some_and(|mode| mode == "pin");
-        let is_ci = env::var_os("CI").is_some_and(|ci| !(ci.is_empty() || ci == "false" || ci == "0"));
-        let recording = rules.run.source.as_deref().filter(|_| is_asked && !is_ci);
-        let is_refused = |complaint: &Complaint<'_>| {
-            self.in_code.contains_key(complaint.name)
-                || complaint.place.is_some_and(|place| !can_be_saved(rules, place))
-        };
-        match recording {
-            Some(recording) if !complaints.iter().any(is_refused) => self.write(rules, recording, places, &complaints),
+        let is_asked = is_asked_to("pin");
+        match rules.run.source.as_deref().filter(|_| is_asked && !is_ci()) {
+            Some(recording) if self.can_meet(rules, &complaints) => self.write(rules, recording, places, &complaints),
             _ if complaints.is_empty() && self.orphans.is_empty() => Ok(()),
-            _ => Err(report::refusal(rules, &complaints, &self.orphans, is_asked && is_ci)),
+            _ => Err(report::refusal(rules, &complaints, &self.orphans, is_asked && is_ci())),
         }
     }
 
-    fn write(
-        &self,
-        rules: &Rules,
-        recording: &std::path::Path,
-        places: &[Place],
-        complaints: &[Complaint<'_>],
-    ) -> Result<(), Divergence> {
+    /// The entry that would cover `places`, and how it differs from the saved one. Nothing is written.
+    pub(super) fn revise(&self, rules: &Rules, places: &[Place]) -> Result<(Pinned, Vec<Change>), Divergence> {
+        let complaints = self.complaints(places);
+        if !self.can_meet(rules, &complaints) {
+            return Err(report::refusal(rules, &complaints, &self.orphans, false));
+        }
+        Ok((self.covering(places, &complaints), complaints.iter().map(|complaint| complaint.change(rules)).collect()))
+    }
+
+    /// Whether the file can hold what each complaint asks for.
+    fn can_meet(&self, rules: &Rules, complaints: &[Complaint<'_>]) -> bool {
+        complaints.iter().all(|complaint| {
+            !self.in_code.contains_key(complaint.name) && complaint.place.is_none_or(|place| can_be_saved(rules, place))
+        })
+    }
+
+    fn covering(&self, places: &[Place], complaints: &[Complaint<'_>]) -> Pinned {
         let mut pinned = self.saved.clone().unwrap_or_default();
         for Complaint { name, place, .. } in complaints {
             pinned.pins.remove(*name);
@@ -131,12 +132,23 @@ impl Pins {
             pinned.dummies.extend((!place.dummies.is_empty()).then(|| (place.name.clone(), place.dummies.clone())));
         }
         pinned.free.extend(free.map(|place| place.name.clone()));
+        pinned
+    }
+
+    fn write(
+        &self,
+        rules: &Rules,
+        recording: &Path,
+        places: &[Place],
+        complaints: &[Complaint<'_>],
+    ) -> Result<(), Divergence> {
+        let pinned = self.covering(places, complaints);
         // Even an empty entry is worth having, since it keeps a constant from turning into a fresh UUID unnoticed.
         if self.saved.as_ref() == Some(&pinned) || !self.is_strict && complaints.is_empty() && self.orphans.is_empty() {
             return Ok(());
         }
-        let path = file::beside(recording);
-        file::save(recording, rules.run.id, pinned).map_err(|error| {
+        let path = pins_of(recording);
+        Pinned::update(recording, rules.run.id, |_| pinned).map_err(|error| {
             let headline = format!("the pins cannot be written to {}: {error}", path.display());
             Divergence::new(DivergenceKind::Setup, printable(&headline))
         })?;
@@ -147,5 +159,5 @@ impl Pins {
 }
 
 fn can_be_saved(rules: &Rules, place: &Place) -> bool {
-    place.needs_no_pin() || place.pin().is_some() && keys::real_key(rules, place).is_none()
+    place.needs_no_pin() || place.pin().is_some() && real_key(rules, &place.into()).is_none()
 }

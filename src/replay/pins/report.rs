@@ -8,7 +8,8 @@ use super::pin_of;
 use crate::replay::findings::Place;
 use crate::replay::sandbox;
 use crate::replay::values::verdict::{Finding, Why};
-use crate::replay::values::{Gap, Rules, Site};
+use crate::replay::values::{Gap, Rules, Site, without_dummies};
+use crate::review::Change;
 use crate::run::narration::Brief;
 use crate::run::{RunId, printable};
 use crate::schedule::{Divergence, DivergenceKind, Shown, users_line};
@@ -38,7 +39,7 @@ pub(super) enum Objection<'a> {
 
 impl Complaint<'_> {
     fn key(&self, rules: &Rules) -> Option<String> {
-        self.place.filter(|place| place.pin().is_some()).and_then(|place| real_key(rules, place))
+        self.place.filter(|place| place.pin().is_some()).and_then(|place| real_key(rules, &place.into()))
     }
 
     fn difference(&self, rules: &Rules) -> Difference {
@@ -54,6 +55,16 @@ impl Complaint<'_> {
         });
         let [recorded, actual] = [before, now.as_deref()].map(|text| text.and_then(|text| Value::of(text).ok()));
         Difference { at: self.name.to_owned(), recorded, actual, reordered: false }
+    }
+
+    pub(super) fn change(&self, rules: &Rules) -> Change {
+        let part = self.place.map_or_else(|| "a place".to_owned(), |place| rules.part(place.site, &place.at));
+        let fate = if matches!(self.objection, Objection::Unpinned) { "needs a pin" } else { "is not as pinned" };
+        let Difference { recorded, actual, .. } = self.difference(rules);
+        let [before, after] = [recorded, actual].map(|side| side.as_ref().map(Value::to_string));
+        // Such a place may hold a dummy, which may be a real key.
+        let after = after.map(|after| without_dummies(&after, &rules.dummies));
+        Change { title: format!("{part} {fate}"), place: self.name.to_owned(), before, after }
     }
 
     fn remark(&self, rules: &Rules) -> String {

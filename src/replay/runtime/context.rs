@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 
-use crate::replay::values::{Comparer, Gap, Site, digest};
+use crate::replay::values::{Comparer, Gap, Given, Site, digest};
 use crate::run::ContextEntry;
 use crate::run::narration::Brief;
 use crate::schedule::{Divergence, DivergenceKind};
@@ -55,6 +55,8 @@ impl ContextValues {
             return Ok(None);
         }
         let differences = self.comparer.compare(Site::Context(index), |rules| diff(&entry.value, &set, rules));
+        let given = || Given::Context(entry.name.clone(), set);
+        let differences = self.comparer.unaccepted(Site::Context(index), differences, given);
         if differences.is_empty() { Ok(None) } else { Err(changed(entry).with(differences)) }
     }
 

@@ -7,7 +7,7 @@ use http::header::{CONTENT_TYPE, HeaderValue};
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
-use crate::replay::values::{self, Comparer, Site, digest, within};
+use crate::replay::values::{self, Comparer, Site, Within, digest, within};
 use crate::run::http::{Body, BodyEnd, Headers, Request, Response};
 use crate::run::{Input, Output, Part, Run};
 use crate::value::{Difference, Leniency, Value, diff_json};
@@ -200,28 +200,4 @@ fn same(at: &str, recorded: &[u8], actual: &[u8], rules: &mut dyn Leniency) -> b
 fn differs<T: Serialize + ?Sized>(at: &str, recorded: &T, actual: &T) -> Difference {
     let [recorded, actual] = [recorded, actual].map(|value| Value::of(value).ok());
     Difference { at: at.to_owned(), recorded, actual, reordered: false }
-}
-
-/// The rules for a part of the response, which know its places by the names that the report prints.
-struct Within<'a> {
-    at: &'a str,
-    rules: &'a mut dyn Leniency,
-}
-
-impl Leniency for Within<'_> {
-    fn same(&mut self, at: &str, recorded: &str, actual: &str) -> bool {
-        self.rules.same(&within(self.at, at), recorded, actual)
-    }
-
-    fn unordered(&self, at: &str) -> bool {
-        self.rules.unordered(&within(self.at, at))
-    }
-
-    fn passed(&self) -> usize {
-        self.rules.passed()
-    }
-
-    fn take_back(&mut self, passed: usize) {
-        self.rules.take_back(passed);
-    }
 }

@@ -11,7 +11,7 @@ use crate::replay::runtime::watchdog::Heartbeat;
 use crate::replay::sandbox::Seeds;
 use crate::replay::subject::Subject;
 use crate::replay::tries::{Effort, Trial, settle};
-use crate::replay::values::{Loose, Rules};
+use crate::replay::values::{Loose, Rules, Treatment};
 
 pub(super) struct Bench<'a, T> {
     pub(super) options: &'a Options,
@@ -57,7 +57,9 @@ impl<'a, T: Send + 'static> Bench<'a, T> {
     /// The first trial with other stand-ins, if the recording has any.
     pub(super) fn with_other_stand_ins(&self) -> Option<Setup> {
         let run = Arc::new((!self.options.run.redacted.is_empty()).then(|| redrawn(&self.options.run))?);
-        let rules = Arc::new(Rules::new(run.clone(), &self.options.allowances));
+        let mut allowances = self.options.allowances.clone();
+        allowances.accepted.treatment = Treatment::Skip;
+        let rules = Arc::new(Rules::new(run.clone(), &allowances));
         Some(self.vary(0, |setup| (setup.options.run, setup.rules) = (run, rules)))
     }
 

@@ -21,7 +21,7 @@ const REHASHES: u64 = 4;
 pub(super) struct Judged<T> {
     /// The first trial.
     replayed: Replayed<T>,
-    places: Vec<Place>,
+    pub(super) places: Vec<Place>,
 }
 
 impl<T: Send + 'static> Trials<'_, T> {

@@ -18,6 +18,8 @@ use std::sync::Arc;
 use self::bench::Bench;
 pub(super) use self::hints::other_build;
 use self::judging::Judged;
+use super::attempt::Setup;
+use super::findings::Place;
 use super::options::Options;
 use super::pins::Pins;
 use super::replayed::Replayed;
@@ -44,15 +46,11 @@ pub(super) struct Trials<'a, T> {
 }
 
 impl<'a, T: Send + 'static> Trials<'a, T> {
-    pub(super) fn new(
-        options: &'a Options,
-        subject: &'a mut Subject<T>,
-        heartbeat: &'a Arc<Heartbeat>,
-    ) -> Result<Self, Divergence> {
+    pub(super) fn new(options: &'a Options, subject: &'a mut Subject<T>, heartbeat: &'a Arc<Heartbeat>) -> Self {
         // What the flow leaves behind is dropped on this thread, after its try.
         Outside::new(heartbeat, None, &options.outside).watch_thread();
-        let (bench, pins) = (Bench::new(options, subject, heartbeat), Pins::load(options)?);
-        Ok(Self { bench, pins, surveys_left: SURVEYS, skipped_races: false })
+        let (bench, pins) = (Bench::new(options, subject, heartbeat), Pins::new(options));
+        Self { bench, pins, surveys_left: SURVEYS, skipped_races: false }
     }
 
     /// Accepts only a full match.
@@ -60,6 +58,33 @@ impl<'a, T: Send + 'static> Trials<'a, T> {
         if self.bench.options.is_unrecorded() {
             return self.rerun(self.bench.options);
         }
+        let concluded = match self.judged() {
+            Ok(judged) => judged.conclude(&self.bench.rules, &self.pins),
+            Err(failed) => Err(hints::explain(&mut self.bench, *failed)),
+        };
+        let warning = other_build(self.bench.options);
+        match concluded {
+            Ok(mut replayed) => {
+                replayed.changes.notes.extend(warning);
+                Ok(replayed)
+            }
+            Err(divergence) => Err(divergence.caused_by(warning)),
+        }
+    }
+
+    /// Every place where a trial differed, if all took the recorded steps. No failure is looked into.
+    pub(super) fn places(&mut self) -> Result<Vec<Place>, Divergence> {
+        let judged = self.judged().map_err(|failed| failed.result.expect_err("this trial diverged"))?;
+        Ok(judged.places)
+    }
+
+    /// A variation on the trial with this number, which is not judged.
+    pub(super) fn trial(&mut self, number: usize, change: impl FnOnce(&mut Setup), effort: Effort) -> Trial<T> {
+        let setup = self.bench.vary(number, change);
+        self.bench.run(&setup, effort)
+    }
+
+    fn judged(&mut self) -> Result<Judged<T>, Box<Trial<T>>> {
         let mut judged = self.run_trials().map(|trials| self.judge(trials));
         if self.skipped_races && !judged.as_ref().is_ok_and(|judged| judged.passes(&self.pins)) {
             // A value may have moved only because a race came out differently, and then a later try has it right.
@@ -74,18 +99,7 @@ impl<'a, T: Send + 'static> Trials<'a, T> {
                 _ => (self.bench.loose, self.bench.edges) = learnt,
             }
         }
-        let concluded = match judged {
-            Ok(judged) => judged.conclude(&self.bench.rules, &self.pins),
-            Err(failed) => Err(hints::explain(&mut self.bench, *failed)),
-        };
-        let warning = other_build(self.bench.options);
-        match concluded {
-            Ok(mut replayed) => {
-                replayed.changes.notes.extend(warning);
-                Ok(replayed)
-            }
-            Err(divergence) => Err(divergence.caused_by(warning)),
-        }
+        judged
     }
 
     /// Runs the flow once more with other answers, letting differ what the replay found may differ.

@@ -1,5 +1,7 @@
 //! One try's comparisons.
 
+mod changes;
+
 use std::borrow::Cow;
 use std::sync::Arc;
 
@@ -13,7 +15,7 @@ use super::multipart::with_fixed_boundary;
 use super::packed::with_unpacked_body;
 use super::patterns::ancestors;
 use super::rules::Rules;
-use super::seen::{Compared, Gap, Seen, Sighting, Site, Sort, digest};
+use super::seen::{Compared, Gap, Given, Seen, Sighting, Site, Sort, digest};
 use crate::fault::Fault;
 use crate::run::{Answer, StepKind};
 use crate::schedule::Asked;
@@ -44,8 +46,13 @@ impl Comparer {
 
     /// Whether every request must simply equal its step.
     pub(crate) fn is_exact(&self) -> bool {
-        let Rules { leeways, calls, .. } = &*self.rules;
-        !self.is_survey && !self.rules.has_patterns() && self.loose.is_empty() && leeways.is_empty() && calls.is_empty()
+        let Rules { leeways, calls, accepted, .. } = &*self.rules;
+        !self.is_survey
+            && !accepted.is_active()
+            && !self.rules.has_patterns()
+            && self.loose.is_empty()
+            && leeways.is_empty()
+            && calls.is_empty()
     }
 
     /// Two hashes that a request shares with the steps that it may be, the more telling one first.
@@ -75,24 +82,30 @@ impl Comparer {
 
     /// What keeps `asked` from being this step. It writes nothing down.
     pub(crate) fn differences(&self, step: usize, asked: &Asked) -> Vec<Difference> {
-        self.args(step, asked).0
+        self.request(step, asked).0
     }
 
     /// Takes `asked` for this step, if nothing keeps it from being that.
     pub(crate) fn pair(&self, index: usize, asked: &Asked) -> bool {
-        let (differences, sightings) = self.args(index, asked);
+        let (differences, compared) = self.request(index, asked);
         let step = &self.rules.run.steps[index];
         // A replay may never ask for the loser of a `select!`, so no trial can be counted on to see it.
         let may_be_skipped = step.answer == Answer::Dropped && step.begin.poll == step.end.poll;
         if differences.is_empty() && !may_be_skipped {
             self.unpair(index);
-            self.write_down(Site::Step(index), Compared { sightings, location: Some(asked.location) });
+            self.write_down(Site::Step(index), compared);
         }
         differences.is_empty()
     }
 
     pub(crate) fn unpair(&self, step: usize) {
         self.state.lock().seen.remove(&Site::Step(step));
+    }
+
+    fn request(&self, index: usize, asked: &Asked) -> (Vec<Difference>, Compared) {
+        let (differences, sightings) = self.args(index, asked);
+        let mut compared = Compared { sightings, location: Some(asked.location), ..Compared::default() };
+        (self.sort_out(Site::Step(index), differences, &mut compared, || Given::Args(asked.clone())), compared)
     }
 
     fn args(&self, index: usize, asked: &Asked) -> (Vec<Difference>, Vec<Sighting>) {
@@ -121,7 +134,7 @@ impl Comparer {
         compare: impl FnOnce(&mut dyn Leniency) -> Vec<Difference>,
     ) -> Vec<Difference> {
         let (differences, sightings) = self.run(site, compare);
-        self.write_down(site, Compared { sightings, location: None });
+        self.write_down(site, Compared { sightings, ..Compared::default() });
         differences
     }
 
@@ -131,7 +144,8 @@ impl Comparer {
     }
 
     pub(crate) fn unrecorded(&self, site: Site, at: &str, gap: Gap, recorded: String, actual: String) {
-        self.write_down(site, Compared { sightings: vec![self.gap(site, at, gap, recorded, actual)], location: None });
+        let sightings = vec![self.gap(site, at, gap, recorded, actual)];
+        self.write_down(site, Compared { sightings, ..Compared::default() });
     }
 
     fn gap(&self, site: Site, at: &str, gap: Gap, recorded: String, actual: String) -> Sighting {
@@ -144,7 +158,7 @@ impl Comparer {
         site: Site,
         compare: impl FnOnce(&mut dyn Leniency) -> Vec<Difference>,
     ) -> (Vec<Difference>, Vec<Sighting>) {
-        let mut lenience = Lenience { comparer: self, site, sightings: Vec::new() };
+        let mut lenience = Lenience { comparer: self, site, sightings: Vec::new(), is_in_accepted: false };
         let mut differences = compare(&mut lenience);
         differences.retain(|difference| !self.rules.is_ignored(site, &difference.at));
         (differences, lenience.sightings)
@@ -155,7 +169,10 @@ impl Comparer {
         let echoed =
             new.sightings.iter().filter(|sighting| site != Site::Ending && !matches!(sighting.sort, Sort::Gap(_)));
         echoed.for_each(|sighting| echoes.learn(&self.rules, sighting));
+        let changed = new.changes.iter().filter(|_| site != Site::Ending).filter_map(changes::as_sighting);
+        changed.for_each(|sighting| echoes.learn(&self.rules, &sighting));
         let compared = seen.entry(site).or_default();
+        (compared.changes, compared.given) = (new.changes, new.given);
         compared.location = new.location;
         compared.sightings.extend(new.sightings);
     }
@@ -191,6 +208,8 @@ struct Lenience<'a> {
     comparer: &'a Comparer,
     site: Site,
     sightings: Vec<Sighting>,
+    /// Whether it compares with an accepted value, and not with the recorded one.
+    is_in_accepted: bool,
 }
 
 impl Leniency for Lenience<'_> {
@@ -201,20 +220,13 @@ impl Leniency for Lenience<'_> {
         if recorded == actual || leeway.is_some_and(|&leeway| off().is_some_and(|off| off <= leeway)) {
             return true;
         }
-        let sort = if rules.is_ignored(self.site, at) {
-            Sort::Ignored
-        } else if *is_survey || loose.get(rules, self.site, at).is_some() || rules.hidden.is_in(recorded) {
-            Sort::Text
-        } else {
-            return false;
-        };
-        self.sightings.push(Sighting {
-            at: at.to_owned(),
-            recorded: recorded.to_owned(),
-            actual: actual.to_owned(),
-            sort,
-        });
-        true
+        let sort = if rules.is_ignored(self.site, at) { Sort::Ignored } else { Sort::Text };
+        let sighting = Sighting { at: at.to_owned(), recorded: recorded.to_owned(), actual: actual.to_owned(), sort };
+        let is_loose = || *is_survey || loose.get(rules, self.site, at).is_some() || rules.hidden.is_in(recorded);
+        let decided = || changes::lets_through(rules, self.site, &sighting).filter(|_| !self.is_in_accepted);
+        let passes = sort == Sort::Ignored || decided().unwrap_or_else(is_loose);
+        self.sightings.extend(passes.then_some(sighting));
+        passes
     }
 
     fn unordered(&self, at: &str) -> bool {

@@ -10,6 +10,7 @@
 //!    [`Sighting`]. Any other difference is a divergence at once.
 //! 2. After several [trials](super::trials), [`verdict`] lays their sightings of each place side by side.
 
+mod accepted;
 mod comparer;
 mod echo;
 mod endings;
@@ -26,13 +27,15 @@ mod rules;
 mod seen;
 mod template;
 mod timers;
+mod titles;
 pub(super) mod verdict;
 
+pub(super) use self::accepted::{Accepted, Treatment, inside, names, without_dummies};
 pub(super) use self::comparer::Comparer;
 pub(super) use self::endings::endings;
 pub(super) use self::loose::Loose;
 pub(super) use self::marks::tokens;
 pub(super) use self::pairs::Pairs;
-pub(super) use self::patterns::within;
+pub(super) use self::patterns::{Within, pattern, within};
 pub(super) use self::rules::{Allowances, Rules};
-pub(super) use self::seen::{Gap, Seen, Sighting, Site, Sort, digest};
+pub(super) use self::seen::{Gap, Given, Seen, Sighting, Site, Sort, digest};

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashSet};
 
+use super::accepted::Accepted;
 use super::handed::Handed;
 use super::marks::{LONG, Mark};
 use super::patterns::{ancestors, pattern, within};
@@ -19,6 +20,7 @@ pub(crate) struct Allowances {
     pub(crate) dummies: Vec<String>,
     pub(crate) unordered: Vec<String>,
     pub(crate) ignored: Vec<String>,
+    pub(crate) accepted: Accepted,
 }
 
 #[derive(Debug)]
@@ -28,6 +30,7 @@ pub(crate) struct Rules {
     pub(crate) dummies: Vec<String>,
     /// The same, as the test declares them.
     declared: Vec<String>,
+    pub(crate) accepted: Accepted,
     pub(super) hidden: Hidden,
     pub(super) leeways: HashMap<usize, f64>,
     /// The names of the outgoing HTTP calls.
@@ -62,6 +65,7 @@ impl Rules {
                 .filter(|name| !names.insert(*name))
                 .cloned()
                 .collect(),
+            accepted: allowances.accepted.clone(),
             hidden: Hidden::of(&run),
             leeways: timers::leeways(&run),
             calls: run.steps.iter().filter(|step| step.marks.http).map(|step| step.name.clone()).collect(),

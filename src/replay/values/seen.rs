@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::panic::Location;
 
-use crate::value::Value;
+use crate::run::{Name, Output};
+use crate::schedule::Asked;
+use crate::value::{Difference, Value};
 
 /// A value that is compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -58,6 +60,18 @@ pub(crate) type Seen = BTreeMap<Site, Compared>;
 pub(crate) struct Compared {
     pub(crate) sightings: Vec<Sighting>,
     pub(crate) location: Option<&'static Location<'static>>,
+    /// The differences that were let through because they are accepted, or are being collected.
+    pub(crate) changes: Vec<Difference>,
+    /// The whole value, if differences in it were collected.
+    pub(crate) given: Option<Given>,
+}
+
+/// A value that the flow gave out.
+#[derive(Clone, Debug)]
+pub(crate) enum Given {
+    Context(Name, Value),
+    Args(Asked),
+    Ending(Output),
 }
 
 /// Stands for content that is too long to keep. For JSON, the order of keys makes no difference.
