@@ -138,8 +138,9 @@ impl Pending {
         }
         let folder = recording.with_file_name(FOLDER);
         if fs::read_dir(&folder)?.flatten().all(|entry| entry.file_name() == GITIGNORE) {
-            // This fails, and does no harm, if another test has just put a file there.
-            _ = fs::remove_file(folder.join(GITIGNORE)).and_then(|()| fs::remove_dir(folder));
+            // The folder stays if another test has just put a file there.
+            _ = fs::remove_file(folder.join(GITIGNORE));
+            _ = fs::remove_dir(folder);
         }
         Ok(())
     }

@@ -132,6 +132,13 @@ pub struct Startup {
     pub run: Option<Arc<Run>>,
 }
 
+impl Startup {
+    /// Names a start-up that is not at hand.
+    pub fn new(trace_id: TraceId, id: RunId) -> Self {
+        Self { trace_id, id, run: None }
+    }
+}
+
 /// The span above a run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Parent {

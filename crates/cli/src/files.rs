@@ -5,11 +5,10 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use tower_replay::Run;
 
-/// The name of the run's flow as an identifier, which is safe both in a file's name and in code.
-pub(crate) fn slug(run: &Run) -> String {
-    let words = run.flow.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+/// The name of a flow as an identifier, which is safe both in a file's name and in code.
+pub(crate) fn slug(flow: &str) -> String {
+    let words = flow.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let mut slug = words.take(8).collect::<Vec<_>>().join("_").to_ascii_lowercase();
     slug.truncate(48);
     if !slug.starts_with(|c: char| c.is_ascii_alphabetic()) {

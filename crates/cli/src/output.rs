@@ -33,7 +33,7 @@ pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io:
     out.flush()
 }
 
-/// Writes the content of a file, with nothing taken for a colour and stripped.
+/// Writes the content of a file as it is. [`print`] would strip whatever looks like a colour code.
 pub(crate) fn print_bytes(bytes: &[u8]) -> io::Result<()> {
     io::stdout().write_all(bytes)
 }
@@ -57,7 +57,7 @@ pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
     })
 }
 
-/// A stored value, to nest in JSON with its numbers as they are.
+/// A stored value as a part of a JSON result. It is not parsed, so a large number keeps all its digits.
 pub(crate) fn nested(value: &Value) -> Box<RawValue> {
     let text = || serde_json::value::to_raw_value(value.as_str()).expect("text is JSON");
     RawValue::from_string(value.as_str().to_owned()).unwrap_or_else(|_| text())

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -30,9 +30,9 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    /// One of the paths, under the same limits.
-    pub(crate) fn only(&self, path: &Path) -> Self {
-        Self { paths: vec![path.to_owned()], ..*self }
+    /// Other paths, under the same limits.
+    pub(crate) fn with_paths(&self, paths: Vec<PathBuf>) -> Self {
+        Self { paths, ..*self }
     }
 
     pub(crate) fn loader(&self) -> Result<Loader<'static>> {
@@ -51,7 +51,7 @@ impl Source {
     }
 }
 
-/// Appears on a terminal once a read has taken a while.
+/// Draws the progress of a read on a terminal, once it has taken long enough to notice.
 fn progress_bar() -> impl FnMut(u64, Option<u64>) {
     let bar = ProgressBar::hidden().with_finish(ProgressFinish::AndClear);
     let mut shown = false;

@@ -14,7 +14,7 @@ pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
 /// A time with its offset, a date, or how long ago.
 pub(crate) fn parse_time(text: &str) -> Result<Timestamp, String> {
     let ago = || Timestamp::now().checked_sub(parse_duration(text).ok()?).ok();
-    // Jiff would also take the date of a time that has no offset, and drop the rest.
+    // `Date::from_str` would also accept `2027-01-31T09:30`, and silently drop the time of day.
     let date = || Date::strptime("%F", text).ok()?.to_zoned_datetime(TimeZone::UTC).ok().map(|start| start.timestamp());
     let time = text.parse().ok().or_else(ago).or_else(date);
     time.ok_or_else(|| "expected how long ago (2h), a date (2027-01-31) or a time (2027-01-31T09:30:00Z)".to_owned())

@@ -33,6 +33,11 @@ pub(crate) fn walk(run: &Run) -> Vec<Node<'_>> {
 /// How something ended, in a word, and what it gave.
 pub(crate) type Ending = (&'static str, Option<Value>);
 
+/// The status of the run's response, if it has one.
+pub(crate) fn status(run: &Run) -> Option<u16> {
+    if let Output::Response(response) = &run.output { Some(response.status.as_u16()) } else { None }
+}
+
 pub(crate) fn input(run: &Run) -> Value {
     match &run.input {
         Input::Value(value) => value.clone(),

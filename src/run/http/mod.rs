@@ -71,7 +71,7 @@ pub struct Response {
 
 impl Response {
     /// The `grpc-status` in the trailers, or else in the headers.
-    pub(crate) fn grpc_status(&self) -> Option<u8> {
+    pub fn grpc_status(&self) -> Option<u8> {
         let mut fields = self.body.trailers.iter().flatten().chain(&self.headers);
         fields.find(|(name, _)| name == "grpc-status")?.1.to_str().ok()?.parse().ok()
     }

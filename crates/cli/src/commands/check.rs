@@ -3,6 +3,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::flags::Format;
 use crate::output::{self, BOLD, RED, plural};
 use crate::source::{self, Source};
 
@@ -10,9 +11,8 @@ use crate::source::{self, Source};
 pub(crate) struct Args {
     #[command(flatten)]
     source: Source,
-    /// Print {"spans", "traces", "runs", "broken"}
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    format: Format,
 }
 
 #[derive(Serialize)]
@@ -36,14 +36,13 @@ impl Args {
         }
 
         let counts = Counts { spans: contents.spans, traces: contents.traces, runs, broken: damaged.len() };
-        if self.json {
-            output::print_json(&counts)?;
-        } else {
-            let (spans, traces) = (plural(counts.spans, "span"), plural(counts.traces, "trace"));
-            let (whole, broken) = (plural(runs, "whole run"), counts.broken);
-            let style = if broken > 0 { RED.bold() } else { BOLD };
-            output::print(|out| writeln!(out, "{style}{whole}, {broken} damaged{style:#}, among {spans} of {traces}"))?;
-        }
+        let (spans, traces) = (plural(counts.spans, "span"), plural(counts.traces, "trace"));
+        let (whole, broken) = (plural(runs, "whole run"), counts.broken);
+        let style = if broken > 0 { RED.bold() } else { BOLD };
+        self.format.print(
+            || &counts,
+            |out| writeln!(out, "{style}{whole}, {broken} damaged{style:#}, among {spans} of {traces}"),
+        )?;
         Ok(super::exit_code(runs > 0 && damaged.is_empty()))
     }
 }

@@ -11,6 +11,7 @@ use tower_replay::run::{Step, excerpt};
 use tower_replay::{Run, Value};
 
 use super::list::Summary;
+use crate::flags::{Edits, Format};
 use crate::output::{self, BOLD, DIM, GREEN, RED, YELLOW, nested};
 use crate::source::{self, Id, NotThere, Source};
 use crate::tree::{self, Ending, Node};
@@ -26,12 +27,10 @@ pub(crate) struct Args {
     /// Which runs, if there are more than two. Give it twice
     #[arg(long = "run", value_name = "ID", value_parser = Id::parse)]
     ids: Vec<Id>,
-    /// Print the comparison as JSON
-    #[arg(long)]
-    json: bool,
-    /// Compare the runs even if they were edited
-    #[arg(long)]
-    accept_edits: bool,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    edits: Edits,
     #[command(flatten)]
     source: Source,
 }
@@ -40,20 +39,17 @@ impl Args {
     pub(super) fn run(self) -> Result<ExitCode> {
         let [left, right] = self.load()?;
         let comparison = Comparison::of(&left, &right);
-        if self.json {
-            output::print_json(&comparison)?;
-        } else {
-            output::print(|out| comparison.write(out, &left, &right))?;
-        }
+        self.format.print(|| &comparison, |out| comparison.write(out, &left, &right))?;
         Ok(super::exit_code(comparison.is_same()))
     }
 
     fn load(&self) -> Result<[Run; 2]> {
-        let loader = |source: &Source| anyhow::Ok(source.loader()?.accept_edits(self.accept_edits));
+        let loader = |source: &Source| self.edits.loader(source);
         match (&self.source.paths[..], &self.ids[..]) {
-            // Each file is read alone, as they may hold one run before and after an edit.
+            // The two files may hold one run before and after an edit, and reading them together would merge the two.
             ([left, right], []) => {
-                let [left, right] = [left, right].map(|path| source::choose(loader(&self.source.only(path))?, None));
+                let [left, right] = [left, right]
+                    .map(|path| source::choose(loader(&self.source.with_paths(vec![path.clone()]))?, None));
                 Ok([left?, right?])
             }
             (_, [] | [_, _]) => {
@@ -165,7 +161,7 @@ impl<'a> Row<'a> {
         Self { name, left: path(left), right: path(right), changes: all, steps: [left, right] }
     }
 
-    /// A scope ends as it does because of the steps inside it, so only those count.
+    /// Whether the runs go different ways here. A scope fails only because a step inside it did, so that step is named.
     fn parts(&self) -> bool {
         let [Some(left), Some(right)] = self.steps else { return true };
         !left.kind.is_scope() && discriminant(&left.answer) != discriminant(&right.answer)
@@ -179,7 +175,7 @@ impl<'a> Row<'a> {
 /// Pairs the steps that have the same name and place in both trees.
 fn align<'a>(left: &[Node<'a>], right: &[Node<'a>]) -> Vec<Row<'a>> {
     let keys = |nodes: &[Node<'a>]| Vec::from_iter(nodes.iter().map(|node| (node.depth, &*node.step.name)));
-    // Long runs with little in common take quadratic time to pair best. After this, the pairing is only rougher.
+    // The best pairing of two long, unlike runs takes quadratic time. At the deadline, a rougher one is taken.
     let deadline = Instant::now() + Duration::from_secs(2);
     let mut rows = Vec::new();
     for operation in similar::capture_diff_slices_deadline(Algorithm::Myers, &keys(left), &keys(right), Some(deadline))

@@ -4,16 +4,16 @@ mod check;
 mod diff;
 mod list;
 mod pull;
+mod review;
 mod seal;
 mod show;
+mod suite;
 mod test;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::CommandFactory;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use tower_replay::run::Outcome;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -21,10 +21,14 @@ pub(crate) enum Command {
     List(list::Args),
     /// Show one run as a tree, with a waterfall, arguments and answers
     Show(show::Args),
-    /// Fetch runs from Jaeger, and save each as a file
+    /// Fetch runs from Jaeger or Tempo, and save each as a file
     Pull(pull::Args),
     /// Save a run under tests/runs, and write a test that replays it
     Test(test::Args),
+    /// Keep one run of each route, status and sequence of steps under tests/suite, and write a test that replays them
+    Suite(suite::Args),
+    /// Go through the differences that the last test run found, and accept those that are meant
+    Review(review::Args),
     /// Compare two runs step by step. Exits with 1 if they differ
     Diff(diff::Args),
     /// Verify that runs are whole. Exits with 1 if one is damaged or there is none, and 2 if the input is unreadable
@@ -45,6 +49,8 @@ impl Command {
             Self::Show(args) => args.run(),
             Self::Pull(args) => args.run(),
             Self::Test(args) => args.run(),
+            Self::Suite(args) => args.run(),
+            Self::Review(args) => args.run(),
             Self::Diff(args) => args.run(),
             Self::Check(args) => args.run(),
             Self::Seal(args) => args.run(),
@@ -56,11 +62,6 @@ impl Command {
             }
         }
     }
-}
-
-fn outcome_parser() -> impl TypedValueParser<Value = Outcome> {
-    PossibleValuesParser::new(Outcome::ALL.map(Outcome::as_str))
-        .try_map(|word| Outcome::ALL.into_iter().find(|outcome| outcome.as_str() == word).ok_or("not an outcome"))
 }
 
 fn exit_code(success: bool) -> ExitCode {

@@ -5,14 +5,14 @@ use anyhow::{Context, Result, bail};
 use tower_replay::run::printable;
 use tower_replay::{Redaction, Run};
 
-use crate::source::{self, Id, Source};
+use crate::flags::Which;
+use crate::source::Source;
 use crate::{files, output};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// Which run, if there are several: its id, the first digits of that, or the id of its trace
-    #[arg(long, value_name = "ID", value_parser = Id::parse)]
-    run: Option<Id>,
+    #[command(flatten)]
+    which: Which,
     /// A new file to write, or - for standard output. Without it, a file that holds only the run is changed in place
     #[arg(short, long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -32,7 +32,7 @@ pub(crate) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<ExitCode> {
         let redaction = self.redaction()?;
-        let mut run = source::choose(self.source.loader()?.accept_edits(true), self.run.as_ref())?;
+        let mut run = self.which.choose(self.source.loader()?.accept_edits(true))?;
         if let Some(redaction) = redaction {
             let known = run.omitted.len();
             redaction.apply(&mut run);
@@ -58,7 +58,7 @@ impl Args {
         if !self.redact && self.redact_name.is_empty() && self.redact_pattern.is_empty() {
             return Ok(None);
         }
-        // A body that is in the recording was kept on purpose, and a replay needs it.
+        // By default an opaque body would become filler. But the recorder kept this one on purpose, and a replay needs it.
         let mut redaction = Redaction::new().keep_bodies_of_type("*");
         for name in &self.redact_name {
             redaction = redaction.secret_name(name);
@@ -69,7 +69,7 @@ impl Args {
         Ok(Some(redaction))
     }
 
-    /// The source, if writing the run in its place loses nothing.
+    /// The source's file, if it holds nothing but this run, so that overwriting it loses nothing.
     fn own_file(&self, run: &Run) -> Result<&PathBuf> {
         if let [path] = &self.source.paths[..]
             && path.is_file()

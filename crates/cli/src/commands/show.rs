@@ -10,8 +10,9 @@ use tower_replay::Run;
 use tower_replay::run::{Answer, Step, excerpt};
 
 use super::list::Summary;
+use crate::flags::{Edits, Format, Which};
 use crate::output::{self, BOLD, DIM, GREEN, RED, YELLOW, nested};
-use crate::source::{self, Id, Source};
+use crate::source::Source;
 use crate::time::{self, duration_text};
 use crate::tree::{self, Node};
 
@@ -23,30 +24,23 @@ const MAX_INDENT: usize = 16;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// Which run, if there are several: its id, the first digits of that, or the id of its trace
-    #[arg(long, value_name = "ID", value_parser = Id::parse)]
-    run: Option<Id>,
+    #[command(flatten)]
+    which: Which,
     /// Print values whole, with headers and the sources of errors
     #[arg(long)]
     full: bool,
-    /// Print the run as JSON
-    #[arg(long)]
-    json: bool,
-    /// Show the run even if it was edited
-    #[arg(long)]
-    accept_edits: bool,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    edits: Edits,
     #[command(flatten)]
     source: Source,
 }
 
 impl Args {
     pub(super) fn run(self) -> Result<ExitCode> {
-        let run = source::choose(self.source.loader()?.accept_edits(self.accept_edits), self.run.as_ref())?;
-        if self.json {
-            output::print_json(&Report::of(&run))?;
-        } else {
-            output::print(|out| Page { run: &run, full: self.full, out }.write())?;
-        }
+        let run = self.which.choose(self.edits.loader(&self.source)?)?;
+        self.format.print(|| Report::of(&run), |out| Page { run: &run, full: self.full, out }.write())?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -97,7 +91,7 @@ impl Page<'_> {
         writeln!(self.out, "{DIM}{label:9}{DIM:#}{text}")
     }
 
-    /// `guides` holds the line, or the gap, that each step above this one leaves to its left.
+    /// `guides` has the tree's left margin for each level above this step: a line if more steps follow there, or a gap.
     fn step(&mut self, Node { step, depth, last }: Node<'_>, guides: &mut Vec<&str>) -> io::Result<()> {
         guides.truncate(depth);
         let indent = guides[..depth.min(MAX_INDENT)].concat();

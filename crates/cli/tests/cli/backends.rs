@@ -61,6 +61,23 @@ fn runs_come_back_from_jaeger_byte_for_byte() {
 }
 
 #[test]
+#[ignore = "needs Jaeger"]
+fn a_long_search_of_jaeger_is_paged() {
+    let server = Server::jaeger();
+    let (startup, [run, _]) = with_startup();
+    let (url, start) =
+        (format!("http://{}/v1/traces", server.otlp_http()), SystemTime::now() - Duration::from_secs(1800));
+    for (mut run, number) in (0..450).map(|number| numbered(run.clone(), number)).chain([startup.clone()]).zip(0_u64..)
+    {
+        // More than a page of them are within one second.
+        run.started = start + Duration::from_secs(number.saturating_sub(220));
+        ureq::post(&url).content_type("application/json").send(run.to_json()).unwrap();
+    }
+    let files = pull(&format!("--jaeger http://{} --service shop --limit 1000", server.query()), 450);
+    assert!(files.iter().all(|file| file.contains(r#""name": "start-up""#)));
+}
+
+#[test]
 #[ignore = "needs the Collector"]
 fn the_collectors_binary_files_are_read() {
     let folder = Folder::new();

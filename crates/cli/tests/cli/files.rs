@@ -6,12 +6,6 @@ use tower_replay::{Run, Value};
 
 use crate::support::*;
 
-fn project() -> Folder {
-    let folder = Folder::new();
-    folder.write("Cargo.toml", "[package]\nname = \"shop\"\n");
-    folder
-}
-
 #[test]
 fn test_writes_the_recording_and_a_test() {
     let folder = project();

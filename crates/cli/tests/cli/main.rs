@@ -6,4 +6,6 @@ mod pull;
 mod reports;
 #[path = "../../../../tests/servers/mod.rs"]
 mod servers;
+mod suite;
 mod support;
+mod tempo;

@@ -25,6 +25,8 @@ fn list_filters_by_each_column_and_by_command() {
         ("--flow /checkout", "ab"),
         ("--flow /login", ""),
         ("--outcome failure,panic", "b"),
+        ("--status 200", "a"),
+        ("--status 404,5XX", "b"),
         ("--min-duration 1ms", "a"),
         ("--max-duration 900us", "b"),
         ("--min-steps 4", "a"),
@@ -37,6 +39,7 @@ fn list_filters_by_each_column_and_by_command() {
         let found: String = rows.as_array().unwrap().iter().map(|row| &row["id"].as_str().unwrap()[..1]).collect();
         assert_eq!(found, expected, "{filter}");
     }
+    folder.run("list . --status 50").assert_fails(2, "such as 404");
     folder.run("list . --since 2026-01-01T09:30").assert_fails(2, "2027-01-31T09:30:00Z");
 }
 
@@ -139,5 +142,5 @@ fn recorded_text_cannot_steer_a_terminal() {
 
 #[test]
 fn completions_name_the_subcommands() {
-    assert!(Folder::new().run("completions bash").ok().contains("list show pull test diff check seal"));
+    assert!(Folder::new().run("completions bash").ok().contains("list show pull test suite review diff check seal"));
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value as Json, json};
 use tower_replay::run::http::{Body, Request, Response};
-use tower_replay::run::{Answer, Input, Moment, Outcome, Output, RunId, Step, StepKind, TraceId};
+use tower_replay::run::{Answer, Input, Moment, Outcome, Output, RunId, Startup, Step, StepKind, TraceId};
 use tower_replay::{Fault, Run, Value};
 use ureq::http::{Method, StatusCode};
 
@@ -28,6 +28,25 @@ pub(crate) fn bad() -> Run {
     run.output = Output::Response(Response { status: StatusCode::BAD_GATEWAY, ..Response::default() });
     (run.outcome, run.duration) = (Outcome::Failure, Duration::from_micros(900));
     run
+}
+
+/// The same run under other ids.
+pub(crate) fn numbered(mut run: Run, number: u64) -> Run {
+    let shift = (number + 1) << 16;
+    (run.id.0, run.trace_id.0) = (run.id.0 + shift, run.trace_id.0 + u128::from(shift));
+    run.steps.iter_mut().for_each(|step| step.span_id += shift);
+    run
+}
+
+/// A start-up, and the good and the bad order as runs that name it.
+pub(crate) fn with_startup() -> (Run, [Run; 2]) {
+    let mut startup = Run::new(TraceId(0x5757), RunId(0x57), Run::STARTUP, good().started, Input::Startup);
+    (startup.service, startup.build) = (good().service, good().build);
+    let runs = [good(), bad()].map(|mut run| {
+        run.startup = Some(Startup::new(startup.trace_id, startup.id));
+        run
+    });
+    (startup, runs)
 }
 
 fn checkout(id: u64, seconds: u64, order: &str) -> Run {
@@ -60,6 +79,13 @@ fn body(text: &str) -> Body {
 
 /// A working folder that holds `good.json`, `bad.json`, and both runs in `both.jsonl`.
 pub(crate) struct Folder(tempfile::TempDir);
+
+/// A working folder that is also a package.
+pub(crate) fn project() -> Folder {
+    let folder = Folder::new();
+    folder.write("Cargo.toml", "[package]\nname = \"shop\"\n");
+    folder
+}
 
 #[derive(Debug)]
 pub(crate) struct Ran {
@@ -95,10 +121,21 @@ impl Folder {
     }
 
     pub(crate) fn run_with(&self, args: &[&str], input: &str) -> Ran {
+        self.run_in(args, input, &[])
+    }
+
+    pub(crate) fn run_in(&self, args: &[&str], input: &str, variables: &[(&str, &str)]) -> Ran {
         let mut stdin = tempfile::tempfile().unwrap();
         stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind()).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_tower-replay"));
-        let output = command.args(args).env_clear().current_dir(&self.0).stdin(stdin).output().unwrap();
+        let output = command
+            .args(args)
+            .env_clear()
+            .envs(variables.iter().copied())
+            .current_dir(&self.0)
+            .stdin(stdin)
+            .output()
+            .unwrap();
         let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Ran { code: output.status.code().unwrap(), out, err }
     }
