@@ -109,12 +109,18 @@ pub mod __private {
     use std::marker::PhantomData;
     use std::ops::Deref;
 
+    pub use serde;
     use serde::Serialize;
 
     use crate::driver::codec::Store;
     use crate::fault::StoredError;
     pub use crate::fault::derive::{Field, VariantReader, VariantWriter};
     use crate::flow::{Command, Idempotent, Once};
+
+    /// Hides that a closure could be called twice, so that one which changes what it has taken needs no `mut`.
+    pub fn once<T>(call: impl FnOnce() -> T) -> impl FnOnce() -> T {
+        call
+    }
 
     /// A parameter that is recorded.
     #[diagnostic::on_unimplemented(

@@ -4,9 +4,11 @@
 
 #[cfg(feature = "resume")]
 mod change;
+mod check;
 pub(crate) mod command;
 mod context;
 mod inputs;
+mod join_error;
 mod parallel;
 pub(crate) mod policy;
 pub(crate) mod repeat;
@@ -20,15 +22,17 @@ pub(crate) mod time;
 pub use self::change::changed;
 #[cfg(feature = "resume")]
 pub use self::command::receiving;
+pub use self::check::Check;
 pub use self::command::{Command, Once, command, idempotency_key};
 #[cfg(feature = "resume")]
 pub use self::context::context_values;
 pub use self::context::{context, with_context};
 pub use self::inputs::{capture, random, uuid};
+pub use self::join_error::JoinError;
 pub use self::parallel::{Parallel, parallel};
 pub use self::policy::Retry;
 pub use self::repeat::Idempotent;
 pub use self::resource::{Resource, resource};
 pub use self::scope::scope;
-pub use self::spawn::{JoinError, JoinHandle, spawn, spawn_blocking};
+pub use self::spawn::{JoinHandle, spawn, spawn_blocking};
 pub use self::time::{Elapsed, now, sleep, timeout};

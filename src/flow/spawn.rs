@@ -1,6 +1,5 @@
 //! Tasks that carry the run.
 
-use std::any::Any;
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -12,14 +11,13 @@ use futures_util::future::{AbortHandle, Abortable, Map};
 use pin_project_lite::pin_project;
 use tokio::sync::oneshot::{self, Receiver, error::RecvError};
 
+use super::join_error::JoinError;
 use crate::driver::call::Scoped;
 use crate::driver::codec::{ResultCodec, Scope, Unit};
 use crate::driver::frame::{Ambient, Frame, as_poll};
-use crate::driver::open_step::panic_message;
 use crate::driver::root::poll_and_release;
 use crate::driver::seam::{Driver, Role, StepId};
 use crate::driver::spec::{Relation, Spec};
-use crate::fault::Fault;
 use crate::run::{Builtin, Place, StepKind, Suffix};
 
 /// Like `tokio::spawn`, but the task is part of the current run, which stays open until the task is done.
@@ -204,38 +202,5 @@ impl<T> Future for JoinHandle<T> {
 impl<T> fmt::Debug for JoinHandle<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("JoinHandle").finish_non_exhaustive()
-    }
-}
-
-/// A task that panicked or was aborted.
-pub struct JoinError(Option<parking_lot::Mutex<Box<dyn Any + Send>>>);
-
-impl JoinError {
-    /// The payload of the panic, or `None` if the task was aborted.
-    pub fn into_panic(self) -> Option<Box<dyn Any + Send>> {
-        self.0.map(parking_lot::Mutex::into_inner)
-    }
-}
-
-impl fmt::Display for JoinError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Some(payload) => write!(f, "the task panicked: {}", panic_message(&**payload.lock())),
-            None => f.write_str("the task was aborted"),
-        }
-    }
-}
-
-impl fmt::Debug for JoinError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl std::error::Error for JoinError {}
-
-impl From<JoinError> for Fault {
-    fn from(error: JoinError) -> Self {
-        Self::of(error)
     }
 }

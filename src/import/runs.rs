@@ -46,6 +46,8 @@ impl Runs {
     pub(super) fn complete(mut self, contents: Contents, source: Option<PathBuf>) -> Self {
         self.whole.sort_by_key(|run| (run.started, run.id, run.trace_id));
         self.whole.iter_mut().for_each(|run| contents.attach_startup(run));
+        #[cfg(feature = "replay-core")]
+        share_calls(&mut self.whole);
         Self { contents, source, ..self }
     }
 
@@ -129,6 +131,23 @@ impl Runs {
         let subject = if self.source.is_some() { "it" } else { "the input" };
         LoadError::new(kind, format!("{subject} {predicate}")).in_source(self.source.as_deref())
     }
+}
+
+/// Tells each run what its process has called. Runs are of one process if they have one start-up, or else one file.
+#[cfg(feature = "replay-core")]
+fn share_calls(runs: &mut [Run]) {
+    use std::collections::HashMap;
+    use std::sync::Arc;
+
+    let process = |run: &Run| match &run.startup {
+        Some(startup) => (Some(startup.id), None),
+        None if run.is_startup() => (Some(run.id), None),
+        None => (None, run.source.clone()),
+    };
+    let mut calls = HashMap::<_, crate::run::Calls>::new();
+    runs.iter().for_each(|run| calls.entry(process(run)).or_default().add(run.started, &run.steps));
+    let calls: HashMap<_, _> = calls.into_iter().map(|(process, calls)| (process, Arc::new(calls))).collect();
+    runs.iter_mut().for_each(|run| run.process_calls = calls.get(&process(run)).cloned());
 }
 
 /// The first few of `count` runs for a message that asks for a choice, each on a line that starts with a line break.

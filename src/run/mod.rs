@@ -1,6 +1,7 @@
 //! The data: a [`Run`], its [`Step`]s, and the values and faults that they carry.
 
 mod builtin;
+mod calls;
 mod convention;
 pub mod http;
 pub(crate) mod id;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 pub use self::builtin::Builtin;
+pub(crate) use self::calls::Calls;
 pub use self::convention::{Convention, RedactedCall};
 #[cfg(feature = "record")]
 pub(crate) use self::id::span_id;
@@ -79,6 +81,8 @@ pub struct Run {
     pub secrets: Option<Value>,
     /// Tells whether a job's input still deserializes. Not stored.
     pub input_probe: Option<Probe>,
+    /// The calls of the runs that were loaded with this one, and are of its process.
+    pub(crate) process_calls: Option<Arc<Calls>>,
 }
 
 impl Run {
@@ -114,6 +118,7 @@ impl Run {
             redacted: Vec::new(),
             secrets: None,
             input_probe: None,
+            process_calls: None,
         }
     }
 }

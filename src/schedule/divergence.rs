@@ -25,6 +25,9 @@ pub(crate) struct Report {
     details: Vec<String>,
     /// The step that was due when the code asked for a later one, and whether it was removed, if that is known.
     pub(crate) passed_over: Option<(Name, Option<bool>)>,
+    /// What the code asked for where it diverged, and the index of the last step that had matched.
+    pub(crate) asked: Option<Asked>,
+    pub(crate) last_matched: Option<usize>,
     differences: Vec<Difference>,
     /// How many of them are shown.
     shown: usize,
@@ -133,6 +136,8 @@ impl Divergence {
             location: None,
             details: Vec::new(),
             passed_over: None,
+            asked: None,
+            last_matched: None,
             differences: Vec::new(),
             shown: SHOWN,
             remarks: Vec::new(),
@@ -149,7 +154,7 @@ impl Divergence {
     }
 
     pub(crate) fn at(kind: DivergenceKind, asked: &Asked, headline: impl Display) -> Self {
-        Self::at_step(kind, &asked.path, headline).located(asked.location)
+        Self::at_step(kind, &asked.path, headline).located(asked.location).of(asked)
     }
 
     pub(crate) fn at_step(kind: DivergenceKind, path: &Path, headline: impl Display) -> Self {
@@ -159,7 +164,12 @@ impl Divergence {
     }
 
     pub(crate) fn arguments(asked: &Asked, differences: Vec<Difference>) -> Self {
-        Self::other_arguments(&asked.path, &asked.name, Some(asked.location)).with(differences)
+        Self::other_arguments(&asked.path, &asked.name, Some(asked.location)).with(differences).of(asked)
+    }
+
+    fn of(mut self, asked: &Asked) -> Self {
+        self.0.asked = Some(asked.clone());
+        self
     }
 
     pub(crate) fn other_arguments(path: &Path, name: &str, location: Option<&'static Location<'static>>) -> Self {
@@ -238,6 +248,7 @@ impl Divergence {
             None => format!("its recording ({recording})"),
         });
         let lines = |steps: &[&Step]| steps.iter().map(ToString::to_string).collect();
+        self.0.last_matched = matched.last().and_then(|last| run.steps.iter().position(|step| step.span_id == last.span_id));
         self.0.matched = Lines(lines(&matched[matched.len().saturating_sub(SHOWN)..]), matched.len());
         self.0.unreached = Lines(lines(&unreached[..unreached.len().min(SHOWN)]), unreached.len());
         self

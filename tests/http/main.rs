@@ -7,6 +7,7 @@ mod grpc;
 mod handlers;
 mod limits;
 mod load;
+mod markers;
 mod requests;
 mod reqwest_client;
 mod routing;

@@ -4,6 +4,7 @@
 use http::StatusCode;
 
 use super::bench::Bench;
+use super::markers;
 use crate::replay::attempt::Setup;
 use crate::replay::by_name::chooser::Amendments;
 use crate::replay::options::Options;
@@ -50,6 +51,15 @@ pub(super) fn explain<T: Send + 'static>(bench: &mut Bench<'_, T>, trial: Trial<
     }
     if !may_be_a_branch {
         return divergence;
+    }
+    if let Some(marker) = markers::missing(&bench.options.run, &divergence, observed.status) {
+        return divergence.caused_by([marker]);
+    }
+    // Only a first trial that has matched leads to one with other seeds.
+    let first = bench.vary(0, |_| {});
+    let has_skipped = matches!(divergence.kind(), DivergenceKind::Missing | DivergenceKind::Order);
+    if has_skipped && seeds.entropy != first.seeds.entropy && bench.run(&first, Effort::Full).may_be_a_branch() {
+        return divergence.caused_by([markers::kept_state()]);
     }
     let mut lab = Lab { bench, seeds, control: None, is_steady };
     let (usage, absent) = (observed.usage, sandbox::check().err());

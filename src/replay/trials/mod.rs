@@ -11,6 +11,7 @@
 mod bench;
 mod hints;
 mod judging;
+mod markers;
 mod survey;
 
 use std::sync::Arc;

@@ -1,6 +1,7 @@
 //! `#[command]`, on a function or on an `impl` block.
 
 mod block;
+mod foreign;
 mod function;
 mod options;
 mod part;

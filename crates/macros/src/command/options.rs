@@ -8,11 +8,12 @@ use syn::parse::{Parse, Parser};
 use syn::spanned::Spanned;
 use syn::{Expr, Ident, LitStr, Result, Token, Type};
 
+use super::foreign::{self, Foreign};
 use super::part::Part;
 
 const USAGE: &str = "expected `name = \"..\"`, `skip(param)`, `args(param.field)`, `secret`, `secret(param)`, \
-                     `retries = 2`, `retry = policy`, `resource = param`, `stored_as = Type`, `cancellable`, \
-                     `idempotent` or `off`";
+                     `retries = 2`, `retry = policy`, `resource = param`, `stored_as = Type`, \
+                     `fields = Type { a, b }`, `refusals(error)`, `cancellable`, `idempotent` or `off`";
 
 #[derive(Default)]
 pub(super) struct Options {
@@ -24,6 +25,7 @@ pub(super) struct Options {
     /// The call of the builder that asks for retries.
     pub(super) retry: Option<TokenStream>,
     pub(super) idempotent: Option<Ident>,
+    pub(super) foreign: Foreign,
     /// The other calls of the builder.
     pub(super) calls: TokenStream,
     /// The function is no command, though its block is marked.
@@ -62,6 +64,8 @@ impl Options {
         self.resource = self.resource.take().or_else(|| block.resource.as_ref().filter(is_open).cloned());
         self.retry = self.retry.take().or_else(|| block.retry.clone());
         self.idempotent = self.idempotent.take().or_else(|| block.idempotent.clone());
+        self.foreign.refusals = self.foreign.refusals.take().or_else(|| block.foreign.refusals.clone());
+        self.foreign.fields = self.foreign.fields.take().or_else(|| block.foreign.fields.clone());
         self.calls = TokenStream::from_iter([block.calls.clone(), self.calls.clone()]);
         let prefixed = |prefix: &LitStr| LitStr::new(&format!("{}.{}", prefix.value(), method.unraw()), method.span());
         self.name = self.name.take().or_else(|| block.name.as_ref().map(prefixed));
@@ -81,6 +85,8 @@ impl Options {
                 syn::parenthesized!(list in meta.input);
                 self.parts.extend(list.parse_terminated(Part::parse, Token![,])?);
             }
+            ("refusals", _, true) => set(&mut self.foreign.refusals, foreign::parse_refusals(meta.input, span)?, meta)?,
+            ("fields", true, _) => set(&mut self.foreign.fields, foreign::parse_fields(meta.value()?)?, meta)?,
             ("off", false, false) => self.is_off = true,
             ("secret" | "cancellable", false, false) => {
                 let method = &meta.path;

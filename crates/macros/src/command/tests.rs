@@ -70,3 +70,11 @@ fn a_mark_on_a_block_must_apply_to_something() {
     assert_refused("args(user.id)", &block, "has such a parameter");
     assert_refused("", "impl Db { fn name(&self) {} async fn open() -> io::Result<Arc<Db>> {} }", "no async method");
 }
+
+#[test]
+fn foreign_types_are_listed_in_full() {
+    const CHECK: &str = "async fn check(token: &str) -> Result<TokenData> { todo!() }";
+    assert_refused("refusals()", CHECK, "list the errors");
+    assert_refused("fields = TokenData { claims, .. }", CHECK, "name every field");
+    assert_refused("refusals(Denied), retries = 1", CHECK, "do not go with a retry");
+}

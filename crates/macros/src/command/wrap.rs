@@ -29,6 +29,7 @@ pub(super) fn wrap(options: &Options, mut function: ItemFn) -> Result<TokenStrea
     let span = result.span();
     let run = match (resource, &options.resource) {
         (Some(Lent { method, .. }), Some(name)) => quote_spanned!(span=> #command.#method(#name, #call)),
+        _ if options.foreign.is_used() => options.foreign.run(&command, call, style, span),
         _ if options.retry.is_some() => quote_spanned!(span=> #command.run(#call)),
         _ => {
             let method = Ident::new(if style == Style::Sync { "run_sync" } else { "run" }, span);
@@ -172,6 +173,9 @@ fn check_signature(options: &Options, signature: &Signature, style: Style, resul
         return refuse(resource, "a resource cannot be lent twice: mark a command that does the whole transaction");
     }
     let repeats = options.retry.is_some() || options.idempotent.is_some();
+    if options.foreign.is_used() && (repeats || options.resource.is_some()) {
+        return refuse(&signature.ident, "`refusals` and `fields` do not go with a retry, `idempotent` or `resource`");
+    }
     match (repeats, &options.resource, signature.inputs.iter().find(borrows_mutably)) {
         (true, Some(resource), _) => refuse(
             resource,
