@@ -44,7 +44,7 @@
 //! | Call the outside | [`command`](command()), [`#[command]`](macro@command), [`resource`], [`Retry`], [`http`] |
 //! | Read the clock or chance | [`now`], [`random`], [`uuid()`], [`capture`], [`sleep`], [`timeout`] |
 //! | Shape a flow | [`scope`], [`parallel`], [`spawn`], [`saga`], [`pipeline`], [`with_context`] |
-//! | Record | [`Recorder`], [`Limits`], [`Redaction`], [`hook`] |
+//! | Record | [`Recorder`], [`Recorder::startup`], [`Limits`], [`Redaction`], [`hook`] |
 //! | Load a recording | [`Run::load`], [`Runs`] |
 //! | Test | [`Replay`], [`Answers`], [`Walk`], [`validate`] |
 //!

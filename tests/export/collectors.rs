@@ -146,3 +146,16 @@ async fn no_failure_is_lost_when_the_collector_is_killed_for_30_seconds_under_lo
     let in_jaeger = search(&jaeger, "failure", 2 * ROUNDS as usize).await;
     assert_eq!(replayed_statuses(&in_jaeger), [500; 2 * ROUNDS as usize]);
 }
+
+#[tokio::test]
+#[ignore = "needs Jaeger and a Collector"]
+async fn tail_sampling_keeps_the_startup_that_a_failure_names() {
+    let jaeger = Server::jaeger();
+    let collector = in_front_of(&jaeger, "tail-sampling.yaml");
+    let recorder = otlp(HTTP, collector.otlp_http(), &[]).service_name("shop").from_env().unwrap();
+    recorder.startup(async { tower_replay::capture("region", || 7) }).await;
+    fail(&recorder, 10).await;
+    let named = search(&jaeger, "failure", 1).await.remove(0).startup.unwrap();
+    let [startup] = &search(&jaeger, "ok", 1).await[..] else { panic!("only the start-up succeeded") };
+    assert_eq!((startup.trace_id, startup.id, startup.steps.len()), (named.trace_id, named.id, 1));
+}

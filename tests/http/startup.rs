@@ -6,6 +6,7 @@ use std::time::Duration;
 use axum::{Router, routing};
 use tokio::sync::{mpsc, oneshot};
 use tower::ServiceExt;
+use tower_replay::validate::{Mode, Validation};
 use tower_replay::{DivergenceKind, Fault, Recorder, Replay, Run, command, spawn};
 
 use crate::support::{echo, get, report, soon, steps, whole};
@@ -160,4 +161,14 @@ async fn a_secret_that_the_constructor_reads_is_hidden_and_needs_no_dummy() {
     assert!(!request.to_json().contains(KEY));
     Replay::of(&request).try_service(move || build(None)).unwrap();
     Replay::of(&request).try_service(move || build(Some("some other key"))).unwrap_err();
+}
+
+#[tokio::test]
+async fn validation_replays_with_the_startup() {
+    let validation = Validation::new(Mode::Quiet).replay_with(|run| Replay::of(run).try_service(|| app("test")));
+    let recorder = Recorder::builder().validate(&validation).in_memory();
+    visit(&recorder, &recorder.startup(app("live")).await.unwrap()).await;
+    let reports = validation.reports().await;
+    assert!(reports.is_empty(), "{reports:?}");
+    assert_eq!(validation.counts().replayed, 1);
 }
