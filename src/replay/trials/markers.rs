@@ -61,7 +61,7 @@ fn token(run: &Run, divergence: &Divergence, status: Option<StatusCode>) -> Opti
     }
     let (header, _) = tokens.iter().find(|(_, token)| is_refusal(token))?;
     Some(format!(
-        "The check of the token is no command, and refuses the stand-in in the header `{header}`. Mark it, and record \
+        "The check of the token is no command, and refuses the stand-in in the request header {header}. Mark it, and record \
          again:\n+ #[tower_replay::command(refusals(ErrorKind::ExpiredSignature, ErrorKind::InvalidToken))]\n  \
          fn check_token(token: &str) -> Result<Claims, Error>"
     ))
