@@ -98,8 +98,8 @@ pub use crate::driver::context_values::ContextValue;
 pub use crate::export::{Dropped, ExportError, SetupError, Stats};
 pub use crate::fault::{Fault, StoredError};
 pub use crate::flow::{
-    Check, Command, Elapsed, JoinError, JoinHandle, Parallel, Resource, Retry, capture, command, context, idempotency_key,
-    now, parallel, random, resource, scope, sleep, spawn, spawn_blocking, timeout, uuid, with_context,
+    Check, Command, Elapsed, JoinError, JoinHandle, Parallel, Resource, Retry, capture, command, context,
+    idempotency_key, now, parallel, random, resource, scope, sleep, spawn, spawn_blocking, timeout, uuid, with_context,
 };
 #[cfg(feature = "record")]
 pub use crate::http::{ClientLayer, RecordLayer};

@@ -20,9 +20,9 @@ pub(crate) mod time;
 
 #[cfg(feature = "resume")]
 pub use self::change::changed;
+pub use self::check::Check;
 #[cfg(feature = "resume")]
 pub use self::command::receiving;
-pub use self::check::Check;
 pub use self::command::{Command, Once, command, idempotency_key};
 #[cfg(feature = "resume")]
 pub use self::context::context_values;

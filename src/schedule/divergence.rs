@@ -248,7 +248,8 @@ impl Divergence {
             None => format!("its recording ({recording})"),
         });
         let lines = |steps: &[&Step]| steps.iter().map(ToString::to_string).collect();
-        self.0.last_matched = matched.last().and_then(|last| run.steps.iter().position(|step| step.span_id == last.span_id));
+        self.0.last_matched =
+            matched.last().and_then(|last| run.steps.iter().position(|step| step.span_id == last.span_id));
         self.0.matched = Lines(lines(&matched[matched.len().saturating_sub(SHOWN)..]), matched.len());
         self.0.unreached = Lines(lines(&unreached[..unreached.len().min(SHOWN)]), unreached.len());
         self

@@ -17,7 +17,8 @@ const CACHE_LINE: &str = "+ let cached = tower_replay::capture(\"cache\", || cac
 
 /// `status` is that of the replay's response, if it got so far.
 pub(super) fn missing(run: &Run, divergence: &Divergence, status: Option<StatusCode>) -> Option<String> {
-    let hint = password(run, divergence).or_else(|| token(run, divergence, status)).or_else(|| cache(run, divergence))?;
+    let hint =
+        password(run, divergence).or_else(|| token(run, divergence, status)).or_else(|| cache(run, divergence))?;
     Some(hint.replace('\n', "\n    "))
 }
 

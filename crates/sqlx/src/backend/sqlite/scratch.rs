@@ -34,8 +34,10 @@ pub(super) fn check(table: &Table) -> Result<(), String> {
 pub(super) fn rebuild(table: &Table) -> Result<Vec<Item<Sqlite>>, Error> {
     static SCRATCH: Mutex<Option<SqliteConnection>> = Mutex::new(None);
 
-    if table.rows.is_empty() && table.done.is_none() {
-        return Ok(Vec::new());
+    // Each trip to the scratch database wakes two threads, and a start-up is answered again for every try.
+    let is_blank = |done: Done| done.affected == 0 && done.last_insert_rowid.unwrap_or(0) == 0;
+    if table.rows.is_empty() && table.done.is_none_or(is_blank) {
+        return Ok(table.done.iter().map(|_| Either::Left(SqliteQueryResult::default())).collect());
     }
     aside(|| {
         let mut scratch = SCRATCH.lock();
@@ -99,7 +101,6 @@ async fn result(conn: &mut SqliteConnection, done: Done) -> Result<SqliteQueryRe
                          REPLACE INTO changed (rowid) SELECT ? FROM times";
     let write = real::query(WRITE).bind(done.affected as i64).bind(done.last_insert_rowid.unwrap_or(0));
     let written = write.execute(&mut *conn).await?;
-    real::query("DELETE FROM changed").execute(&mut *conn).await?;
-    // The connection keeps the id, and now that the table is empty this affects no rows.
-    if done.affected == 0 { real::query("DELETE FROM changed").execute(conn).await } else { Ok(written) }
+    // That writes at least one row. The connection keeps its id, and this statement affects none.
+    if done.affected == 0 { real::query("DELETE FROM changed WHERE 0").execute(conn).await } else { Ok(written) }
 }
