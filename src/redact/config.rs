@@ -69,7 +69,7 @@ impl Rules {
             // `issue_token` names a bare output. The members of an object have names of their own.
             Rule::Secret | Rule::Password | Rule::Token => Rule::Returned,
             // What the name says about members is looked up only if they are read closely.
-            rule if rule.is_searched() && !rule.is_open() || rule == Rule::Person => Rule::Text,
+            rule if rule.is_undecided() && !rule.is_open() => Rule::Text,
             rule => rule,
         }
     }

@@ -21,12 +21,15 @@ const VALUES: &[&str] = &[
     "67e55044-10b1-426f-9247-bb680e5fe0c8", "eyJwaW4iOiI4MTQxIn0=", "W3sicGluIjoiODE0MSJ9XQ==", "pin&#61;8141",
     "https://shop.example/reset/k3j5h2g8f1", "https://hooks.chat.example/T0/k3j5h2g8f1d7s4a6", "<a><pin>8141</pin></a>",
     "insert into t (pin) values ('8141')", "sk_live_Zx81Qm27Lp93", "--pin",
-    "cGxhbj1wcm8mcGFzc3dvcmQ9ODE0MQ==", "iVBORw0KGgoA",
+    "cGxhbj1wcm8mcGFzc3dvcmQ9ODE0MQ==", "iVBORw0KGgoA", "447700900461", "Your IP is 203.0.113.7", "Name: Ada Lovelace",
+    "BEGIN:VCARD\nFN:Ada", "update t set a = 1 where pin like ?", "insert into t (pin) values ($1)",
 ];
 
 fn name(rng: &mut Rng, words: &[&str]) -> String {
-    const COMMON: [&str; 12] =
-        ["name", "name", "value", "value", "key", "type", "user", "author", "data", "first", "id", "x"];
+    const COMMON: [&str; 15] = [
+        "name", "name", "value", "value", "key", "type", "user", "to", "data", "first", "id", "x", "field", "text",
+        "params",
+    ];
     match rng.u8(..6) {
         0..3 => COMMON[rng.usize(..COMMON.len())].to_owned(),
         3..5 => words[rng.usize(..words.len())].to_owned(),
@@ -35,12 +38,13 @@ fn name(rng: &mut Rng, words: &[&str]) -> String {
 }
 
 fn document(rng: &mut Rng, words: &[&str], depth: u8) -> Json {
-    match rng.u8(if depth == 0 { 0..4 } else { 0..8 }) {
+    match rng.u8(if depth == 0 { 0..4 } else { 0..9 }) {
         0 => name(rng, words).into(),
         1 => VALUES[rng.usize(..3)].into(),
         2 => VALUES[rng.usize(..VALUES.len())].into(),
         3 => [9, 8141, 900554321][rng.usize(..3)].into(),
         4 => json!([name(rng, words), document(rng, words, depth - 1)]),
+        8 => (0..rng.usize(1..4)).map(|_| document(rng, words, depth - 1)).collect(),
         5 => document(rng, words, depth - 1).to_string().into(),
         _ => Json::Object((0..rng.usize(1..4)).map(|_| (name(rng, words), document(rng, words, depth - 1))).collect()),
     }

@@ -30,6 +30,20 @@ impl Text<'_> {
         copy_changes(self.new, &old, &new);
     }
 
+    /// Lets `change` work on text that was broken into lines as if it were one. A blank after a break is part of it.
+    pub(super) fn unbroken(self, change: impl FnOnce(Text<'_>)) {
+        if !self.old.contains(&b'\n') {
+            return change(self);
+        }
+        let is_break = |at: usize| matches!(self.old[..=at], [.., b'\r' | b'\n'] | [.., b'\n', b' ' | b'\t']);
+        let places = || (0..self.old.len()).filter(|&at| !is_break(at));
+        let old: Vec<u8> = places().map(|at| self.old[at]).collect();
+        let mut new = old.clone();
+        change(Text { old: &old, new: &mut new });
+        let changed = places().zip(new).filter(|&(at, new)| new != self.old[at]);
+        changed.for_each(|(at, new)| self.new[at] = new);
+    }
+
     /// Lets `change` work on the text without `escapes`, and spells each changed character as the old one was.
     #[inline]
     pub(super) fn unescaped(self, escapes: Escapes, change: impl FnOnce(Text<'_>)) {
@@ -107,7 +121,8 @@ pub(super) fn words(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     // Whether the character at a place belongs to a word, and its width.
     let read = move |at: usize| match text[at] {
         byte @ ..0x80 => (byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-'), 1),
-        _ => first_char(&text[at..]).map_or((true, 1), |char| (char.is_alphanumeric(), char.len_utf8())),
+        _ => first_char(&text[at..])
+            .map_or((true, 1), |char| (char.is_alphanumeric() || char == char::REPLACEMENT_CHARACTER, char.len_utf8())),
     };
     let pass_over = move |mut at: usize, in_word: bool| {
         while let Some((_, width)) = (at < text.len()).then(|| read(at)).filter(|(found, _)| *found == in_word) {

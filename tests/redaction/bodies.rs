@@ -68,7 +68,7 @@ fn stand_ins_are_spliced_into_the_original_bytes() {
 fn opting_in_does_not_turn_the_rules_off() {
     let redaction = Redaction::new().keep_bodies_of_type("*");
     hides_by(&redaction, served(post("text/xml", "<Password>plainwords</Password>")), &["plainwords"]);
-    hides_by(&redaction, served(post("text/calendar", "URL:/in?token=plainwords")), &["plainwords"]);
+    hides_by(&redaction, served(post("text/vtt", "URL:/in?token=plainwords")), &["plainwords"]);
 }
 
 #[test]
@@ -76,9 +76,10 @@ fn another_charset_is_redacted_as_the_same_text() {
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     let latin1 = |text: &str| text.chars().map(|char| u8::try_from(char).unwrap()).collect::<Vec<_>>();
     type Encode<'a> = &'a dyn Fn(&str) -> Vec<u8>;
-    let cases: [(&str, &str, Encode<'_>); 4] = [
+    let cases: [(&str, &str, Encode<'_>); 5] = [
         ("text/csv", "\u{feff}surname,café\n{},1", &utf16),
         ("application/json; charset=UTF-16LE", r#"{"surname":"{}"}"#, &utf16),
+        ("text/xml", "<surname>{}</surname>", &utf16),
         ("text/csv", "surname,café\n{},1", &latin1),
         ("text/xml", "<?xml version='1.0' encoding='ISO-8859-1'?><surname>{}</surname>", &latin1),
     ];

@@ -9,19 +9,6 @@ use crate::support::*;
 
 const FORM: &str = "application/x-www-form-urlencoded";
 
-/// Checks that `marked` is redacted in what stands between `«` and `»`, and nowhere else.
-#[track_caller]
-fn hides_marked(content_type: &str, marked: &str) {
-    let run = served(post(content_type, marked.replace(['«', '»'], ""))).redacted();
-    let after = str::from_utf8(&request(&run).body.bytes).unwrap();
-    let mut rest = after;
-    for (index, before) in marked.split(['«', '»']).enumerate() {
-        let now = rest.get(..before.len()).unwrap_or_else(|| panic!("{after}"));
-        assert_eq!(now == before, index % 2 == 0, "{before:?} in {after}");
-        rest = &rest[before.len()..];
-    }
-}
-
 #[test]
 fn settings_that_go_by_lines() {
     for yaml in [
@@ -48,8 +35,79 @@ fn broken_json() {
 }
 
 #[test]
+fn the_tail_of_a_password_that_broke_its_body() {
+    hides_marked("application/json", r#"{"password": "«abcd»" «sunshine»", "plan": "pro"}"#);
+    hides_marked("application/json", r#"{"password": "«abcd»", «sunshine»", "plan": "pro"}"#);
+    hides_marked("application/json", r#"{"password": "«abcd»" "plan": "pro"}"#);
+    hides_marked("application/json", r#"{"password":«ab1x» «sunshine», "plan": "pro"}"#);
+    hides_marked("text/xml", "<a><password>«ab1x»&«moon»<«shine99»</password></a>");
+    hides_marked("text/xml", "<a><password>«ab1x»<«moon»>«shine99»</password></a>");
+    hides_marked(FORM, "password=«ab1x»&«sunshine»&plan=pro");
+}
+
+#[test]
+fn labelled_lines_of_plain_text() {
+    for text in [
+        "Name: «Marguerite» «Okonkwo»\nMessage: Good Morning\n",
+        "name: «marguerite»\nphone: «07700900461»\n",
+        "Author: «Marguerite» «Okonkwo»\nTo: «Zebulon» «Quist»\nFrom: New York\n",
+        "Signup { name: \"«Marguerite»\", email: \"«okonkwo»@«engine.example»\" }",
+        "Hello. Last name: «Okonkwo» «Quist» Plan: pro",
+        "Account number: «31926819»\nOrder number: 55120034\nIP address: «203.0.113.77»\n",
+        "Name: Cast Iron Skillet\nPrice: 25\n",
+        "Card number: «4111 1111» «1111 1111»\nIBAN: «DE89 3704 0044» «0532 0130» is due",
+        "no such user: Not Found",
+    ] {
+        hides_marked("text/plain", text);
+        let plain = text.replace(['«', '»'], "");
+        assert_eq!(by_shape(&plain) == plain, plain == text, "{text}");
+    }
+}
+
+#[test]
+fn a_visitors_address_in_a_page_or_a_message() {
+    hides_marked("text/html", "<p>Denied for <b>«203.0.113.77»</b> and «2001:db8:85a3::7334». Face::add 1.2.3.4</p>");
+    hides_marked("text/html", "<p>Chrome/120.0.0.0 on 127.0.0.1</p>");
+    hides_marked("text/plain", "Your IP is «203.0.113.77».");
+    hides_marked("text/plain", "The server IP is 203.0.113.77.");
+}
+
+#[test]
+fn the_options_of_a_select() {
+    hides_marked(
+        "text/html",
+        "<select name=street><option value=''>Choose one</option><option>«Larkspur»<option selected>«Lindenweg»</select>\
+         <select name=plan><option selected>Pro</select><p>Thanks",
+    );
+    let page = |month: &str| {
+        let options = "<option>May</option><option>June</option><option>July</option>";
+        format!(
+            "<select name=dob_month>{}</select>",
+            options.replace(&format!(">{month}"), &format!(" selected>{month}"))
+        )
+    };
+    for month in ["May", "June", "July"] {
+        assert_eq!(request(&served(post("text/html", page(month))).redacted()).body.bytes, page("May").as_bytes());
+    }
+}
+
+#[test]
+fn vcards_and_calendars() {
+    let card = "BEGIN:VCARD\r\nFN:«Marguerite» «Okonkwo»\r\nN:«Okonkwo»;«Marguerite»;;Dr.;\r\n\
+                item1.TEL;TYPE=CELL:«07700900461»\r\nBDAY:«1984-03-17»\r\nADR;TYPE=HOME:;;«Lindenweg»;Leeds\r\nEND:VCARD";
+    hides_marked("text/vcard", card);
+    hides_marked("application/octet-stream", card);
+    hides(job(card.replace(['«', '»'], "")), &["Okonkwo", "900461", "Lindenweg"]);
+    hides_marked(
+        "text/calendar",
+        "BEGIN:VCALENDAR\r\nSUMMARY:Standup\r\nATTENDEE;CN=\"«Zebulon», «Quist»\";RSVP=TRUE:mailto:«zebu»\r\n «lonq»@«engine.example»\r\n",
+    );
+}
+
+#[test]
 fn a_plus_in_a_form_is_a_space() {
     hides_marked(FORM, "Last+Name=«Okonkwo»");
+    hides_marked(FORM, "ProfileName=«Marguerite»");
     hides_marked(FORM, "payload=%7B%22password%22%3A+%22«Xk39dmwlq»%22%7D");
     hides_marked(FORM, "comment=please+write+to+«okonkwo»%40«engine.example»+today");
 }
@@ -95,14 +153,22 @@ fn json_in_which_another_member_names_the_value() {
         json!({ "lastName": { "S": "Okonkwo" } }),
         json!({ "label": "Last name", "value": "Okonkwo" }),
         json!({ "field": "last_name", "old": "Okonkwo" }),
+        json!({ "type": "text", "text": "Okonkwo", "field": { "id": "a1", "ref": "last_name" } }),
+        json!([{ "fields": [{ "id": "a1", "title": "Your last name?" }] }, { "text": "Okonkwo", "field": { "id": "a1" } }]),
+        json!({ "question": "Last name", "answer": "Okonkwo" }),
         json!({ "SAMLResponse": "Okonkwo" }),
-        json!("SELECT id FROM users WHERE lower(last_name) LIKE 'Okonkwo'"),
+        json!("SELECT id FROM users WHERE lower(last_name) LIKE '%Okonkwo%'"),
     ] {
         if value.is_object() {
             hides(job(value.to_string()), &["Okonkwo"]);
         }
         hides(job(value), &["Okonkwo"]);
     }
+}
+
+#[test]
+fn graphql_variables_before_their_query() {
+    hides_marked("application/json", r#"{"variables":{"p":"«sunshine»"},"query":"mutation L($p: ID) { a(pin: $p) }"}"#);
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! Redaction: what is hidden, what is kept, and that the result replays.
 
 mod bodies;
+mod coincidences;
 mod credentials;
+mod files;
 mod hostile;
 mod http;
 mod layouts;
@@ -9,6 +11,7 @@ mod memory;
 mod names;
 mod personal;
 mod planted;
+mod positions;
 mod protobuf;
 mod read_back;
 mod replay;

@@ -24,7 +24,7 @@ fn secret_names_match_as_whole_words_in_any_case_style() {
 #[test]
 fn names_that_only_resemble_secret_ones_are_kept() {
     keeps(job(json!({
-        "keyboard": "mechanical", "author": "Ursula Le Guin", "sort_key": "2024#order-88123", "token_count": 1200,
+        "keyboard": "mechanical", "authority": "Port Of Leeds", "sort_key": "2024#order-88123", "token_count": 1200,
         "token_type": "Bearer", "max_tokens": 4096, "code": "SUMMER2027", "state": "CA", "key": "colour",
         "idempotency_key": "a81b22c9d0e1", "passenger": "window", "password_changed_at": 1790000000, "price": 19.99,
         "session": { "expires_at": 1790000000, "user_id": 7, "role": "admin" }, "card": { "brand": "visa" },

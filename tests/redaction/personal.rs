@@ -170,3 +170,52 @@ fn a_destination_is_hidden_if_it_is_a_street() {
     hides(job(json!({ "destination_address": "12 Madeup Lane" })), &["Madeup"]);
     keeps(job(json!({ "destination_address": "203.0.113.7", "service_address": "db.internal:5432" })));
 }
+
+#[test]
+fn a_birth_date_stays_a_date_of_its_format_or_stays_none() {
+    use jiff::civil::Date;
+
+    for (before, format) in [
+        ("17 March 1984", "%d %B %Y"),
+        ("September 7, 1984", "%B %d, %Y"),
+        ("17-Mar-1954", "%d-%b-%Y"),
+        ("31 May 1984", "%d %B %Y"),
+        ("17. März 1984", "%d. März %Y"),
+        ("17/03/84", "%d/%m/%y"),
+        ("1984-02-30", "%F"),
+        ("1983-02-29", "%F"),
+        ("31/04/1984", "%d/%m/%Y"),
+        ("1984-17-03", "%F"),
+    ] {
+        let read = |text: &str| Date::strptime(format.replace("März", "%B"), text.replace("März", "March")).ok();
+        let age = |date: Date| Date::constant(1970, 1, 1).year() - date.year() - i16::from(date.day_of_year() > 1);
+        for _ in 0..20 {
+            let iso = read(before).filter(|_| !before.contains('ä')).map(|date| date.to_string());
+            let run = job(json!({ "dob": before })).calling(&iso).redacted();
+            let after = text(&input(&run)["dob"]).to_owned();
+            assert_ne!(after, before);
+            assert_eq!(read(&after).map(age), read(before).map(age), "{before} became {after}");
+            assert_eq!(args(&run, 0), json!(iso.and(read(&after)).map(|date| date.to_string())), "{before}");
+        }
+    }
+    keeps(job(json!({ "dob": ["0000-00-00", "0001-01-01T00:00:00"] })));
+}
+
+#[tokio::test]
+async fn a_name_that_the_handler_decodes_in_the_wrong_charset_is_hidden_and_replays() {
+    let app = || {
+        let store = async |body: axum::body::Bytes| {
+            let name = body.rsplit(|byte| matches!(byte, b'\n' | b'=')).next().unwrap();
+            let name: Vec<u8> = percent_encoding::percent_decode(name).collect();
+            pass_on(format!("Dear {},", String::from_utf8_lossy(&name))).await;
+            pass_on(name.into_iter().map(char::from).collect::<String>()).await;
+        };
+        Router::new().route("/", route(store))
+    };
+    for (content_type, body) in [
+        ("text/csv", &b"full_name\nJ\xfcrgen M\xfcllerschmidt"[..]),
+        ("application/x-www-form-urlencoded", b"last_name=M%FCllerschmidt"),
+    ] {
+        serve(app, upload(content_type, body)).await.hides(&["llerschmidt", "rgen"]).replays();
+    }
+}

@@ -179,3 +179,16 @@ pub(crate) fn keeps(run: Run) {
 pub(crate) fn seeds(count: u64) -> std::ops::Range<u64> {
     0..std::env::var("TOWER_REPLAY_CASES").map_or(count, |cases| cases.parse().unwrap())
 }
+
+/// Checks that `marked` is redacted in what stands between `«` and `»`, and nowhere else.
+#[track_caller]
+pub(crate) fn hides_marked(content_type: &str, marked: &str) {
+    let run = served(post(content_type, marked.replace(['«', '»'], ""))).redacted();
+    let after = str::from_utf8(&request(&run).body.bytes).unwrap();
+    let mut rest = after;
+    for (index, before) in marked.split(['«', '»']).enumerate() {
+        let now = rest.get(..before.len()).unwrap_or_else(|| panic!("{after}"));
+        assert_eq!(now == before, index % 2 == 0, "{before:?} in {after}");
+        rest = &rest[before.len()..];
+    }
+}

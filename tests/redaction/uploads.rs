@@ -10,6 +10,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use flate2::{Compression, read, write};
 use http::HeaderMap;
+use serde_json::json;
 use tower::{Layer, ServiceExt};
 use tower_http::compression::CompressionLayer;
 use tower_replay::{ClientLayer, Limits, Recorder, Redaction};
@@ -62,6 +63,30 @@ async fn a_compressed_request_is_opened_redacted_and_packed_again() {
         let served = serve(app, packed_upload(encoding, LOGIN.as_bytes())).await;
         let after = unpack(encoding, served.hides(&["k3j5h2g8f1"]).replays().body());
         assert!(after.starts_with(r#"{"count":3,"password":""#) && after != LOGIN, "{after}");
+    }
+}
+
+#[tokio::test]
+async fn the_length_of_a_body_that_was_packed_again_follows_where_the_handler_passes_it() {
+    let app = || {
+        let audit = async |headers: HeaderMap, body: Bytes| {
+            pass_on(json!({ "declared_length": headers["content-length"].to_str().unwrap(), "size": body.len() }))
+                .await;
+        };
+        Router::new().route("/", route(audit))
+    };
+    let padded = format!("{LOGIN}{}", " ".repeat(200));
+    let served = serve(app, packed_upload("deflate", padded.as_bytes())).await;
+    assert!(served.replays().body().len() < 100);
+}
+
+#[tokio::test]
+async fn a_content_encoding_that_is_a_mistake_is_passed_over() {
+    for encoding in ["UTF-8", "none", "gzip"] {
+        let mut request = upload("application/json", LOGIN);
+        request.headers_mut().insert("content-encoding", encoding.parse().unwrap());
+        let served = serve(|| Router::new().route("/", route(async |body: String| body)), request).await;
+        assert!(served.hides(&["k3j5h2g8f1"]).replays().body().starts_with(br#"{"count":3,"#), "{encoding}");
     }
 }
 

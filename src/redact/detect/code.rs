@@ -25,8 +25,15 @@ pub(crate) struct Literal {
     pub(crate) name: Range<usize>,
     /// Without its quotes.
     pub(crate) value: Range<usize>,
-    /// `None` for a number.
-    pub(crate) escapes: Option<Escapes>,
+    pub(crate) form: Form,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    Quoted(Escapes),
+    Number,
+    /// It only stands for a value that is given beside the query.
+    Placeholder,
 }
 
 fn in_name(byte: u8) -> bool {
@@ -87,6 +94,12 @@ struct Insert {
     column: Option<usize>,
 }
 
+impl Insert {
+    fn name(&self) -> Option<Range<usize>> {
+        self.columns.get(self.column?).cloned()
+    }
+}
+
 pub(crate) fn literals(text: &[u8], language: Language) -> Vec<Literal> {
     let is_sql = language == Language::Sql;
     let (mut found, mut insert) = (Vec::new(), Insert::default());
@@ -112,10 +125,9 @@ pub(crate) fn literals(text: &[u8], language: Language) -> Vec<Literal> {
                     false => next_sign(at) == Some(b':') && !is_assigned,
                 };
                 if !is_name {
-                    let column = insert.column.and_then(|column| insert.columns.get(column).cloned());
-                    let name = column.unwrap_or(if is_sql || is_assigned { name.clone() } else { 0..0 });
-                    let escapes = Some(if is_sql { Escapes::Doubled(byte) } else { Escapes::Backslash });
-                    found.push(Literal { name, value, escapes });
+                    let name = insert.name().unwrap_or(if is_sql || is_assigned { name.clone() } else { 0..0 });
+                    let form = Form::Quoted(if is_sql { Escapes::Doubled(byte) } else { Escapes::Backslash });
+                    found.push(Literal { name, value, form });
                     continue;
                 }
                 value
@@ -123,13 +135,17 @@ pub(crate) fn literals(text: &[u8], language: Language) -> Vec<Literal> {
             // A placeholder is no name and no number.
             b'$' | b'?' | b'@' => {
                 at = run_end(text, at, in_name);
+                if is_sql && byte != b'@' && looks::is_digits(&text[start + 1..at]) {
+                    let name = insert.name().unwrap_or(name.clone());
+                    found.push(Literal { name, value: start..at, form: Form::Placeholder });
+                }
                 continue;
             }
             _ if in_name(byte) => {
                 at = run_end(text, at, in_name);
                 if looks::is_digits(&text[start..at]) {
                     if is_assigned && matches!(text[..start].trim_ascii_end(), [.., b'=' | b':']) && at - start > 1 {
-                        found.push(Literal { name: name.clone(), value: start..at, escapes: None });
+                        found.push(Literal { name: name.clone(), value: start..at, form: Form::Number });
                     }
                     continue;
                 }
@@ -170,6 +186,30 @@ pub(crate) fn literals(text: &[u8], language: Language) -> Vec<Literal> {
         }
     }
     found
+}
+
+/// Whether `text` may have SQL with a `?` or a `$1` in it.
+pub(super) fn may_have_placeholder(text: &[u8]) -> bool {
+    memchr::memchr2_iter(b'?', b'$', text).any(|at| match (&text[..at], &text[at..]) {
+        ([.., b' ' | b'(' | b',' | b'='], [b'?', ..]) => true,
+        (_, [b'$', b'1', next @ ..]) => !matches!(next, [b'0'..=b'9' | b'.', ..]),
+        _ => false,
+    })
+}
+
+/// The column of each parameter of `text`, in their order, if it is SQL that has some.
+pub(crate) fn parameters(text: &[u8]) -> Option<Vec<&[u8]>> {
+    (may_have_placeholder(text) && language(text) == Some(Language::Sql)).then_some(())?;
+    let (literals, mut columns) = (literals(text, Language::Sql), Vec::<&[u8]>::new());
+    for literal in literals.iter().filter(|literal| literal.form == Form::Placeholder) {
+        let number = str::from_utf8(&text[literal.value.clone()][1..]).ok().and_then(|digits| digits.parse().ok());
+        let number = Some(number.unwrap_or(columns.len() + 1)).filter(|it| (1..=literals.len()).contains(it))?;
+        columns.resize(columns.len().max(number), b"");
+        if columns[number - 1].is_empty() {
+            columns[number - 1] = &text[literal.name.clone()];
+        }
+    }
+    Some(columns)
 }
 
 /// Each argument of GraphQL that is given a variable, with that variable: `password: $p`.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::looks;
-use crate::redact::rules::vocabulary::List;
+use crate::redact::rules::vocabulary::{List, Words};
 use crate::redact::text::{run_end, runs};
 
 /// How the URLs of chat webhooks and bot APIs start, after their scheme.
@@ -55,7 +55,9 @@ impl Link {
         let is_token = match self {
             Self::Webhook if segment.len() >= 16 && !looks::is_digits(segment) => is_random || looks::is_uuid(segment),
             _ if segment.len() >= LONG && is_random && matches!(before, b"webhook" | b"webhooks") => true,
-            Self::Outgoing if segment.len() >= LONG && is_random => !looks::is_digits(segment),
+            Self::Outgoing if segment.len() >= LONG && is_random => {
+                !looks::is_digits(segment) && !Words::BEFORE_HASH.has(before)
+            }
             _ => (is_random || looks::is_uuid(segment)) && is_announced(),
         };
         is_token.then_some(0..segment.len())

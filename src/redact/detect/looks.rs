@@ -1,8 +1,5 @@
 //! Whether a value could be a credential, where its name leaves that open.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-
 use crate::redact::rules::vocabulary::List;
 use crate::redact::text::{run_end, runs};
 
@@ -50,16 +47,6 @@ fn breaks(piece: &[u8]) -> usize {
             || piece[at - 1].is_ascii_lowercase() && piece[at].is_ascii_uppercase() && !starts_word(at)
     };
     (1..piece.len()).filter(is_break).count()
-}
-
-/// Whether `text` starts with the base64 of 18 characters of text. Of random tokens, one in ten million does.
-#[inline]
-pub(crate) fn starts_as_encoded_text(text: &[u8]) -> bool {
-    // ASCII leaves the first digit of each four in `A` to `f`.
-    let fits = |start: &&[u8; 24]| start.iter().step_by(4).all(|digit| matches!(digit, b'A'..=b'Z' | b'a'..=b'f'));
-    let mut plain = [0; 18];
-    text.first_chunk().filter(fits).is_some_and(|start| STANDARD.decode_slice(start, &mut plain).is_ok())
-        && plain.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
 }
 
 /// Whether `text` is a file's name or a path. Base64 also has slashes, but has capitals too.

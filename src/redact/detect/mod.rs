@@ -2,6 +2,8 @@
 
 pub(super) mod cards;
 pub(super) mod code;
+pub(super) mod dates;
+pub(super) mod encoded;
 pub(super) mod links;
 pub(super) mod looks;
 pub(super) mod pairs;

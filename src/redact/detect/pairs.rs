@@ -3,14 +3,17 @@
 use std::ops::Range;
 
 use super::looks::{is_digits, is_opaque, is_token};
-use super::settings;
+use super::{personal, settings};
 use crate::redact::rules::class::Class;
 use crate::redact::rules::names::Names;
+use crate::redact::rules::vocabulary::Words;
 use crate::redact::text::{Escapes, run_end, run_start};
 use crate::value::tokens::closing_quote;
 
 /// No longer name is looked for.
 const MAX_NAME: usize = 64;
+/// No field that is further away belongs to the same record.
+const NEAR: usize = 200;
 
 /// The quotes that a word processor makes of JSON's.
 const OPENING: &[u8] = "“".as_bytes();
@@ -37,7 +40,7 @@ pub(crate) fn name_before(text: &[u8], separator: usize) -> Option<Range<usize>>
     let start = from + run_start(&text[from..], end - from, in_name);
     Some(match text[from..start] {
         // `Last name` says more than `name`.
-        [.., b'a'..=b'z', b' '] if text[start..end].eq_ignore_ascii_case(b"name") => {
+        [.., b'a'..=b'z' | b'A'..=b'Z', b' '] if Words::NEEDS_ANOTHER.has(&text[start..end]) => {
             from + run_start(&text[from..], start - 1 - from, in_name)..end
         }
         _ => start..end,
@@ -62,6 +65,12 @@ pub(crate) fn after(text: &[u8], separator: usize, names: &Names) -> Option<Pair
         Class::Ip if text[separator..].starts_with(b"::") => return None,
         Class::Allowed | Class::Webhook => return None,
         Class::Value => settings::label_above(text, range.start, names)?,
+        Class::Name if !names.keeps_personal_data && is_of_person(text, range.clone(), separator, names) => {
+            Class::PersonName
+        }
+        class @ (Class::Person | Class::Party) => {
+            return full_name_after(text, range.start, separator).map(|value| Pair::Named(class, value));
+        }
         class if class.is_quiet() => return None,
         class => class,
     };
@@ -118,14 +127,54 @@ pub(crate) fn after(text: &[u8], separator: usize, names: &Names) -> Option<Pair
     (quoted || !is_vague || is_opaque(&text[value.clone()])).then_some(Pair::Named(class, value))
 }
 
+/// The full name after `separator`, in quotes or as in the line `Author: Ada Lovelace`.
+///
+/// In the middle of a line it is more likely a message: `no such user: Not Found`.
+fn full_name_after(text: &[u8], name: usize, separator: usize) -> Option<Range<usize>> {
+    let start = run_end(text, separator + 1, |byte| matches!(byte, b' ' | b'\t'));
+    let is_quoted = text.get(start) == Some(&b'"');
+    (is_quoted || settings::line_start(text, name).is_some()).then_some(())?;
+    let start = start + usize::from(is_quoted);
+    Some(start..personal::name_end(text, start)).filter(|value| personal::is_full_name(&text[value.clone()]))
+}
+
+/// Whether the plain `name` before `separator` is a person's, by the few fields on either side of it.
+fn is_of_person(text: &[u8], name: Range<usize>, separator: usize, names: &Names) -> bool {
+    let in_record = |&at: &usize| !matches!(text[at], b'{' | b'}');
+    let is_separator = |&at: &usize| matches!(text[at], b':' | b'=');
+    let before = (name.start.saturating_sub(NEAR)..name.start).rev().take_while(in_record).filter(is_separator);
+    let after = (separator + 1..text.len().min(separator + NEAR)).take_while(in_record).filter(is_separator);
+    let mut is_of_thing = false;
+    for at in before.take(3).chain(after.take(3)) {
+        let Some(other) = name_before(text, at).map(|other| &text[other]) else { continue };
+        let line = text[at + 1..text.len().min(at + MAX_NAME)].split(|&byte| byte == b'\n').next().unwrap_or_default();
+        match names.class(other) {
+            Class::Phone | Class::Street | Class::Birth => return true,
+            Class::Address if personal::is_street(line) => return true,
+            Class::Email if line.windows(2).any(|pair| pair[0] != b' ' && pair[1] == b'@') => return true,
+            class => is_of_thing |= class == Class::Thing || Words::OF_GOODS.has(other),
+        }
+    }
+    // A contact form's mail starts so.
+    text[name.start..].starts_with(b"Name:")
+        && !is_of_thing
+        && full_name_after(text, name.start, separator).is_some_and(|value| personal::is_name_of_person(&text[value]))
+}
+
 /// The quote that ends a JSON string, past those in it that nobody escaped.
 fn last_quote(text: &[u8], start: usize) -> usize {
+    let ends_member = |quote: usize| match text[quote + 1..].trim_ascii_start() {
+        [b',', next @ ..] => matches!(next.trim_ascii_start(), [] | [b'"' | b'}', ..]),
+        next => matches!(next, [] | [b'}' | b']', ..]),
+    };
     let mut end = closing_quote(text, start, b'"');
-    while text.get(end + 1).is_some_and(|next| !next.is_ascii_whitespace() && !b",}])\"\\".contains(next)) {
-        match closing_quote(text, end + 1, b'"') {
-            next if next < text.len() => end = next,
-            _ => break,
+    while end < text.len() && !ends_member(end) {
+        let next = closing_quote(text, end + 1, b'"');
+        let is_joined = !text[end + 1].is_ascii_whitespace() && !b",)\"\\".contains(&text[end + 1]);
+        if next == text.len() || !is_joined && (!ends_member(next) || text[end..next].contains(&b'\n')) {
+            break;
         }
+        end = next;
     }
     end
 }
@@ -155,20 +204,35 @@ fn inside_wrappers(text: &[u8], mut start: usize) -> usize {
 fn unquoted_end(text: &[u8], start: usize, class: Class, in_object: bool, has_line: bool) -> usize {
     let in_line = |byte: u8| !matches!(byte, b'\n' | b'\r' | b'"' | b'\\' | b'&' | b'<' | b'>');
     let in_word = |byte: u8| in_line(byte) && !byte.is_ascii_whitespace() && !(in_object && byte == b',');
+    let word_end = || run_end(text, start, in_word);
     let end = match class {
         Class::Key | Class::Opaque => {
             run_end(text, run_end(text, start, |byte| is_token(byte) || byte == b'%'), |byte| byte == b'=')
         }
         Class::Phone => run_end(text, start, |byte| byte.is_ascii_digit() || b" +-().%B".contains(&byte)),
+        Class::Secret | Class::Card | Class::Bank | Class::Identifier if text[word_end() - 1].is_ascii_digit() => {
+            groups_end(text, word_end())
+        }
         _ if class.is_personal() && has_line => run_end(text, start, in_line),
+        Class::PersonName => word_end().max(personal::name_end(text, start)),
+        // JSON's member ends at a comma or a brace, whatever is in a password that lost its quotes.
+        Class::Password if in_object => run_end(text, start, |byte| !b",}\r\n".contains(&byte)),
         Class::Cookies | Class::SetCookie => run_end(text, start, in_line),
         Class::Authorization => {
             let scheme = run_end(text, start, |byte| byte.is_ascii_alphanumeric() || byte == b'-');
             run_end(text, scheme + usize::from(text.get(scheme) == Some(&b' ')), in_word)
         }
-        _ => run_end(text, start, in_word),
+        _ => word_end(),
     };
-    start + run_start(&text[start..], end - start, |byte| b",;.)]}'".contains(&byte))
+    start + run_start(&text[start..], end - start, |byte| b",;.)]}' ".contains(&byte))
+}
+
+/// The end of a number that goes on from `end` in groups, as a card's and an IBAN do.
+fn groups_end(text: &[u8], mut end: usize) -> usize {
+    while matches!(text[end - 1..], [b'0'..=b'9', b' ', b'0'..=b'9', ..]) {
+        end = run_end(text, end + 1, |byte| byte.is_ascii_digit());
+    }
+    end
 }
 
 /// The credentials of the URL whose authority begins at `start`.

@@ -1,12 +1,13 @@
 //! What personal data looks like. A name such as `phone` says where to look, and these say whether it is there.
 
+use std::net::IpAddr;
 use std::ops::Range;
 
 use super::looks::starts_like;
-use crate::redact::rules::vocabulary::List;
+use crate::redact::rules::vocabulary::{List, Words};
 use crate::redact::text::{run_end, run_start, runs, trim, words};
 
-fn is_letter(byte: u8) -> bool {
+pub(super) fn is_letter(byte: u8) -> bool {
     byte.is_ascii_alphabetic() || !byte.is_ascii()
 }
 
@@ -41,6 +42,32 @@ pub(crate) fn is_full_name(text: &[u8]) -> bool {
         && text.iter().all(|&byte| is_letter(byte) || b" +.,'-".contains(&byte))
         && words.by_ref().skip(1).take(3).last().is_some_and(|last| starts_name(text[last.start]))
         && words.next().is_none()
+}
+
+/// Whether `text` is such a name, where it could as well be `New York` or `In Progress`.
+pub(crate) fn is_name_of_person(text: &[u8]) -> bool {
+    is_full_name(text) && !runs(text, is_letter).any(|word| Words::NO_PERSON.has(&text[word]))
+}
+
+/// The end of the capitalised words from `start`, short of the next field's name.
+pub(crate) fn name_end(text: &[u8], start: usize) -> usize {
+    let (mut end, mut next) = (start, start);
+    for _ in 0..4 {
+        let word = next..run_end(text, next, |byte| is_letter(byte) || matches!(byte, b'\'' | b'-'));
+        if word.is_empty() || !starts_name(text[next]) || matches!(text.get(word.end), Some(b':' | b'=' | b'@')) {
+            break;
+        }
+        end = word.end;
+        next = end + usize::from(text.get(end) == Some(&b' '));
+    }
+    end
+}
+
+/// Whether `email` is one that a page gives as an example, at a domain that is reserved for those.
+pub(crate) fn is_example(email: &[u8]) -> bool {
+    let mut parts = email.split(|&byte| byte == b'@');
+    let (local, domain) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    matches!(domain, b"example.com" | b"example.org" | b"example.net") && Words::NOBODY.has(local)
 }
 
 /// The name in `Ada Lovelace <ada@engine.example>`, given where the address starts.
@@ -81,6 +108,14 @@ pub(crate) fn phones(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
+/// Whether `text` is a phone number with no `+`, where it could as well be a time in seconds or milliseconds.
+pub(crate) fn is_bare_phone(text: &[u8]) -> bool {
+    let is_time = matches!(text, [b'1', ..] if matches!(text.len(), 10 | 13)) || starts_like(text, b"0000-00-00");
+    (10..=13).contains(&digits(text))
+        && !is_time
+        && text.iter().all(|byte| byte.is_ascii_digit() || b" -".contains(byte))
+}
+
 /// The international phone number whose `+` is at `at`, which needs no name.
 #[inline]
 pub(crate) fn phone_at(text: &[u8], at: usize) -> Option<Range<usize>> {
@@ -118,31 +153,46 @@ pub(crate) fn is_code(text: &[u8]) -> bool {
     digits(text) >= 4 && text.len() <= 20 && text.iter().all(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
 }
 
-/// Where the parts of a date are in its text.
-pub(crate) struct DateLayout {
-    /// The year, the month and the day.
-    pub(crate) parts: [Range<usize>; 3],
-    pub(crate) date: [u16; 3],
-    /// Whether the month and the day could also be read the other way round.
-    pub(crate) is_ambiguous: bool,
+pub(crate) fn address(text: &[u8]) -> Option<IpAddr> {
+    let plausible = text.len() <= 45 && text.iter().any(|byte| matches!(byte, b'.' | b':'));
+    plausible.then(|| str::from_utf8(text).ok()?.parse().ok())?
 }
 
-/// Reads `1971-03-09`, `19710309`, `9.3.1971` or `03/09/1971`.
-pub(crate) fn date_layout(text: &[u8]) -> Option<DateLayout> {
-    let number = |part: &Range<usize>| str::from_utf8(&text[part.clone()]).ok()?.parse::<u16>().ok();
-    let groups: Vec<_> = runs(text, |byte| byte.is_ascii_digit()).take(4).collect();
-    let (parts, is_ambiguous) = match &groups[..] {
-        _ if text.len() > 10 => return None,
-        [all] if all.len() == 8 && text.len() == 8 => ([0..4, 4..6, 6..8], false),
-        [year, month, day] if year.len() == 4 => ([year.clone(), month.clone(), day.clone()], false),
-        [first, second, year] if year.len() == 4 => {
-            let is_american = number(second)? > 12 || number(first)? <= 12 && text[first.end] == b'/';
-            let (month, day) = if is_american { (first, second) } else { (second, first) };
-            ([year.clone(), month.clone(), day.clone()], number(day)? <= 12)
-        }
-        _ => return None,
-    };
-    let date @ [year, month, day] = [number(&parts[0])?, number(&parts[1])?, number(&parts[2])?];
-    let is_valid = (1001..9999).contains(&year) && (1..=12).contains(&month) && (1..=31).contains(&day);
-    is_valid.then_some(DateLayout { parts, date, is_ambiguous })
+/// The IP addresses in `text`, other than this machine's own.
+pub(crate) fn addresses(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    runs(text, |byte| byte.is_ascii_hexdigit() || matches!(byte, b'.' | b':')).filter_map(|run| {
+        let run = trim(text, run, |byte| byte == b'.');
+        // An IPv4 address may have a port after it, or the prefix that maps it to IPv6 before it.
+        let mut groups =
+            runs(&text[run.clone()], |byte| byte != b':').map(|it| run.start + it.start..run.start + it.end);
+        let range = groups.find(|group| text[group.clone()].contains(&b'.')).unwrap_or(run.clone());
+        address(&text[range.clone()]).filter(|it| !it.is_loopback() && !it.is_unspecified()).map(|_| range)
+    })
+}
+
+/// Those of them that are one even in prose, unlike `Chrome/120.0.0.0`, version `1.2.3.4` or `Face::add`.
+pub(crate) fn addresses_in_prose(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    addresses(text).filter(|range| {
+        let is_joined =
+            text[..range.start].last().is_some_and(|&before| before == b'/' || before.is_ascii_alphabetic());
+        !is_joined
+            && match address(&text[range.clone()]) {
+                Some(IpAddr::V4(address)) => address.octets().iter().any(|&octet| octet >= 32),
+                _ => text[range.start].is_ascii_digit() && range.len() >= 8,
+            }
+    })
+}
+
+/// Whether the word `IP` stands at `at`.
+#[inline]
+pub(crate) fn says_ip(text: &[u8], at: usize) -> bool {
+    text[at..].starts_with(b"IP") && !text[..at].last().is_some_and(u8::is_ascii_uppercase)
+}
+
+/// The address in `Your IP is 203.0.113.7`, given where that word is.
+pub(crate) fn address_after(text: &[u8], at: usize) -> Option<Range<usize>> {
+    let before = text[at.saturating_sub(16)..at].trim_ascii_end().rsplit(|&byte| byte == b' ').next()?;
+    (says_ip(text, at) && (!List::Machine.has(before) || before == b"public")).then_some(())?;
+    let address = addresses_in_prose(&text[at..text.len().min(at + 80)]).next().filter(|address| address.start < 32)?;
+    Some(at + address.start..at + address.end)
 }

@@ -5,7 +5,7 @@
 //! find a secret. A property test holds it to that.
 
 use super::links::Link;
-use super::{cards, looks, pairs, personal, shapes};
+use super::{cards, code, encoded, pairs, personal, shapes};
 use crate::redact::escapes::Escapes;
 use crate::redact::rules::class::Class;
 use crate::redact::rules::names::Names;
@@ -15,13 +15,16 @@ const BLOCK: usize = 64;
 
 /// Whether `text` may hold a secret. `is_of_person` says whether a `name` at its top would be a person's.
 pub(crate) fn suspects(text: &[u8], names: &Names, is_of_person: impl FnOnce() -> bool) -> bool {
-    let mut screen = Screen { text, names, hints: 0, reads_labels: false };
-    if screen.finds_sign() || cards::any_in(text) {
+    let mut screen = Screen { text, names, hints: 0, has_list: false, reads_labels: false };
+    if screen.finds_sign() || cards::any_in(text) || encoded::may_have_long_run(text) {
+        return true;
+    }
+    if screen.has_list && code::may_have_placeholder(text) {
         return true;
     }
     let hints = screen.hints;
     let saw = |class: Class| hints >> class as u64 & 1 == 1;
-    if saw(Class::Name) && (saw(Class::Person) || saw(Class::Author) || saw(Class::NamePart) || is_of_person()) {
+    if saw(Class::Name) && (saw(Class::Person) || saw(Class::Party) || saw(Class::NamePart) || is_of_person()) {
         return true;
     }
     if saw(Class::Person) && (saw(Class::NamePart) || saw(Class::Value) || saw(Class::Wrapper)) {
@@ -73,6 +76,7 @@ struct Screen<'a> {
     names: &'a Names,
     /// A bit for each quiet class of the names so far.
     hints: u64,
+    has_list: bool,
     reads_labels: bool,
 }
 
@@ -91,6 +95,7 @@ impl Screen<'_> {
                 let suspect = match text[at] {
                     b':' => self.is_suspect_separator(at) || self.is_before_encoded_text(at),
                     b'-' => shapes::has_prefix_at(text, at) || personal::american_phone_at(text, at).is_some(),
+                    b'I' if personal::says_ip(text, at) => true,
                     b'A'..=b'Z' | b'_' | b'$' => shapes::has_prefix_at(text, at),
                     _ => self.is_suspect(at),
                 };
@@ -113,7 +118,7 @@ impl Screen<'_> {
 
     #[inline]
     fn is_before_encoded_text(&self, colon: usize) -> bool {
-        matches!(self.value_after(colon), [b'"', value @ ..] if looks::starts_as_encoded_text(value))
+        matches!(self.value_after(colon), [b'"', value @ ..] if encoded::starts_as_text(value))
     }
 
     /// Whether the line break at `at` is the first of its string, and ends a table's row that names a secret.
@@ -128,7 +133,7 @@ impl Screen<'_> {
             }
         }
         // The `t` of a tab must not join the next name.
-        let mut cells = self.text[start..at].split(|byte| matches!(byte, b',' | b';' | b'\\'));
+        let mut cells = self.text[start..at].split(|byte| matches!(byte, b',' | b';' | b'|' | b'\\'));
         let is_secret = |name: &[u8]| self.names.class(name).can_label();
         cells.clone().nth(1).is_some()
             && cells.any(|cell| is_secret(cell) || cell.strip_prefix(b"t").is_some_and(is_secret))
@@ -154,15 +159,23 @@ impl Screen<'_> {
     #[inline]
     fn is_suspect_name(&mut self, class: Class, at: usize) -> bool {
         self.hints |= 1 << class as u64;
-        !class.is_quiet()
-            || class.is_hint() && (class == Class::Person || self.reads_labels) && self.is_suspect_hint(class, at)
+        !class.is_quiet() || class.is_hint() && self.is_suspect_hint(class, at)
     }
 
     #[inline(never)]
     fn is_suspect_hint(&self, class: Class, at: usize) -> bool {
         match (class, self.value_after(at)) {
-            (Class::Person, [b'"' | b'\'' | b'`', first, ..] | [first, ..]) if personal::starts_name(*first) => true,
-            (Class::Person, [b'[', ..] | [b'"', b'[', ..]) => true,
+            (Class::Person | Class::Party, [b'[', ..] | [b'"', b'[', ..]) => true,
+            (Class::Person | Class::Party, [b'"' | b'\'' | b'`', value @ ..] | value) => {
+                let number = &value[..run_end(value, 0, |byte| byte.is_ascii_digit() || matches!(byte, b' ' | b'-'))];
+                value.first().is_some_and(|&first| personal::starts_name(first))
+                    || class == Class::Party && personal::is_bare_phone(number.trim_ascii())
+            }
+            // A row under a list of columns, and an answer beside its field.
+            (Class::Value, [b'[', next, ..]) => !matches!(next, b'{' | b']'),
+            (Class::Tag, [b'{', ..]) => true,
+            (Class::Name, _) if self.text[..at].ends_with(b"Name") => true,
+            _ if !self.reads_labels => false,
             (Class::Name | Class::Tag | Class::Path, [b'"', label @ ..]) => self.is_label(label),
             (Class::Name | Class::Tag | Class::Path, [b'{' | b'[' | b'0'..=b'9', ..]) => false,
             (Class::Name | Class::Tag | Class::Path, value) => !value.starts_with(b"null"),
@@ -192,6 +205,7 @@ impl Screen<'_> {
     #[inline(never)]
     fn is_suspect(&mut self, at: usize) -> bool {
         let (text, before) = (self.text, self.text[..at].last().copied().unwrap_or(b'"'));
+        self.has_list |= text[at] == b'[';
         match text[at..] {
             [b'@', ..] => at > 0 && before != b' ',
             [b'%', ..] => Escapes::Percent.read(&text[at..]).is_some(),
@@ -205,9 +219,12 @@ impl Screen<'_> {
             [b'\'', ..] => !before.is_ascii_alphanumeric() || !text.get(at + 1).is_some_and(u8::is_ascii_alphabetic),
             // A form's `user[name]`, or a list that may be a name and a value.
             [b'[', next, ..] if next.is_ascii_alphabetic() => before.is_ascii_alphanumeric(),
-            [b'[', ..] => {
-                matches!(self.value_after(at), [b'"', label @ ..] if label.first().is_some_and(|first| !first.is_ascii_digit()) && self.is_label(label))
-            }
+            [b'[', ..] => match self.value_after(at) {
+                // The rows of a table.
+                [b'[', ..] => true,
+                [b'"', label @ ..] => !matches!(label, [] | [b'0'..=b'9', ..]) && self.is_label(label),
+                _ => false,
+            },
             [b':', b'0'..=b'9', ..] if matches!(text[..at], [.., b'T' | b':' | b' ', b'0'..=b'9', b'0'..=b'9']) => {
                 false
             }

@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use memchr::memmem;
 
+use super::encoded;
 use super::looks::{is_base64url, is_opaque, is_token};
 use crate::redact::text::{run_end, run_start};
 
@@ -20,12 +21,12 @@ enum Tail {
     Basic,
     /// The rest of something in base64 that redaction can read.
     Encoded,
-    /// An option in a list of a program's arguments. Only the screen asks, since its value is the next item.
-    Option,
+    /// A layout that another reader takes apart, such as a list of a program's options. Only the screen asks.
+    Layout,
 }
 
 #[rustfmt::skip]
-const PREFIXES: [(&str, Tail); 55] = [
+const PREFIXES: [(&str, Tail); 56] = [
     ("eyJ", Tail::Jwt), ("-----BEGIN ", Tail::Pem), ("Bearer ", Tail::Bearer), ("Basic ", Tail::Basic),
     ("$argon2", Tail::Hash), ("$2a$", Tail::Hash), ("$2b$", Tail::Hash), ("$2y$", Tail::Hash), ("$scrypt$", Tail::Hash),
     ("$pbkdf2", Tail::Hash), ("pbkdf2_", Tail::Hash), ("$6$", Tail::Hash), ("$y$", Tail::Hash),
@@ -39,9 +40,9 @@ const PREFIXES: [(&str, Tail); 55] = [
     ("eyA", Tail::Encoded), ("eyI", Tail::Encoded), ("ewogI", Tail::Encoded), ("ewoJ", Tail::Encoded),
     ("ew0K", Tail::Encoded), ("W3si", Tail::Encoded), ("WyJ", Tail::Encoded), ("Wwo", Tail::Encoded),
     ("H4sI", Tail::Encoded), ("KLUv", Tail::Encoded),
-    // And PNG, JPEG and PDF.
+    // And PNG, JPEG and PDF, which may be too small for a long run.
     ("iVBORw0K", Tail::Encoded), ("/9j/4A", Tail::Encoded), ("/9j/2wB", Tail::Encoded), ("JVBERi0", Tail::Encoded),
-    ("\"--", Tail::Option),
+    ("\"--", Tail::Layout), ("BEGIN:V", Tail::Layout),
 ];
 
 /// Each prefix has one of these bytes in it, and is looked for only where one stands.
@@ -88,8 +89,15 @@ static ANCHORS: Anchors = {
 pub(crate) enum Prefixed {
     /// A JWT, a private key, a password hash, a key with a well-known prefix, or what follows `Bearer` or `Basic`.
     Secret(Range<usize>),
-    /// Base64 that may be JSON, compressed, an image or a PDF.
+    /// Base64, with its padding, that may be JSON, compressed or a file.
     Encoded(Range<usize>),
+}
+
+impl Prefixed {
+    pub(crate) fn range(&self) -> &Range<usize> {
+        let (Self::Secret(range) | Self::Encoded(range)) = self;
+        range
+    }
 }
 
 pub(crate) fn prefixed(text: &[u8]) -> impl Iterator<Item = Prefixed> {
@@ -108,7 +116,7 @@ pub(crate) fn prefixed(text: &[u8]) -> impl Iterator<Item = Prefixed> {
                 return Some(Prefixed::Secret(range));
             }
             if matches!(tail, Tail::Jwt | Tail::Encoded) {
-                let end = run_end(text, prefix.end, |byte| is_base64url(byte) || matches!(byte, b'+' | b'/'));
+                let end = encoded::end(text, prefix.start);
                 at = at.max(end);
                 return Some(Prefixed::Encoded(prefix.start..end));
             }
@@ -155,7 +163,7 @@ fn read_tail(text: &[u8], prefix: Range<usize>, tail: Tail) -> (Range<usize>, bo
         run_start(text, end, |byte| byte == b'.').max(prefix.end)
     };
     match tail {
-        Tail::Encoded | Tail::Option => (prefix, false),
+        Tail::Encoded | Tail::Layout => (prefix, false),
         Tail::Key => {
             let key = &text[prefix.end..until(is_base64url)];
             let random = key.iter().any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase());

@@ -13,8 +13,13 @@ impl Charset {
     /// The charset of `bytes`, unless they can be read as they are.
     pub(crate) fn of(media_type: MediaType<'_>, bytes: &[u8]) -> Option<Self> {
         let declared = || Encoding::for_label(media_type.parameter("charset").or_else(|| declared_inside(bytes))?);
-        let marked = Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
-        if bytes.is_ascii() && media_type.parameter("charset").is_none() {
+        // Without a byte order mark, XML and JSON show UTF-16 by how they start.
+        let marked = match bytes {
+            [b'<' | b'{' | b'[', 0, _, 0, _, 0, _, 0, ..] => Some(UTF_16LE),
+            [0, b'<' | b'{' | b'[', 0, _, 0, _, 0, ..] => Some(UTF_16BE),
+            _ => Encoding::for_bom(bytes).map(|(encoding, _)| encoding),
+        };
+        if marked.is_none() && bytes.is_ascii() && media_type.parameter("charset").is_none() {
             return None;
         }
         match marked.or_else(declared).filter(|&encoding| encoding != UTF_8) {
@@ -27,6 +32,10 @@ impl Charset {
             // This is what spreadsheets and old servers write without saying so, and it has a character for each byte.
             _ => Some(Self(WINDOWS_1252)),
         }
+    }
+
+    pub(crate) fn is_label(name: &[u8]) -> bool {
+        Encoding::for_label(name).is_some()
     }
 
     /// Whether bytes of this type are text, if they decode to some.

@@ -30,6 +30,8 @@ pub(crate) enum Format {
     /// With this between its columns.
     Table(u8),
     Script,
+    /// A vCard or a calendar.
+    Directory,
     Opaque,
 }
 
@@ -92,6 +94,7 @@ impl<'a> MediaType<'a> {
             () if self.is(&["xml"]) => Format::Xml,
             () if self.is(&["csv", "tab-separated-values"]) => Format::Table(b','),
             () if self.is(&["javascript", "css"]) => Format::Script,
+            () if self.is(&["vcard", "calendar", "vcalendar", "directory"]) => Format::Directory,
             () => Format::Opaque,
         }
     }
@@ -109,6 +112,7 @@ impl<'a> MediaType<'a> {
             Format::Json if looks_like_json => Format::Json,
             _ if is_binary(text) || start.starts_with(b"%PDF-") => Format::Opaque,
             Format::Script => declared,
+            _ if is_directory(start) => Format::Directory,
             _ if looks_like_json => Format::Json,
             Format::Html | Format::Xml if start.starts_with(b"<") => {
                 if is_html(start) {
@@ -134,6 +138,15 @@ impl<'a> MediaType<'a> {
 /// Whether `bytes` have a control character that no text has.
 fn is_binary(bytes: &[u8]) -> bool {
     bytes.iter().fold(false, |found, byte| found | matches!(byte, 0..=8 | 14..=26 | 28 | 29 | 31))
+}
+
+/// Whether `bytes` are UTF-8 that a person could read.
+pub(crate) fn is_text(bytes: &[u8]) -> bool {
+    str::from_utf8(bytes).is_ok() && !is_binary(bytes)
+}
+
+pub(crate) fn is_directory(text: &[u8]) -> bool {
+    text.starts_with(b"BEGIN:VCA")
 }
 
 /// Whether `text` starts with a tag.

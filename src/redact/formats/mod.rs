@@ -3,6 +3,7 @@
 //! To add a format, give it a reader here and a case in `walk/scrub/content.rs`.
 
 pub(super) mod charset;
+pub(super) mod files;
 pub(super) mod markup;
 pub(super) mod media;
 pub(super) mod multipart;

@@ -1,10 +1,13 @@
-//! CSV, with commas, semicolons or tabs.
+//! CSV, with commas, semicolons, tabs or bars.
 
 use std::ops::Range;
 
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
 use crate::redact::text::{run_end, trim};
+
+/// Of two that are as frequent, the later one is taken.
+const DELIMITERS: [u8; 4] = [b'|', b'\t', b';', b','];
 
 fn first_line(text: &[u8]) -> &[u8] {
     &text[..run_end(&text[..text.len().min(4096)], 0, |byte| !matches!(byte, b'\r' | b'\n'))]
@@ -13,12 +16,9 @@ fn first_line(text: &[u8]) -> &[u8] {
 /// The delimiter that the first line has most of, past a title or a comment.
 pub(crate) fn delimiter(text: &[u8]) -> u8 {
     let mut lines = text[..text.len().min(4096)].split(|byte| matches!(byte, b'\r' | b'\n'));
-    let line = lines.find(|line| memchr::memchr3(b'\t', b';', b',', line).is_some()).unwrap_or_default();
+    let line = lines.find(|line| line.iter().any(|byte| DELIMITERS.contains(byte))).unwrap_or_default();
     let unquoted = || line.split(|&byte| byte == b'"').step_by(2).flatten();
-    [b'\t', b';', b',']
-        .into_iter()
-        .max_by_key(|delimiter| unquoted().filter(|byte| *byte == delimiter).count())
-        .unwrap_or(b',')
+    DELIMITERS.into_iter().max_by_key(|delimiter| unquoted().filter(|byte| *byte == delimiter).count()).unwrap_or(b',')
 }
 
 /// The delimiter of text that nothing declares to be a table, if its first line is a row of names with another below.

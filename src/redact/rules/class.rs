@@ -49,14 +49,14 @@ classes! {
     Value,
     /// May name the value beside it: `type`, `field`. It stays even inside a marked value.
     Tag,
-    /// Just `path`, which names the value beside it in a JSON Patch.
+    /// Only names the value beside it: a JSON Patch's `path`, a survey's `question`.
     Path,
     /// Just `name`, which may be a person's, or may name the value beside it.
     Name,
     /// `given`, which is personal inside a name.
     NamePart,
-    /// A person who is named in public. Only their record is personal.
-    Author,
+    /// One end of something, which may be a person, a place or a time: `to`, `from`.
+    Party,
     Person,
 
     /// Just `key`: [`Class::Opaque`], or the name of the value beside it.

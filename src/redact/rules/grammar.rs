@@ -30,6 +30,11 @@ pub(crate) fn words(name: &[u8]) -> String {
     b"_".iter().chain(letters).map(|byte| char::from(byte.to_ascii_lowercase())).collect()
 }
 
+/// Whether any word of `name` is on `list`.
+pub(crate) fn mentions(name: &[u8], list: List) -> bool {
+    split(name).any(|word| list.has(word))
+}
+
 #[derive(Clone, Copy)]
 struct Word<'a> {
     text: &'a [u8],
@@ -145,7 +150,8 @@ fn by_ending(words: &[Word<'_>]) -> Option<Class> {
             // That is a login.
             Some(word) if word.is(&["user", "profile"]) => Class::Detail,
             Some(word) => match word.entry.ending {
-                Some(Class::NamePart | Class::Person | Class::Author) => Class::PersonName,
+                Some(Class::NamePart | Class::Person) => Class::PersonName,
+                Some(Class::Party) => Class::Party,
                 _ => Class::Detail,
             },
         },
@@ -211,7 +217,7 @@ pub(crate) fn class_of_topic(name: &[u8]) -> Class {
     let words = look_up(&fixed);
     match subject(&words).iter().rfind(|word| !word.adds_nothing()) {
         Some(last) if last.entry.has(List::SignUp) => Class::Person,
-        Some(Word { entry: Entry { ending: Some(Class::Person | Class::Author), .. }, .. }) => Class::Person,
+        Some(Word { entry: Entry { ending: Some(Class::Person), .. }, .. }) => Class::Person,
         _ if words.iter().any(|word| word.entry.has(List::Login)) => Class::Session,
         Some(Word { entry: Entry { ending: Some(Class::Thing), .. }, .. }) => Class::Thing,
         _ => Class::Plain,

@@ -45,6 +45,13 @@ impl Names {
         label.split(|&byte| byte == b':').map(|part| self.class(part)).filter(|class| class.can_label()).max()
     }
 
+    /// Whether `cells` read as the names of a table's columns, of which one is private or an email address.
+    pub(crate) fn are_columns<'a>(&self, mut cells: impl Iterator<Item = &'a [u8]> + Clone) -> bool {
+        let is_name = |cell: &[u8]| !cell.contains(&b'@') && !cell.first().is_some_and(u8::is_ascii_digit);
+        cells.clone().all(is_name)
+            && cells.any(|cell| self.class_of_label(cell).is_some() || self.class(cell) == Class::Email)
+    }
+
     pub(crate) fn class_of_cookie(&self, name: &[u8]) -> Class {
         self.memo.get(self.memo.hasher.hash_one((name, 0_u8)), || self.by_user(name, grammar::class_of_cookie(name)))
     }
@@ -67,7 +74,7 @@ impl Names {
 
     fn by_user(&self, name: &[u8], by_default: Class) -> Class {
         let by_default = if self.keeps_personal_data
-            && (by_default.is_personal() || matches!(by_default, Class::Person | Class::Author | Class::NamePart))
+            && (by_default.is_personal() || matches!(by_default, Class::Person | Class::Party | Class::NamePart))
         {
             Class::Plain
         } else {

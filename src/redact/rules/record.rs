@@ -68,7 +68,7 @@ impl<'a> Record<'a> {
             Class::Name if self.has_value && self.label(names).is_some() => holder.member(Class::Tag, base),
             // A comment has a `name`, an `email` and a `content`, and is no pair.
             Class::Name if self.has_value && !self.is_person => match holder {
-                Rule::Person | Rule::Author if hides_personal_data => Rule::Person,
+                Rule::Person | Rule::AboutPerson if hides_personal_data => Rule::Person,
                 _ => holder.member(Class::Detail, base),
             },
             Class::Key if self.has_value && is_free => Rule::Opaque,

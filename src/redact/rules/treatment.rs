@@ -16,9 +16,11 @@ pub(crate) enum Rule {
     /// Searched. Its members `first` and `last` are a person's name.
     Named,
     /// Searched. Its `name` is a person's.
-    Author,
+    AboutPerson,
     /// The same, and as a scalar it is a person's name if it looks like one.
     Person,
+    /// It and its `name` are personal if they look like a phone, or like the name of a person rather than a place.
+    Party,
     /// Searched. It belongs to a login, so its `token` is a credential whatever it looks like.
     Login,
 
@@ -101,12 +103,12 @@ impl Rule {
             _ => self.handed_down(class).or_else(|| Self::by_name(class)).unwrap_or(match (self, class) {
                 (Self::Allowed | Self::Exempt, _) => self,
                 _ if base == Self::Unlisted => base,
-                (Self::Person | Self::Author | Self::Thing | Self::Login, Class::Value | Class::Wrapper) => self,
+                (Self::Person | Self::AboutPerson | Self::Thing | Self::Login, Class::Value | Class::Wrapper) => self,
                 (_, Class::Id | Class::Reference) => Self::Reference,
                 (_, Class::Tag | Class::State) => Self::Label,
                 (_, Class::Thing) => Self::Thing,
+                (_, Class::Party) | (Self::Party, Class::Name) => Self::Party,
                 (_, Class::Name) => Self::Named,
-                (_, Class::Author) => Self::Author,
                 (_, Class::Person) => Self::Person,
                 _ => Self::Text,
             }),
@@ -117,8 +119,8 @@ impl Rule {
     fn handed_down(self, class: Class) -> Option<Self> {
         use Class as C;
         let is_content = matches!(class, C::Value | C::Substance | C::Number);
-        let is_unknown =
-            is_content || matches!(class, C::Plain | C::Wrapper | C::Thing | C::Line | C::Account | C::NamePart);
+        let is_unknown = is_content
+            || matches!(class, C::Plain | C::Wrapper | C::Thing | C::Line | C::Account | C::NamePart | C::Party);
         Some(match (self, class) {
             (Self::Password | Self::Signature, _) if is_unknown => self,
             (Self::Secret | Self::Password, C::Key | C::Token) => Self::Secret,
@@ -137,7 +139,7 @@ impl Rule {
             (Self::Card, C::Substance | C::Value) => Self::Token,
             (Self::Webhook, C::Detail | C::Path) => Self::Webhook,
 
-            (Self::Person | Self::Author | Self::Address, C::Name) => Self::PersonName,
+            (Self::Person | Self::AboutPerson | Self::Address, C::Name) => Self::PersonName,
             (Self::Named | Self::PersonName | Self::Person, C::NamePart) => Self::PersonName,
             (Self::Address | Self::Street, C::Line | C::Address | C::Number) | (Self::Street, C::Name) => Self::Street,
             (Self::Address, C::Coordinate) => Self::Coordinate,
@@ -194,7 +196,12 @@ impl Rule {
 
     /// Whether it is open, or would be but for what it says about its members.
     pub(crate) fn is_searched(self) -> bool {
-        self.is_open() || matches!(self, Self::Thing | Self::Named | Self::Author | Self::Login)
+        self.is_open() || matches!(self, Self::Thing | Self::Named | Self::AboutPerson | Self::Login)
+    }
+
+    /// Whether no name, mark or setting has made all of the value secret, or exempt.
+    pub(crate) fn is_undecided(self) -> bool {
+        self.is_searched() || matches!(self, Self::Person | Self::Party)
     }
 
     /// Whether it says that the value itself may be a credential.

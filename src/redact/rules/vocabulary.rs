@@ -11,7 +11,8 @@ use super::class::Class;
 /// The class of a name that ends in one of these.
 #[rustfmt::skip]
 const ENDINGS: &[(Class, &str)] = &[
-    (Class::Password, "password passwords passwd pwd passphrase passcode pass pw psw pass_word passwort"),
+    (Class::Password, "password passwords passwd pwd passphrase passcode pass pw psw pass_word passwort \
+        de_passe contrasena senha wachtwoord"),
     (Class::Secret, "pin pan card_number card_numbers card_no card_num cc_number cc_num security_code \
         verification_code validation_code auth_code authorization_code access_code reset_code recovery_code \
         recovery_codes backup_code backup_codes mfa_code sms_code device_code code_verifier security_answer \
@@ -30,17 +31,18 @@ const ENDINGS: &[(Class, &str)] = &[
         proxied_for"),
     (Class::PersonName, "firstname lastname surname forename fullname givenname familyname middlename realname fname \
         lname cardholdername on_card on_account on_check cardname cc_name additional_name address_name \
-        your_name vorname nachname"),
+        your_name vorname nachname prenom de_famille apellido apellidos sobrenome cognome voornaam achternaam"),
     (Class::Phone, "phone phones telephone tel mobile cell cellphone fax msisdn phonenumber phone_numbers whatsapp \
-        mobilephone homephone workphone tel_national tel_local wa_id telefon"),
+        mobilephone homephone workphone tel_national tel_local wa_id telefon telefono telefone telefoon"),
     (Class::Address, "address addresses addr line1 line2 line3"),
     (Class::Street, "street streets streetaddress street_address street_name street_line street_secondary \
         address_line address_lines addressline address1 address2 address3 addr1 addr2 house_number house_no \
         building_number apartment po_box strt_nm adr_line strasse"),
     (Class::Birth, "birth birthdate birthday dateofbirth dob born birth_date birth_day birth_time born_on born_at \
-        dob_day bday geburtsdatum"),
-    (Class::BirthMonth, "birth_month dob_month"),
-    (Class::BirthYear, "birth_year dob_year"),
+        dob_day bday birth_3i dob_3i birthday_3i birthdate_3i geburtsdatum naissance nacimiento nascimento \
+        geboortedatum"),
+    (Class::BirthMonth, "birth_month dob_month birth_2i dob_2i birthday_2i birthdate_2i"),
+    (Class::BirthYear, "birth_year dob_year birth_1i dob_1i birthday_1i birthdate_1i"),
     (Class::Bank, "bank bank_account bank_accounts ach eft bacs sepa routing aba bsb clabe transit_number"),
     (Class::Identifier, "ssn iban tin itin ein nino cpf curp nric aadhaar bsn pesel passport taxpayer \
         social_security social_insurance national_id national_insurance insurance_number tax_id tax_ids tax_number \
@@ -51,8 +53,11 @@ const ENDINGS: &[(Class, &str)] = &[
     (Class::Person, "customer customers user users person people patient patients owner owners member members \
         employee employees contact contacts recipient recipients sender buyer payer payee holder holders cardholder \
         guest guests passenger passengers traveler traveller student students applicant individual beneficiary counterparty \
-        borrower attendee attendees subscriber subscribers assignee caller profile bill_to ship_to dbtr cdtr"),
-    (Class::Author, "author authors committer pusher creator"),
+        borrower attendee attendees subscriber subscribers assignee caller profile bill_to ship_to dbtr cdtr \
+        author authors committer pusher creator reviewer reviewers approver requester reporter organizer participant \
+        participants signatory sold_to assigned_to created_by updated_by modified_by signed_by approved_by \
+        reviewed_by submitted_by requested_by"),
+    (Class::Party, "to from cc bcc attn recipient_id manager driver receiver"),
     (Class::Thing, "product products repository repositories repo project projects shop shops store stores company \
         companies business merchant merchants organization organizations organisation org team teams institution \
         app apps application location locations venue warehouse hotel restaurant brand employer employers"),
@@ -121,6 +126,14 @@ pub(crate) enum List {
     Complaint,
     /// Before `_` and random characters it marks a credential, and not an id's type.
     KeyPrefix,
+    /// A number under it counts something, and equals a short secret only by chance.
+    Amount,
+    /// A number under it may be the length of a body.
+    Size,
+    /// Beside some SQL it holds the values for its placeholders.
+    Parameters,
+    /// Beside a form's `field` it holds what was filled in.
+    Answer,
 }
 
 #[rustfmt::skip]
@@ -159,7 +172,43 @@ const LISTS: &[(List, &str)] = &[
         optional match no_match partial_match no_data"),
     (List::Complaint, "is must required invalid cannot can should too not missing"),
     (List::KeyPrefix, "sk rk key api pat secret sess session token auth access refresh live prod test"),
+    (List::Amount, "id amount total subtotal price cost fee tax balance cents quantity qty count size limit status"),
+    (List::Size, "size length len bytes"),
+    (List::Parameters, "params parameters args arguments binds bindings values"),
+    (List::Answer, "text number date value answer"),
 ];
+
+/// Words that are looked for in values and in prose, where the others are looked for in the names of fields.
+#[derive(Clone, Copy)]
+pub(crate) struct Words(&'static str);
+
+#[rustfmt::skip]
+impl Words {
+    /// They make capitalised words a place, a company or a state.
+    pub(crate) const NO_PERSON: Self = Self("new san los las saint united north south east west hong city airport \
+        station street inc ltd llc gmbh team in to on not review");
+    /// As a label they go by the word before them: `Last name`, `IP address`.
+    pub(crate) const NEEDS_ANOTHER: Self = Self("name address number code");
+    /// They label the lines beside a product's name.
+    pub(crate) const OF_GOODS: Self = Self("price sku quantity version");
+    /// In a URL's path, the hash after one of them names some content, and opens nothing.
+    pub(crate) const BEFORE_HASH: Self = Self("commit commits tree trees blob blobs statuses");
+    /// People's names that are also common words.
+    pub(crate) const WORD_NAMES: Self = Self("mark may will page test bill grant rose summer hope faith grace joy guy \
+        max art pat sue rob ray dawn sky young king long white black brown green gray hill wood day price cook rich \
+        frank chase drew lane miles user admin guest demo new");
+    /// Names that are a month or a page when a number stands beside them.
+    pub(crate) const NUMBERED: Self = Self("april may june august page");
+    /// They follow a verb at the start of a sentence, and hardly ever a name.
+    pub(crate) const AFTER_VERB: Self = Self("as all you your be of the this it i we us me a an");
+    /// What stands before the `@` of an address that a page gives as an example.
+    pub(crate) const NOBODY: Self = Self("you your name yourname your.name email example someone me john.doe jane.doe \
+        info support hello noreply no-reply");
+
+    pub(crate) fn has(self, word: &[u8]) -> bool {
+        self.0.split(' ').any(|listed| listed.as_bytes().eq_ignore_ascii_case(word))
+    }
+}
 
 /// What a word ends in if it is a secret's name with no case or separator: `accesstoken`.
 #[rustfmt::skip]
@@ -173,8 +222,10 @@ pub(super) const EXACT: &[(Class, &str)] = &[
     // HL7's labels for the American, Dutch and British personal numbers, after `urn:oid:`.
     (Class::Identifier, "2.16.840.1.113883.4.1 2.16.840.1.113883.2.4.6.3 2.16.840.1.113883.2.1.4.1"),
     // DynamoDB wraps each value in its type, and an audit log has two values.
-    (Class::Value, "S N SS NS M old new"),
-    (Class::Path, "path"),
+    (Class::Value, "S N SS NS M old new answer"),
+    (Class::Path, "path question"),
+    // WhatsApp's, as Twilio passes it on.
+    (Class::PersonName, "ProfileName"),
     // ISO 20022.
     (Class::Name, "Nm"),
     (Class::Secret, "one-time-code one_time_code oneTimeCode"),

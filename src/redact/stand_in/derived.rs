@@ -10,7 +10,7 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD
 
 use super::dictionary::Folded;
 use super::draw;
-use crate::redact::detect::{cards, looks, personal, shapes};
+use crate::redact::detect::{cards, dates, looks, shapes};
 use crate::redact::json;
 use crate::redact::rules::sort::Sort;
 use crate::redact::rules::treatment::Reach;
@@ -25,18 +25,32 @@ pub(crate) enum Encoding {
     /// Secrets are compared without regard to the case of ASCII only, so other letters need these two.
     Upper,
     Lower,
+    /// Latin-1 that is read as UTF-8, with `\u{fffd}` for each letter outside ASCII.
+    Lossy,
+    /// Bytes that are no UTF-8, read as Latin-1.
+    Latin1,
 }
 
 impl Encoding {
-    pub(super) const ALL: [Self; 5] = [Self::Base64, Self::Base64Url, Self::Hex, Self::Upper, Self::Lower];
+    pub(super) const ALL: [Self; 7] =
+        [Self::Base64, Self::Base64Url, Self::Hex, Self::Upper, Self::Lower, Self::Lossy, Self::Latin1];
+
+    /// Whether the secret can still be read in it, and so may be a coincidence as the secret may.
+    pub(super) fn is_readable(self) -> bool {
+        !matches!(self, Self::Base64 | Self::Base64Url | Self::Hex)
+    }
 
     /// `secret` in this encoding, if it is of a sort and a length that flows encode so.
     pub(super) fn of(self, secret: &[u8], sort: Sort, is_credential: bool) -> Option<Folded> {
-        if matches!(self, Self::Upper | Self::Lower) {
-            let has_case = sort < Sort::Bytes && !secret.is_ascii() && str::from_utf8(secret).is_ok();
-            return has_case
-                .then(|| self.encode(secret))
-                .filter(|text| text.len() == secret.len() && !text.eq_ignore_ascii_case(secret));
+        if self.is_readable() {
+            (sort < Sort::Bytes && !secret.is_ascii()).then_some(())?;
+            return match (self, str::from_utf8(secret)) {
+                (Self::Lossy, _) | (Self::Latin1, Err(_)) => Some(self.encode(secret)),
+                (Self::Latin1, _) | (_, Err(_)) => None,
+                _ => {
+                    Some(self.encode(secret)).filter(|it| it.len() == secret.len() && !it.eq_ignore_ascii_case(secret))
+                }
+            };
         }
         let is_encoded = match sort {
             Sort::Opaque => secret.len() >= 6 && (matches!(self, Self::Base64) || secret.len() <= 128),
@@ -53,6 +67,11 @@ impl Encoding {
             Self::Base64Url => URL_SAFE_NO_PAD,
             Self::Upper => return String::from_utf8_lossy(bytes).to_uppercase().as_bytes().into(),
             Self::Lower => return String::from_utf8_lossy(bytes).to_lowercase().as_bytes().into(),
+            Self::Lossy => {
+                let text = String::from_utf8_lossy(bytes);
+                return text.replace(|char: char| !char.is_ascii(), "\u{fffd}").as_bytes().into();
+            }
+            Self::Latin1 => return bytes.iter().copied().map(char::from).collect::<String>().as_bytes().into(),
             Self::Hex => {
                 let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
                 return digits.map(|digit| b"0123456789abcdef"[usize::from(digit)]).collect();
@@ -130,7 +149,7 @@ pub(crate) fn derived(secret: &[u8], sort: Sort) -> Vec<(Box<[u8]>, Sort, Reach)
             Reach::Anywhere,
         )];
     }
-    if let Some(layout) = (sort == Sort::Birth).then(|| personal::date_layout(secret)).flatten() {
+    if let Some(layout) = (sort == Sort::Birth).then(|| dates::layout(secret)).flatten() {
         return vec![(iso_date(layout.date).into_boxed_slice(), sort, Reach::Anywhere)];
     }
     if sort <= Sort::Marked {

@@ -7,7 +7,7 @@ use memchr::memmem;
 use rand::Rng;
 use rand::rngs::ThreadRng;
 
-use crate::redact::detect::{cards, looks, shapes};
+use crate::redact::detect::{cards, looks, personal, shapes};
 use crate::redact::text::{first_char, runs};
 
 /// What code splits a secret at, and what has an escape of its own.
@@ -25,7 +25,7 @@ pub(crate) struct Draw<'a> {
 
 impl Draw<'_> {
     pub(crate) fn stand_in(&mut self, text: &mut [u8]) {
-        if let Some(address) = address(text) {
+        if let Some(address) = personal::address(text) {
             self.address(text, address);
         } else if text.iter().all(u8::is_ascii_digit) {
             self.integer(text);
@@ -251,11 +251,6 @@ pub(crate) fn match_luhn(secret: &[u8], stand_in: &mut [u8]) {
             stand_in[at] = b'0' + ((stand_in[at] & 15) + 1) % 10;
         }
     }
-}
-
-pub(crate) fn address(text: &[u8]) -> Option<IpAddr> {
-    let plausible = text.len() <= 45 && text.iter().any(|byte| matches!(byte, b'.' | b':'));
-    plausible.then(|| str::from_utf8(text).ok()?.parse().ok())?
 }
 
 /// The length of a number with a fraction or a short exponent, without that exponent.

@@ -10,25 +10,13 @@ use rand::rngs::ThreadRng;
 
 use super::dictionary::TooRepetitive;
 use super::table::SecretTable;
-
-/// How formats start. A `?` is any byte, and is kept too.
-#[rustfmt::skip]
-const SIGNATURES: &[&[u8]] = &[
-    b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff?", b"GIF87a", b"GIF89a", b"RIFF????????", b"????ftyp????", b"II*\0", b"MM\0*",
-    b"\0\0\x01\0", b"%PDF-?.?", b"%PDF-", b"{\\rtf", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", b"PK\x03\x04", b"\x1f\x8b\x08",
-    b"\x28\xb5\x2f\xfd", b"BZh", b"\xfd7zXZ\0", b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"ID3", b"OggS", b"fLaC",
-    b"\x1a\x45\xdf\xa3", b"wOFF", b"wOF2", b"\0asm", b"\x7fELF", b"SQLite format 3\0", b"PAR1", b"BM",
-];
+use crate::redact::formats::files;
 
 /// How many bytes after the signature are random, so that two bodies of one length get different filler.
 const RANDOM: usize = 16;
 
 pub(super) fn fill(bytes: &mut [u8], rng: &mut ThreadRng) {
-    let fits = |signature: &&&[u8]| {
-        signature.len() <= bytes.len()
-            && signature.iter().zip(&*bytes).all(|(wanted, byte)| *wanted == b'?' || wanted == byte)
-    };
-    let kept = SIGNATURES.iter().find(fits).map_or(0, |signature| signature.len());
+    let kept = files::signature(bytes).map_or(0, |(length, _)| length);
     let is_text = str::from_utf8(bytes).is_ok();
     for (at, byte) in bytes[kept..].iter_mut().enumerate() {
         // A value stores UTF-8 as a string, where each byte must keep the width of its escape. Other filler is no UTF-8.

@@ -4,6 +4,7 @@
 //! [`recipe`] makes each stand-in from those of its parts. So whatever the flow did to a secret, it does the same to
 //! the stand-in on replay.
 
+mod birth;
 pub(super) mod derived;
 pub(super) mod dictionary;
 pub(super) mod draw;

@@ -7,7 +7,8 @@ use super::derived::Encoding;
 use crate::redact::detect::looks;
 use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Reach;
-use crate::redact::rules::vocabulary::Entry;
+use crate::redact::rules::vocabulary::{Entry, Words};
+use crate::redact::text::run_end;
 
 /// Which way a value crosses the edge of the flow, and its rank among the run's events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +56,24 @@ pub(crate) struct Occurrence<'a> {
     pub(crate) side: Side,
     /// Whether it is a value of its own, and not inside longer text.
     pub(crate) is_whole: bool,
+    pub(crate) before: &'a [u8],
+    pub(crate) after: &'a [u8],
+}
+
+impl Occurrence<'_> {
+    /// Whether a name is plainly meant as the common word that it also is: `we will`, `3 May`, `Mark as read`.
+    fn is_common_word(self) -> bool {
+        let (before, after) = (self.before.strip_suffix(b" "), self.after.strip_prefix(b" "));
+        let next = after.map_or(&[][..], |after| &after[..run_end(after, 0, |byte| byte.is_ascii_alphanumeric())]);
+        let is_digit = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_digit);
+        let starts_sentence = matches!(self.before.trim_ascii_end(), [] | [.., b'.' | b'!' | b'?' | b'>']);
+        match self.text {
+            _ if before.is_none() && after.is_none() => false,
+            [b'a'..=b'z', ..] => before.is_some() && after.is_some() && Words::WORD_NAMES.has(self.text),
+            _ if is_digit(before.and_then(<[u8]>::last)) || is_digit(next.first()) => Words::NUMBERED.has(self.text),
+            _ => starts_sentence && Words::AFTER_VERB.has(next) && Words::WORD_NAMES.has(self.text),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -120,9 +139,10 @@ impl Secret {
 
     /// Whether `found` is replaced.
     pub(super) fn admits(&self, found: Occurrence<'_>) -> bool {
-        let Occurrence { text, kind, side, is_whole } = found;
+        let Occurrence { text, kind, side, is_whole, .. } = found;
         let (is_name, is_exact) = (self.sort == Sort::Name, text == &self.text[..]);
         let needed = match kind {
+            _ if is_name && !(is_exact && text[0].is_ascii_lowercase()) && found.is_common_word() => return false,
             Kind::Number if !text.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.')) => return false,
             // The last four digits of a card are text. An equal number is an amount or a year.
             Kind::Number if text.len() < 6 && self.reach == Reach::Word && !self.is_marked => return false,

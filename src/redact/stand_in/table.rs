@@ -33,6 +33,8 @@ pub(crate) struct SecretTable {
     pub(crate) has_plain_password: bool,
     /// Whether something must go that gets no stand-in, such as an unknown field of a protobuf message.
     pub(crate) has_other_changes: bool,
+    /// Whether some text was not UTF-8, so that the flow may have garbled it.
+    pub(crate) has_other_charset: bool,
     /// The numbers of the opaque bodies.
     pub(super) opaque: Vec<usize>,
     room: Room,
@@ -126,16 +128,19 @@ impl SecretTable {
             if !self.is_exempt(secret) && secret.origin.is_none() {
                 let (reason, side, reach) = (secret.reason, secret.found, secret.reach);
                 let is_opaque = secret.sort == Sort::Opaque;
-                let encodings =
-                    Encoding::ALL.map(|encoding| encoding.of(&secret.text, secret.sort, secret.is_credential));
+                let may_be_garbled = self.has_other_charset || str::from_utf8(&secret.text).is_err();
+                let encodings = Encoding::ALL.map(|encoding| match encoding {
+                    Encoding::Lossy if !may_be_garbled => None,
+                    _ => encoding.of(&secret.text, secret.sort, secret.is_credential),
+                });
                 for (part, sort, reach) in derived::derived(&secret.text, secret.sort) {
                     self.offer(&part, sort, reach, reason, side);
                 }
                 for (encoding, text) in
                     Encoding::ALL.into_iter().zip(encodings).filter_map(|(encoding, text)| Some((encoding, text?)))
                 {
-                    let reach =
-                        if matches!(encoding, Encoding::Upper | Encoding::Lower) { reach } else { Reach::Anywhere };
+                    let is_short = encoding.is_readable() && (text.len() < Reach::LONG || reach == Reach::Here);
+                    let reach = if is_short { reach } else { Reach::Anywhere };
                     // The room that an opaque body took covers its base64.
                     let encoded = match is_opaque {
                         true => Some(self.insert(&text, Sort::Other, reach, reason, side)),
@@ -171,6 +176,18 @@ impl SecretTable {
     /// The secret with this number, if it has a stand-in.
     pub(crate) fn secret(&self, number: usize) -> Option<&Secret> {
         Some(&self.secrets[number]).filter(|secret| !secret.stand_in.is_empty())
+    }
+
+    /// Whether `text` is a code of a few digits, such as a CVV, that a rule has found and no mark.
+    pub(crate) fn is_short_code(&self, text: &[u8]) -> bool {
+        let is_code = |secret: &Secret| {
+            matches!(secret.sort, Sort::Other | Sort::Credential | Sort::Password)
+                && secret.reason == Reason::Name
+                && secret.reach <= Reach::Echoed
+        };
+        text.len() < 6
+            && self.short_hints & hint(text) != 0
+            && self.number(text).is_some_and(|number| is_code(&self.secrets[number]))
     }
 
     /// The long secrets in `text` that are `wanted`.
@@ -214,6 +231,8 @@ impl SecretTable {
         let old = text.old;
         let at = |range: Range<usize>| Occurrence {
             is_whole: range.len() == old.len(),
+            before: &old[..range.start],
+            after: &old[range.end..],
             text: &old[range],
             kind,
             side: sight.side,

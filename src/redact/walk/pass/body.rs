@@ -4,7 +4,8 @@ use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 
 use super::piece::{Outcome, Part, Pass, Piece};
 use crate::redact::config::Rules;
-use crate::redact::formats::media::MediaType;
+use crate::redact::formats::charset::Charset;
+use crate::redact::formats::media::{self, MediaType};
 use crate::redact::walk::scrub::Envelope;
 use crate::run::http::{Body, BodyEnd, Headers, Request};
 
@@ -35,6 +36,14 @@ fn header<'a>(headers: &'a Headers, wanted: &str) -> &'a [u8] {
     values.into_iter().find(|value| !value.eq_ignore_ascii_case(b"identity")).unwrap_or_default()
 }
 
+/// The `Content-Encoding` of a body, unless that is a mistake: some senders put a charset there, or forget to compress.
+fn packing<'a>(headers: &'a Headers, body: &[u8]) -> &'a [u8] {
+    let encoding = header(headers, CONTENT_ENCODING.as_str());
+    // Brotli has no signature, and may store a short text as it is.
+    let is_mistake = || Charset::is_label(encoding) || encoding != b"br" && media::is_text(body);
+    if encoding.is_empty() || is_mistake() { b"" } else { encoding }
+}
+
 impl Pass<'_> {
     pub(super) fn body(&mut self, piece: Piece<'_>, headers: &mut Headers, body: &mut Body, exchange: Exchange<'_>) {
         if body.omitted.is_some() {
@@ -49,7 +58,7 @@ impl Pass<'_> {
             || header(headers, CONTENT_LENGTH.as_str()) == itoa::Buffer::new().format(body.bytes.len()).as_bytes();
         let envelope = Envelope {
             media_type,
-            encoding: header(headers, CONTENT_ENCODING.as_str()),
+            encoding: packing(headers, &body.bytes),
             grpc_encoding: header(headers, "grpc-encoding"),
             message: exchange.messages.map(|types| types[usize::from(is_response)].as_str()),
             limit: if piece.step.is_some() {
@@ -71,6 +80,9 @@ impl Pass<'_> {
                 if new.len() != body.bytes.len() && is_whole() {
                     let lengths = headers.iter_mut().filter(|(name, _)| name == CONTENT_LENGTH);
                     lengths.for_each(|(_, length)| *length = new.len().into());
+                }
+                if new.len() != body.bytes.len() && piece.side.is_in() {
+                    self.shared.lengths.insert(body.bytes.len(), new.len());
                 }
                 body.bytes = new;
             }

@@ -22,7 +22,7 @@ impl Pass<'_> {
         let route = request.route.as_deref();
         let has_names = route.is_some_and(|route| {
             let mut parameters = route.split('{').skip(1).filter_map(|rest| rest.split('}').next());
-            parameters.any(|name| self.rules.names.class(name.as_bytes()) >= Class::Person)
+            parameters.any(|name| self.rules.names.class(name.as_bytes()) >= Class::Party)
         });
         let suspect = has_names || may_have_token(request.uri.as_bytes());
         self.string(Piece { what: ["uri", ""], ..piece }, &mut request.uri, suspect, |scrubber, url| {

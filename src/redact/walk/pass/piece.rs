@@ -155,7 +155,9 @@ impl<'a> Pass<'a> {
                 self.rules.suspect(old, is_of_person).then(|| self.suspected.push(address)).is_some()
             }
             Turn::Replace => {
-                self.suspected.binary_search(&address).is_ok() || self.shared.table.may_be_in(old, piece.side)
+                self.suspected.binary_search(&address).is_ok()
+                    || !self.shared.lengths.is_empty() && !piece.side.is_in()
+                    || self.shared.table.may_be_in(old, piece.side)
             }
         };
         if wanted { self.read(piece, old, scrub) } else { Outcome::Same }

@@ -1,14 +1,12 @@
 //! Bytes that are not text: in a value, in base64, or as a body that cannot be read.
 
-use std::ops::Range;
-
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 
 use super::content::{Envelope, TOO_LARGE};
 use super::{Dialect, Scrubber, TOO_REPETITIVE};
-use crate::redact::detect::looks;
-use crate::redact::formats::media::MediaType;
+use crate::redact::detect::{encoded, shapes};
+use crate::redact::formats::{files, media};
 use crate::redact::json;
 use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Rule;
@@ -18,6 +16,9 @@ use crate::run::http::packing::{Packing, Unopened};
 
 const MADE: &str = "the flow made it, and redaction cannot read it; `Redaction::keep_bodies_of_type` or \
                     `keep_bodies_on_route` records it anyway";
+
+/// From this many bytes, base64 that is no text and has no known signature is taken for a file. Keys are shorter.
+const LARGE: usize = 1536;
 
 impl Scrubber<'_> {
     /// The base64 in which a value stores bytes that are not UTF-8.
@@ -52,7 +53,8 @@ impl Scrubber<'_> {
                 Err(_) => return self.trouble = Some(TOO_REPETITIVE),
             }
         }
-        if !self.packed_text(bytes.all(), rule) {
+        let may_be_file = !is_text && !matches!(rule, Rule::Exempt | Rule::Allowed);
+        if !(self.packed_text(bytes.all(), rule) || may_be_file && self.file(bytes.all(), false)) {
             self.field(bytes, name, rule, if is_text { Kind::String } else { Kind::Bytes });
         }
     }
@@ -86,46 +88,59 @@ impl Scrubber<'_> {
         true
     }
 
-    /// A string that is the base64 of text. JSON is left to [`Self::encoded`], which finds it inside longer text too.
+    /// A string that is the base64 of a little text. What [`Self::shapes`] finds in it is left to that.
     pub(super) fn encoded_text(&mut self, text: Text<'_>) {
-        if looks::starts_as_encoded_text(text.old) {
-            let digits = 0..run_start(text.old, text.old.len(), |byte| byte == b'=');
-            self.decoded(text, digits, |this, plain| {
-                if !json::is_document(plain.old) && str::from_utf8(plain.old).is_ok() {
-                    this.inner_document(|this| this.text(plain, Kind::String));
-                }
-            });
+        let is_found = || shapes::prefixed(text.old).next().is_some() || encoded::long_runs(text.old).next().is_some();
+        if encoded::starts_as_text(text.old) && !is_found() {
+            self.encoded(text, false);
         }
     }
 
-    /// Base64 at `range` in free text, if it is JSON, compressed, or a file that was sent with the request.
-    pub(super) fn encoded(&mut self, text: Text<'_>, range: Range<usize>) {
-        self.decoded(text, range, |this, plain| {
-            let file = match plain.old {
-                [0x89, b'P', b'N', b'G', ..] => "image/png",
-                [0xff, 0xd8, 0xff, ..] => "image/jpeg",
-                [b'%', b'P', b'D', b'F', ..] => "application/pdf",
-                old if json::is_document(old) => {
-                    return this.inner_document(|this| _ = this.document(plain, b"", Rule::Text, Dialect::Json));
+    /// Base64, if it is JSON, text, compressed or a file. It `is_file` anyway in a `data:` URL.
+    pub(super) fn encoded(&mut self, text: Text<'_>, is_file: bool) {
+        let is_broken = text.old.contains(&b'\n');
+        // Hex has the digits of base64 too.
+        let has_both_cases = text.old.iter().any(u8::is_ascii_uppercase) && text.old.iter().any(u8::is_ascii_lowercase);
+        text.unbroken(|mut text| {
+            self.decoded(text.all(), |this, mut plain| {
+                let old = plain.old;
+                if json::is_document(old) {
+                    this.inner_document(|this| _ = this.document(plain, b"", Rule::Text, Dialect::Json));
+                } else if media::is_text(old) && !old.starts_with(b"%PDF-") {
+                    this.inner_document(|this| this.text(plain, Kind::String));
+                } else if !this.packed_text(plain.all(), Rule::Text) {
+                    // A certificate starts so, and the flow may well decode it.
+                    let is_large = old.len() >= LARGE && has_both_cases && !old.starts_with(&[0x30, 0x82]);
+                    this.file(plain, is_file || is_large);
                 }
-                _ => {
-                    this.packed_text(plain, Rule::Text);
-                    return;
-                }
-            };
-            if this.sight.side == Side::In(0) {
-                this.opaque(plain, this.rules.keeps_type(MediaType(file.as_bytes())));
+            });
+            if is_broken {
+                self.known(text, Kind::Name);
             }
         });
     }
 
-    /// Lets `scrub` work on what the base64 at `range` stands for.
-    fn decoded(&mut self, mut text: Text<'_>, range: Range<usize>, scrub: impl FnOnce(&mut Self, Text<'_>)) {
-        let (all, old) = (text.old, &text.old[range.clone()]);
+    /// Makes filler of `bytes` if they are a file, and says whether it did. One that the flow made cannot be compared
+    /// with filler, and stays.
+    fn file(&mut self, bytes: Text<'_>, is_file: bool) -> bool {
+        let media_type = files::signature(bytes.old).map(|(_, it)| it).or(is_file.then_some(files::BINARY));
+        let Some(media_type) = media_type.filter(|_| !matches!(self.sight.side, Side::Out(_))) else { return false };
+        self.opaque(bytes, self.rules.keeps_type(media_type));
+        true
+    }
+
+    /// Lets `scrub` work on what some base64 stands for.
+    fn decoded(&mut self, mut text: Text<'_>, scrub: impl FnOnce(&mut Self, Text<'_>)) {
+        let (all, mut old) = (text.old, &text.old[..run_start(text.old, text.old.len(), |byte| byte == b'=')]);
         let is_url_safe = old.iter().any(|byte| matches!(byte, b'-' | b'_'));
         let engine = if is_url_safe { URL_SAFE_NO_PAD } else { STANDARD_NO_PAD };
-        let Ok(decoded) = engine.decode(old) else { return };
-        let padded = range.start..run_end(all, range.end, |byte| byte == b'=');
+        let decoded = engine.decode(old).or_else(|_| {
+            // It may have been cut short.
+            old = &old[..old.len() / 4 * 4];
+            engine.decode(old)
+        });
+        let Ok(decoded) = decoded else { return };
+        let (range, padded) = (0..old.len(), 0..run_end(all, old.len(), |byte| byte == b'='));
         let Some(new) = self.rewritten(&decoded, scrub) else { return };
         // Without `+` or `/` the text does not show its alphabet. Padding that is missing speaks for a URL's.
         let lacks_padding = padded == range && !old.len().is_multiple_of(4);

@@ -1,20 +1,16 @@
 //! A body, or one part of it: opens it, tells its format, and hands it to that format's reader.
 
-use std::ops::Range;
-
 use super::{Dialect, Scrubber, slice};
 use crate::redact::detect::code::Language;
-use crate::redact::detect::looks;
 use crate::redact::formats::charset::Charset;
-use crate::redact::formats::media::{Format, MediaType};
-use crate::redact::formats::{multipart, table};
+use crate::redact::formats::media::{self, Format, MediaType};
+use crate::redact::formats::multipart;
 use crate::redact::json;
-use crate::redact::rules::class::Class;
 use crate::redact::rules::record::Record;
 use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Rule;
 use crate::redact::stand_in::secret::Kind;
-use crate::redact::text::{Escapes, Text, run_start, runs};
+use crate::redact::text::{Text, run_start, runs};
 use crate::run::http::packing::{Packing, Unopened};
 
 const OTHER_PACKING: &str = "it is compressed, but not with gzip, deflate or zstd alone, so redaction cannot inspect \
@@ -105,6 +101,7 @@ impl Scrubber<'_> {
                 None => self.formatted(text, envelope, rule),
                 Some(charset) => {
                     let decoded = charset.decode(old);
+                    self.shared.table.has_other_charset |= Charset::applies_to(media_type, old);
                     if !Charset::applies_to(media_type, old) || media_type.format_of(&decoded) == Format::Opaque {
                         self.opaque(text, envelope.is_kept);
                     } else if let Some(new) =
@@ -122,11 +119,7 @@ impl Scrubber<'_> {
         let start = if old.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
         let content = text.part(start..old.len());
         match envelope.media_type.format_of(old) {
-            Format::Opaque
-                if envelope.is_kept
-                    && str::from_utf8(old)
-                        .is_ok_and(|text| !text.contains(|char: char| char.is_control() && !char.is_whitespace())) =>
-            {
+            Format::Opaque if envelope.is_kept && media::is_text(old) => {
                 self.exempt(old, Reason::Shape);
                 self.lines(content, rule);
             }
@@ -150,6 +143,7 @@ impl Scrubber<'_> {
                 self.known(text.all(), Kind::Name);
             }
             Format::Table(delimiter) => self.table(content, delimiter, rule),
+            Format::Directory => self.directory(content, rule),
             Format::Script if rule.is_searched() => self.code(content, Language::Script),
             Format::Script => self.field(content, b"", rule, Kind::String),
         }
@@ -187,48 +181,6 @@ impl Scrubber<'_> {
         self.field(text.part(done..old.len()), b"", rule, Kind::String);
     }
 
-    /// Each row is a record, with the names that the first full row gives.
-    pub(super) fn table(&mut self, mut text: Text<'_>, delimiter: u8, holder: Rule) {
-        let (old, names, base) = (text.old, &self.rules.names, self.rules.base());
-        let (mut columns, mut is_title) = (None::<Vec<(&[u8], Class)>>, false);
-        table::rows(old, delimiter, |row: &[Range<usize>]| {
-            let cell = |index: usize| &old[row[index].clone()];
-            // A row with one cell filled is a title or a comment, if a row with more follows it.
-            let filled = row.iter().filter(|cell| !cell.is_empty()).count();
-            if is_title && filled > 1 {
-                columns = None;
-            }
-            // Two columns may be a name and its value in each row.
-            let is_pair =
-                row.len() == 2 && (columns.is_some() || !cell(1).split(|&byte| byte == b' ').all(looks::is_wordlike));
-            let label = is_pair.then(|| names.class_of_label(cell(0)).filter(|class| class.is_credential())).flatten();
-            let mut record = Record::default();
-            let known = columns.as_deref().unwrap_or_default();
-            known
-                .iter()
-                .zip(0..row.len())
-                .for_each(|(&(_, class), index)| record.note(class, Some(cell(index)), names));
-            for (index, range) in row.iter().enumerate() {
-                let (name, class) = known.get(index).copied().unwrap_or((b"", Class::Plain));
-                let rule = match label {
-                    Some(label) if index == 1 => holder.member(label, base),
-                    _ => record.rule(holder, class, names, base),
-                };
-                text.part(range.clone()).unescaped(Escapes::Doubled(b'"'), |value| match (&columns, label) {
-                    (None, None) if looks::is_wordlike(value.old) => self.key(value, holder),
-                    (None, None) if holder.is_searched() => self.text(value, Kind::String),
-                    _ => self.field(value, name, rule, Kind::String),
-                });
-            }
-            // Excel may put `sep=;` before the names.
-            if columns.is_none() && !cell(0).starts_with(b"sep=") {
-                is_title = filled <= 1 && !names.class(cell(0)).can_label();
-                let name = |index| if label.is_some() { &b""[..] } else { cell(index) };
-                columns = Some((0..row.len()).map(|index| (name(index), names.class(name(index)))).collect());
-            }
-        });
-    }
-
     fn multipart(&mut self, mut body: Text<'_>, parts: &[multipart::Part], envelope: &Envelope<'_>, holder: Rule) {
         let (old, names, base) = (body.old, &self.rules.names, self.rules.base());
         let disposition = |part: &multipart::Part| part.header(old, "content-disposition");
@@ -261,12 +213,8 @@ impl Scrubber<'_> {
                 self.whole(content.all(), rule, |this, content| this.field(content, name(part), rule, Kind::String));
             } else {
                 // A file that is called `passport` is no passport number, but may be a table of them.
-                let rule = if rule.is_credential() || rule.is_searched() || matches!(rule, Rule::Exempt | Rule::Person)
-                {
-                    rule
-                } else {
-                    base
-                };
+                let rule =
+                    if rule.is_credential() || rule.is_undecided() || rule == Rule::Exempt { rule } else { base };
                 self.whole(content, rule, |this, content| this.content(content, &inner, rule));
             }
         }

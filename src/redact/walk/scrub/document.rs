@@ -1,27 +1,23 @@
 //! JSON: each scalar under the rule that the keys above it and the members beside it give.
-//!
-//! The text need not be valid. It is first laid out as a flat list of nodes, so that a member can be judged by one
-//! that comes after it, and so that no nesting is too deep for the stack.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use smallvec::SmallVec;
 
 use super::Scrubber;
+use super::layout::{Node, children, lay_out};
+use super::rows::{Columns, Rows};
 use crate::redact::detect::looks;
 use crate::redact::rules::class::Class;
-use crate::redact::rules::names::Names;
 use crate::redact::rules::record::Record;
 use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Rule;
+use crate::redact::rules::vocabulary::List;
+use crate::redact::stand_in::draw;
 use crate::redact::stand_in::secret::Kind;
 use crate::redact::text::{Escapes, Text, runs};
-use crate::value::tokens::{Token, tokens};
-
-/// Each level takes some memory, and no parser that a service uses goes this deep.
-const MAX_DEPTH: usize = 1 << 16;
-const TOO_NESTED: &str = "it nests more than 65,536 levels deep, so redaction does not inspect it";
-const TOO_LONG: &str = "it is over 4 GiB long, so redaction does not inspect it";
+use crate::value::tokens::Token;
 
 /// What JSON text is the encoding of.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,80 +28,6 @@ pub(crate) enum Dialect {
     Value,
     /// The arguments of a step, with a bit for each that is marked secret.
     Arguments(u32),
-}
-
-/// A value. Those inside it follow it in the list. There may be one for every two bytes, so it is kept small.
-struct Node {
-    token: Token,
-    /// What its key says.
-    class: Class,
-    /// Without quotes. It starts at 0 if there is none.
-    key: Range<u32>,
-    /// Without quotes or a sign.
-    text: Range<u32>,
-    /// The index of the first node that is not inside this one.
-    next: u32,
-}
-
-impl Node {
-    fn key(&self) -> Range<usize> {
-        self.key.start as usize..self.key.end as usize
-    }
-
-    fn text(&self) -> Range<usize> {
-        self.text.start as usize..self.text.end as usize
-    }
-
-    fn next(&self) -> usize {
-        self.next as usize
-    }
-
-    fn scalar<'a>(&self, json: &'a [u8]) -> Option<&'a [u8]> {
-        (!matches!(self.token, Token::Object | Token::List)).then(|| &json[self.text()])
-    }
-}
-
-/// The nodes of some text, and whether all of it was tokens of JSON in brackets that close.
-fn lay_out(json: &[u8], names: &Names) -> Result<(Vec<Node>, bool), &'static str> {
-    u32::try_from(json.len()).map_err(|_| TOO_LONG)?;
-    let narrow = |range: Range<usize>| range.start as u32..range.end as u32;
-    let (mut nodes, mut open) =
-        (Vec::<Node>::with_capacity(json.len().min(1 << 16) / 16), SmallVec::<[usize; 16]>::new());
-    let (mut key, mut is_regular) = (None::<Range<usize>>, true);
-    for (token, range) in tokens(json) {
-        let text = match token {
-            Token::Space => continue,
-            Token::String => range.start + 1..range.end - 1,
-            Token::Unclosed => range.start + 1..range.end,
-            Token::Number => range.start + usize::from(json[range.start] == b'-')..range.end,
-            _ => range,
-        };
-        is_regular &= !matches!(token, Token::Stray | Token::Unclosed);
-        if token == Token::String && key.is_none() && open.last().is_some_and(|&at| nodes[at].token == Token::Object) {
-            // A missing quote or colon turns values into keys.
-            is_regular &= json[text.end + 1..].trim_ascii_start().starts_with(b":");
-            key = Some(text);
-            continue;
-        }
-        if token != Token::Close || key.is_some() {
-            let key = key.take().unwrap_or_default();
-            let class = if key.is_empty() { Class::Plain } else { names.class(&Escapes::strip(&json[key.clone()])) };
-            open.extend(matches!(token, Token::Object | Token::List).then_some(nodes.len()));
-            nodes.push(Node { token, class, key: narrow(key), text: narrow(text), next: nodes.len() as u32 + 1 });
-        }
-        if let Some(closed) = (token == Token::Close).then(|| open.pop()).flatten() {
-            nodes[closed].next = nodes.len() as u32;
-        }
-        (open.len() <= MAX_DEPTH).then_some(()).ok_or(TOO_NESTED)?;
-    }
-    let count = nodes.len() as u32;
-    open.iter().for_each(|&unclosed| nodes[unclosed].next = count);
-    Ok((nodes, is_regular && open.is_empty()))
-}
-
-fn children(nodes: &[Node], parent: usize) -> impl Iterator<Item = &Node> {
-    let inside = move |index: usize| (index < nodes[parent].next()).then_some(index);
-    std::iter::successors(inside(parent + 1), move |&index| inside(nodes[index].next())).map(|index| &nodes[index])
 }
 
 /// What a scalar goes by.
@@ -124,6 +46,12 @@ struct Holder<'a> {
     record: Record<'a>,
     /// The string before the item in hand, and what it says about that item.
     label: Option<(&'a [u8], Class)>,
+    /// What its `field` says about the answer beside it.
+    subject: Option<Class>,
+    /// The names for the lists in it or, if it is a row, for its own items.
+    columns: Option<Rc<Columns>>,
+    /// The position of the next item, if it is a row.
+    position: Option<usize>,
 }
 
 impl Scrubber<'_> {
@@ -139,8 +67,14 @@ impl Scrubber<'_> {
             }
             let (depth, key) = (holders.len(), &old[node.key()]);
             let is_in_list = depth >= 2 && nodes[holders[depth - 2].index].token == Token::List;
+            let is_header = is_in_list
+                && holders[depth - 2].columns.as_ref().is_some_and(|it| it.source == holders[depth - 1].index);
             let member = match holders.last_mut() {
                 None => Member { name, rule, tag: b"" },
+                Some(Holder { position: Some(position), columns: Some(columns), member, record, .. }) => {
+                    let (name, class) = &columns.names[std::mem::replace(position, *position + 1)];
+                    Member { name: &old[name.clone()], rule: record.rule(member.rule, *class, names, base), tag: b"" }
+                }
                 Some(holder) if node.key.start == 0 => {
                     let labelled = holder.label.take().map(|(name, class)| Member {
                         name,
@@ -148,6 +82,7 @@ impl Scrubber<'_> {
                         tag: b"",
                     });
                     holder.label = self.label(old, &nodes, holder.index, index, is_in_list);
+                    holder.label.take_if(|(_, class)| is_header && !class.is_credential());
                     let is_label =
                         holder.label.is_some() && holder.member.rule != Rule::Marked && base != Rule::Unlisted;
                     labelled.unwrap_or(if is_label {
@@ -160,8 +95,8 @@ impl Scrubber<'_> {
                     Member { tag: key, ..holder.member }
                 }
                 Some(holder) => {
-                    let passed_as = self.variables.get(key).filter(|_| node.class.is_quiet());
-                    let class = passed_as.copied().unwrap_or(node.class);
+                    let alias = holder.subject.filter(|_| List::Answer.has(key)).or(self.aliases.get(key).copied());
+                    let class = alias.filter(|_| node.class.is_quiet()).unwrap_or(node.class);
                     let mut rule = holder.record.rule(holder.member.rule, class, names, base);
                     let mut key_rule = holder.member.rule;
                     if let (Dialect::Arguments(marks), 1) = (dialect, depth) {
@@ -181,11 +116,8 @@ impl Scrubber<'_> {
             let mut value = text.part(node.text());
             match node.token {
                 Token::Object | Token::List => {
-                    let mut record = Record::default();
-                    if node.token == Token::Object {
-                        children(&nodes, index).for_each(|child| record.note(child.class, child.scalar(old), names));
-                    }
-                    holders.push(Holder { index, member, record, label: None });
+                    let holder = self.open(Rows { json: old, nodes: &nodes, names }, index, member, holders.last());
+                    holders.push(holder);
                 }
                 Token::String if is_variant(&node.text()) => {}
                 Token::String | Token::Unclosed => {
@@ -199,6 +131,54 @@ impl Scrubber<'_> {
             }
         }
         is_regular
+    }
+
+    /// Looks at what the members of the object or the list at `index` say about each other.
+    fn open<'a>(&mut self, rows: Rows<'a>, index: usize, member: Member<'a>, outer: Option<&Holder<'a>>) -> Holder<'a> {
+        let Rows { json, nodes, names } = rows;
+        let (record, label, subject, columns, position) = Default::default();
+        let mut holder = Holder { index, member, record, label, subject, columns, position };
+        let (members, is_list) = (children(nodes, index), nodes[index].token == Token::List);
+        let (mut has_list, mut has_email) = (false, false);
+        for (index, node) in members.clone() {
+            has_list |= node.token == Token::List;
+            match (&json[node.key()], node.scalar(json)) {
+                (_, Some(item)) if is_list => has_email |= draw::is_email(item),
+                (b"query", Some(query)) => self.note_variables(query),
+                (b"field", None) => {
+                    let mut labels = children(nodes, index).filter_map(|(_, it)| it.scalar(json));
+                    holder.subject = labels.find_map(|it| names.class_of_label(it).or(self.aliases.get(it).copied()));
+                }
+                _ => {}
+            }
+            holder.record.note(node.class, node.scalar(json), names);
+        }
+        // A form may define its fields apart, and give only their ids with the answers.
+        if member.name == b"fields" && !is_list {
+            let get = |key: &[u8]| members.clone().find(|(_, it)| &json[it.key()] == key)?.1.scalar(json);
+            let class = get(b"title").and_then(|title| names.class_of_label(title));
+            self.aliases.extend(get(b"id").map(<[u8]>::to_vec).zip(class));
+        }
+        if !member.rule.is_undecided() {
+            return holder;
+        }
+        let outer = outer.filter(|outer| is_list && outer.position.is_none()).and_then(|outer| outer.columns.as_ref());
+        holder.columns = outer.filter(|columns| rows.are_for(columns, index)).cloned();
+        match &holder.columns {
+            Some(_) if rows.holds_lists(index) => {}
+            Some(columns) => {
+                holder.position = Some(0);
+                let cells = columns.names.iter().zip(members);
+                cells.for_each(|((_, class), (_, cell))| holder.record.note(*class, cell.scalar(json), names));
+            }
+            None if has_list => holder.columns = rows.columns(index),
+            // A tuple with an email address is a person's. The flow's own may as well hold a mail's subject.
+            None if has_email && self.sight.side.is_in() && member.rule.is_searched() && !names.keeps_personal_data => {
+                holder.member.rule = Rule::Party;
+            }
+            None => {}
+        }
+        holder
     }
 
     fn string(&mut self, text: Text<'_>, Member { name, rule, tag }: Member<'_>) {

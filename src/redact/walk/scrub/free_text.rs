@@ -4,17 +4,17 @@ use std::mem;
 use std::ops::Range;
 
 use super::{Dialect, Scrubber};
-use crate::redact::detect::code::{self, Language};
+use crate::redact::detect::code::{self, Form, Language};
 use crate::redact::detect::links::Link;
 use crate::redact::detect::pairs::{self, Pair};
 use crate::redact::detect::shapes::{self, Prefixed};
-use crate::redact::detect::{cards, looks, personal};
+use crate::redact::detect::{cards, encoded, looks, personal};
 use crate::redact::formats::{media, table};
 use crate::redact::json;
 use crate::redact::rules::record::Record;
 use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Rule;
-use crate::redact::stand_in::secret::Kind;
+use crate::redact::stand_in::secret::{Kind, Side};
 use crate::redact::text::{Escapes, Text};
 
 impl Scrubber<'_> {
@@ -32,7 +32,7 @@ impl Scrubber<'_> {
         self.prose(text, kind);
     }
 
-    /// Reads `text` as JSON, markup, a query or a table, and says whether it is one of them.
+    /// Reads `text` as JSON, markup, a vCard, a query or a table, and says whether it is one of them.
     fn embedded(&mut self, text: Text<'_>) -> bool {
         let old = text.old;
         if json::is_document(old) {
@@ -41,6 +41,8 @@ impl Scrubber<'_> {
             self.inner_document(|this| {
                 if media::is_html(old) { this.html(text, Rule::Text) } else { this.xml(text, Rule::Text) }
             });
+        } else if media::is_directory(old) {
+            self.inner_document(|this| this.directory(text, Rule::Text));
         } else if let Some(language) = (old.len() >= 8).then(|| code::language(old)).flatten() {
             self.inner_document(|this| this.code(text, language));
         } else if let Some(delimiter) = self.table_with_secrets(old) {
@@ -131,7 +133,7 @@ impl Scrubber<'_> {
         self.shapes(text.all());
     }
 
-    fn shapes(&mut self, mut text: Text<'_>) {
+    pub(super) fn shapes(&mut self, mut text: Text<'_>) {
         let old = text.old;
         cards::find(old).for_each(|card| self.secret(text.part(card), Sort::Other, Reason::Shape));
         Link::Any.tokens(old).for_each(|token| self.secret(text.part(token), Sort::Credential, Reason::Shape));
@@ -140,7 +142,13 @@ impl Scrubber<'_> {
                 if let Some(name) = personal::name_before_email(old, email.start) {
                     self.secret(text.part(name), Sort::Name, Reason::Shape);
                 }
-                self.secret(text.part(email), Sort::Email, Reason::Shape);
+                // It is still replaced if the flow was handed it.
+                if !(matches!(self.sight.side, Side::Out(_)) && personal::is_example(&old[email.clone()])) {
+                    self.secret(text.part(email), Sort::Email, Reason::Shape);
+                }
+            }
+            for address in memchr::memchr_iter(b'I', old).filter_map(|at| personal::address_after(old, at)) {
+                self.secret(text.part(address), Sort::Other, Reason::Shape);
             }
             let phone_at = |at: usize| {
                 if old[at] == b'+' { personal::phone_at(old, at) } else { personal::american_phone_at(old, at) }
@@ -153,10 +161,22 @@ impl Scrubber<'_> {
                 self.secret(text.part(phone), Sort::Phone, Reason::Shape);
             }
         }
-        for found in shapes::prefixed(old) {
-            match found {
-                Prefixed::Secret(range) => self.secret(text.part(range), Sort::Credential, Reason::Shape),
-                Prefixed::Encoded(range) => self.encoded(text.all(), range),
+        // Each stretch is opened once: not the parts of a JWT, nor a prefix in the middle of long base64.
+        let (mut runs, mut done) = (encoded::long_runs(old).peekable(), 0);
+        let mut prefixed = shapes::prefixed(old).peekable();
+        loop {
+            let next = prefixed.peek().map_or(usize::MAX, |found| found.range().start);
+            match runs.next_if(|run| run.start < next).map(Prefixed::Encoded).or_else(|| prefixed.next()) {
+                None => break,
+                Some(Prefixed::Secret(range)) => {
+                    done = done.max(range.end);
+                    self.secret(text.part(range), Sort::Credential, Reason::Shape);
+                }
+                Some(Prefixed::Encoded(range)) if range.start >= done => {
+                    done = range.end;
+                    self.encoded(text.part(range.clone()), old[..range.start].ends_with(b";base64,"));
+                }
+                Some(_) => {}
             }
         }
     }
@@ -164,10 +184,9 @@ impl Scrubber<'_> {
     /// A query or a script, of which only the literals are data.
     pub(super) fn code(&mut self, mut text: Text<'_>, language: Language) {
         let (old, names, base) = (text.old, &self.rules.names, self.rules.base());
-        let literals = code::literals(old, language);
-        for (argument, variable) in code::variables(old).filter(|(argument, _)| names.class(argument).can_label()) {
-            self.variables.insert(variable.to_vec(), names.class(argument));
-        }
+        let mut literals = code::literals(old, language);
+        literals.retain(|literal| literal.form != Form::Placeholder);
+        self.note_variables(old);
         let mut record = Record::default();
         for literal in &literals {
             record.note(names.class(&old[literal.name.clone()]), Some(&old[literal.value.clone()]), names);
@@ -180,12 +199,18 @@ impl Scrubber<'_> {
             // The literals of a long script are no one record.
             let record = if language == Language::Sql || old.len() < 4096 { record } else { Record::default() };
             let rule = record.rule(base, names.class(name), names, base);
-            match literal.escapes {
-                Some(escapes) => value.unescaped(escapes, |value| self.field(value, name, rule, Kind::String)),
-                None => self.field(value, name, rule, Kind::Number),
+            match literal.form {
+                Form::Quoted(escapes) => value.unescaped(escapes, |value| self.field(value, name, rule, Kind::String)),
+                _ => self.field(value, name, rule, Kind::Number),
             }
         }
         self.program(text.part(done..old.len()));
+    }
+
+    /// Notes what the arguments of a GraphQL query say about its variables.
+    pub(super) fn note_variables(&mut self, query: &[u8]) {
+        let classes = code::variables(query).map(|(argument, variable)| (variable, self.rules.names.class(argument)));
+        self.aliases.extend(classes.filter(|(_, class)| class.can_label()).map(|(name, class)| (name.to_vec(), class)));
     }
 
     /// What stands between literals. A comment there may still have a key or an address in it.

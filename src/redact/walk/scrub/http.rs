@@ -2,12 +2,11 @@
 
 use super::Scrubber;
 use super::url::split_pair;
-use crate::redact::detect::looks;
+use crate::redact::detect::{looks, personal};
 use crate::redact::rules::class::Class;
 use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Rule;
 use crate::redact::rules::vocabulary::List;
-use crate::redact::stand_in::draw;
 use crate::redact::stand_in::secret::Kind;
 use crate::redact::text::{Escapes, Text, run_end, runs, trim};
 
@@ -89,23 +88,10 @@ impl Scrubber<'_> {
         }
     }
 
-    /// Replaces every IP address but this machine's own.
     pub(super) fn addresses(&mut self, mut text: Text<'_>) {
         let old = text.old;
-        let mut is_all = false;
-        for run in runs(old, |byte| byte.is_ascii_hexdigit() || matches!(byte, b'.' | b':')) {
-            // An IPv4 address may have a port after it, or the prefix that maps it to IPv6 before it.
-            let mut groups = runs(&old[run.clone()], |byte| byte != b':');
-            let dotted = groups.find(|group| old[run.start..][group.clone()].contains(&b'.'));
-            let range = dotted.map_or(run.clone(), |group| run.start + group.start..run.start + group.end);
-            if let Some(address) = draw::address(&old[range.clone()]) {
-                is_all = run.len() == old.len();
-                if !address.is_loopback() && !address.is_unspecified() {
-                    self.secret(text.part(range), Sort::Other, Reason::Name);
-                }
-            }
-        }
-        if !is_all {
+        personal::addresses(old).for_each(|address| self.secret(text.part(address), Sort::Other, Reason::Name));
+        if personal::address(old).is_none() {
             self.deeper(|this| this.scalar(text, this.rules.base(), Kind::String));
         }
     }

@@ -5,13 +5,18 @@
 
 mod bytes;
 mod content;
+mod directory;
 mod document;
 mod free_text;
+mod html;
 mod http;
-mod markup;
+mod layout;
 mod protobuf;
+mod rows;
 mod scalar;
+mod table;
 mod url;
+mod xml;
 
 use std::mem;
 use std::ops::Range;
@@ -62,6 +67,8 @@ pub(crate) struct Shared {
     pub(crate) unpacked: usize,
     /// Encoded data that the flow made and that has stand-ins inside, in base64, with its place.
     pub(crate) made: Vec<(usize, String)>,
+    /// The old and the new length of each body that the flow was handed and whose length has changed.
+    pub(crate) lengths: HashMap<usize, usize>,
     /// What the `key` of the arguments that were read last says about the value that it looks up.
     pub(crate) asked_for: Option<Class>,
 }
@@ -93,8 +100,8 @@ pub(crate) struct Scrubber<'a> {
     /// Whether the text in hand is a part of longer free text.
     is_inside_text: bool,
     splices: Splices,
-    /// What the arguments of a GraphQL query say about its variables, which follow it in the same value.
-    variables: HashMap<Vec<u8>, Class>,
+    /// The names that another part of this value explains: a GraphQL query's variables, the ids of a form's fields.
+    aliases: HashMap<Vec<u8>, Class>,
     /// Why the value must be withheld, if it must.
     pub(crate) trouble: Option<&'static str>,
 }
@@ -108,7 +115,7 @@ impl<'a> Scrubber<'a> {
         place: String,
         topic: &'a str,
     ) -> Self {
-        let (splices, variables) = Default::default();
+        let (splices, aliases) = Default::default();
         Self {
             rules,
             allowance,
@@ -119,7 +126,7 @@ impl<'a> Scrubber<'a> {
             layers: 0,
             is_inside_text: false,
             splices,
-            variables,
+            aliases,
             trouble: None,
         }
     }
@@ -131,7 +138,7 @@ impl<'a> Scrubber<'a> {
     /// The rule for a whole value, with what its command or its route says: the `name` in `/users` is a person's.
     pub(crate) fn by_topic(&self, rule: Rule) -> Rule {
         match (rule == Rule::Text).then(|| self.rules.topic(self.topic)) {
-            Some(Class::Person) => Rule::Author,
+            Some(Class::Person) => Rule::AboutPerson,
             Some(Class::Thing) => Rule::Thing,
             Some(Class::Session) => Rule::Login,
             _ => rule,

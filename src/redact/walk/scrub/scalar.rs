@@ -4,10 +4,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::{Dialect, Scrubber, http};
 use crate::redact::detect::links::Link;
-use crate::redact::detect::{cards, looks, personal};
+use crate::redact::detect::{cards, dates, looks, personal};
 use crate::redact::json;
 use crate::redact::rules::class::Class;
 use crate::redact::rules::field::{Field, Verdict};
+use crate::redact::rules::grammar;
 use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Rule;
 use crate::redact::rules::vocabulary::List;
@@ -29,6 +30,15 @@ impl Scrubber<'_> {
                 Err(_) => (self.trouble, rule) = (Some(PANICKED), Rule::Marked),
             }
         }
+        if self.is_replacing() && !self.sight.side.is_in() && rule.is_open() && looks::is_digits(text.old) {
+            if let Some(length) = self.new_length(text.old, name) {
+                return self.put(text, length);
+            }
+            // A total of 100 is not the CVV 100.
+            if self.shared.table.is_short_code(text.old) && grammar::mentions(name, List::Amount) {
+                return;
+            }
+        }
         // A number is an id or an amount rather than a card, unless it goes by a name such as `number`.
         let is_plain_number = kind == Kind::Number && rule == Rule::Text;
         if is_plain_number
@@ -37,6 +47,13 @@ impl Scrubber<'_> {
             return self.by_pattern_or_known(text, kind);
         }
         self.scalar(text, rule, kind);
+    }
+
+    /// The length that a replay gives in place of `digits`, if those are the length of a body that was packed again.
+    fn new_length(&self, digits: &[u8], name: &[u8]) -> Option<Vec<u8>> {
+        let length = str::from_utf8(digits).ok().filter(|_| !self.shared.lengths.is_empty())?.parse().ok()?;
+        let new = self.shared.lengths.get(&length).filter(|_| grammar::mentions(name, List::Size))?;
+        Some(new.to_string().into_bytes())
     }
 
     /// The message of an error or a panic.
@@ -53,7 +70,7 @@ impl Scrubber<'_> {
 
     pub(super) fn scalar(&mut self, mut text: Text<'_>, rule: Rule, kind: Kind) {
         match rule {
-            Rule::Text | Rule::Thing | Rule::Named | Rule::Author | Rule::Login => self.text(text, kind),
+            Rule::Text | Rule::Thing | Rule::Named | Rule::AboutPerson | Rule::Login => self.text(text, kind),
             Rule::Label if kind == Kind::String && looks::is_wordlike(text.old) => self.text(text, Kind::Name),
             Rule::Label => self.text(text, kind),
             Rule::Reference => {
@@ -124,6 +141,14 @@ impl Scrubber<'_> {
     /// A scalar with no escapes, whose name says only what it may be.
     fn by_looks(&mut self, mut text: Text<'_>, rule: Rule, kind: Kind) {
         let (all, old) = (text.old, text.old.trim_ascii());
+        // A pattern for SQL's `LIKE`.
+        if rule == Rule::PersonName && old.starts_with(b"%") {
+            return self.by_looks(
+                text.part(trim(all, 0..all.len(), |byte| byte == b'%' || byte.is_ascii_whitespace())),
+                rule,
+                kind,
+            );
+        }
         let is_id = || looks::is_typed_id(old);
         let is_short_number =
             |least| looks::is_digits(old) && old.len() < least || old.contains(&b'.') && kind == Kind::Number;
@@ -138,6 +163,9 @@ impl Scrubber<'_> {
                 personal::is_number(old, if kind == Kind::Number { 12 } else { 8 }).then_some(Sort::Credential)
             }
             Rule::Person => personal::is_full_name(old).then_some(Sort::Name),
+            Rule::Party if kind != Kind::Number && personal::is_bare_phone(old) => Some(Sort::Phone),
+            Rule::Party => personal::is_name_of_person(old).then_some(Sort::Name),
+            Rule::Birth if dates::is_unset(old) => None,
             Rule::PersonName => personal::is_name(old).then_some(Sort::Name),
             Rule::Address => personal::is_street(old).then_some(Sort::Other),
             Rule::Street => (!personal::is_complaint(old)).then_some(Sort::Other),

@@ -104,6 +104,7 @@ impl Scrubber<'_> {
         for (key, value) in pairs() {
             record.note(self.nested(&Escapes::strip(&old[key]), holder).1, Some(&old[value]), names);
         }
+        let mut previous = Rule::Text;
         for (key, value) in pairs() {
             let name = Escapes::strip(&old[key.clone()]);
             let (inner, class) = self.nested(&name, holder);
@@ -112,7 +113,10 @@ impl Scrubber<'_> {
                 class if class.is_quiet() && pairs::is_oauth(&name) && in_url => Class::Opaque,
                 class => class,
             };
-            let rule = record.rule(inner, class, names, base);
+            // What has no name after a password is the rest of it, after an `&` that nobody escaped.
+            let is_tail = key.is_empty() && previous == Rule::Password && !in_url;
+            let rule = if is_tail { previous } else { record.rule(inner, class, names, base) };
+            previous = rule;
             form.part(key).unescaped(Escapes::Percent, |key| self.key(key, holder));
             // Where nothing was escaped, a `+` may be meant as itself, as in base64.
             let has_spaces = rule.is_searched() && [b'+', b'%'].iter().all(|sign| old[value.clone()].contains(sign));

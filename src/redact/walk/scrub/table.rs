@@ -1,0 +1,76 @@
+//! CSV: each row is a record, with the names that a row above it gives.
+
+use std::ops::Range;
+
+use super::Scrubber;
+use crate::redact::detect::{looks, personal};
+use crate::redact::formats::table;
+use crate::redact::rules::class::Class;
+use crate::redact::rules::record::Record;
+use crate::redact::rules::treatment::Rule;
+use crate::redact::stand_in::draw;
+use crate::redact::stand_in::secret::Kind;
+use crate::redact::text::{Escapes, Text};
+
+impl Scrubber<'_> {
+    pub(super) fn table(&mut self, mut text: Text<'_>, delimiter: u8, holder: Rule) {
+        let (old, names, base) = (text.old, &self.rules.names, self.rules.base());
+        let mut columns = Vec::<(&[u8], Class)>::new();
+        // Until a row has named something private, any row may be a title, with the real names below it.
+        let (mut has_rows, mut is_settled) = (false, false);
+        table::rows(old, delimiter, |row: &[Range<usize>]| {
+            let cell = |index: usize| old[row[index].clone()].trim_ascii();
+            let cells = || (0..row.len()).map(cell);
+            // Two columns may be a name and its value in each row.
+            let is_pair = row.len() == 2 && (has_rows || !cell(1).split(|&byte| byte == b' ').all(looks::is_wordlike));
+            let label = is_pair.then(|| names.class_of_label(cell(0)).filter(|class| class.is_credential())).flatten();
+            let email = (!is_settled).then(|| cells().position(draw::is_email)).flatten();
+            let names_private =
+                !is_settled && label.is_none() && names.are_columns(cells().filter(|it| !it.is_empty()));
+            // A long report repeats its names on each page.
+            let is_repeated = row.len() == columns.len() && cells().eq(columns.iter().map(|(name, _)| *name));
+            let filled = cells().filter(|cell| !cell.is_empty()).count();
+            let is_first = !has_rows && (columns.is_empty() || filled > 1) && label.is_none() && email.is_none();
+            let is_header =
+                is_repeated || is_first || names_private && (row.len() > columns.len() || is_title(&columns));
+            let mut record = Record::default();
+            columns.iter().zip(cells()).for_each(|(&(_, class), cell)| record.note(class, Some(cell), names));
+            for (index, range) in row.iter().enumerate() {
+                let (name, class) = columns.get(index).copied().unwrap_or((b"", Class::Plain));
+                let rule = match (label, email) {
+                    (Some(label), _) if index == 1 => holder.member(label, base),
+                    (_, Some(email)) if name.is_empty() && holder.is_undecided() && !names.keeps_personal_data => {
+                        rule_beside_email(cell(index), index < email)
+                    }
+                    _ => record.rule(holder, class, names, base),
+                };
+                text.part(range.clone()).unescaped(Escapes::Doubled(b'"'), |value| match is_header {
+                    true if looks::is_wordlike(value.old) => self.key(value, holder),
+                    true if holder.is_undecided() => self.text(value, Kind::String),
+                    _ => self.field(value, name, rule, Kind::String),
+                });
+            }
+            if is_header {
+                columns = cells().map(|name| (name, names.class(name))).collect();
+                is_settled |= names_private;
+            }
+            has_rows |= filled > usize::from(!is_settled);
+        });
+    }
+}
+
+/// Whether a row that was taken for the names has gaps, as `Customer export,,,` has.
+fn is_title(columns: &[(&[u8], Class)]) -> bool {
+    columns.last().is_none_or(|(name, _)| name.is_empty())
+}
+
+/// A row with an email address is a person's, so a cell with no name goes by its looks.
+fn rule_beside_email(cell: &[u8], is_before_it: bool) -> Rule {
+    match cell {
+        [first, ..] if is_before_it && personal::starts_name(*first) && !cell.iter().any(u8::is_ascii_digit) => {
+            Rule::PersonName
+        }
+        [b'1'..=b'9', ..] if personal::is_street(cell) => Rule::Address,
+        _ => Rule::Party,
+    }
+}

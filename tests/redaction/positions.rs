@@ -1,0 +1,63 @@
+//! Values that only their position names.
+
+use serde_json::json;
+
+use crate::support::*;
+
+const JSON: &str = "application/json";
+
+#[test]
+fn rows_under_the_names_of_their_columns() {
+    for table in [
+        r#"{"values":[["Plan","Last Name","Phone"],["pro","«Okonkwo»","«07700900461»"],["free","«Quist»"]]}"#,
+        r#"[["id","name","email"],[7,"«Okonkwo»","«okonkwo»@«engine.example»"]]"#,
+        r#"[["last_name","phone"],["«Okonkwo»",«7700900461»]]"#,
+        r#"{"rows":[["«sunshine»",7]],"columns":["password","id"]}"#,
+        r#"{"fields":[{"name":"id"},{"name":"surname"}],"rows":[[7,"«Okonkwo»"]]}"#,
+        r#"{"columns":["id","surname"],"values":[7,"«Okonkwo»"]}"#,
+        r#"[["id","surname"],[[7,"«Okonkwo»"],[8,"«Quist»"]]]"#,
+        r#"[["sku","name"],["tea","Earl Grey"]]"#,
+        r#"[["password","«sunshine»"],["theme","dark"]]"#,
+        r#"[["first_name","«Marguerite»"],["colour","red"]]"#,
+    ] {
+        hides_marked(JSON, table);
+    }
+}
+
+#[test]
+fn the_parameters_of_a_query() {
+    for query in [
+        r#"["INSERT INTO t (plan, surname) VALUES ($1, $2)",["pro","«Okonkwo»"]]"#,
+        r#"{"params":["pro","«sunshine»"],"sql":"UPDATE t\nSET \"password\" = crypt($2)\nWHERE plan = $1"}"#,
+        r#"{"sql":"select 1 from t where lower(surname) like ? limit ?","args":["«Okonkwo»",10]}"#,
+        r#"["insert into t (surname, plan) values (?, ?)",[["«Okonkwo»","pro"],["«Quist»","free"]]]"#,
+        r#"{"sql":"select 1 from t where surname = ?","tags":["slow"]}"#,
+    ] {
+        hides_marked(JSON, query);
+    }
+}
+
+#[test]
+fn a_row_with_no_names_is_a_persons_if_it_has_an_email_address() {
+    hides_marked("text/csv", "7,«Marguerite»,«Okonkwo»,«okonkwo»@«engine.example»,«07700 900461»,Active\n");
+    hides_marked(JSON, r#"[7,"«Marguerite» «Okonkwo»","«okonkwo»@«engine.example»","Active"]"#);
+    hides_marked("text/csv", "7,Earl Grey,Active\n8,Lapsang Souchong,Active\n");
+}
+
+#[test]
+fn either_end_of_a_message_is_hidden_if_it_is_a_person() {
+    for record in [
+        json!({ "author": "Hieronymus Vale" }),
+        json!({ "to": { "name": "Hieronymus Vale" } }),
+        json!({ "cc": ["Hieronymus Vale"] }),
+        json!({ "signed_by": "Hieronymus Vale" }),
+    ] {
+        hides(job(record), &["Hieronymus"]);
+    }
+    hides(job(json!({ "messages": [{ "from": "447700900461" }] })), &["900461"]);
+    keeps(job(json!([
+        { "from": "New York", "to": { "name": "In Progress" } },
+        { "from": "1790000000", "to": "1790000000000" },
+        { "from": "2027-01-02", "to": 447700900461_u64, "author": "octocat" },
+    ])));
+}
