@@ -181,6 +181,10 @@ fn formats(size: usize) -> Vec<(String, Run)> {
         ("text/plain", "", "a://b/reset/"),
         ("text/plain", "", "A b <a@b.example> "),
         ("text/plain", "", "\n    "),
+        ("text/plain", "", "name: a "),
+        ("text/vcard", "BEGIN:VCARD\n", "TEL;A=b:555\n 0143\n"),
+        ("text/html", "<select name=dob>", "<option selected>"),
+        ("application/json", "[[\"pin\",\"id\"]", ",[8141,7]"),
         ("image/png", "", "\0\u{1}"),
         ("gzip", "[", "\"a@b.example\","),
     ];

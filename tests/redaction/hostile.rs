@@ -119,7 +119,7 @@ fn no_damage_to_a_body_makes_its_reader_panic_or_lose_a_secret_that_is_known() {
     let html = "<!DOCTYPE html><a href='/a?pin=1&amp;b' x=\"é&#233;\"><input name=pin value=8141><script>a='b'</script><!--c-->";
     let multipart =
         "--b\r\nContent-Disposition: form-data; name=\"pin\"; filename=\"a.csv\"\r\n\r\npin,a\n1,2\r\n--b--\r\n";
-    let samples: [(&str, Vec<u8>); 12] = [
+    let samples: [(&str, Vec<u8>); 16] = [
         ("text/html", html.into()),
         (
             "text/xml",
@@ -136,12 +136,19 @@ fn no_damage_to_a_body_makes_its_reader_panic_or_lose_a_secret_that_is_known() {
         ("text/plain; charset=utf-16le", "pin=8141 é".encode_utf16().flat_map(u16::to_le_bytes).collect()),
         ("application/yaml", "pin: &a b # c\notp: |\n  d\ncvv:\n- e\n- name: pin\n  value: “é”\npw = \'\'\'f".into()),
         ("application/json", r#"{"a":"cGxhbj1wcm8mcGFzc3dvcmQ9ODE0MQ==","b":"pin,a\n1,2","c":"iVBORw0KGgoA"}"#.into()),
+        ("text/vcard", "BEGIN:VCARD\r\nN;CN=\"a:b\";X=y:Zoë;O\\;Neil\r\n ;;\r\nBDAY:9th March 71\r\nADR:;;a".into()),
+        ("application/json", r#"[[["dob","pin"],["9.3.71",1]],{"sql":"update t set pin=$1","args":[1]}]"#.into()),
+        (
+            "text/html",
+            "<select name=dob><option>a<option selected=1>b</select><select name=street>IP 203.0.113.7".into(),
+        ),
+        ("text/plain", "Name: Zoë Neil\nTo: A B\nIBAN: DE89 3704\n<pin>a<b</pin>{\"pin\":\"a\" b\"}".into()),
         ("application/grpc", crate::protobuf::framed(&crate::protobuf::order().encode_to_vec())),
         ("gzip", crate::uploads::pack("gzip", html.as_bytes())),
         ("zstd", crate::uploads::pack("zstd", html.as_bytes())),
     ];
     let redaction = crate::protobuf::with_descriptors();
-    for seed in seeds(800) {
+    for seed in seeds(1000) {
         let rng = &mut fastrand::Rng::with_seed(seed);
         let (kind, mut bytes) = samples[seed as usize % samples.len()].clone();
         for _ in 0..rng.usize(1..5) {
@@ -172,6 +179,8 @@ fn the_memory_of_each_reader_is_linear() {
         ("multipart/form-data; boundary=b", "", "--b\r\n\r\na@b.example\r\n"),
         ("application/json", "", "{\"pin\":'8141',"),
         ("application/sql", "INSERT INTO t (pin) VALUES ", "('8141'),"),
+        ("text/vcard", "BEGIN:VCARD\n", "TEL;A=b:555\n 0143\n"),
+        ("application/json", "[[\"pin\",\"id\"]", ",[8141,7]"),
         ("image/png", "", "\0\u{1}"),
     ] {
         let peak = |count: usize| {

@@ -30,9 +30,9 @@ pub(crate) fn words(name: &[u8]) -> String {
     b"_".iter().chain(letters).map(|byte| char::from(byte.to_ascii_lowercase())).collect()
 }
 
-/// Whether any word of `name` is on `list`.
+/// Whether one of the first words of `name` is on `list`.
 pub(crate) fn mentions(name: &[u8], list: List) -> bool {
-    split(name).any(|word| list.has(word))
+    split(&name[..name.len().min(128)]).any(|word| list.has(word))
 }
 
 #[derive(Clone, Copy)]
