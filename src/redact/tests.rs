@@ -52,6 +52,8 @@ fn document(rng: &mut Rng, words: &[&str], depth: u8) -> Json {
 
 fn input(rng: &mut Rng, words: &[&str]) -> Input {
     let json = json!({ name(rng, words): document(rng, words, 2), name(rng, words): document(rng, words, 0) });
+    // A long document is replaced by the notes of the first turn.
+    let json = if rng.bool() { json } else { json!({ "a": json, "b": ". ".repeat(256) }) };
     let mut pairs = |separator: &str| {
         let mut pair = || format!("{}{separator}{}", name(rng, words), VALUES[rng.usize(..VALUES.len())]);
         [pair(), pair()]

@@ -118,17 +118,25 @@ pub(super) fn first_char(text: &[u8]) -> Option<char> {
 /// The words in which a short secret is looked for. A date, a decimal or a UUID is one word, and the mask before the
 /// last digits of a card is none.
 pub(super) fn words(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    // Whether the character at a place belongs to a word, and its width.
-    let read = move |at: usize| match text[at] {
-        byte @ ..0x80 => (byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-'), 1),
-        _ => first_char(&text[at..])
-            .map_or((true, 1), |char| (char.is_alphanumeric() || char == char::REPLACEMENT_CHARACTER, char.len_utf8())),
-    };
-    let pass_over = move |mut at: usize, in_word: bool| {
-        while let Some((_, width)) = (at < text.len()).then(|| read(at)).filter(|(found, _)| *found == in_word) {
-            at += width;
+    // For each byte, whether it belongs to a word, or `None` if only its whole character tells.
+    static IN_WORD: [Option<bool>; 256] = {
+        let (mut table, mut byte) = ([None; 256], 0_u8);
+        while byte < 128 {
+            table[byte as usize] = Some(byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-'));
+            byte += 1;
         }
-        at
+        table
+    };
+    let pass_over = move |mut at: usize, in_word: bool| loop {
+        at = run_end(text, at, |byte| IN_WORD[usize::from(byte)] == Some(in_word));
+        if text.get(at).is_none_or(u8::is_ascii) {
+            return at;
+        }
+        let char = first_char(&text[at..]);
+        if char.is_none_or(|char| char.is_alphanumeric() || char == char::REPLACEMENT_CHARACTER) != in_word {
+            return at;
+        }
+        at += char.map_or(1, char::len_utf8);
     };
     let mut end = 0;
     std::iter::from_fn(move || {

@@ -219,3 +219,13 @@ async fn a_name_that_the_handler_decodes_in_the_wrong_charset_is_hidden_and_repl
         serve(app, upload(content_type, body)).await.hides(&["llerschmidt", "rgen"]).replays();
     }
 }
+
+#[test]
+fn a_name_is_replaced_wherever_else_it_stands_in_a_long_document() {
+    let (rows, user) = (vec![json!({ "sku": "tea", "count": 3 }); 40], json!({ "full_name": "Li O'Neil" }));
+    for quote in [json!("ask Li now"), json!("a\nLi"), json!({ "Li": 1 }), json!("LI%20O'NEIL"), json!(["Li O'Neil"])] {
+        let run = job(json!([rows, user, quote])).getting("load", json!([rows, quote])).redacted();
+        assert_ne!(input(&run)[2], quote);
+        assert_eq!(output(&run, 0), json!([rows, input(&run)[2]]));
+    }
+}

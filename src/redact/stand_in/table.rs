@@ -305,13 +305,21 @@ impl SecretTable {
 
     /// Whether a secret that was found elsewhere may stand in `text`, which the screen has cleared. Such text has no
     /// escapes but those that JSON cannot do without.
-    pub(crate) fn may_be_in(&self, text: &[u8], side: Side) -> bool {
+    pub(crate) fn may_be_in(&self, text: &[u8], side: Side, is_json: bool) -> bool {
         let mut found = false;
         let note = |_, _| {
             found = true;
             true
         };
-        self.has_short(side)
+        // In JSON a short one is a word or a string. Other text has parts that only its reader knows.
+        let may_have_short = || {
+            let is_short = |string: &[u8]| self.short_hints & hint(string) != 0 && self.number(string).is_some();
+            !is_json
+                || text.contains(&b'\\')
+                || self.short(text).next().is_some()
+                || text.split(|&byte| byte == b'"').any(is_short)
+        };
+        self.has_short(side) && may_have_short()
             || self.has_plain_password
             || !self.opaque.is_empty()
             || !self.overflow.is_empty()

@@ -155,9 +155,8 @@ impl<'a> Pass<'a> {
                 self.rules.suspect(old, is_of_person).then(|| self.suspected.push(address)).is_some()
             }
             Turn::Replace => {
-                self.suspected.binary_search(&address).is_ok()
-                    || !self.shared.lengths.is_empty() && !piece.side.is_in()
-                    || self.shared.table.may_be_in(old, piece.side)
+                let is_json = matches!(old, [b'{', .., b'}'] | [b'[', .., b']']);
+                self.suspected.binary_search(&address).is_ok() || self.shared.may_change(old, piece.side, is_json)
             }
         };
         if wanted { self.read(piece, old, scrub) } else { Outcome::Same }
@@ -168,7 +167,7 @@ impl<'a> Pass<'a> {
         let sight = Sight { side: piece.side, place: self.redacted.len() };
         let place = if self.rules.judge.is_some() { piece.place().into_owned() } else { String::new() };
         let mut scrubber = Scrubber::new(self.rules, self.allowance, &mut self.shared, sight, place, piece.topic);
-        let (new, trouble) = (scrubber.rewritten(old, scrub), scrubber.trouble);
+        let (new, trouble) = (scrubber.read(old, scrub), scrubber.trouble);
         if new.is_some() {
             self.redacted.push(Redacted { place: piece.place(), ..Redacted::default() });
         }

@@ -7,16 +7,15 @@ use smallvec::SmallVec;
 
 use super::Scrubber;
 use super::layout::{Node, children, lay_out};
+use super::leaf::{Member, Role};
 use super::rows::{Columns, Rows};
 use crate::redact::detect::looks;
 use crate::redact::rules::class::Class;
 use crate::redact::rules::record::Record;
-use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Rule;
 use crate::redact::rules::vocabulary::List;
 use crate::redact::stand_in::draw;
-use crate::redact::stand_in::secret::Kind;
-use crate::redact::text::{Escapes, Text, runs};
+use crate::redact::text::Text;
 use crate::value::tokens::Token;
 
 /// What JSON text is the encoding of.
@@ -28,15 +27,6 @@ pub(crate) enum Dialect {
     Value,
     /// The arguments of a step, with a bit for each that is marked secret.
     Arguments(u32),
-}
-
-/// What a scalar goes by.
-#[derive(Clone, Copy)]
-struct Member<'a> {
-    name: &'a [u8],
-    rule: Rule,
-    /// The key with which a `Value` says what sort of thing this is, such as `$base64`.
-    tag: &'a [u8],
 }
 
 /// An object or a list whose members are being read.
@@ -58,6 +48,10 @@ impl Scrubber<'_> {
     /// Says whether the text was regular. If not, it may have secrets outside of its strings.
     pub(crate) fn document(&mut self, mut text: Text<'_>, name: &[u8], rule: Rule, dialect: Dialect) -> bool {
         let (old, names, base) = (text.old, &self.rules.names, self.rules.base());
+        if self.replace_by_notes(&mut text, name) {
+            return true;
+        }
+        let mut notes = self.begin_notes(old);
         let Ok((nodes, is_regular)) = lay_out(old, names).map_err(|why| self.trouble = Some(why)) else { return true };
         let is_variant = |text: &Range<usize>| dialect != Dialect::Json && old.get(text.end + 1) == Some(&b' ');
         let (mut holders, mut arguments) = (SmallVec::<[Holder<'_>; 4]>::new(), 0);
@@ -108,12 +102,12 @@ impl Scrubber<'_> {
                         self.shared.asked_for = holder.record.key(names);
                     }
                     if !is_variant(&node.key()) {
-                        text.part(node.key()).unescaped(Escapes::Backslash, |key| self.key(key, key_rule));
+                        let key = Member { name: b"", rule: key_rule, tag: b"" };
+                        self.visit(&mut text, node.key(), key, Role::Key, &mut notes);
                     }
                     Member { name: key, rule, tag: b"" }
                 }
             };
-            let mut value = text.part(node.text());
             match node.token {
                 Token::Object | Token::List => {
                     let holder = self.open(Rows { json: old, nodes: &nodes, names }, index, member, holders.last());
@@ -121,15 +115,16 @@ impl Scrubber<'_> {
                 }
                 Token::String if is_variant(&node.text()) => {}
                 Token::String | Token::Unclosed => {
-                    if node.key.start > 0 && member.tag.is_empty() && member.rule.is_searched() {
-                        self.encoded_text(value.all());
-                    }
-                    self.string(value, member);
+                    let role = if node.key.start > 0 { Role::Member } else { Role::Item };
+                    self.visit(&mut text, node.text(), member, role, &mut notes);
                 }
-                Token::Number if !node.text.is_empty() => self.field(value, member.name, member.rule, Kind::Number),
+                Token::Number if !node.text.is_empty() => {
+                    self.visit(&mut text, node.text(), member, Role::Number, &mut notes)
+                }
                 _ => {}
             }
         }
+        self.keep_notes(notes.filter(|_| is_regular));
         is_regular
     }
 
@@ -181,16 +176,6 @@ impl Scrubber<'_> {
         holder
     }
 
-    fn string(&mut self, text: Text<'_>, Member { name, rule, tag }: Member<'_>) {
-        match tag {
-            b"$float" => {}
-            b"$base64" => self.stored_bytes(text, name, rule),
-            b"$utf8" => text.unescaped(Escapes::Backslash, |bytes| self.bytes(bytes, name, rule)),
-            b"$omitted" => text.unescaped(Escapes::Backslash, |why| self.text(why, Kind::String)),
-            _ => text.unescaped(Escapes::Backslash, |string| self.field(string, name, rule, Kind::String)),
-        }
-    }
-
     /// What the item at `index` of a list says about the next, as in `["password", "x"]` and `["--token", "x"]`.
     fn label<'a>(
         &self,
@@ -214,28 +199,5 @@ impl Scrubber<'_> {
             false => !is_in_list && (is_tag || names.class(word) != Class::Plain),
         });
         (!are_words).then_some((label, class))
-    }
-
-    /// A map's keys cannot be told from a struct's, except that no field has a name like a token.
-    pub(super) fn key(&mut self, key: Text<'_>, holder: Rule) {
-        let is_token = || {
-            let numbers = runs(key.old, |byte| byte.is_ascii_digit());
-            looks::is_opaque(key.old) && numbers.map(|number| number.len() + 1).sum::<usize>() > 4
-        };
-        match holder {
-            // Nothing that the rules hide is spelled as most fields are.
-            _ if key.old.len() < 8
-                && self.rules.patterns.is_empty()
-                && key.old.iter().all(|byte| matches!(byte, b'a'..=b'z' | b'_')) => {}
-            Rule::Unlisted if is_token() => self.secret(key, Sort::Other, Reason::Unlisted),
-            Rule::Secret | Rule::Marked | Rule::Session | Rule::Returned if is_token() => {
-                self.secret(key, Sort::Credential, Reason::Name)
-            }
-            Rule::Opaque | Rule::Token if is_token() && looks::is_random(key.old) => {
-                self.secret(key, Sort::Credential, Reason::Name)
-            }
-            Rule::Exempt => self.known_in_any_spelling(key, Kind::Name),
-            _ => self.text(key, Kind::Name),
-        }
     }
 }

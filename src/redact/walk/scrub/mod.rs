@@ -11,6 +11,7 @@ mod free_text;
 mod html;
 mod http;
 mod layout;
+mod leaf;
 mod protobuf;
 mod rows;
 mod scalar;
@@ -26,6 +27,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 pub(crate) use self::content::Envelope;
 pub(crate) use self::document::Dialect;
+use self::leaf::Notes;
 use crate::redact::allowance::Allowance;
 use crate::redact::config::Rules;
 use crate::redact::detect::looks;
@@ -35,7 +37,7 @@ use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Rule;
 use crate::redact::stand_in::draw;
 use crate::redact::stand_in::filler::Chunks;
-use crate::redact::stand_in::secret::{Kind, Sight};
+use crate::redact::stand_in::secret::{Kind, Side, Sight};
 use crate::redact::stand_in::table::SecretTable;
 use crate::redact::text::{Escapes, Text, range_in, trim};
 
@@ -63,6 +65,7 @@ pub(crate) struct Shared {
     /// one on, it must be changed alike, though it then has no content type to say how.
     copies: HashMap<u128, Vec<u8>>,
     chunks: Chunks,
+    notes: Notes,
     /// How many bytes were unpacked in this turn.
     pub(crate) unpacked: usize,
     /// Encoded data that the flow made and that has stand-ins inside, in base64, with its place.
@@ -76,6 +79,11 @@ pub(crate) struct Shared {
 impl Shared {
     pub(crate) fn new(table: SecretTable) -> Self {
         Self { table, ..Self::default() }
+    }
+
+    /// Whether the replacing turn may change `text`, in which the finding turn found nothing.
+    pub(crate) fn may_change(&self, text: &[u8], side: Side, is_json: bool) -> bool {
+        !self.lengths.is_empty() && !side.is_in() || self.table.may_be_in(text, side, is_json)
     }
 }
 
@@ -96,6 +104,8 @@ pub(crate) struct Scrubber<'a> {
     place: String,
     /// The command or the route that the value belongs to.
     topic: &'a str,
+    /// The addresses of the whole value, as it is in the run.
+    piece: Range<usize>,
     layers: usize,
     /// Whether the text in hand is a part of longer free text.
     is_inside_text: bool,
@@ -115,7 +125,7 @@ impl<'a> Scrubber<'a> {
         place: String,
         topic: &'a str,
     ) -> Self {
-        let (splices, aliases) = Default::default();
+        let (piece, splices, aliases) = Default::default();
         Self {
             rules,
             allowance,
@@ -125,6 +135,7 @@ impl<'a> Scrubber<'a> {
             topic,
             layers: 0,
             is_inside_text: false,
+            piece,
             splices,
             aliases,
             trouble: None,
@@ -145,8 +156,14 @@ impl<'a> Scrubber<'a> {
         }
     }
 
+    /// [`Self::rewritten`], for a whole value of the run.
+    pub(crate) fn read(&mut self, old: &[u8], scrub: impl FnOnce(&mut Self, Text<'_>)) -> Option<Vec<u8>> {
+        self.piece = old.as_ptr().addr()..old.as_ptr().addr() + old.len();
+        self.rewritten(old, scrub)
+    }
+
     /// What `scrub` makes of `old`, if it changes anything.
-    pub(crate) fn rewritten(&mut self, old: &[u8], scrub: impl FnOnce(&mut Self, Text<'_>)) -> Option<Vec<u8>> {
+    fn rewritten(&mut self, old: &[u8], scrub: impl FnOnce(&mut Self, Text<'_>)) -> Option<Vec<u8>> {
         let _held = self.allowance.for_reading(old)?;
         let (mut new, start) = (old.to_vec(), old.as_ptr().addr());
         let outer = mem::replace(&mut self.splices, Splices { within: start..start + old.len(), list: Vec::new() });
