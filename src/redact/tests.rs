@@ -21,7 +21,7 @@ const VALUES: &[&str] = &[
     "67e55044-10b1-426f-9247-bb680e5fe0c8", "eyJwaW4iOiI4MTQxIn0=", "W3sicGluIjoiODE0MSJ9XQ==", "pin&#61;8141",
     "https://shop.example/reset/k3j5h2g8f1", "https://hooks.chat.example/T0/k3j5h2g8f1d7s4a6", "<a><pin>8141</pin></a>",
     "insert into t (pin) values ('8141')", "sk_live_Zx81Qm27Lp93", "--pin",
-    "cGxhbj1wcm8mcGFzc3dvcmQ9ODE0MQ==", "iVBORw0KGgoA", "447700900461", "Your IP is 203.0.113.7", "Name: Ada Lovelace",
+    "cGxhbj1wcm8mcGFzc3dvcmQ9ODE0MQ==", "iVBORw0KGgoA", "447700900461", "4242424242424241", "Your IP is 203.0.113.7", "Name: Ada Lovelace",
     "BEGIN:VCARD\nFN:Ada", "update t set a = 1 where pin like ?", "insert into t (pin) values ($1)",
 ];
 

@@ -229,3 +229,29 @@ fn a_name_is_replaced_wherever_else_it_stands_in_a_long_document() {
         assert_eq!(output(&run, 0), json!([rows, input(&run)[2]]));
     }
 }
+
+#[test]
+fn what_payment_and_payroll_apis_send() {
+    for record in [
+        json!({ "paymentMethod": { "number": "4242424242424241" } }),
+        json!({ "gift_card": { "gan": "4242424242424241" } }),
+        json!({ "taxInformation": [{ "country": "AU", "number": "42424242424" }] }),
+        json!({ "houseNumberOrName": "42424" }),
+    ] {
+        hides(job(record), &["42424"]);
+    }
+    hides(
+        job(json!({ "user_name": "Pip Thistlewood", "actor": { "display_name": "Emma" } })),
+        &["Thistlewood", "Emma"],
+    );
+    keeps(job(json!({
+        "legalName": "Larkspur Ltd.", "cvcResult": "1 Matches", "tax_id": 2, "version_token": "TPtNEOBOa6Qq6E3C",
+        "user_name": "pip", "invoice": { "number": "4242424242424241" },
+    })));
+}
+
+#[test]
+fn a_name_never_rewrites_a_part_of_a_field_or_a_label() {
+    let run = job(json!({ "surname": "Shepherd", "germanShepherd": 1, "type": "germanShepherd" })).redacted();
+    assert!(input(&run)["germanShepherd"] == 1 && input(&run)["type"] == "germanShepherd");
+}

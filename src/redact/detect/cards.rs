@@ -75,6 +75,11 @@ fn card_at(text: &[u8], start: usize) -> Option<Range<usize>> {
     }
 }
 
+/// Whether `text` has the start and the usual length of a card number, whatever its checksum.
+pub(crate) fn is_shaped(text: &[u8]) -> bool {
+    matches!(text.len(), 15 | 16) && is_issued(text) && text.iter().all(u8::is_ascii_digit)
+}
+
 /// Whether a card network issues numbers with this start and length.
 pub(crate) fn is_issued(digits: &[u8]) -> bool {
     matches!(

@@ -29,6 +29,12 @@ pub(crate) fn is_name(text: &[u8]) -> bool {
     text.trim_ascii().first().is_some_and(|&first| is_letter(first))
         && !text.iter().any(|byte| matches!(byte, b'/' | b'@' | b':' | b'{'))
         && !is_complaint(text)
+        && !is_company(text)
+}
+
+fn is_company(text: &[u8]) -> bool {
+    let text = text.strip_suffix(b".").unwrap_or(text);
+    memchr::memrchr(b' ', text).is_some_and(|blank| Words::COMPANY.has(&text[blank + 1..]))
 }
 
 pub(crate) fn starts_name(byte: u8) -> bool {
@@ -42,6 +48,7 @@ pub(crate) fn is_full_name(text: &[u8]) -> bool {
         && text.iter().all(|&byte| is_letter(byte) || b" +.,'-".contains(&byte))
         && words.by_ref().skip(1).take(3).last().is_some_and(|last| starts_name(text[last.start]))
         && words.next().is_none()
+        && !is_company(text)
 }
 
 /// Whether `text` is such a name, where it could as well be `New York` or `In Progress`.

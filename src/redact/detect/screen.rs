@@ -171,6 +171,9 @@ impl Screen<'_> {
                 value.first().is_some_and(|&first| personal::starts_name(first))
                     || class == Class::Party && personal::is_bare_phone(number.trim_ascii())
             }
+            (Class::Number, [b'"', value @ ..] | value) => {
+                cards::is_shaped(&value[..run_end(value, 0, |byte| byte.is_ascii_digit())])
+            }
             // A row under a list of columns, and an answer beside its field.
             (Class::Value, [b'[', next, ..]) => !matches!(next, b'{' | b']'),
             (Class::Tag, [b'{', ..]) => true,

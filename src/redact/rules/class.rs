@@ -18,8 +18,6 @@ classes! {
     Reference,
     /// Just `id`, which is secret inside a session.
     Id,
-    /// Just `number`, which is secret inside a card.
-    Number,
     /// The substance of whatever holds it: `hash`, `code`.
     Substance,
     /// A fact about a secret that is not itself one: `token_count`.
@@ -53,6 +51,8 @@ classes! {
     Path,
     /// Just `name`, which may be a person's, or may name the value beside it.
     Name,
+    /// Just `number`, which is secret inside a card, or if it starts as a card's does.
+    Number,
     /// `given`, which is personal inside a name.
     NamePart,
     /// One end of something, which may be a person, a place or a time: `to`, `from`.

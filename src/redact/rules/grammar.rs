@@ -147,8 +147,8 @@ fn by_ending(words: &[Word<'_>]) -> Option<Class> {
             None => Class::Name,
             Some(_) if follows(List::Shown) => Class::Name,
             Some(_) if follows(List::Relation) => Class::PersonName,
-            // That is a login.
-            Some(word) if word.is(&["user", "profile"]) => Class::Detail,
+            // That is mostly a login, so only a full name counts.
+            Some(word) if word.is(&["user", "profile"]) => Class::Person,
             Some(word) => match word.entry.ending {
                 Some(Class::NamePart | Class::Person) => Class::PersonName,
                 Some(Class::Party) => Class::Party,

@@ -7,7 +7,7 @@
 use super::class::Class;
 use super::names::{MAX_LABEL, Names};
 use super::treatment::Rule;
-use crate::redact::detect::personal;
+use crate::redact::detect::{cards, personal};
 use crate::redact::escapes::Escapes;
 
 #[derive(Clone, Copy, Default)]
@@ -21,6 +21,8 @@ pub(crate) struct Record<'a> {
     has_street: bool,
     has_bank: bool,
     has_number: bool,
+    /// Whether its `number` is a card's, if perhaps a mistyped one.
+    has_card: bool,
     /// Its year, month and day, or 0.
     date: [u16; 3],
     /// Whether their own names say that they are a birth date.
@@ -47,7 +49,10 @@ impl<'a> Record<'a> {
                 (self.is_person, self.has_street) = (true, true);
             }
             Class::Bank | Class::Identifier => self.has_bank = true,
-            Class::Number | Class::Secret => self.has_number = true,
+            Class::Number | Class::Secret => {
+                self.has_number = true;
+                self.has_card |= class == Class::Number && cards::is_shaped(text);
+            }
             _ => {}
         }
         if let Some(part) = date_part(class) {
@@ -72,6 +77,7 @@ impl<'a> Record<'a> {
                 _ => holder.member(Class::Detail, base),
             },
             Class::Key if self.has_value && is_free => Rule::Opaque,
+            Class::Number if self.has_card && holder.is_undecided() && holder != Rule::Reference => Rule::Card,
             _ if !hides_personal_data => holder.member(class, base),
             Class::Name if self.is_person && holder != Rule::Thing => Rule::PersonName,
             Class::Name if self.has_number && holder == Rule::Card => Rule::PersonName,

@@ -16,7 +16,7 @@ const ENDINGS: &[(Class, &str)] = &[
     (Class::Secret, "pin pan card_number card_numbers card_no card_num cc_number cc_num security_code \
         verification_code validation_code auth_code authorization_code access_code reset_code recovery_code \
         recovery_codes backup_code backup_codes mfa_code sms_code device_code code_verifier security_answer \
-        seed_phrase last_four cc_csc card_csc card_code saml_response"),
+        seed_phrase last_four cc_csc card_csc card_code saml_response gan"),
     (Class::Signature, "signature signatures sig hmac"),
     (Class::Session, "session sessions session_id session_ids sessionid"),
     (Class::Opaque, "sid tokens auth basic"),
@@ -36,7 +36,7 @@ const ENDINGS: &[(Class, &str)] = &[
         mobilephone homephone workphone tel_national tel_local wa_id telefon telefono telefone telefoon"),
     (Class::Address, "address addresses addr line1 line2 line3"),
     (Class::Street, "street streets streetaddress street_address street_name street_line street_secondary \
-        address_line address_lines addressline address1 address2 address3 addr1 addr2 house_number house_no \
+        address_line address_lines addressline address1 address2 address3 addr1 addr2 house_number house_no house_name \
         building_number apartment po_box strt_nm adr_line strasse"),
     (Class::Birth, "birth birthdate birthday dateofbirth dob born birth_date birth_day birth_time born_on born_at \
         dob_day bday birth_3i dob_3i birthday_3i birthdate_3i geburtsdatum naissance nacimiento nascimento \
@@ -47,20 +47,21 @@ const ENDINGS: &[(Class, &str)] = &[
     (Class::Identifier, "ssn iban tin itin ein nino cpf curp nric aadhaar bsn pesel passport taxpayer \
         social_security social_insurance national_id national_insurance insurance_number tax_id tax_ids tax_number \
         taxpayer_id government_id personal_id id_number id_numbers identification_number identity_number \
-        document_number document_numbers ssn_last nhs_number license_number licence_number drivers_license driver_license driving_licence \
+        document_number document_numbers identity_document identity_documents identification_data \
+        tax_information tax_info ssn_last nhs_number license_number licence_number drivers_license driver_license driving_licence \
         account_number account_no account_num acct_no acct_num routing_number sort_code"),
 
     (Class::Person, "customer customers user users person people patient patients owner owners member members \
         employee employees contact contacts recipient recipients sender buyer payer payee holder holders cardholder \
         guest guests passenger passengers traveler traveller student students applicant individual beneficiary counterparty \
         borrower attendee attendees subscriber subscribers assignee caller profile bill_to ship_to dbtr cdtr \
-        author authors committer pusher creator reviewer reviewers approver requester reporter organizer participant \
+        actor author authors committer pusher creator reviewer reviewers approver requester reporter organizer participant \
         participants signatory sold_to assigned_to created_by updated_by modified_by signed_by approved_by \
         reviewed_by submitted_by requested_by"),
     (Class::Party, "to from cc bcc attn recipient_id manager driver receiver"),
     (Class::Thing, "product products repository repositories repo project projects shop shops store stores company \
         companies business merchant merchants organization organizations organisation org team teams institution \
-        app apps application location locations venue warehouse hotel restaurant brand employer employers"),
+        app apps application location locations venue warehouse hotel restaurant brand employer employers vendor vendors supplier suppliers"),
     (Class::Email, "email emails email_address email_addresses"),
     (Class::NamePart, "first last middle given family maiden full legal real formatted"),
     (Class::Line, "line lines unit suite building"),
@@ -73,7 +74,7 @@ const ENDINGS: &[(Class, &str)] = &[
 
     (Class::Tag, "type kind system constraint field label param parameter"),
     (Class::State, "status state role roles mode method format scope scopes provider algorithm alg currency action \
-        event level category plan policy subtype cvc_check cvv_check"),
+        event level category plan policy subtype cvc_check cvv_check cvc_result cvv_result"),
     (Class::Time, "at time timestamp date expires expires_in expiry expiration exp iat nbf ttl age epoch secs seconds \
         nanos ms created updated"),
     (Class::Reference, "id ids uuid ref reference sku order invoice tracking barcode imei cursor"),
@@ -147,7 +148,7 @@ const LISTS: &[(List, &str)] = &[
         shard routing route topology group lookup index unique composite translation message i18n storage s3 file \
         bucket dedup dedupe lock map issue project flag feature websocket evaluated"),
     (List::Position, "page paging pagination next prev previous start continuation cursor sync skip delta resume \
-        idempotency"),
+        idempotency version"),
     (List::Labelled, "parameter param header field attribute setting config option variable property env"),
     (List::Machine, "mac wallet contract server bind listen host local pod cluster node public private destination \
         target gateway memory token network service web"),
@@ -184,9 +185,11 @@ pub(crate) struct Words(&'static str);
 
 #[rustfmt::skip]
 impl Words {
-    /// They make capitalised words a place, a company or a state.
+    /// They make capitalised words a place, a group or a state.
     pub(crate) const NO_PERSON: Self = Self("new san los las saint united north south east west hong city airport \
-        station street inc ltd llc gmbh team in to on not review");
+        station street team in to on not review");
+    /// They end the name of a company.
+    pub(crate) const COMPANY: Self = Self("inc ltd limited llc llp plc gmbh bv corp corporation company partnership");
     /// As a label they go by the word before them: `Last name`, `IP address`.
     pub(crate) const NEEDS_ANOTHER: Self = Self("name address number code");
     /// They label the lines beside a product's name.
@@ -224,6 +227,7 @@ pub(super) const EXACT: &[(Class, &str)] = &[
     // DynamoDB wraps each value in its type, and an audit log has two values.
     (Class::Value, "S N SS NS M old new answer"),
     (Class::Path, "path question"),
+    (Class::Street, "houseNumberOrName house_number_or_name"),
     // WhatsApp's, as Twilio passes it on.
     (Class::PersonName, "ProfileName"),
     // ISO 20022.

@@ -152,7 +152,9 @@ impl Secret {
                 Reach::Whole
             }
             Kind::Name | Kind::Segment if looks::is_wordlike(text) => {
-                let is_surely_a_name = is_exact || text.len() >= Reach::LONG && !self.is_credential;
+                let is_in_word =
+                    [found.before.last(), found.after.first()].into_iter().flatten().any(u8::is_ascii_alphabetic);
+                let is_surely_a_name = !is_in_word && (is_exact || text.len() >= Reach::LONG && !self.is_credential);
                 return is_name && self.reach >= Reach::Word && is_surely_a_name && !Entry::of(&[text]).is_known();
             }
             Kind::Name | Kind::Segment if self.is_plain_password() && !is_whole => return false,

@@ -174,7 +174,9 @@ impl Scrubber<'_> {
             Rule::Birth => (old.len() > 4 && old.iter().any(u8::is_ascii_digit) && !personal::is_complaint(old))
                 .then_some(Sort::Birth),
             Rule::Bank => (personal::is_number(old, 5) || personal::is_code(old)).then_some(Sort::Other),
-            Rule::Identifier => (!is_id() && !personal::is_complaint(old)).then_some(Sort::Other),
+            Rule::Identifier => {
+                (!is_id() && !is_short_number(3) && !personal::is_complaint(old)).then_some(Sort::Other)
+            }
             _ => None,
         };
         match sort {
