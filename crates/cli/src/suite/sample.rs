@@ -81,7 +81,7 @@ pub(super) fn measure(run: &Run, lacks_startup: bool) -> (Rank, Traits) {
 
 #[derive(Default)]
 struct Survey {
-    /// The places that have a value other than `null`. The items of a list share one.
+    /// The places that have a value other than `null` or 0, which hides wrong arithmetic. The items of a list share one.
     filled: BTreeSet<u64>,
     traits: Traits,
 }
@@ -108,7 +108,7 @@ impl Survey {
             Json::Null => 0,
         };
         self.traits.insert(hash((place, sort)));
-        self.filled.extend((!value.is_null() && !value.is_array()).then_some(place));
+        self.filled.extend((!value.is_null() && !value.is_array() && value.as_f64() != Some(0.0)).then_some(place));
     }
 }
 
