@@ -1,5 +1,6 @@
 //! Entering and leaving a guard.
 
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -16,6 +17,7 @@ use crate::marks::{Marks, is_forbidden};
 #[must_use = "the guard ends when this is dropped"]
 pub struct Guard {
     shared: Arc<Shared>,
+    thread: Arc<Thread>,
     earlier: Option<Guarded>,
     on_this_thread: PhantomData<*const ()>,
 }
@@ -38,9 +40,22 @@ impl Guard {
             return None;
         }
         let guarded = Guarded::new(watcher);
-        let shared = guarded.shared.clone();
+        let (shared, thread) = (guarded.shared.clone(), guarded.thread.clone());
         let earlier = Marks::with(|marks| marks.guarded.replace(guarded));
-        Some(Self { shared, earlier, on_this_thread: PhantomData })
+        Some(Self { shared, thread, earlier, on_this_thread: PhantomData })
+    }
+
+    /// Follows the threads that this thread starts from now on, and those that they start, for [`hurry`](Self::hurry).
+    pub fn follow(&self) {
+        self.thread.is_followed.store(true, SeqCst);
+    }
+
+    /// Cuts short the sleeps of the threads that are [followed](Self::follow), up to 32 for each, until the guard ends.
+    ///
+    /// A wait with a timeout cannot be cut short, since its caller looks at the clock and waits again. So on Linux,
+    /// [`settle`](Self::settle) now counts such a thread as running, for one wait that ends within its limit.
+    pub fn hurry(&self) {
+        self.shared.hurry.switch(true);
     }
 
     /// Lets the threads that were started under the guard finish what they are doing, so that the watcher hears of it.
@@ -49,9 +64,16 @@ impl Guard {
     /// sleep of a second or more.
     pub fn settle(&self, running: Duration, asleep: Duration) {
         let (started, mut was_settled) = (Instant::now(), false);
+        let (limit, mut first_waits) = (self.shared.hurry.is_on().then(|| self.shared.after(running)), BTreeMap::new());
+        let mut activity = |(number, child): (usize, &Arc<Thread>)| {
+            // The wait is read last, so that a thread which has only just begun one does not seem asleep.
+            let (activity, end) = (activity(child), child.times_out.load(SeqCst));
+            let is_due = end != 0 && Some(end) <= limit && *first_waits.entry(number).or_insert(end) == end;
+            if is_due { Activity::Running } else { activity }
+        };
         loop {
             let children = self.shared.children().clone().unwrap_or_default();
-            let is_settled = match children.iter().map(|child| activity(child)).max() {
+            let is_settled = match children.iter().enumerate().map(&mut activity).max() {
                 None => return,
                 Some(Activity::Idle | Activity::LongAsleep) => true,
                 Some(Activity::Asleep) => started.elapsed() >= asleep,
@@ -97,6 +119,7 @@ fn is_running(_: u64) -> bool {
 impl Drop for Guard {
     fn drop(&mut self) {
         Marks::with(|marks| mem::replace(&mut marks.guarded, self.earlier.take()));
+        self.shared.hurry.switch(false);
         // A thread that waits for the lock would seem idle, so they are looked at before it is taken.
         let children = self.shared.children().clone().unwrap_or_default();
         for idle in children.iter().filter(|child| activity(child) == Activity::Idle) {

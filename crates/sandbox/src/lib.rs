@@ -6,6 +6,7 @@ mod clock;
 mod entropy;
 mod guard;
 mod guarded;
+mod hurry;
 #[cfg(interposed)]
 mod interpose;
 #[cfg(interposed)]
@@ -13,6 +14,7 @@ mod kernel;
 mod marks;
 mod seeded;
 mod self_test;
+mod stopwatch;
 mod world;
 
 pub use self::call::{Call, Target};
@@ -22,4 +24,5 @@ pub use self::guard::Guard;
 pub use self::guarded::{Thread, Watcher};
 pub use self::marks::{forbid, outside};
 pub use self::self_test::{Broken, self_test};
+pub use self::stopwatch::Stopwatch;
 pub use self::world::World;

@@ -5,6 +5,7 @@ use std::mem::{self, ManuallyDrop};
 
 use crate::guarded::Guarded;
 use crate::seeded::Seeded;
+use crate::stopwatch::Stopwatch;
 
 thread_local! {
     // libc is called until a thread's very end, so this has no destructor. Whoever sets a mark takes it away again.
@@ -14,11 +15,12 @@ thread_local! {
 pub(crate) struct Marks {
     pub(crate) seeded: Option<Box<Seeded>>,
     pub(crate) guarded: Option<Guarded>,
+    pub(crate) stopwatch: Option<Stopwatch>,
     pub(crate) is_forbidden: bool,
 }
 
 impl Marks {
-    pub(crate) const NONE: Self = Self { seeded: None, guarded: None, is_forbidden: false };
+    pub(crate) const NONE: Self = Self { seeded: None, guarded: None, stopwatch: None, is_forbidden: false };
 
     /// Gives access to this thread's marks. A call that libc gets meanwhile, as from the allocator or a signal
     /// handler, finds none, and so goes to the real function.
@@ -30,7 +32,12 @@ impl Marks {
     pub(crate) fn child(&mut self) -> Option<Self> {
         let seeded = self.seeded.as_mut().and_then(|seeded| seeded.child()).map(Box::new);
         let (guarded, is_forbidden) = (self.guarded.as_ref().and_then(Guarded::child), self.is_forbidden);
-        (seeded.is_some() || guarded.is_some() || is_forbidden).then_some(Self { seeded, guarded, is_forbidden })
+        (seeded.is_some() || guarded.is_some() || is_forbidden).then_some(Self {
+            seeded,
+            guarded,
+            stopwatch: None,
+            is_forbidden,
+        })
     }
 
     /// Seeds this thread, and gives what seeded it before.

@@ -215,3 +215,29 @@ fn a_pool_that_waits_with_a_timeout_is_released_when_it_is_handed_work() {
     work.send(folder.path().join("late")).unwrap();
     pool.join().unwrap().unwrap();
 }
+
+#[test]
+fn a_hurry_wakes_only_the_threads_that_are_followed() {
+    let folder = tempfile::tempdir().unwrap();
+    let later = |name: &str| {
+        let file = folder.path().join(name);
+        thread::spawn(move || {
+            (0..3).for_each(|_| thread::sleep(LONG));
+            fs::write(file, "x")
+        })
+    };
+    let (earlier, calls) = guarded(|guard| {
+        let earlier = later("earlier");
+        guard.follow();
+        later("followed");
+        thread::spawn(|| (0..).for_each(|_| thread::sleep(LONG)));
+        guard.hurry();
+        guard.settle(LONG, LONG);
+        earlier
+    });
+    assert!(!earlier.is_finished());
+    assert_eq!(
+        Vec::from_iter(calls.into_iter().map(|call| call.target)),
+        [Target::File(folder.path().join("followed"))]
+    );
+}

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use rand08::RngCore;
-use tower_replay_sandbox::{Broken, Seeds, World, forbid, outside, self_test};
+use tower_replay_sandbox::{Broken, Seeds, Stopwatch, World, forbid, outside, self_test};
 use uuid::Uuid;
 
 const SECONDS: u64 = 1_234_567_890;
@@ -122,4 +122,15 @@ fn no_world_is_entered_where_it_is_forbidden() {
     let refused = (false, Err(Broken::Forbidden));
     assert_eq!(forbid(|| [enter(), outside(enter), thread::spawn(enter).join().unwrap()]), [refused; 3]);
     assert_eq!(enter(), (true, Ok(())));
+}
+
+#[test]
+fn a_stopwatch_counts_reads_and_can_make_them_race() {
+    let (plain, racing) = (Stopwatch::new(), Stopwatch::racing());
+    let before = Instant::now();
+    let watched = plain.during(Instant::now);
+    assert!(before <= watched && watched <= Instant::now());
+    assert_eq!(plain.reads(), 1);
+    let (first, second) = racing.during(|| (Instant::now(), Instant::now()));
+    assert!(second - first >= Duration::from_secs(1) && second <= Instant::now());
 }

@@ -1,4 +1,4 @@
-//! The wall clock. Monotonic clocks stay real, since timed waits hang or overshoot on a false one.
+//! The wall clock. Monotonic clocks stay real but under a stopwatch, since timed waits hang or overshoot on a false one.
 
 use std::time::Duration;
 
@@ -11,6 +11,12 @@ const WALL_CLOCKS: &[clockid_t] = &[libc::CLOCK_REALTIME, libc::CLOCK_REALTIME_C
 #[cfg(target_os = "macos")]
 const WALL_CLOCKS: &[clockid_t] = &[libc::CLOCK_REALTIME];
 
+/// The clock that `Instant` reads.
+#[cfg(target_os = "linux")]
+const INSTANT: clockid_t = libc::CLOCK_MONOTONIC;
+#[cfg(target_os = "macos")]
+const INSTANT: clockid_t = libc::CLOCK_UPTIME_RAW;
+
 fn set_time() -> Option<Duration> {
     Marks::with(|marks| marks.seeded.as_ref()?.time())
 }
@@ -22,8 +28,16 @@ stand_in!(fn clock_gettime(clock: clockid_t, out: *mut timespec) -> c_int, |real
             unsafe { out.write(timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() }) };
             0
         }
-        // SAFETY: the caller's own arguments.
-        None => unsafe { real(clock, out) },
+        None => {
+            // SAFETY: the caller's own arguments.
+            let result = unsafe { real(clock, out) };
+            let lag = || Marks::with(|marks| Some(marks.stopwatch.as_ref()?.read()));
+            if let Some(lag) = (result == 0 && clock == INSTANT).then(lag).flatten() {
+                // SAFETY: libc has just written a `timespec` there.
+                unsafe { (*out).tv_sec -= lag as time_t };
+            }
+            result
+        }
     }
 });
 

@@ -57,13 +57,13 @@ unsafe extern "C-unwind" fn marked_main(start: *mut c_void) -> *mut c_void {
     result
 }
 
-fn mark(Start { marks: Marks { seeded, guarded, is_forbidden }, main, argument }: Start) -> (Main, *mut c_void) {
+fn mark(Start { marks: Marks { seeded, guarded, is_forbidden, .. }, main, argument }: Start) -> (Main, *mut c_void) {
     UNMARK.with(|_| {});
     if let Some(Guarded { shared, thread }) = &guarded {
         thread.id.store(thread_id(), SeqCst);
         shared.watcher.clone().thread_started(thread.clone());
     }
-    Marks::with(|marks| Some(mem::replace(marks, Marks { seeded: None, guarded, is_forbidden })));
+    Marks::with(|marks| Some(mem::replace(marks, Marks { guarded, is_forbidden, ..Marks::NONE })));
     seeded.and_then(Marks::seed);
     (main, argument)
 }

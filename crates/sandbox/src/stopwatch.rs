@@ -1,0 +1,52 @@
+//! Notices, and can speed up, the monotonic clock that `Instant` reads.
+
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use crate::marks::Marks;
+
+/// How far behind a racing clock starts, in seconds. It is never ahead, since a timed wait would then overshoot.
+const HEAD_START: u64 = 24 * 60 * 60;
+
+/// Counts how often some code reads the monotonic clock. Clones share the count.
+#[derive(Clone, Debug, Default)]
+pub struct Stopwatch {
+    reads: Arc<AtomicU64>,
+    is_racing: bool,
+}
+
+impl Stopwatch {
+    /// One that leaves the clock as it is.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// One under which each read is a second later than the last, to find out what follows this clock.
+    pub fn racing() -> Self {
+        Self { is_racing: true, ..Self::default() }
+    }
+
+    /// Watches `body` on this thread. The threads that it starts are left alone.
+    pub fn during<R>(&self, body: impl FnOnce() -> R) -> R {
+        struct Restore(Option<Stopwatch>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                Marks::with(|marks| mem::replace(&mut marks.stopwatch, self.0.take()));
+            }
+        }
+        let _restore = Restore(Marks::with(|marks| marks.stopwatch.replace(self.clone())));
+        body()
+    }
+
+    /// How often the clock was read so far.
+    pub fn reads(&self) -> u64 {
+        self.reads.load(SeqCst)
+    }
+
+    /// Counts a read, and gives how many seconds it is behind the real clock.
+    pub(crate) fn read(&self) -> u64 {
+        let earlier = self.reads.fetch_add(1, SeqCst);
+        if self.is_racing { HEAD_START.saturating_sub(earlier) } else { 0 }
+    }
+}
