@@ -1,4 +1,4 @@
-use super::seam::Encoded;
+use super::seam::{ContextUse, Encoded};
 use crate::run::ContextEntry;
 use crate::value::Value;
 
@@ -12,13 +12,18 @@ pub struct ContextLog {
 
 impl ContextLog {
     /// Takes note of a call of [`Driver::context`](super::Driver::context).
-    pub fn note(&mut self, name: &'static str, set: Option<Encoded<'_>>) {
-        match (self.entries.iter_mut().find(|entry| entry.name == name), set) {
-            (Some(entry), Some(set)) => entry.varied |= entry.value.as_str().as_bytes() != set.text,
+    pub fn note(&mut self, name: &'static str, usage: ContextUse<'_>) {
+        let own = matches!(usage, ContextUse::Set(_));
+        match (self.entries.iter_mut().find(|entry| entry.name == name), usage.value()) {
+            (Some(entry), Some(set)) if entry.value.as_str().as_bytes() != set.text => {
+                (entry.varied, entry.own) = (true, entry.own || own);
+            }
+            // Setting what the run has anyway changes nothing.
+            (Some(entry), Some(_)) => entry.own &= own || entry.varied,
             (Some(entry), None) => entry.missed = true,
             (None, Some(Encoded { text, probe })) => {
                 let (value, missed) = (Value::from_encoded(text), self.missed.contains(&name));
-                self.entries.push(ContextEntry { name: name.into(), value, missed, varied: false, probe });
+                self.entries.push(ContextEntry { name: name.into(), value, missed, varied: false, own, probe });
             }
             (None, None) if self.missed.contains(&name) => {}
             (None, None) => self.missed.push(name),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::seam::{Driver, Encoded};
+use super::seam::{ContextUse, Driver, Encoded};
 use crate::value::{Probe, Value, encode_or_omit};
 
 /// A value that any part of a flow can read with [`context`](crate::context), such as the tenant or a feature flag.
@@ -29,10 +29,11 @@ impl<T: ContextValue> Erased for T {
 }
 
 impl dyn Erased {
-    fn announce(&self, driver: &dyn Driver) -> Option<Value> {
+    fn announce(&self, driver: &dyn Driver, is_inherited: bool) -> Option<Value> {
         let mut text = Vec::new();
         let (name, probe) = self.encode(&mut text, driver.info().value_limit)?;
-        driver.context(name, Some(Encoded { text: &text, probe: Some(probe) }))
+        let value = Encoded { text: &text, probe: Some(probe) };
+        driver.context(name, if is_inherited { ContextUse::Inherited(value) } else { ContextUse::Set(value) })
     }
 }
 
@@ -94,11 +95,11 @@ impl Values {
 
     /// Tells a new run's driver about the values that were set around the run.
     pub(crate) fn announce_all(&self, driver: &dyn Driver) {
-        self.iter().for_each(|value| _ = value.announce(driver));
+        self.iter().for_each(|value| _ = value.announce(driver, true));
     }
 }
 
-/// Tells the driver about a value, and returns the one that it wants used instead.
+/// Tells the driver about a value that the flow sets, and returns the one that it wants used instead.
 pub(crate) fn announce<T: ContextValue>(value: &T, driver: &dyn Driver) -> Option<Value> {
-    (value as &dyn Erased).announce(driver)
+    (value as &dyn Erased).announce(driver, false)
 }

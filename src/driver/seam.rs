@@ -59,8 +59,8 @@ pub trait Driver: Send + Sync + 'static {
         tokio::spawn(task);
     }
 
-    /// The flow sets a context value, or with `None` looks for one that is not set. Returns the value to use instead.
-    fn context(&self, _name: &'static str, _set: Option<Encoded<'_>>) -> Option<Value> {
+    /// The run has a context value, or looks for one. Returns the value to use instead.
+    fn context(&self, _name: &'static str, _usage: ContextUse<'_>) -> Option<Value> {
         None
     }
 
@@ -337,4 +337,26 @@ pub struct Encoded<'a> {
     pub text: &'a [u8],
     /// The probe for its type.
     pub probe: Option<Probe>,
+}
+
+/// Why a [`Driver`] hears of a context value.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum ContextUse<'a> {
+    /// It was set around the run.
+    Inherited(Encoded<'a>),
+    /// The flow sets it.
+    Set(Encoded<'a>),
+    /// The flow looks for it where none is set.
+    Missed,
+}
+
+impl<'a> ContextUse<'a> {
+    /// The value, if there is one.
+    pub fn value(self) -> Option<Encoded<'a>> {
+        match self {
+            Self::Inherited(value) | Self::Set(value) => Some(value),
+            Self::Missed => None,
+        }
+    }
 }

@@ -6,13 +6,13 @@ use std::pin::pin;
 use crate::driver::context_values::{ContextValue, announce};
 use crate::driver::frame::Frame;
 use crate::driver::open_step::halt;
-use crate::driver::seam::{Driver, Event};
+use crate::driver::seam::{ContextUse, Driver, Event};
 use crate::value::Value;
 
 /// Runs `flow` with `value` set, so that [`context`] finds it anywhere inside, spawned tasks included.
 ///
-/// It works around a run, inside one, and with no run at all. The value is recorded, and restored on replay even if
-/// the code that set it is not part of the test.
+/// It works around a run, inside one, and with no run at all. The value is recorded. A replay restores one that
+/// was set around the run, and checks that the flow still sets its own.
 ///
 /// ```
 /// use serde::{Deserialize, Serialize};
@@ -41,7 +41,10 @@ pub async fn with_context<T: ContextValue, F: Future>(value: T, flow: F) -> F::O
 /// The innermost value of this type that [`with_context`] has set.
 pub fn context<T: ContextValue>() -> Option<T> {
     let (values, driver) = Frame::current(|frame| (frame.values.clone(), frame.flow_driver().cloned()));
-    values.get().cloned().or_else(|| driver.and_then(|driver| read(driver.context(T::NAME, None), &*driver)))
+    values
+        .get()
+        .cloned()
+        .or_else(|| driver.and_then(|driver| read(driver.context(T::NAME, ContextUse::Missed), &*driver)))
 }
 
 /// The context values that are set around the caller, each with its name, innermost first.

@@ -9,7 +9,9 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Hooks, RunInfo, StageReport, StepInfo, StepOutcome};
-use crate::driver::{Begun, Decision, Driver, DriverInfo, Encoded, Event, Repeats, Role, StepEnd, StepId, StepRequest};
+use crate::driver::{
+    Begun, ContextUse, Decision, Driver, DriverInfo, Event, Repeats, Role, StepEnd, StepId, StepRequest,
+};
 use crate::run::{Answer, StepKind};
 use crate::value::Value;
 
@@ -159,8 +161,8 @@ impl Driver for Hooked {
         self.inner.clone().spawn(task);
     }
 
-    fn context(&self, name: &'static str, set: Option<Encoded<'_>>) -> Option<Value> {
-        self.inner.context(name, set)
+    fn context(&self, name: &'static str, usage: ContextUse<'_>) -> Option<Value> {
+        self.inner.context(name, usage)
     }
 
     fn key(&self, step: StepId) -> u128 {

@@ -17,7 +17,7 @@ use super::open_runs::{Ending, Holding, OpenRun};
 use super::shared::Shared;
 use super::steps::ending_size;
 use super::validator::LazyRun;
-use crate::driver::{Begun, Decision, Driver, DriverInfo, Encoded, Event, Repeats, StepEnd, StepId, StepRequest};
+use crate::driver::{Begun, ContextUse, Decision, Driver, DriverInfo, Event, Repeats, StepEnd, StepId, StepRequest};
 use crate::export::{Discard, Worth};
 use crate::hook::{Hooks, RunInfo};
 use crate::run::{Answer, Omission, Outcome, Output, Part, RunId, TraceId, span_id};
@@ -231,10 +231,10 @@ impl Driver for Live {
         tokio::spawn(Held { task, _hold: Hold(self) });
     }
 
-    fn context(&self, name: &'static str, set: Option<Encoded<'_>>) -> Option<Value> {
+    fn context(&self, name: &'static str, usage: ContextUse<'_>) -> Option<Value> {
         self.write(|writer, shared| {
-            if writer.admit(shared, set.map_or(0, |set| set.text.len())) {
-                writer.buffer.context.note(name, set);
+            if writer.admit(shared, usage.value().map_or(0, |set| set.text.len())) {
+                writer.buffer.context.note(name, usage);
             }
         });
         None

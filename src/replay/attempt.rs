@@ -11,6 +11,7 @@ use super::perform::{Tactics, perform};
 use super::replayed::Replayed;
 use super::runtime::context::ContextValues;
 use super::runtime::driver::{ReplayDriver, State};
+use super::runtime::instants::Instants;
 use super::runtime::player::Stop;
 use super::runtime::wall_clock::{Edge, WallClock};
 use super::runtime::watchdog::{Heartbeat, on_new_thread, stalled};
@@ -20,7 +21,7 @@ use super::unused::Unused;
 use super::values::{Comparer, Given, Loose, Rules, Seen, Site};
 use crate::run::narration::Brief;
 use crate::run::{Difference, Omission, Output, Part, Run};
-use crate::schedule::{Divergence, DivergenceKind, Doubts, Schedule, TieBreak};
+use crate::schedule::{Divergence, DivergenceKind, Doubts, Races, Schedule, TieBreak};
 
 /// A try that diverged.
 pub(super) struct Failure {
@@ -28,7 +29,7 @@ pub(super) struct Failure {
     pub(super) progress: u64,
     /// Whether another try could match.
     pub(super) may_vary: bool,
-    pub(super) race_hints: Vec<&'static str>,
+    pub(super) races: Races,
 }
 
 /// All that the tries of one trial have in common.
@@ -38,7 +39,11 @@ pub(super) struct Setup {
     pub(super) loose: Arc<Loose>,
     pub(super) seeds: Seeds,
     pub(super) edge: Edge,
+    /// Whether std's `Instant` races, to show what follows it.
+    pub(super) is_instant_racing: bool,
     pub(super) is_survey: bool,
+    /// Whether to look for a timer of tokio's that must be late for the flow to match.
+    pub(super) checks_timers: bool,
 }
 
 /// What a try showed, whether or not it matched.
@@ -55,6 +60,7 @@ pub(super) struct Usage {
     pub(super) clock: bool,
     pub(super) entropy: bool,
     pub(super) hash_maps: bool,
+    pub(super) instant: bool,
 }
 
 pub(super) type Attempted<T> = (Result<(Replayed<T>, Doubts), Failure>, Observed);
@@ -69,23 +75,27 @@ pub(super) fn attempt<T: Send + 'static>(
     // A test's resolvers need not be `Sync`, so the thread gets options of its own.
     let (options, seeds, edge) = (setup.options.clone(), setup.seeds, setup.edge);
     let comparer = Comparer::new(setup.rules.clone(), setup.loose.clone(), setup.is_survey);
+    let instants = Instants::new(setup.is_instant_racing);
     let attempted = on_new_thread(move || {
         let world = (!options.is_unrecorded()).then(|| World::enter(seeds, options.run.started).ok()).flatten();
         let clock = world.as_ref().map(|world| WallClock::new(world.clock(), options.run.clone(), edge));
         let matcher = matcher(&options, &comparer, tactics.policy);
         let context = ContextValues::new(comparer.clone(), options.context.clone(), options.amendments.is_none());
-        let driver = Arc::new(ReplayDriver::new(comparer.clone(), matcher, context, clock, heartbeat.clone()));
+        let driver =
+            Arc::new(ReplayDriver::new(comparer.clone(), matcher, context, clock, instants, heartbeat.clone()));
         let (slot, mut probes) = (EndSlot::default(), None);
         let stop = perform(&options, subject, tactics, &driver, &slot, &mut probes);
         let drawn = world.map(|world| (world.clock_reads() > 0, world.entropy_draws() > 0));
         let usage = drawn.map(|(clock, entropy)| Usage {
             clock,
             entropy,
+            instant: driver.instants.were_read(),
             hash_maps: probes.is_some_and(|(before, after)| before.has_maps_until(after)),
         });
         let ending = slot.take();
         let status = if let Output::Response(response) = &ending.output { Some(response.status) } else { None };
-        let new_context = driver.context.lock().finish().filter(|_| cut_short(&options.run).is_none());
+        let fell_behind = driver.state(|state| state.matcher.schedule().is_some_and(Schedule::has_skipped));
+        let other_context = driver.context.lock().finish(fell_behind).filter(|_| cut_short(&options.run).is_none());
         let differences = (stop == Stop::Ended).then(|| {
             let differences = (subject.compare)(&comparer, &options.run, &ending.output);
             comparer.unaccepted(Site::Ending, differences, || Given::Ending(ending.output.clone()))
@@ -101,12 +111,12 @@ pub(super) fn attempt<T: Send + 'static>(
         {
             comparer.omitted(Site::Ending, "outlived_by", &omission.reason, going);
         }
-        let result =
-            driver.state(|state| conclude(&options, state, stop, ending, differences.unwrap_or_default(), new_context));
+        let result = driver
+            .state(|state| conclude(&options, state, stop, ending, differences.unwrap_or_default(), other_context));
         (result, Observed { seen: comparer.take_seen(), usage: usage.unwrap_or_default(), status })
     });
     attempted.unwrap_or_else(|divergence| {
-        (Err(Failure { divergence, progress: 0, may_vary: false, race_hints: Vec::new() }), Observed::default())
+        (Err(Failure { divergence, progress: 0, may_vary: false, races: Races::default() }), Observed::default())
     })
 }
 
@@ -116,10 +126,10 @@ fn conclude<T>(
     stop: Stop,
     ending: FlowEnd<T>,
     differences: Vec<Difference>,
-    new_context: Option<Divergence>,
+    other_context: Option<Divergence>,
 ) -> Result<(Replayed<T>, Doubts), Failure> {
     let divergence = verdict(options, state, stop, &ending, &differences);
-    let Some(divergence) = divergence.or_else(|| Some(state.matcher.in_context(new_context?))) else {
+    let Some(divergence) = divergence.or_else(|| Some(state.matcher.in_context(other_context?))) else {
         let changes = state.matcher.changes();
         let doubts = state.matcher.schedule().map_or(Doubts::none(), Schedule::doubts);
         return Ok((Replayed::new(options.run.clone(), ending, changes, differences), doubts));
@@ -135,15 +145,15 @@ fn conclude<T>(
     };
     let may_vary =
         is_racy && state.matcher.may_vary() && !matches!(stop, Stop::Unbuilt | Stop::Spinning | Stop::Stalled);
-    let race_hints = state.matcher.schedule().map(Schedule::race_hints).unwrap_or_default();
-    Err(Failure { divergence, progress: state.matcher.progress(), may_vary, race_hints })
+    let races = state.matcher.schedule().map(|schedule| schedule.races(&divergence)).unwrap_or_default();
+    Err(Failure { divergence, progress: state.matcher.progress(), may_vary, races })
 }
 
 fn matcher(options: &Options, comparer: &Comparer, policy: TieBreak) -> Box<dyn Matcher> {
     if let Some(amendments) = &options.amendments {
         return Box::new(NameMatcher::new(options.run.clone(), comparer.clone(), amendments.clone()));
     }
-    let mut schedule = Schedule::for_test(options.run.clone(), policy);
+    let mut schedule = Schedule::for_test(comparer.rules.keys(), options.run.clone(), policy);
     if !comparer.is_exact() {
         schedule.match_with(Box::new(Unused::new(comparer.clone(), true)));
     }

@@ -16,8 +16,9 @@ use super::runtime::confinement::{Confinement, LAST_CALL, network_use};
 use super::runtime::driver::ReplayDriver;
 use super::runtime::hash_maps::Probe;
 use super::runtime::leftovers::{Leftovers, next_id, settle};
-use super::runtime::player::{Player, Stop, TimerRule};
+use super::runtime::player::{Player, Stop};
 use super::runtime::startup::StartupDriver;
+use super::runtime::timer_rule::TimerRule;
 use super::runtime::watchdog::stalled;
 use super::subject::{EndSlot, Flow, FlowEnd, Subject};
 use crate::driver::{Driver, drive, panic_message};
@@ -39,6 +40,11 @@ impl Tactics {
     /// The first is the plainest, and the rest rotate through the others.
     pub(super) fn number(number: u32) -> Self {
         Self { policy: TieBreak::number(number), timers: TimerRule::of_try(number), is_first: number == 0 }
+    }
+
+    /// The first try, with no timer of tokio's ever late.
+    pub(super) fn punctual() -> Self {
+        Self { timers: TimerRule::punctual(), ..Self::number(0) }
     }
 }
 
@@ -63,6 +69,7 @@ pub(super) fn perform<T: 'static>(
             None => build(&runtime, driver, builder),
         }?;
         driver.state(|state| state.is_building = false);
+        confinement.flow_begins();
         let before = Probe::new();
         let stop = play(&runtime, options, tactics, driver, flow, slot.clone());
         *probes = Some((before, Probe::new()));
@@ -80,6 +87,9 @@ pub(super) fn perform<T: 'static>(
             driver.fail(divergence);
             Stop::Unbuilt
         });
+    if stop == Stop::Ended {
+        confinement.flow_ended();
+    }
     // Blocking work that is nearly done may yet make a stray command. Work that never ends is not waited for.
     runtime.shutdown_timeout(LAST_CALL);
     confinement.end(options.patience / 10);

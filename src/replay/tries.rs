@@ -2,16 +2,18 @@
 //!
 //! All tries of a trial have the same seeds, so none can match by drawing better numbers.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::attempt::{Failure, Observed, Setup, attempt};
+use super::attempt::{Attempted, Failure, Observed, Setup, attempt};
+use super::failures::{Failures, is_about_values};
+use super::losers::Losers;
 use super::perform::Tactics;
 use super::replayed::Replayed;
 use super::runtime::watchdog::Heartbeat;
 use super::sandbox::Seeds;
 use super::subject::Subject;
-use crate::schedule::{Divergence, DivergenceKind, Doubts};
+use super::values::{Compared, Site};
+use crate::schedule::{Divergence, DivergenceKind, Doubts, Race};
 
 const TRIES: u32 = 30;
 
@@ -35,14 +37,10 @@ pub(super) struct Trial<T> {
     pub(super) progress: u64,
     /// Whether it gave up while another try could still have matched.
     pub(super) has_tries_left: bool,
-    /// Whether it saw evidence of a race that is not recorded.
+    /// Whether there is evidence that a race which is not recorded is to blame.
     has_races: bool,
     /// Whether all its tries ended alike.
     pub(super) is_steady: bool,
-}
-
-fn is_about_values(divergence: &Divergence) -> bool {
-    matches!(divergence.kind(), DivergenceKind::Arguments | DivergenceKind::Output)
 }
 
 impl<T> Trial<T> {
@@ -52,9 +50,9 @@ impl<T> Trial<T> {
         })
     }
 
-    /// Whether its tries ended differently, with a race to explain that, and neither the clock nor chance.
+    /// Whether a race explains its divergence, and neither the clock nor chance could.
     pub(super) fn follows_races(&self) -> bool {
-        self.has_races && !(self.is_steady || self.observed.usage.clock || self.observed.usage.entropy)
+        self.has_races && !(self.observed.usage.clock || self.observed.usage.entropy)
     }
 
     /// Whether it diverged in a way that the flow's own choices could explain.
@@ -81,44 +79,59 @@ pub(super) fn settle<T: Send + 'static>(
         has_races: false,
         is_steady: true,
     };
-    let (mut furthest, mut is_steady, mut has_tries_left): (Option<(Failure, Observed)>, _, _) = (None, true, false);
-    let (mut doubts, mut hints): (Option<(Doubts, Observed)>, _) = (None, BTreeSet::new());
+    let (mut failures, mut losers, mut has_tries_left) = (Failures::default(), Losers::of(setup), false);
+    let (mut matched, mut lost_to_timer): (Option<(Doubts, Replayed<T>, Observed)>, _) = (None, None);
     for number in 0..if effort == Effort::Once { 1 } else { TRIES_IN_DOUBT } {
-        if number >= TRIES && doubts.is_none() {
+        if number >= TRIES && matched.is_none() {
             break;
         }
         heartbeat.beat();
-        let (failure, observed) = match attempt(setup, subject, Tactics::number(number), heartbeat) {
-            (Ok((replayed, found)), observed) => {
-                let mut left = doubts.take().map_or_else(|| found.clone(), |(earlier, _)| earlier);
-                left.compare(&found);
-                if left.first().is_none() {
-                    return trial(Ok(replayed), observed);
+        let punctual =
+            (number == 0 && setup.checks_timers).then(|| attempt(setup, subject, Tactics::punctual(), heartbeat));
+        let first = punctual.and_then(|attempted| unless_timers_mattered(attempted, &mut lost_to_timer));
+        match first.unwrap_or_else(|| attempt(setup, subject, Tactics::number(number), heartbeat)) {
+            (Ok((replayed, found)), mut observed) => {
+                let mut doubts = matched.take().map_or_else(|| found.clone(), |(earlier, ..)| earlier);
+                doubts.compare(&found);
+                let is_settled = losers.complete(&mut observed.seen, number) && doubts.first().is_none();
+                matched = Some((doubts, replayed, observed));
+                if is_settled {
+                    break;
                 }
-                doubts = Some((left, observed));
-                continue;
             }
-            (Err(failure), observed) => (failure, observed),
-        };
-        is_steady &=
-            furthest.as_ref().is_none_or(|(other, _)| other.divergence.to_string() == failure.divergence.to_string());
-        // Tries that give different values are evidence of a race, even if none of them saw one.
-        let may_vary = failure.may_vary || !is_steady && is_about_values(&failure.divergence);
-        has_tries_left = may_vary && effort == Effort::UntilValues && is_about_values(&failure.divergence);
-        let is_last = (!may_vary || has_tries_left) && doubts.is_none();
-        hints.extend(failure.race_hints.iter().copied());
-        furthest =
-            furthest.filter(|(other, _)| !is_last && other.progress >= failure.progress).or(Some((failure, observed)));
-        if is_last {
-            break;
+            (Err(failure), observed) => {
+                failures.note(&failure);
+                // Tries that give different values are evidence of a race, even if none of them saw one.
+                let may_vary = failure.may_vary || failures.vary && is_about_values(&failure.divergence);
+                has_tries_left = may_vary && effort == Effort::UntilValues && is_about_values(&failure.divergence);
+                let is_final = (!may_vary || has_tries_left) && matched.is_none();
+                failures.keep(failure, observed, is_final);
+                if is_final {
+                    break;
+                }
+            }
         }
     }
-    if let Some((doubt, observed)) = doubts.and_then(|(doubts, observed)| Some((doubts.first()?.clone(), observed))) {
-        return trial(Err(doubt), observed);
+    if let Some((doubts, replayed, mut observed)) = matched {
+        observed.seen.extend(lost_to_timer.map(|step| (Site::Timer(step), Compared::overdue())));
+        return trial(doubts.first().cloned().map_or(Ok(replayed), Err), observed);
     }
-    let (Failure { divergence, progress, .. }, observed) = furthest.expect("there was a try");
-    // A changed flow diverges at the same place in every try. Only tries that differ are evidence of a race.
-    let has_races = !hints.is_empty();
-    let divergence = divergence.caused_by(hints.into_iter().filter(|_| !is_steady).map(str::to_owned));
-    Trial { progress, has_tries_left, has_races, is_steady, ..trial(Err(divergence), observed) }
+    let is_steady = !failures.vary;
+    let (Failure { divergence, progress, .. }, observed, races) = failures.blame();
+    let divergence = divergence.caused_by(races.iter().map(|race| race.hint().to_owned()));
+    Trial { progress, has_tries_left, has_races: !races.is_empty(), is_steady, ..trial(Err(divergence), observed) }
+}
+
+/// A punctual try serves as the first, unless a timer may have made it fail.
+///
+/// A timeout that was up before its call's answer loses only on a stalled thread, which a recording cannot rule out. So
+/// the later tries let it be late, and the step is only noted: pinning tells whether the recorded code needed that too.
+fn unless_timers_mattered<T>(attempted: Attempted<T>, lost_to_timer: &mut Option<usize>) -> Option<Attempted<T>> {
+    match &attempted.0 {
+        Err(Failure { races, .. }) if races.possible.contains(&Race::Timer) => {
+            *lost_to_timer = races.lost_to_timer;
+            None
+        }
+        _ => Some(attempted),
+    }
 }

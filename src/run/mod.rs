@@ -230,6 +230,8 @@ pub struct ContextEntry {
     pub missed: bool,
     /// Whether the flow also set another value under the name.
     pub varied: bool,
+    /// Whether the flow itself set a value, as opposed to code around the run. A recording in format 1 does not say.
+    pub own: bool,
     /// Tells whether the value still deserializes. Not stored.
     pub probe: Option<Probe>,
 }

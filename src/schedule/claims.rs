@@ -4,6 +4,7 @@ use super::asked::Asked;
 use super::lookalikes::Lookalikes;
 use super::pool::Key;
 use super::state::Schedule;
+use crate::value::Difference;
 
 impl Schedule {
     pub(crate) fn match_with(&mut self, lookalikes: Box<dyn Lookalikes>) {
@@ -20,6 +21,14 @@ impl Schedule {
         match self.lookalikes.as_mut().and_then(|lookalikes| lookalikes.claim(scope, asked, &is_skipped)) {
             Some(step) => (self.slots[step].key, Some(step)),
             None => (Key::new(asked.kind, &asked.name, asked.args.as_ref()), None),
+        }
+    }
+
+    /// What keeps `asked` from being the step with this index.
+    pub(super) fn differences_from(&self, index: usize, asked: &Asked) -> Vec<Difference> {
+        match &self.lookalikes {
+            Some(lookalikes) => lookalikes.differences(index, asked),
+            None => self.differences(&self.run.steps[index], asked),
         }
     }
 

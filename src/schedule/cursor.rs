@@ -75,7 +75,7 @@ impl Pacing for Schedule {
 
     fn timer_came_first(&mut self) {
         self.ages.timer_rounds += 1;
-        (self.leniency.timers_ran, self.saw_race) = (true, true);
+        (self.leniency.timers_ran, self.leniency.timer_came_first, self.saw_race) = (true, true, true);
     }
 
     fn paced_answer(&self, polls: u32) -> Option<(Duration, u32)> {

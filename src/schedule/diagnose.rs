@@ -1,8 +1,9 @@
 //! Works out why a schedule cannot go on.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::divergence::{Divergence, DivergenceKind};
+use super::divergence::Divergence;
+use super::divergence_kind::DivergenceKind;
 use super::events::{Kind, is_instant};
 use super::matching::Diagnosing;
 use super::pool::Group;
@@ -77,36 +78,6 @@ impl Diagnosing for Schedule {
 }
 
 impl Schedule {
-    /// The unrecorded races that there is evidence for, in the recording or in this try, each as a hint.
-    pub(crate) fn race_hints(&self) -> Vec<&'static str> {
-        let steps = || self.run.steps.iter().zip(&self.slots).filter(|(_, slot)| slot.span.begin.is_some());
-        let mut finishes = self.events.iter().filter(|event| event.kind == Kind::Finish);
-        let mut polls = HashSet::default();
-        let has_batch = finishes.any(|event| !self.run.steps[event.step].kind.is_scope() && !polls.insert(event.poll));
-        let hints = [
-            (
-                self.ages.timer_rounds > 0,
-                "A timer of tokio's, such as an `interval`, a `sleep` or a `timeout`, raced a command, and its ticks are \
-                 not recorded. Use `tower_replay::sleep` and `tower_replay::timeout`.",
-            ),
-            (
-                has_batch,
-                "Live, several answers arrived in one poll. How many of them `recv_many`, `try_recv` or `ready_chunks` \
-                 takes at once is not recorded. Batch with a `Pipeline`, or read each batch in a command.",
-            ),
-            (
-                !self.leniency.dropped.is_empty() || steps().any(|(_, slot)| slot.span.optional),
-                "A command was dropped in the poll that made it. If that is a `select!`, its coin is not recorded: add \
-                 `biased;`.",
-            ),
-            (
-                steps().any(|(step, _)| step.kind == StepKind::Task),
-                "The run has tasks, and the order in which they reach shared state or a channel is not recorded.",
-            ),
-        ];
-        hints.into_iter().filter_map(|(has_evidence, hint)| has_evidence.then_some(hint)).collect()
-    }
-
     fn omitted(&self, waiter: &Waiter) -> Divergence {
         let step = waiter.holds.map(|step| &self.run.steps[step]);
         let in_args =
@@ -145,10 +116,8 @@ impl Schedule {
         if let Some(waiter) = new.min_by_key(|waiter| !is_expected(same_name(waiter))) {
             let asked = &waiter.asked;
             if let Some(step) = same_name(waiter) {
-                let differences = match (&self.lookalikes, self.run.steps.element_offset(step)) {
-                    (Some(lookalikes), Some(index)) => lookalikes.differences(index, asked),
-                    _ => self.differences(step, asked),
-                };
+                let index = self.run.steps.element_offset(step);
+                let differences = index.map(|index| self.differences_from(index, asked)).unwrap_or_default();
                 if let Some(reason) = step.args.as_ref().and_then(|args| step.omission_in(args)) {
                     return Divergence::omitted(format_args!("an argument of `{}`", Brief(&asked.name)), &reason)
                         .located(asked.location);
@@ -169,15 +138,14 @@ impl Schedule {
             (_, Some(expected), Some(waiter)) => {
                 let (asked, path) =
                     (&waiter.asked, same_call(waiter).or(same_name(waiter)).map_or("", |step| step.path.as_str()));
-                let headline = format_args!(
-                    "the code asks for `{}`, which the recording has later, at step {}",
-                    Brief(&asked.name),
-                    Brief(path)
-                );
+                let is_namesake = asked.name == expected.name;
+                let (name, path) = (Brief(&asked.name), Brief(path));
+                let what = if is_namesake { format!("a call of `{name}` that") } else { format!("`{name}`, which") };
+                let headline = format_args!("the code asks for {what} the recording has later, at step {path}");
                 Divergence::at(DivergenceKind::Order, asked, headline)
                     .detail(recorded(expected))
                     .detail(format!("+ now       {asked}"))
-                    .passing_over(expected)
+                    .passing_over(expected, is_namesake)
             }
             (_, Some(expected), None) => {
                 let scope_ended = expected

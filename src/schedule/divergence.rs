@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Formatter};
 use std::panic::Location;
 
 use super::asked::Asked;
+use super::divergence_kind::DivergenceKind;
 use super::showing::{Shown, users_line};
 use crate::run::narration::Brief;
 use crate::run::{Name, Outcome, Output, Path, Run, Step, printable};
@@ -23,8 +24,7 @@ pub(crate) struct Report {
     headline: String,
     location: Option<&'static Location<'static>>,
     details: Vec<String>,
-    /// The step that was due when the code asked for a later one, and whether it was removed, if that is known.
-    pub(crate) passed_over: Option<(Name, Option<bool>)>,
+    pub(crate) passed_over: Option<PassedOver>,
     /// What the code asked for where it diverged, and the index of the last step that had matched.
     pub(crate) asked: Option<Asked>,
     pub(crate) last_matched: Option<usize>,
@@ -38,91 +38,21 @@ pub(crate) struct Report {
     advice: Option<String>,
 }
 
+/// The step that was due when the code asked for a later one.
+#[derive(Clone)]
+pub(crate) struct PassedOver {
+    pub(crate) name: Name,
+    /// The later one has the same name.
+    is_namesake: bool,
+    /// `None` if it is not known whether the code asks for it at all.
+    pub(crate) is_removed: Option<bool>,
+}
+
 /// Part of a list of steps, and how many the whole list has.
 #[derive(Clone, Default)]
 struct Lines(Vec<String>, usize);
 
 const SHOWN: usize = 12;
-
-/// The sorts of [`Divergence`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum DivergenceKind {
-    /// A command has other arguments.
-    Arguments,
-    /// The code asked for a step that the recording does not have.
-    Extra,
-    /// The code never asked for a step that the recording has.
-    Missing,
-    /// The code asked for a step that the recording has only later: one was removed, or two were swapped.
-    Order,
-    /// One of the two dropped a step that the other waited for.
-    Race,
-    /// The response, the result or the panic differs.
-    Output,
-    /// Every step matched, but the recording cannot check some values, and they are not pinned.
-    Unchecked,
-    /// Nothing answers a command.
-    Unanswered,
-    /// A stored value does not read as its type.
-    Unreadable,
-    /// The replay needs something that the recording left out.
-    Omitted,
-    /// The code used the network outside any command.
-    Network,
-    /// The code changed a file, or started a program, outside any command.
-    SideEffect,
-    /// A command was made outside the run.
-    OutsideRun,
-    /// The flow spins, or waits for something that never comes.
-    Stuck,
-    /// The replay could not be set up.
-    Setup,
-}
-
-impl DivergenceKind {
-    fn advice(self) -> &'static str {
-        match self {
-            Self::Arguments => {
-                "If the change is meant, replay with `.after_change().allow_args(name)`, or record again."
-            }
-            Self::Extra => {
-                "If the change is meant, replay with `.after_change().answer_new(name, value)`, or record again."
-            }
-            Self::Missing | Self::Order => "If the change is meant, replay with `.after_change()`, or record again.",
-            Self::Race => {
-                "If a timeout or a `select!` was changed on purpose, replay with `.after_change()`, or record again."
-            }
-            Self::Output => {
-                "If the change is meant, replay with `.after_change()` and assert on the result, or record again."
-            }
-            Self::Unanswered => "Give it an answer with `.answer(name, value)` or `.fail(name, fault)`.",
-            Self::Unreadable => {
-                "If the type has gained a field, give that field `#[serde(default)]`.\n\
-                 Or replay with `.after_change().answer(name, value)`, or record again."
-            }
-            Self::Omitted => {
-                "Record again with that limit or rule changed, or replay with `.after_change()` and supply what is missing."
-            }
-            Self::Network => {
-                "Wrap the call in `command(name).run(..)`, and give the replayed service lazy pools and clients."
-            }
-            Self::SideEffect => {
-                "Wrap the call in `command(name).run(..)`.\n\
-                 If the file is only a log or scratch space, replay with `.allow_writes(folder)`."
-            }
-            Self::OutsideRun => {
-                "Start the task with `tower_replay::spawn` or `tower_replay::spawn_blocking`, so that it is part of the run.\n\
-                 If it is background work that has nothing to do with the run, replay with `.allow_outside(name)`."
-            }
-            Self::Stuck => {
-                "Look for a loop that never ends, or a wait on a channel, lock or task that a command would feed live.\n\
-                 A call that is no command, such as a SQLite query or a pool's `begin`, can also leave the flow waiting: wrap it."
-            }
-            Self::Unchecked | Self::Setup => "",
-        }
-    }
-}
 
 impl Divergence {
     /// A divergence that a driver found itself, with one line that says what happened.
@@ -188,6 +118,20 @@ impl Divergence {
             .advise("Leave it out where `run.is_startup()`.")
     }
 
+    /// The flow gets to the step that was `due`, or to its end, more than `slack` after it did live.
+    #[cfg(feature = "replay-core")]
+    pub(crate) fn late(due: Option<&Step>, slack: std::time::Duration) -> Self {
+        let headline = match due {
+            Some(step) => {
+                format!("step {}: the flow gets to `{}` too late", Brief(step.path.as_str()), Brief(&step.name))
+            }
+            None => "the flow ends too late".to_owned(),
+        };
+        let detail =
+            format!("It waits for a timer of tokio's, such as a `sleep`, for over {slack:?} longer than it did live.");
+        Self::new(DivergenceKind::Late, headline).detail(detail)
+    }
+
     pub(crate) fn omitted(what: impl Display, reason: &str) -> Self {
         Self::new(DivergenceKind::Omitted, format!("the recording leaves out {what}")).detail(printable(reason))
     }
@@ -212,8 +156,8 @@ impl Divergence {
         self
     }
 
-    pub(crate) fn passing_over(mut self, step: &Step) -> Self {
-        self.0.passed_over = Some((step.name.clone(), None));
+    pub(crate) fn passing_over(mut self, step: &Step, is_namesake: bool) -> Self {
+        self.0.passed_over = Some(PassedOver { name: step.name.clone(), is_namesake, is_removed: None });
         self
     }
 
@@ -318,13 +262,14 @@ impl Display for Divergence {
             write!(f, "\n  at {location}")?;
         }
         report.details.iter().try_for_each(|line| write!(f, "\n  {line}"))?;
-        if let Some((name, is_removed)) = &report.passed_over {
+        if let Some(PassedOver { name, is_namesake, is_removed }) = &report.passed_over {
             let fate = match is_removed {
                 Some(true) => "was removed: the code never asks for it",
                 Some(false) => "has moved: the code asks for it later",
                 None => "was removed, or has moved",
             };
-            write!(f, "\n  `{}` {fate}.", Brief(name))?;
+            let subject = if *is_namesake { "The call that was due".to_owned() } else { format!("`{}`", Brief(name)) };
+            write!(f, "\n  {subject} {fate}.")?;
         }
         for (index, difference) in report.differences.iter().take(report.shown).enumerate() {
             Shown(difference).fmt(f)?;

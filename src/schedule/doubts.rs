@@ -11,7 +11,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
-use super::divergence::{Divergence, DivergenceKind};
+use super::divergence::Divergence;
+use super::divergence_kind::DivergenceKind;
 use super::events::Kind;
 use super::leniency::Covers;
 use super::matching::Diagnosing;
@@ -78,7 +79,7 @@ impl Schedule {
         };
         let id = |sort, waiter: &Waiter| (sort, waiter.key.without_args(), Site::from(waiter.asked.location));
         for waiter in self.new_and_dropped() {
-            add(id(Sort::Dropped, waiter), &|| dropped(waiter));
+            add(id(Sort::Dropped, waiter), &|| self.changed_and_dropped(waiter).unwrap_or_else(|| dropped(waiter)));
         }
         // In a loop around a `select!`, too many coins must fall right for a given loser to be asked for. So only a
         // command that this try never asked for counts.
@@ -100,6 +101,13 @@ impl Schedule {
 
     fn step_of(&self, waiter: &Waiter) -> Option<&Step> {
         waiter.holds.map(|index| &self.run.steps[index])
+    }
+
+    /// The report, if the request is for a step that was dropped at once live too, and only has other arguments.
+    fn changed_and_dropped(&self, waiter: &Waiter) -> Option<Divergence> {
+        let is_namesake = |&&index: &&usize| self.slots[index].key.without_args() == waiter.key.without_args();
+        let differences = self.differences_from(*self.leniency.skipped.iter().find(is_namesake)?, &waiter.asked);
+        (!differences.is_empty()).then(|| Divergence::arguments(&waiter.asked, differences))
     }
 
     /// The requests that had no step and were dropped at once, but for those that the schedule itself brought on.

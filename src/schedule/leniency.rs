@@ -15,6 +15,10 @@ pub(super) struct Leniency {
     pub(super) excuses: Option<Vec<Excuse>>,
     /// tokio's timers have run since the last request or answer.
     pub(super) timers_ran: bool,
+    /// One of them has woken the flow ahead of an answer.
+    pub(super) timer_came_first: bool,
+    /// The step that finished live, and whose request the flow dropped as soon as timers had run.
+    pub(super) lost_to_timer: Option<usize>,
     /// Counts the points at which the flow may have changed to another branch: a request had to wait, or got an
     /// answer that it had waited for. Requests with the same count were made one straight after the other.
     pub(super) stretch: u32,

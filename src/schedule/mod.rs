@@ -38,6 +38,7 @@ mod claims;
 mod cursor;
 mod diagnose;
 mod divergence;
+mod divergence_kind;
 #[cfg(feature = "replay-core")]
 mod doubts;
 mod events;
@@ -48,6 +49,8 @@ mod matching;
 #[cfg(feature = "replay-core")]
 mod outliving;
 mod pool;
+#[cfg(feature = "replay-core")]
+mod races;
 mod requests;
 mod showing;
 mod state;
@@ -55,7 +58,8 @@ mod tasks;
 mod tie_break;
 
 pub use self::asked::Asked;
-pub use self::divergence::{Divergence, DivergenceKind};
+pub use self::divergence::Divergence;
+pub use self::divergence_kind::DivergenceKind;
 #[cfg(feature = "replay-core")]
 pub(crate) use self::doubts::{Doubts, TIMER_LATENESS};
 #[cfg(feature = "replay-core")]
@@ -70,3 +74,8 @@ pub(crate) use self::showing::{Shown, users_line};
 pub use self::state::Schedule;
 pub use self::tasks::Tasks;
 pub use self::tie_break::TieBreak;
+#[cfg(feature = "replay-core")]
+pub(crate) use self::{
+    pool::Keys,
+    races::{Race, Races},
+};

@@ -7,6 +7,7 @@
 
 use std::sync::Arc;
 
+use super::pool::Keys;
 use super::state::Schedule;
 use super::tie_break::TieBreak;
 use crate::run::http::BodyEnd;
@@ -14,11 +15,10 @@ use crate::run::{Output, Part, Run, Step, StepKind};
 
 impl Schedule {
     /// The schedule for a test: it keeps notes for its doubts, and ends where the recording left its tasks if it did.
-    pub(crate) fn for_test(run: Arc<Run>, policy: TieBreak) -> Self {
-        let mut schedule = match left_in_flight(&run) {
-            Some(open) => Self { leaves_tasks: true, ..Self::resuming(run, policy, |step| open[step]) },
-            None => Self::new(run, policy),
-        };
+    pub(crate) fn for_test(keys: &Keys, run: Arc<Run>, policy: TieBreak) -> Self {
+        let open = left_in_flight(&run);
+        let mut schedule = Self::with_keys(keys, run, policy, |step| open.as_ref().is_some_and(|open| open[step]));
+        schedule.leaves_tasks = open.is_some();
         schedule.leniency.excuses = Some(Vec::new());
         schedule
     }

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 
-use crate::run::{Site, StepKind};
+use crate::run::{Run, Site, StepKind};
 use crate::value::Value;
 
 /// What a request and a recorded step must have in common.
@@ -36,6 +36,16 @@ impl Key {
 
     pub(super) fn at(self, site: Site) -> Group {
         Group(hash((self.name, site)))
+    }
+}
+
+/// The keys of a run's steps. Hashing their arguments is the dearest part of a schedule, so its tries share them.
+#[derive(Debug)]
+pub(crate) struct Keys(pub(super) Vec<Key>);
+
+impl Keys {
+    pub(crate) fn of(run: &Run) -> Self {
+        Self(run.steps.iter().map(|step| Key::new(step.kind, &step.name, step.args.as_ref())).collect())
     }
 }
 

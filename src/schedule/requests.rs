@@ -127,6 +127,7 @@ impl Answering for Schedule {
         }
         self.saw_race = true;
         if !is_brief {
+            self.leniency.lost_to_timer = self.leniency.timers_ran.then_some(index);
             self.mismatch = Some(Mismatch::Dropped(id));
             return;
         }

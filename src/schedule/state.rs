@@ -11,7 +11,7 @@ use super::asked::Asked;
 use super::events::{self, Event, Span};
 use super::leniency::Leniency;
 use super::lookalikes::Lookalikes;
-use super::pool::{Group, Key, Pool};
+use super::pool::{Group, Key, Keys, Pool};
 use super::tie_break::TieBreak;
 use crate::driver::StepId;
 use crate::run::{Run, Site, Step, StepKind};
@@ -164,18 +164,17 @@ pub(super) enum Mismatch {
 }
 
 impl Schedule {
-    /// The schedule of a whole run.
-    pub fn new(run: Arc<Run>, policy: TieBreak) -> Self {
-        Self::resuming(run, policy, |_| false)
-    }
-
     /// The schedule of a run that was interrupted. The steps whose indexes are `open` had begun and not ended: their
     /// requests are matched, and then left waiting.
     pub fn resuming(run: Arc<Run>, policy: TieBreak, open: impl Fn(usize) -> bool) -> Self {
+        Self::with_keys(&Keys::of(&run), run, policy, open)
+    }
+
+    pub(super) fn with_keys(keys: &Keys, run: Arc<Run>, policy: TieBreak, open: impl Fn(usize) -> bool) -> Self {
         let (events, spans) = events::order(&run, &open);
         let (mut sites, mut unasked) = (HashSet::default(), Pool::default());
         let slot = |((index, step), span): ((usize, &Step), Span)| {
-            let key = Key::new(step.kind, &step.name, step.args.as_ref());
+            let key = keys.0[index];
             if span.begin.is_some() && !policy.ignore_sites {
                 sites.insert(key.at(step.site));
             }

@@ -9,10 +9,11 @@ use crate::value::Value;
 
 pub(super) fn write_context(context: &[ContextEntry]) -> String {
     let mut text = String::new();
-    for ContextEntry { name, value, missed, varied, probe: _ } in context {
+    for ContextEntry { name, value, missed, varied, own, probe: _ } in context {
         text.extend([if text.is_empty() { "[" } else { "," }, r#"{"name":"#, &json_string(name)]);
         text.extend(missed.then_some(r#","missed":true"#));
         text.extend(varied.then_some(r#","varied":true"#));
+        text.extend(own.then_some(r#","own":true"#));
         text.extend([r#","value":"#, value.as_str(), "}"]);
     }
     if text.is_empty() { text } else { text + "]" }
@@ -24,7 +25,14 @@ pub(super) fn read_context(list: &Value) -> Option<Vec<ContextEntry>> {
         let flag = |name| entry.get(name).is_some_and(|flag| flag.as_str() == "true");
         let name = entry.get("name")?.to::<String>().ok()?.into();
         let value = entry.get("value")?;
-        Some(ContextEntry { name, value, missed: flag("missed"), varied: flag("varied"), probe: None })
+        Some(ContextEntry {
+            name,
+            value,
+            missed: flag("missed"),
+            varied: flag("varied"),
+            own: flag("own"),
+            probe: None,
+        })
     });
     entries.collect::<Option<Vec<_>>>().filter(|entries| !entries.is_empty())
 }

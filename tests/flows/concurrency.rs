@@ -205,7 +205,11 @@ replays_exactly! {
     }
 }
 
-/// Nothing records these races, so now and then no try matches. The report must then name the race.
+fn causes(report: &str) -> Vec<&str> {
+    report.lines().skip_while(|line| *line != "possible causes:").skip(1).take_while(|line| !line.is_empty()).collect()
+}
+
+/// Nothing records these races, so now and then no try matches. The report must then name the race, and no other.
 macro_rules! replays_or_names_the_race {
     ($($name:ident: $hint:literal { $($body:tt)* })*) => {$(
         #[test]
@@ -213,9 +217,8 @@ macro_rules! replays_or_names_the_race {
             let job = job!($($body)*);
             let runs = record_many(&Recorder::in_memory(), cases(60) as usize, job);
             let reports: Vec<_> = runs.iter().filter_map(|run| Some(replay(run, job).err()?.to_string())).collect();
-            // If the machine stalled during a run, every try may end alike, and then there is no evidence of a race.
-            let unexplained: Vec<_> = reports.iter().filter(|report| !report.contains($hint)).collect();
-            assert!(unexplained.len() <= runs.len() / 30, "{unexplained:#?}");
+            let unexplained: Vec<_> = reports.iter().filter(|report| causes(report).len() != 1 || !causes(report)[0].contains($hint)).cloned().collect();
+            assert!(unexplained.is_empty(), "{} of {}:\n{}", unexplained.len(), reports.len(), unexplained.join("\n\n"));
             assert!(reports.len() < runs.len() / 4, "{} of {} diverged", reports.len(), runs.len());
         }
     )*};
@@ -251,6 +254,20 @@ replays_or_names_the_race! {
         }
         log.entries()
     }
+}
+
+#[test]
+fn a_changed_constant_is_not_blamed_on_a_race() {
+    let job = |id| {
+        job! {
+            let (mut interval, mut work) = (tokio::time::interval(ms(20)), pin!(slow(110)));
+            loop {
+                select! { () = &mut work => break, _ = interval.tick() => { _ = step("heartbeat", id, Ok(0)).await; } }
+            }
+        }
+    };
+    let report = replay(&record_paused(job(0)), job(1)).unwrap_err().to_string();
+    assert!(report.contains("has other arguments") && causes(&report).is_empty(), "{report}");
 }
 
 #[test]

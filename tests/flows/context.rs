@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
-use tower_replay::{ContextValue, Fault, Recorder, Replay, context, spawn, with_context};
+use tower_replay::{ContextValue, DivergenceKind, Fault, Recorder, Replay, command, context, spawn, with_context};
 
-use crate::support::{RUNTIME, job, record, replay};
+use crate::support::{RUNTIME, job, kind_of, record, replay};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Tenant(u32);
@@ -29,6 +29,8 @@ fn a_value_set_around_the_run_is_restored_and_can_be_replaced() {
     let recorder = Recorder::in_memory();
     let run = RUNTIME.block_on(async {
         with_context(Tenant(1), recorder.run("job", (), read)).await.unwrap();
+        // The run ends only when its task has been dropped, on another thread.
+        recorder.shutdown().await.unwrap();
         recorder.runs().await.unwrap().remove(0)
     });
     assert_eq!(Replay::of(&run).job(read).unwrap().into_output(), Ok(Some(1)));
@@ -36,9 +38,25 @@ fn a_value_set_around_the_run_is_restored_and_can_be_replaced() {
 }
 
 #[test]
-fn a_value_set_inside_the_run_is_restored_but_never_overwrites_the_codes_own() {
+fn a_value_that_the_flow_set_must_still_be_set() {
+    let read_by_a_command = || command("delete").run_infallible(|| async { _ = tenant() });
+    let run = record(job!(with_context(Tenant(1), async { read_by_a_command().await }).await));
+    let report = replay(&run, job!(read_by_a_command().await)).unwrap_err().to_string();
+    assert!(report.contains("no longer sets the context `tenant`"), "{report}");
+
+    let inside = || with_context(Tenant(1), async { tenant() });
+    let run = record(job!((inside().await, inside().await)));
+    replay(&run, job!((inside().await, inside().await))).unwrap().unwrap();
+    assert_eq!(kind_of(replay(&run, job!((inside().await, tenant())))), DivergenceKind::Missing);
+    let unset = |()| async { Ok::<_, Fault>((tenant(), tenant())) };
+    assert_eq!(kind_of(Replay::of(&run).job(unset)), DivergenceKind::Missing);
+    assert_eq!(Replay::of(&run).ignore("context tenant").job(unset).unwrap().into_output(), Ok((Some(1), Some(1))));
+    Replay::of(&run).context(Tenant(1)).job(unset).unwrap();
+}
+
+#[test]
+fn the_recorded_value_never_overwrites_the_codes_own() {
     let run = record(job!(with_context(Tenant(1), async { tenant() }).await));
-    assert_eq!(replay(&run, job!(tenant())).unwrap(), Ok(Some(1)));
     let other = |()| with_context(Tenant(5), async { Ok::<_, Fault>(tenant()) });
     assert!(Replay::of(&run).job(other).unwrap_err().to_string().contains("another value for the context `tenant`"));
     assert_eq!(Replay::of(&run).after_change().job(other).unwrap().into_output(), Ok(Some(5)));

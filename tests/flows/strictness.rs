@@ -6,7 +6,7 @@ use tokio::{join, try_join};
 use tower_replay::DivergenceKind::{self, Extra, Missing, Order};
 use tower_replay::{Fault, command, now, parallel, scope, spawn, timeout};
 
-use crate::support::{job, kind_of, ms, record_paused, replay};
+use crate::support::{job, kind_of, ms, record, record_paused, replay};
 
 /// A command that takes this long.
 async fn call(name: &'static str, millis: u64) -> Result<(), Fault> {
@@ -187,4 +187,19 @@ fn a_tokio_timeout_far_shorter_than_its_call() {
     assert_refused(&[DivergenceKind::Race], async |changed| {
         tokio::time::timeout(ms(if changed { 5 } else { 5000 }), call("quote", 300)).await.map_err(Fault::of)?
     });
+}
+
+#[test]
+fn a_longer_tokio_sleep_is_late_and_not_stuck() {
+    let job = |millis| job!(call("first", 1).await?; tokio::time::sleep(ms(millis)).await; call("second", 1).await?);
+    let run = record_paused(job(50));
+    for millis in [5000, 86_400_000] {
+        let report = replay(&run, job(millis)).unwrap_err().to_string();
+        assert!(report.contains("gets to `second` too late") && !report.contains("possible causes"), "{report}");
+    }
+    let stamp = || command("stamp").arg("at", &std::time::SystemTime::now()).run_infallible(|| async {});
+    let stamped = |millis| job!(tokio::time::sleep(ms(millis)).await; stamp().await);
+    assert_eq!(kind_of(replay(&record(stamped(1)), stamped(3_600_000))), DivergenceKind::Late);
+    let never = job!(call("first", 1).await?; std::future::pending::<()>().await);
+    assert_eq!(kind_of(replay(&run, never)), DivergenceKind::Stuck);
 }

@@ -137,6 +137,18 @@ fn a_timer_may_be_off_by_the_flows_own_running_time() {
 }
 
 #[test]
+fn so_may_one_that_is_left_of_a_deadline_by_std() {
+    let flow = |bug| async move {
+        let deadline = std::time::Instant::now() + [HOUR, HOUR / 2, HOUR * 2][usize::from(bug)];
+        for _ in 0..3 {
+            timeout(deadline - std::time::Instant::now(), wait(15)).await?;
+        }
+        Ok(Json::Null)
+    };
+    (0..5).for_each(|_| assert_free(flow, 2));
+}
+
+#[test]
 fn a_fresh_uuid_must_be_used_consistently() {
     let flow = |bug| async move {
         let (order, line) = (new_id(), new_id());

@@ -1,6 +1,8 @@
 //! A report names a cause only on evidence.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant, SystemTime};
 
 use axum::Router;
 use axum::http::{HeaderMap, Request, StatusCode};
@@ -26,6 +28,7 @@ fn commands_in_hash_order_get_that_diagnosis() {
         play(Replay::of(&run), move |bug| flow(count, bug), 0).unwrap();
         let report = report(play(Replay::of(&run), move |bug| flow(count, bug), 1));
         assert!(report.contains("follows the order of a `HashMap`"), "{report}");
+        assert!(report.contains("a call of `store` that") && !report.contains("`store` has moved"), "{report}");
     }
 }
 
@@ -72,4 +75,88 @@ fn redaction_is_blamed_only_if_the_flow_acts_on_a_secret() {
         assert_eq!(report.contains("request header authorization"), bug == 1, "{report}");
         assert!(!report.contains("now()"), "{report}");
     }
+}
+
+/// The report on this code names one cause, or none.
+#[track_caller]
+fn assert_cause(flow: impl Flow, bug: u8, cause: Option<&str>) {
+    let report = report(play(Replay::of(&record(flow.clone())), flow, bug));
+    let causes =
+        report.lines().skip_while(|line| *line != "possible causes:").skip(1).take_while(|line| !line.is_empty());
+    let found: Vec<_> = causes.map(|line| cause.is_some_and(|cause| line.contains(cause))).collect();
+    assert_eq!(found, Vec::from_iter(cause.map(|_| true)), "{report}");
+}
+
+fn is_live() -> bool {
+    setting("live", "test") == "live"
+}
+
+#[test]
+fn fresh_ids_that_are_sorted_or_hashed_get_that_diagnosis() {
+    let flow = |bug| async move {
+        let mut ids = Vec::from_iter((0..12).map(|_| new_id()));
+        store("made", &ids).await?;
+        match bug {
+            1 => ids.sort(),
+            2 => ids = Vec::from_iter(HashSet::<_>::from_iter(ids)),
+            3 => ids.swap(0, 1),
+            _ => {}
+        }
+        store("locked", ids).await
+    };
+    assert_cause(flow, 1, Some("if they are sorted"));
+    assert_cause(flow, 2, Some("the order of a `HashMap`"));
+    assert_cause(flow, 3, Some("must be the same wherever"));
+}
+
+#[test]
+fn a_duration_by_stds_instant_gets_that_diagnosis() {
+    let units: [fn(Duration) -> u128; 3] =
+        [|time| time.as_secs().into(), |time| time.as_millis(), |time| time.as_nanos()];
+    for unit in units {
+        let flow = move |_| async move {
+            let started = Instant::now();
+            wait(2).await;
+            store("took", json!(unit(started.elapsed() + Duration::from_secs(if is_live() { 3600 } else { 0 })) as u64))
+                .await
+        };
+        assert_cause(flow, 0, Some("std's `Instant`"));
+    }
+    let polls = |_| async {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        // Live, the deadline passes after 70 polls.
+        for _ in (0..).take_while(|&done| Instant::now() < deadline && !(is_live() && done == 70)) {
+            store("poll", 1).await?;
+        }
+        Ok(Json::Null)
+    };
+    assert_cause(polls, 0, Some("std's `Instant`"));
+    let only_reads = |bug| store("total", json!((Instant::now(), bug).1));
+    assert_cause(only_reads, 1, None);
+}
+
+#[test]
+fn a_duration_by_the_wall_clock_gets_that_diagnosis() {
+    let flow = |bug| {
+        let started = SystemTime::now();
+        std::thread::sleep(Duration::from_millis(if is_live() { 5 } else { 0 }));
+        store("took", started.elapsed().unwrap().as_millis() as u64 + u64::from(bug))
+    };
+    assert_cause(flow, 0, Some("between two readings"));
+    let expiry = |bug| {
+        let in_days = SystemTime::now() + Duration::from_secs(86_400 * u64::from(bug));
+        store("expires", jiff::Timestamp::try_from(in_days).unwrap().strftime("%F").to_string())
+    };
+    assert_cause(expiry, 1, None);
+}
+
+#[test]
+fn an_id_or_a_time_in_a_static_gets_that_diagnosis() {
+    // The first is that of the live process, and the second that of the test's.
+    static WORKERS: [LazyLock<Json>; 2] = [const { LazyLock::new(|| json!(new_id())) }; 2];
+    static STARTS: [LazyLock<Json>; 2] = [const { LazyLock::new(|| json!(jiff::Timestamp::now().to_string())) }; 2];
+    for values in [&WORKERS, &STARTS] {
+        assert_cause(move |_| store("since", &*values[usize::from(!is_live())]), 0, Some("as in a `static`"));
+    }
+    assert_cause(|bug| store("total", 7 + bug), 1, None);
 }

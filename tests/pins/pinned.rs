@@ -1,6 +1,6 @@
 //! What the recording cannot check fails until it is pinned, and is checked from then on.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::support::*;
 
@@ -161,4 +161,75 @@ fn another_users_secret_is_a_difference_that_no_pin_accepts() {
         store("to", &users[usize::from(bug)]).await
     };
     assert_eq!(kind(play(Replay::of(&record(flow)), flow, 1)), DivergenceKind::Arguments);
+}
+
+/// A command that never ends, beside one that is ready at once. With `is_coin`, either may be polled first.
+async fn drop_at_once(name: &'static str, value: impl serde::Serialize, is_coin: bool) -> Ending {
+    let call = command("notify").arg(name, &value).run_infallible(std::future::pending::<()>);
+    if is_coin {
+        tokio::select! { () = call => {}, _ = load(json!(1)) => {} }
+    } else {
+        tokio::select! { biased; () = call => {}, _ = load(json!(1)) => {} }
+    }
+    Ok(Json::Null)
+}
+
+#[test]
+fn the_hidden_arguments_of_a_command_that_is_dropped_at_once() {
+    let flow = |is_coin| {
+        move |bug: u8| async move {
+            for to in ["audit@shop.example", ["legal@shop.example", "sales@shop.example"][usize::from(bug)]] {
+                drop_at_once("to", to, is_coin).await?;
+            }
+            Ok(Json::Null)
+        }
+    };
+    let with_coins = |run: &Run, bug| {
+        (0..5)
+            .map(|_| play(Replay::of(run), flow(true), bug))
+            .reduce(if bug == 0 { Result::and } else { Result::or })
+            .unwrap()
+    };
+    assert_pinned_by(|| record(flow(false)), with_coins, 1);
+}
+
+#[test]
+fn a_command_that_is_dropped_at_once_may_have_a_fresh_id() {
+    assert_free(|bug| drop_at_once("row", json!({ "id": new_id(), "total": bug }), false), 1);
+}
+
+#[test]
+fn pinning_keeps_a_tokio_timeout_from_getting_shorter_than_a_quick_call() {
+    let flow = |bug: u8| async move {
+        let limit = Duration::from_millis([3_600_000, 5, 0][usize::from(bug)]);
+        Ok(json!(tokio::time::timeout(limit, wait(1)).await.is_ok()))
+    };
+    let bug = std::env::var("BUG").map_or(0, |bug| bug.parse().unwrap());
+    let Some(folder) = Folder::or_pin(|folder| play(Replay::of(&Run::load(folder)?), flow, bug)) else { return };
+    let mut run = record(flow);
+    run.duration = Duration::from_millis(31);
+    (run.steps[0].begin.at, run.steps[0].end.at) = (Duration::ZERO, Duration::from_millis(30));
+    let run = folder.keep(&run);
+    folder.pin();
+    play(Replay::of(&run), flow, 0).unwrap();
+    for bug in 1..=2 {
+        let report = report(play(Replay::of(&run), flow, bug));
+        assert!(report.contains("step 0 timer") && report.contains("would drop this call"), "{report}");
+    }
+    // Had this been the recorded code, only a stalled thread could have let the call win.
+    assert!(folder.try_pin(&[("BUG", "1")]).status.success());
+    play(Replay::of(&run), flow, 1).unwrap();
+}
+
+#[test]
+fn a_stand_in_that_is_passed_on_in_another_way_is_a_difference_and_no_leak() {
+    let flow = |bug| async move {
+        let user = load(json!({ "email": "Grace.Hopper@Navy.example" })).await;
+        let email = text(&user["email"]);
+        store("email", if bug == 0 { email.to_lowercase() } else { email.to_owned() }).await
+    };
+    let run = record(flow);
+    play(Replay::of(&run), flow, 0).unwrap();
+    let report = report(play(Replay::of(&run), flow, 1));
+    assert!(report.contains("has other arguments") && !report.contains("real one away"), "{report}");
 }

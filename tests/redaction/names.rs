@@ -117,6 +117,7 @@ fn a_secret_found_once_is_replaced_in_every_part_of_the_run() {
         value: value(SECRET),
         missed: false,
         varied: false,
+        own: false,
         probe: None,
     });
     let run = hides(run, &[SECRET]);
@@ -128,7 +129,14 @@ fn a_secret_found_once_is_replaced_in_every_part_of_the_run() {
 fn a_context_value_takes_the_name_of_its_type() {
     let mut run = job(());
     let name = "shop::auth::AccessToken".into();
-    run.context.push(ContextEntry { name, value: value("plainwords"), missed: false, varied: false, probe: None });
+    run.context.push(ContextEntry {
+        name,
+        value: value("plainwords"),
+        missed: false,
+        varied: false,
+        own: false,
+        probe: None,
+    });
     hides(run, &["plainwords"]);
 }
 

@@ -70,7 +70,7 @@ fn as_run(recorded: &Run, seen: &Seen) -> Run {
     for given in seen.values().filter_map(|compared| compared.given.clone()) {
         match given {
             Given::Context(name, value) => {
-                run.context.push(ContextEntry { name, value, missed: false, varied: false, probe: None });
+                run.context.push(ContextEntry { name, value, missed: false, varied: false, own: false, probe: None });
             }
             Given::Args(asked) => {
                 let mut step = Step::new(0, StepKind::Command, asked.name, Moment::default());

@@ -53,6 +53,11 @@ impl Pins {
         self.in_code.get(place).or_else(|| self.saved.as_ref()?.pins.get(place)).map(String::as_str)
     }
 
+    /// Whether the places that differ freely are held to a list, or are about to be listed.
+    pub(super) fn lists_free_places(&self) -> bool {
+        self.is_strict && (self.saved.is_some() || is_asked_to("pin") || is_asked_to("accept"))
+    }
+
     /// Whether `place` is pinned as `text`.
     pub(super) fn holds(&self, place: &str, text: &str) -> bool {
         self.get(place).is_some_and(|pin| pin == pin_of(text))

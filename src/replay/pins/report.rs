@@ -75,9 +75,14 @@ impl Complaint<'_> {
                 "It had another dummy when the run was pinned. Dummies go by the order in which the test declares them."
             }
             (_, Some(Finding::Unchecked(why, _))) => explain(*why),
+            _ if matches!(self.place, Some(Place { site: Site::Timer(_), .. })) => {
+                "A timer of tokio's, such as a `timeout`, would drop this call. None did when the run was pinned."
+            }
             _ => "It is now a time or a fresh UUID, and was not when the run was pinned.",
         };
-        let Some(Place { site: Site::Step(step), location, .. }) = self.place else { return reason.to_owned() };
+        let Some(Place { site: Site::Step(step) | Site::Timer(step), location, .. }) = self.place else {
+            return reason.to_owned();
+        };
         let at = location.and_then(users_line).map(|line| format!(" at {line}")).unwrap_or_default();
         format!("In `{}`{at}. {reason}", Brief(&rules.run.steps[*step].name))
     }
@@ -110,10 +115,7 @@ fn explain(why: Why) -> &'static str {
         Why::Gap(Gap::Streamed) => "Neither the recording nor the replay has read it.",
         Why::Gap(Gap::Varied) => "It was set several times, and the recording has only the first value.",
         Why::Chance => "It is made from chance or from the clock, and is no plain time or UUID.",
-        Why::Derived => {
-            "It is computed from a secret. Unless the recorded value is a stand-in, it was computed from the real one, \
-             and may give it away."
-        }
+        Why::Derived => "It is computed from a secret. So the recorded value may give the real one away.",
         Why::RealClock => "It is a time, and the clock could not be set.",
     }
 }
@@ -133,6 +135,7 @@ pub(super) fn refusal(
         }
         None => (DivergenceKind::Unchecked, format!("every step matched, but {places} unchecked")),
         Some(Some(Site::Ending) | None) => (DivergenceKind::Output, format!("{places} not as pinned")),
+        Some(Some(Site::Timer(_))) => (DivergenceKind::Race, format!("{places} not as pinned")),
         Some(Some(_)) => (DivergenceKind::Arguments, format!("{places} not as pinned")),
     };
     let own: Vec<_> = complaints.iter().take(ADVISED).map(|complaint| complaint.advice(rules)).collect();

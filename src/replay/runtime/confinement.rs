@@ -66,6 +66,16 @@ impl Confinement {
         move || outside.watch_thread()
     }
 
+    /// Call it between the builder and the flow. What the builder's threads do later on has nothing to do with this run.
+    pub(crate) fn flow_begins(&self) {
+        self.guard.iter().for_each(Guard::follow);
+    }
+
+    /// Wakes the threads that the flow has left asleep, so that they show what they would do.
+    pub(crate) fn flow_ended(&self) {
+        self.guard.iter().for_each(Guard::hurry);
+    }
+
     /// Call it once the try has been taken down. It waits for threads that are still computing for at most `patience`.
     pub(crate) fn end(self, patience: Duration) {
         let Self { warden, guard } = self;

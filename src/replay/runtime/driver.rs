@@ -12,9 +12,10 @@ use tokio::time::Instant;
 
 use super::background::Background;
 use super::context::ContextValues;
+use super::instants::Instants;
 use super::wall_clock::WallClock;
 use super::watchdog::Heartbeat;
-use crate::driver::{Begun, Decision, Driver, DriverInfo, Encoded, Event, StepEnd, StepId, StepRequest};
+use crate::driver::{Begun, ContextUse, Decision, Driver, DriverInfo, Event, StepEnd, StepId, StepRequest};
 use crate::replay::matcher::Matcher;
 use crate::replay::values::Comparer;
 use crate::run::{Answer, Moment, Part, Step, StepKind, printable};
@@ -26,6 +27,7 @@ pub(crate) struct ReplayDriver {
     pub(crate) context: Mutex<ContextValues>,
     /// `None` where the clock cannot be set.
     wall_clock: Option<Arc<WallClock>>,
+    pub(crate) instants: Instants,
     pub(crate) heartbeat: Arc<Heartbeat>,
     polls: AtomicU32,
     state: Mutex<State>,
@@ -60,6 +62,7 @@ impl ReplayDriver {
         matcher: Box<dyn Matcher>,
         context: ContextValues,
         wall_clock: Option<WallClock>,
+        instants: Instants,
         heartbeat: Arc<Heartbeat>,
     ) -> Self {
         let state = State {
@@ -71,7 +74,7 @@ impl ReplayDriver {
             clock: None,
         };
         let (context, wall_clock) = (Mutex::new(context), wall_clock.map(Arc::new));
-        Self { comparer, context, wall_clock, heartbeat, polls: AtomicU32::new(0), state: Mutex::new(state) }
+        Self { comparer, context, wall_clock, instants, heartbeat, polls: AtomicU32::new(0), state: Mutex::new(state) }
     }
 
     pub(crate) fn state<R>(&self, access: impl FnOnce(&mut State) -> R) -> R {
@@ -153,6 +156,9 @@ const UNHEARD: StepId = StepId(u32::MAX);
 
 impl Driver for ReplayDriver {
     fn begin(&self, request: &StepRequest<'_>) -> Begun {
+        if request.kind == StepKind::Timer {
+            self.comparer.before_timer(self.instants.measured());
+        }
         let begun = self.matcher(|matcher| matcher.begin(request));
         let (step, decision) = begun.unwrap_or((UNHEARD, Decision::Halt));
         // A synchronous command with no answer panics, which in the `Drop` of another panic aborts the process.
@@ -236,8 +242,8 @@ impl Driver for ReplayDriver {
         self.heartbeat.waker.wake();
     }
 
-    fn context(&self, name: &'static str, set: Option<Encoded<'_>>) -> Option<Value> {
-        let value = self.context.lock().get(name, set.map(|set| set.text));
+    fn context(&self, name: &'static str, usage: ContextUse<'_>) -> Option<Value> {
+        let value = self.context.lock().get(name, usage.value().map(|set| set.text));
         value.map_err(|divergence| self.fail(divergence)).ok()?
     }
 

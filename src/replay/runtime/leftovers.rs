@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use tokio::runtime::Runtime;
-use tokio::task::{self, Id};
+use tokio::task::{self, Id, JoinHandle};
 use tokio::time;
 
 use super::driver::ReplayDriver;
@@ -16,23 +16,27 @@ const JUMPS: u32 = 35;
 
 /// What there was of tasks before the flow.
 pub(crate) struct Leftovers {
-    first: Id,
+    /// An empty task, for its id.
+    first: JoinHandle<()>,
     alive: usize,
 }
 
 impl Leftovers {
     /// Call it between the builder and the flow.
     pub(crate) fn from_now(runtime: &Runtime) -> Self {
-        Self { alive: runtime.metrics().num_alive_tasks(), first: next_id(runtime) }
+        Self { alive: runtime.metrics().num_alive_tasks(), first: runtime.spawn(async {}) }
     }
 
     /// Runs them on, until they are over or one has made a command.
     pub(crate) fn run(self, runtime: &Runtime, driver: &ReplayDriver) {
+        if runtime.metrics().num_alive_tasks() == usize::from(!self.first.is_finished()) {
+            return;
+        }
         let last = next_id(runtime);
         settle(runtime);
         // If the flow has left no task, then any that starts from now on is started by one of the builder's.
         let after = (self.alive > 0 && runtime.metrics().num_alive_tasks() <= self.alive).then_some(last);
-        driver.state(|state| (state.background.before, state.background.after) = (Some(self.first), after));
+        driver.state(|state| (state.background.before, state.background.after) = (Some(self.first.id()), after));
         for jump in 0..JUMPS {
             if runtime.metrics().num_alive_tasks() == 0 || driver.state(|state| state.has_failed()) {
                 break;

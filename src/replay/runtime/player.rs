@@ -12,13 +12,15 @@ use futures_util::future::LocalBoxFuture;
 use tokio::runtime::Runtime;
 use tokio::time::{self, Instant};
 
-use super::driver::ReplayDriver;
-use crate::schedule::{DivergenceKind, Next, TIMER_LATENESS, Tasks};
+use super::driver::{ReplayDriver, State};
+use super::timer_rule::{MILLISECOND, TimerRule};
+use crate::schedule::{Divergence, DivergenceKind, Next, Tasks};
 
 /// After this many polls with no progress, a flow that is never quiet is treated as if it were.
 const BUSY_POLLS: u32 = 1000;
 
-const MILLISECOND: Duration = Duration::from_millis(1);
+/// A flow that seems stuck gets a second more, then twice as much each time. So many jumps take it weeks on.
+const JUMPS: u32 = 21;
 
 /// The number of the flow's own task.
 const MAIN: usize = 0;
@@ -38,40 +40,6 @@ pub(crate) enum Stop {
     Spinning,
     /// The watchdog gave up.
     Stalled,
-}
-
-/// Whether one of tokio's timers or a recorded answer comes first, when the timer is up before the answer.
-///
-/// tokio's timers are not recorded. Live, one that was up may still have lost, because the thread was busy until both
-/// were ready. So the answer usually wins a close race, and tries differ in what they take for close.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct TimerRule {
-    /// A timer that was up this long before an answer fires ahead of it.
-    margin: Option<Duration>,
-    /// Whatever the margin, a timer does not lose by more than this, or by a quarter of the wait if that is longer.
-    /// Otherwise a timeout that was made far shorter than its call would never fire.
-    lateness: Duration,
-    /// tokio rounds deadlines up to its next millisecond, so it matters where in one the run begins.
-    phase: Duration,
-}
-
-impl TimerRule {
-    pub(crate) fn of_try(number: u32) -> Self {
-        const MARGINS: [u32; 5] = [3, 1, 0, 2, 8];
-        let margin = (number % 3 == 1 && number > 1).then(|| MARGINS[(number / 3 - 1) as usize % MARGINS.len()]);
-        Self {
-            margin: margin.map(|margin| margin * MILLISECOND),
-            lateness: TIMER_LATENESS - number * 7 % 50 * MILLISECOND,
-            phase: number * 3 % 10 * MILLISECOND / 10,
-        }
-    }
-
-    /// Call it just before the run begins.
-    pub(crate) fn shift_clock(self, runtime: &Runtime) {
-        if !self.phase.is_zero() {
-            runtime.block_on(time::advance(self.phase));
-        }
-    }
 }
 
 pub(crate) struct Player<'a> {
@@ -144,8 +112,13 @@ impl Player<'_> {
                 self.driver.matcher(|matcher| matcher.before_timers());
                 self.runtime.block_on(time::advance(MILLISECOND));
             } else if now >= due + slack {
-                if is_ticking || !self.wait_for_threads() {
-                    return if self.has_only_outliving_tasks() { Stop::Ended } else { Stop::Overdue };
+                let stuck = self.stuck().filter(|_| !is_ticking);
+                if stuck.is_none() || !self.wait_for_threads() {
+                    return match stuck {
+                        _ if self.has_only_outliving_tasks() => Stop::Ended,
+                        Some(stuck) => self.look_ahead(stuck, slack),
+                        None => Stop::Overdue,
+                    };
                 }
                 lag += now - due;
             } else {
@@ -223,12 +196,38 @@ impl Player<'_> {
                 polls = 0;
             }
             self.keep_pace();
-            if !self.tasks.poll_one() {
+            if !self.driver.instants.during(|| self.tasks.poll_one()) {
                 return Ok(false);
             }
             polls += 1;
         }
         Ok(true)
+    }
+
+    /// The report, if the flow asks for nothing and does not end.
+    fn stuck(&self) -> Option<Divergence> {
+        self.driver.matcher(|matcher| matcher.divergence(false)).filter(|report| report.kind() == DivergenceKind::Stuck)
+    }
+
+    /// Tells a flow that is stuck from one that only sleeps for longer than it did live, by moving the clock far on.
+    fn look_ahead(&mut self, stuck: Divergence, slack: Duration) -> Stop {
+        let progress = self.driver.state(|state| state.matcher.progress());
+        let due = self.driver.state(|state| state.matcher.schedule()?.due_step().cloned());
+        let is_woken = (0..JUMPS).any(|jump| {
+            self.runtime.block_on(time::advance(Duration::from_secs(1 << jump)));
+            self.runtime.block_on(tokio::task::yield_now());
+            self.is_woken()
+        });
+        let goes_on = is_woken && {
+            _ = self.poll_until_quiet();
+            // A time in its arguments keeps a request from its step until the survey has been over it.
+            let is_asking = |state: &State| state.matcher.divergence(false).kind() == DivergenceKind::Arguments;
+            self.tasks.is_empty() || self.driver.state(|state| state.matcher.progress() != progress || is_asking(state))
+        };
+        // What else the jumps brought on, such as the builder's hourly clean-up, is not why the flow stopped.
+        let failure = if goes_on { Some(Divergence::late(due.as_ref(), slack)) } else { is_woken.then_some(stuck) };
+        self.driver.state(|state| state.failure = failure);
+        if is_woken { Stop::Failed } else { Stop::Overdue }
     }
 
     /// The paused clock knows nothing of work on other threads, such as rayon's. Gives `true` if that wakes the flow.
@@ -239,12 +238,9 @@ impl Player<'_> {
                 _ = self.0.try_send(());
             }
         }
-        let is_stuck =
-            || self.driver.matcher(|matcher| matcher.divergence(false).kind()) == Some(DivergenceKind::Stuck);
         let (ring, rung) = mpsc::sync_channel(1);
         let waker = Waker::from(Arc::new(Ring(ring)));
         !self.grace.is_zero()
-            && is_stuck()
             && (self.tasks.poll_woken(&Context::from_waker(&waker)).is_ready() || rung.recv_timeout(self.grace).is_ok())
     }
 

@@ -26,6 +26,10 @@ pub(crate) enum Edge {
     Late,
     /// Well before the bracket, to show what follows the clock at all.
     Earlier,
+    /// Over a year before it, which changes a date too.
+    LongBefore,
+    /// It gains a second at each read, to show what follows the time between two reads.
+    Racing,
 }
 
 pub(crate) struct WallClock {
@@ -41,6 +45,9 @@ pub(crate) struct WallClock {
 impl WallClock {
     pub(crate) fn new(clock: Clock, run: Arc<Run>, edge: Edge) -> Self {
         let (first, late) = if edge == Edge::Late { late_ends(&run) } else { Default::default() };
+        if edge == Edge::Racing {
+            clock.race();
+        }
         let this = Self { clock, run, edge, late, offset: Mutex::default() };
         this.swap(first);
         this
@@ -50,7 +57,7 @@ impl WallClock {
     pub(crate) fn pass(&self, event: Moment) {
         let offset = match self.edge {
             Edge::Late => self.late.get(&event.order).copied().unwrap_or(self.run.duration),
-            Edge::Early | Edge::Earlier => event.at.max(*self.offset.lock()),
+            _ => event.at.max(*self.offset.lock()),
         };
         self.swap(offset);
     }
@@ -70,9 +77,10 @@ impl WallClock {
         let time = self.run.started + offset;
         let before = |by| time.checked_sub(by).unwrap_or(time).max(SystemTime::UNIX_EPOCH);
         self.clock.set(match self.edge {
-            Edge::Early => before(SLACK),
+            Edge::Early | Edge::Racing => before(SLACK),
             Edge::Late => time + SLACK,
             Edge::Earlier => before(Duration::from_secs(61)),
+            Edge::LongBefore => before(Duration::from_secs(400 * 24 * 3600 + 3661)),
         });
         std::mem::replace(&mut self.offset.lock(), offset)
     }

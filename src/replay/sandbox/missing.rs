@@ -18,6 +18,10 @@ pub(crate) struct Seeds {
 pub(crate) enum Clock {}
 
 impl Clock {
+    pub(crate) fn race(&self) {
+        match *self {}
+    }
+
     pub(crate) fn set(&self, _: SystemTime) {
         match *self {}
     }
@@ -41,6 +45,27 @@ impl World {
 
     pub(crate) fn entropy_draws(&self) -> u64 {
         match *self {}
+    }
+}
+
+/// It sees no read.
+pub(crate) struct Stopwatch;
+
+impl Stopwatch {
+    pub(crate) fn new() -> Self {
+        Self
+    }
+
+    pub(crate) fn racing() -> Self {
+        Self
+    }
+
+    pub(crate) fn during<R>(&self, body: impl FnOnce() -> R) -> R {
+        body()
+    }
+
+    pub(crate) fn reads(&self) -> u64 {
+        0
     }
 }
 
@@ -78,6 +103,14 @@ pub(crate) enum Guard {}
 impl Guard {
     pub(crate) fn enter(_: Arc<dyn Watcher>) -> Option<Self> {
         None
+    }
+
+    pub(crate) fn follow(&self) {
+        match *self {}
+    }
+
+    pub(crate) fn hurry(&self) {
+        match *self {}
     }
 
     pub(crate) fn settle(&self, _: Duration, _: Duration) {

@@ -12,7 +12,7 @@ use tower_replay_sandbox as inner;
 
 #[cfg(feature = "validate")]
 pub(crate) use self::inner::forbid;
-pub(crate) use self::inner::{Call, Clock, Guard, Seeds, Target, Thread, Watcher};
+pub(crate) use self::inner::{Call, Clock, Guard, Seeds, Stopwatch, Target, Thread, Watcher};
 #[cfg(not(feature = "replay"))]
 use self::missing as inner;
 

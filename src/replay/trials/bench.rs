@@ -19,6 +19,8 @@ pub(super) struct Bench<'a, T> {
     pub(super) loose: Arc<Loose>,
     /// Where the even trials and the odd ones hold the clock.
     pub(super) edges: [Edge; 2],
+    /// See [`Setup::checks_timers`].
+    pub(super) checks_timers: bool,
     subject: &'a mut Subject<T>,
     heartbeat: &'a Arc<Heartbeat>,
 }
@@ -28,7 +30,15 @@ impl<'a, T: Send + 'static> Bench<'a, T> {
 
     pub(super) fn new(options: &'a Options, subject: &'a mut Subject<T>, heartbeat: &'a Arc<Heartbeat>) -> Self {
         let rules = Arc::new(Rules::new(options.run.clone(), &options.allowances));
-        Self { options, loose: Arc::new(Loose::of(&rules)), rules, edges: Self::EDGES, subject, heartbeat }
+        Self {
+            options,
+            loose: Arc::new(Loose::of(&rules)),
+            rules,
+            edges: Self::EDGES,
+            checks_timers: false,
+            subject,
+            heartbeat,
+        }
     }
 
     /// The trial with this number. Pins hold what number 0 gives, so its seeds must never change.
@@ -42,7 +52,9 @@ impl<'a, T: Send + 'static> Bench<'a, T> {
             loose: self.loose.clone(),
             seeds: Seeds { entropy: number as u64, hash: number.saturating_sub(1) as u64 },
             edge: self.edges[number % 2],
+            is_instant_racing: false,
             is_survey: false,
+            checks_timers: self.checks_timers && number == 0,
         }
     }
 

@@ -5,9 +5,12 @@ use http::StatusCode;
 
 use super::bench::Bench;
 use super::markers;
-use crate::replay::attempt::Setup;
+use super::lab::{End, Lab};
+use crate::replay::attempt::{Observed, Setup};
 use crate::replay::by_name::chooser::Amendments;
+use crate::replay::failures::is_about_values;
 use crate::replay::options::Options;
+use crate::replay::runtime::wall_clock::Edge;
 use crate::replay::sandbox::{self, Absent, Seeds};
 use crate::replay::tries::{Effort, Trial};
 use crate::replay::values::verdict::Cause;
@@ -20,6 +23,12 @@ const VARIATIONS: u64 = 6;
 
 const CHANCE: &str = "The flow takes other steps with other random numbers. Draw them with `random()`.";
 
+const ELAPSED: &str = "The value is the time between two readings of the wall clock, which in a replay moves only at a \
+    step. Read the clock with `now()`, or replay with `.ignore(place)`.";
+
+const MADE_ONCE: &str = "The value is another random id or time, and follows neither the replay's seed nor its clock. If \
+    it is made once for the process, as in a `static`, read it with `capture(..)`.";
+
 pub(super) fn describe(cause: Cause) -> String {
     match cause {
         Cause::HashOrder => {
@@ -27,12 +36,19 @@ pub(super) fn describe(cause: Cause) -> String {
              or use a `BTreeMap`."
         }
         Cause::Unsteady => {
-            "The value changes from one replay to the next, as shared state or an `Instant` does. Read it with \
-             `capture(..)` or `random()`, or replay with `.ignore(place)`. For a deadline, use tokio's `Instant`."
+            "The value changes from one replay to the next, as shared state does. Read it with `capture(..)` or \
+             `random()`, or replay with `.ignore(place)`."
         }
         Cause::Inconsistent => {
-            "An id or a secret must be the same wherever the recording has the same one, and differ where it has another. \
-             Fresh ids come in another order if they are sorted or kept in a `HashSet`: draw those with `uuid()`."
+            "An id or a secret must be the same wherever the recording has the same one, and differ where it has another."
+        }
+        Cause::IdOrder => {
+            "Which of the flow's fresh ids stands here depends on how they came out, as it does if they are sorted. Draw \
+             them with `uuid()`."
+        }
+        Cause::Instant => {
+            "The flow follows std's `Instant`, which measures the replay and not the recording. Read a duration with \
+             `capture(..)`, or replay with `.ignore(place)`. For a deadline, use tokio's `Instant`."
         }
     }
     .to_owned()
@@ -42,12 +58,13 @@ pub(super) fn explain<T: Send + 'static>(bench: &mut Bench<'_, T>, trial: Trial<
     let may_be_a_branch = trial.may_be_a_branch();
     let Trial { result, observed, is_steady, seeds, .. } = trial;
     let mut divergence = result.expect_err("only a trial that diverged is explained");
-    if let Some((name, is_removed)) = &mut divergence.0.passed_over {
+    if let Some(passed_over) = &mut divergence.0.passed_over {
+        let name = &passed_over.name;
         // Only by going on can a removed command be told from one that has moved.
         let onward = bench.vary(0, |setup| setup.options.amendments = Some(Amendments::default()));
         let onward = bench.run(&onward, Effort::Once).result.ok();
         let is_command = bench.options.run.steps.iter().any(|step| step.name == *name && step.kind.is_command());
-        *is_removed = onward.filter(|_| is_command).map(|onward| onward.changes.skipped.contains(name));
+        passed_over.is_removed = onward.filter(|_| is_command).map(|onward| onward.changes.skipped.contains(name));
     }
     if !may_be_a_branch {
         return divergence;
@@ -61,71 +78,52 @@ pub(super) fn explain<T: Send + 'static>(bench: &mut Bench<'_, T>, trial: Trial<
     if has_skipped && seeds.entropy != first.seeds.entropy && bench.run(&first, Effort::Full).may_be_a_branch() {
         return divergence.caused_by([markers::kept_state()]);
     }
-    let mut lab = Lab { bench, seeds, control: None, is_steady };
-    let (usage, absent) = (observed.usage, sandbox::check().err());
-    // A map that the builder made is not noticed, so commands in another order are reason enough to look.
-    let has_maps = absent.is_none() && (usage.hash_maps || divergence.kind() == DivergenceKind::Order);
-    let mut hashes = (0..=VARIATIONS).filter(|&hash| has_maps && hash != seeds.hash);
-    let mut entropies = (0..=VARIATIONS).filter(|&entropy| usage.entropy && entropy != seeds.entropy);
-    let goes_elsewhere = |one: &End, other: &End| one.0 != other.0;
-    let cause = if hashes.any(|hash| lab.differs(&lab.with(Seeds { hash, ..seeds }), End::ne)) {
-        Some(describe(Cause::HashOrder))
-    } else if entropies.any(|entropy| lab.differs(&lab.with(Seeds { entropy, ..seeds }), goes_elsewhere)) {
-        Some(CHANCE.to_owned())
-    } else {
-        let redrawn = lab.bench.with_other_stand_ins();
-        let acts_on_secret = redrawn.is_some_and(|redrawn| {
-            is_turned_away(&lab.bench.options.run, observed.status)
-                || lab.differs(&Setup { seeds, ..redrawn }, goes_elsewhere)
-        });
-        acts_on_secret.then(|| redaction(&lab.bench.options.run))
-    };
+    let (mut lab, absent) = (Lab::new(bench, seeds, is_steady), sandbox::check().err());
+    let cause = absent.is_none().then(|| chance(&mut lab, &divergence, &observed, seeds)).flatten();
+    let cause = cause.or_else(|| time(&mut lab, &divergence, &observed)).or_else(|| {
+        let redrawn = Setup { seeds, ..lab.bench.with_other_stand_ins()? };
+        let run = lab.bench.options.run.clone();
+        (is_turned_away(&run, observed.status) || lab.differs(&redrawn, End::is_elsewhere)).then(|| redaction(&run))
+    });
     // Validation never has the sandbox, so there it is news only if the flow does not repeat itself.
     let absent = absent.filter(|&absent| absent != Absent::Validation || lab.control().is_none());
     divergence.caused_by(cause.into_iter().chain(absent.map(|absent| absent.to_string())))
 }
 
-/// How far a try got, and its report.
-type End = (Option<u64>, String);
-
-struct Lab<'a, 'b, T> {
-    bench: &'a mut Bench<'b, T>,
-    /// Those of the trial that diverged.
+/// The hint, if the divergence follows the order of a map or the random numbers.
+fn chance<T: Send + 'static>(
+    lab: &mut Lab<'_, '_, T>,
+    divergence: &Divergence,
+    observed: &Observed,
     seeds: Seeds,
-    /// Whether that trial's tries all ended alike.
-    is_steady: bool,
-    control: Option<Option<End>>,
+) -> Option<String> {
+    // A map that the builder made is not noticed, so commands in another order are reason enough to look.
+    let has_maps = observed.usage.hash_maps || divergence.kind() == DivergenceKind::Order;
+    let mut hashes = (0..=VARIATIONS).filter(|&hash| has_maps && hash != seeds.hash);
+    let mut entropies = (0..=VARIATIONS).filter(|&entropy| observed.usage.entropy && entropy != seeds.entropy);
+    if hashes.any(|hash| lab.differs(&lab.with(|setup| setup.seeds.hash = hash), End::ne)) {
+        return Some(describe(Cause::HashOrder));
+    }
+    let is_random =
+        entropies.any(|entropy| lab.differs(&lab.with(|setup| setup.seeds.entropy = entropy), End::is_elsewhere));
+    is_random.then(|| CHANCE.to_owned())
 }
 
-impl<T: Send + 'static> Lab<'_, '_, T> {
-    fn with(&self, seeds: Seeds) -> Setup {
-        self.bench.vary(0, |setup| setup.seeds = seeds)
+/// The hint, if the divergence follows a time that the flow measures, or one that no replay can set.
+fn time<T: Send + 'static>(lab: &mut Lab<'_, '_, T>, divergence: &Divergence, observed: &Observed) -> Option<String> {
+    let (usage, is_value) = (observed.usage, is_about_values(divergence));
+    let is_other = if is_value { End::has_other_values } else { End::is_elsewhere };
+    if usage.instant && lab.differs_beyond_noise(&lab.with(|setup| setup.is_instant_racing = true), is_other) {
+        return Some(describe(Cause::Instant));
     }
-
-    /// How the flow ends with nothing changed, if it always ends alike.
-    fn control(&mut self) -> Option<End> {
-        if self.control.is_none() {
-            self.control = Some(if self.is_steady { self.repeated(&self.with(self.seeds)) } else { None });
-        }
-        self.control.clone().flatten()
+    let at = |lab: &Lab<'_, '_, T>, edge| lab.with(|setup| setup.edge = edge);
+    if is_value && usage.clock && lab.differs(&at(lab, Edge::Racing), is_other) {
+        // A time of day moves with the clock, and the time between two readings does not.
+        return lab.is_same(&at(lab, Edge::Earlier)).then(|| ELAPSED.to_owned());
     }
-
-    fn end(&mut self, setup: &Setup) -> End {
-        let trial = self.bench.run(setup, Effort::Once);
-        trial.result.map_or_else(|divergence| (Some(trial.progress), divergence.to_string()), |_| (None, String::new()))
-    }
-
-    /// How a setup ends, if it does so every time.
-    fn repeated(&mut self, setup: &Setup) -> Option<End> {
-        Some(self.end(setup)).filter(|end| (0..2).all(|_| self.end(setup) == *end))
-    }
-
-    /// Whether `setup` always ends in one way, and the control always in another.
-    fn differs(&mut self, setup: &Setup, is_other: fn(&End, &End) -> bool) -> bool {
-        self.control().is_some_and(|control| {
-            is_other(&self.end(setup), &control) && self.repeated(setup).is_some_and(|end| is_other(&end, &control))
-        })
-    }
+    let mut pairs = divergence.differences().iter().filter_map(|it| it.recorded.as_ref().zip(it.actual.as_ref()));
+    let is_drawn = pairs.any(|(recorded, actual)| lab.bench.rules.are_other_draws(recorded.as_str(), actual.as_str()));
+    (is_drawn && lab.is_same(&at(lab, Edge::LongBefore))).then(|| MADE_ONCE.to_owned())
 }
 
 /// Whether the replay refuses credentials that were good live.

@@ -12,7 +12,7 @@ use crate::replay::runtime::wall_clock::Edge;
 use crate::replay::sandbox;
 use crate::replay::tries::{Effort, Trial};
 use crate::replay::values::verdict::{Cause, Controls, Finding, Judge};
-use crate::replay::values::{Pairs, Rules, Seen, Site, Sort};
+use crate::replay::values::{Pairs, Rules, Seen, Site, Sort, follows_draws};
 use crate::schedule::{Divergence, details};
 
 /// How many other hash orders a value must not follow before it may be pinned.
@@ -44,6 +44,7 @@ impl<T: Send + 'static> Trials<'_, T> {
             let samples = place.samples();
             let finding = match place.sort {
                 Sort::Ignored => Some(Finding::Ignored),
+                Sort::Overdue => Some(Finding::Free),
                 _ if !pairs.add(rules, &samples) => Some(Finding::Differs(Some(Cause::Inconsistent))),
                 _ if self.pins.holds(&place.name, &place.actual) && place.sort.can_be_pinned() => Some(Finding::Pinned),
                 _ => judge.free(&samples),
@@ -52,6 +53,14 @@ impl<T: Send + 'static> Trials<'_, T> {
                 Some(finding) => place.finding = finding,
                 None => open.push(index),
             }
+        }
+        // A report gives the cause of its first difference only.
+        if let Some(index) =
+            places.iter().position(|place| place.finding == Finding::Differs(Some(Cause::Inconsistent)))
+            && follows_draws(rules, &Vec::from_iter(places[..=index].iter().map(Place::samples)))
+        {
+            places[index].finding = Finding::Differs(Some(Cause::IdOrder));
+            open.push(index);
         }
         (places, open)
     }
@@ -62,16 +71,17 @@ impl<T: Send + 'static> Trials<'_, T> {
         if !open.is_empty() {
             let (bench, usage) = (&mut self.bench, observed.usage);
             let rehashed = |hash| bench.vary(0, |setup| setup.seeds.hash = hash);
-            let setups: [Vec<Setup>; 5] = [
+            let setups: [Vec<Setup>; 6] = [
                 vec![bench.vary(0, |_| {})],
                 (1..=REHASHES).filter(|_| sandbox::check().is_ok()).map(rehashed).collect(),
                 (0..REDRAWS).filter_map(|_| bench.with_other_stand_ins()).collect(),
                 Vec::from_iter(usage.clock.then(|| bench.vary(0, |setup| setup.edge = Edge::Earlier))),
                 Vec::from_iter(usage.clock.then(|| bench.vary(0, |setup| setup.edge = bench.edges[1]))),
+                Vec::from_iter(usage.instant.then(|| bench.vary(0, |setup| setup.is_instant_racing = true))),
             ];
             let seen =
                 setups.map(|setups| Vec::from_iter(setups.iter().map(|it| bench.run(it, Effort::Full).observed.seen)));
-            let [again, rehashed, redrawn, earlier, later] =
+            let [again, rehashed, redrawn, earlier, later, raced] =
                 seen.each_ref().map(|seen| Vec::from_iter(seen.iter().map(Sightings::of)));
             let judge = self.judge_of(&observed.seen);
             for index in open {
@@ -79,10 +89,16 @@ impl<T: Send + 'static> Trials<'_, T> {
                 let controls = Controls {
                     unchanged: again[0].get(place).unwrap_or(&place.actual),
                     other_clock: later.first().and_then(|trial| trial.get(place)),
+                    other_instants: raced.first().and_then(|trial| trial.get(place)),
                     other_hashes: rehashed.iter().filter_map(|trial| trial.get(place)).collect(),
                     other_stand_ins: redrawn.iter().filter_map(|trial| trial.differing(place)).collect(),
                 };
                 let finding = match judge.examine(&place.samples(), &controls) {
+                    _ if place.finding == Finding::Differs(Some(Cause::IdOrder)) => {
+                        let is_hashed = controls.other_hashes.iter().any(|other| *other != place.actual);
+                        let is_hashed = is_hashed && controls.unchanged == place.actual;
+                        Finding::Differs(Some(if is_hashed { Cause::HashOrder } else { Cause::IdOrder }))
+                    }
                     Finding::Unchecked(_, Some(shape)) if self.pins.holds(&place.name, &shape) => Finding::Pinned,
                     finding => finding,
                 };
@@ -133,7 +149,7 @@ impl<T> Judged<T> {
         let run = &rules.run;
         let (divergence, matched) = match first.site {
             Site::Context(index) => (context::changed(&run.context[index]), 0),
-            Site::Step(index) => {
+            Site::Step(index) | Site::Timer(index) => {
                 (Divergence::other_arguments(&run.steps[index].path, &run.steps[index].name, first.location), index)
             }
             Site::Ending => (Divergence::ending(run), run.steps.len()),

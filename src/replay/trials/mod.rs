@@ -11,6 +11,7 @@
 mod bench;
 mod hints;
 mod judging;
+mod lab;
 mod markers;
 mod survey;
 
@@ -50,7 +51,8 @@ impl<'a, T: Send + 'static> Trials<'a, T> {
     pub(super) fn new(options: &'a Options, subject: &'a mut Subject<T>, heartbeat: &'a Arc<Heartbeat>) -> Self {
         // What the flow leaves behind is dropped on this thread, after its try.
         Outside::new(heartbeat, None, &options.outside).watch_thread();
-        let (bench, pins) = (Bench::new(options, subject, heartbeat), Pins::new(options));
+        let (mut bench, pins) = (Bench::new(options, subject, heartbeat), Pins::new(options));
+        bench.checks_timers = pins.lists_free_places();
         Self { bench, pins, surveys_left: SURVEYS, skipped_races: false }
     }
 

@@ -4,6 +4,7 @@ mod changes;
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::HashSet;
 use parking_lot::Mutex;
@@ -37,6 +38,8 @@ struct State {
     echoes: Echoes,
     /// The messages of the errors that the flow could not be given as it had them live.
     reshaped: HashSet<String>,
+    /// See [`Comparer::before_timer`].
+    measured: Option<Duration>,
 }
 
 impl Comparer {
@@ -80,6 +83,16 @@ impl Comparer {
         fixed.map_or(Cow::Borrowed(args), Cow::Owned)
     }
 
+    /// The flow is about to ask for a timer. If it has just read std's `Instant`, it has `measured` at most this much.
+    pub(crate) fn before_timer(&self, measured: Option<Duration>) {
+        self.state.lock().measured = measured;
+    }
+
+    /// Whether the test ignores all of a site.
+    pub(crate) fn ignores(&self, site: Site) -> bool {
+        self.rules.is_ignored(site, "")
+    }
+
     /// What keeps `asked` from being this step. It writes nothing down.
     pub(crate) fn differences(&self, step: usize, asked: &Asked) -> Vec<Difference> {
         self.request(step, asked).0
@@ -88,10 +101,7 @@ impl Comparer {
     /// Takes `asked` for this step, if nothing keeps it from being that.
     pub(crate) fn pair(&self, index: usize, asked: &Asked) -> bool {
         let (differences, compared) = self.request(index, asked);
-        let step = &self.rules.run.steps[index];
-        // A replay may never ask for the loser of a `select!`, so no trial can be counted on to see it.
-        let may_be_skipped = step.answer == Answer::Dropped && step.begin.poll == step.end.poll;
-        if differences.is_empty() && !may_be_skipped {
+        if differences.is_empty() {
             self.unpair(index);
             self.write_down(Site::Step(index), compared);
         }
@@ -214,10 +224,12 @@ struct Lenience<'a> {
 
 impl Leniency for Lenience<'_> {
     fn same(&mut self, at: &str, recorded: &str, actual: &str) -> bool {
-        let Comparer { rules, loose, is_survey, .. } = self.comparer;
+        let Comparer { rules, loose, is_survey, state } = self.comparer;
         let leeway = if let Site::Step(step) = self.site { rules.leeways.get(&step) } else { None };
-        let off = || Some((recorded.parse::<f64>().ok()? - actual.parse::<f64>().ok()?).abs());
-        if recorded == actual || leeway.is_some_and(|&leeway| off().is_some_and(|off| off <= leeway)) {
+        let longer = || Some(actual.parse::<f64>().ok()? - recorded.parse::<f64>().ok()?);
+        if recorded == actual
+            || leeway.is_some_and(|leeway| longer().is_some_and(|it| leeway.allows(it, state.lock().measured)))
+        {
             return true;
         }
         let sort = if rules.is_ignored(self.site, at) { Sort::Ignored } else { Sort::Text };

@@ -23,11 +23,20 @@ pub(super) struct Echoes {
     ids: HashMap<Uuid, Uuid>,
     hidden: HashMap<usize, String>,
     tokens: HashMap<String, String>,
+    /// The last pair of texts that taught anything. An id is mostly given out several times in a row.
+    last: (String, String),
 }
 
 impl Echoes {
     pub(super) fn learn(&mut self, rules: &Rules, Sighting { recorded, actual, .. }: &Sighting) {
+        if self.last.0 == *recorded && self.last.1 == *actual {
+            return;
+        }
         let template = Template::of(recorded, &rules.hidden);
+        if template.is_one_time() {
+            return;
+        }
+        self.last = (recorded.clone(), actual.clone());
         let Some(fillings) = template.fill(actual, &rules.dummies) else {
             let [recorded, actual] = [recorded, actual].map(|text| marks::pieces(text).collect::<Vec<_>>());
             for (was, now) in recorded.iter().zip(&actual).step_by(2).filter(|_| recorded.len() == actual.len()) {
@@ -76,6 +85,9 @@ impl Echoes {
             Some((range.clone(), spelled_like(&text[range], *self.ids.get(&id)?)))
         });
         let text = marks::splice(&text, ids);
+        if self.tokens.is_empty() {
+            return Value::from_encoded(text);
+        }
         let pieces = marks::pieces(&text).map(|piece| self.tokens.get(piece).map_or(piece, String::as_str));
         Value::from_encoded(pieces.collect::<String>())
     }

@@ -1,5 +1,7 @@
 //! Values that are drawn anew in each trial.
 
+use std::time::Duration;
+
 use foldhash::HashSet;
 use uuid::Uuid;
 
@@ -14,14 +16,32 @@ const RANDOM: usize = 15;
 pub(super) fn is_fresh(was: &str, now: &[&str]) -> bool {
     let version = |text: &str| Uuid::try_parse(text).ok().map(|id| id.get_version_num());
     let has = |text: &str, case: fn(&u8) -> bool| text.bytes().any(|byte| case(&byte));
-    let is_recased = |a: &str, b: &str| has(a, u8::is_ascii_lowercase) && has(b, u8::is_ascii_uppercase);
-    let is_like = |now: &&str| {
-        now.len() == was.len() && version(now) == version(was) && !is_recased(was, now) && !is_recased(now, was)
-    };
-    matches!(version(was), Some(1 | 4 | 6 | 7))
+    let (is_lower, is_upper) = (has(was, u8::is_ascii_lowercase), has(was, u8::is_ascii_uppercase));
+    let is_recased =
+        |now: &str| is_lower && has(now, u8::is_ascii_uppercase) || is_upper && has(now, u8::is_ascii_lowercase);
+    let wanted = version(was);
+    let is_like = |now: &&str| now.len() == was.len() && version(now) == wanted && !is_recased(now);
+    wanted.is_some_and(is_drawn)
         && now.len() > 1
         && now.iter().all(is_like)
         && now.iter().collect::<HashSet<_>>().len() == now.len()
+}
+
+/// Whether UUIDs of this version come from chance or the clock, and not from a name.
+fn is_drawn(version: usize) -> bool {
+    matches!(version, 1 | 4 | 6 | 7)
+}
+
+/// Whether two texts differ only in such UUIDs, and in what could be two readings of a clock.
+pub(super) fn are_other_draws(one: &str, other: &str) -> bool {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    let rest = |text| marks::splice(text, marks::find(text).map(|(range, _)| (range, "?")));
+    let are_alike = |((_, one), (_, other))| match (one, other) {
+        (Mark::Uuid(one), Mark::Uuid(other)) => [one, other].iter().all(|id| is_drawn(id.get_version_num())),
+        (Mark::Time(one), Mark::Time(other)) => one.is_near(other, YEAR),
+        _ => false,
+    };
+    rest(one) == rest(other) && marks::find(one).zip(marks::find(other)).all(are_alike)
 }
 
 /// What two texts have in common, if they differ only in UUIDs and long tokens.

@@ -60,6 +60,10 @@ impl Handed {
         self.tokens.contains(&token.to_ascii_lowercase())
     }
 
+    pub(super) fn is_in(&self, text: &str) -> bool {
+        keys(text).any(|key| self.tokens.contains(&key))
+    }
+
     pub(super) fn has_id(&self, id: Uuid) -> bool {
         self.tokens.contains(&id.to_string())
     }

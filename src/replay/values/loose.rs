@@ -68,6 +68,10 @@ impl Loose {
         self.commands.get(name)
     }
 
+    pub(crate) fn has_command(&self, name: &str) -> bool {
+        self.commands.contains_key(name)
+    }
+
     pub(super) fn get(&self, rules: &Rules, site: Site, at: &str) -> Option<Looseness> {
         match site {
             Site::Step(index) => self.of_command(&rules.run.steps[index].name),
@@ -95,7 +99,8 @@ impl Loose {
 
     /// Whether a try would let this sighting through, with the same pairing of requests and steps.
     pub(crate) fn covers(&self, rules: &Rules, site: Site, sighting: &Sighting) -> bool {
-        rules.hidden.is_in(&sighting.recorded) || self.get(rules, site, &sighting.at) >= Some(needs(rules, sighting))
+        rules.hidden.is_in(&sighting.recorded)
+            || self.get(rules, site, &sighting.at).is_some_and(|looseness| looseness >= needs(rules, sighting))
     }
 }
 

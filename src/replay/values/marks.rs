@@ -59,8 +59,11 @@ pub(super) fn find(text: &str) -> impl Iterator<Item = (Range<usize>, Mark)> {
     iter::from_fn(move || {
         let (start, (length, mark)) = (next..(bytes.len() + 1).saturating_sub(SHORTEST)).find_map(|start| {
             let starts_word = start == 0 || !bytes[start - 1].is_ascii_alphanumeric();
-            let rest = &bytes[start..];
-            Some((start, if starts_word { leading(rest)? } else { hyphenated(rest)? }))
+            match (starts_word, bytes[start + 8]) {
+                (true, _) => Some((start, leading(&bytes[start..])?)),
+                (false, b'-') => Some((start, hyphenated(&bytes[start..])?)),
+                (false, _) => None,
+            }
         })?;
         next = start + length;
         Some((start..next, mark))
@@ -86,6 +89,8 @@ fn simple(text: &[u8]) -> Option<(usize, Mark)> {
 }
 
 fn calendar(text: &[u8]) -> Option<(usize, Time)> {
+    // Most digits start no date, and every form shows that at one of two places.
+    (text.get(4) == Some(&b'-') || text.get(8) == Some(&b'T')).then_some(())?;
     let fits = |(wanted, byte): (u8, &u8)| match wanted {
         b'0' => byte.is_ascii_digit(),
         b'_' => b"T +".contains(byte),
@@ -119,7 +124,7 @@ fn with_fraction(text: &[u8], length: usize, form: Form, whole: u128) -> (usize,
 }
 
 fn digits(text: &[u8]) -> usize {
-    text.iter().take_while(|byte| byte.is_ascii_digit()).count()
+    text.iter().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len())
 }
 
 fn ends_word(text: &[u8], at: usize) -> bool {
@@ -132,8 +137,9 @@ pub(super) fn pieces(text: &str) -> impl Iterator<Item = &str> {
     let (mut rest, mut wants_token) = (text, false);
     iter::from_fn(move || {
         wants_token = !wants_token;
-        let is_inside = |c: char| c.is_ascii_alphanumeric() || "-_.@".contains(c);
-        let (piece, after) = rest.split_at(rest.find(|c| is_inside(c) != wants_token).unwrap_or(rest.len()));
+        let is_inside = |byte: &u8| matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'_' | b'.' | b'@');
+        let end = rest.as_bytes().iter().position(|byte| is_inside(byte) != wants_token);
+        let (piece, after) = rest.split_at(end.unwrap_or(rest.len()));
         (!std::mem::replace(&mut rest, after).is_empty()).then_some(piece)
     })
 }

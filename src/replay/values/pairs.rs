@@ -44,3 +44,20 @@ impl Pairs {
         )
     }
 }
+
+/// Whether the last of these places has ids from the earlier ones, and which of them changes from trial to trial. An id
+/// that is simply the wrong one is the same wrong one in each.
+pub(crate) fn follows_draws(rules: &Rules, places: &[Samples<'_>]) -> bool {
+    let Some((last, earlier)) = places.split_last() else { return false };
+    let ids = |samples: &Samples<'_>, trial: usize| {
+        let template = Template::of(samples.recorded, &rules.hidden);
+        let parts = template.holes().zip(template.fill(samples.texts[trial], &rules.dummies).unwrap_or_default());
+        Vec::from_iter(parts.filter_map(|((_, was), now)| Uuid::try_parse(&now).ok().zip(Uuid::try_parse(was).ok())))
+    };
+    let origins = |trial: usize| {
+        let first: HashMap<_, _> = earlier.iter().rev().flat_map(|samples| ids(samples, trial)).collect();
+        ids(last, trial).iter().map(|(now, _)| first.get(now).copied()).collect::<Option<Vec<_>>>()
+    };
+    let origins = (0..last.texts.len()).map(origins).collect::<Option<Vec<_>>>();
+    origins.is_some_and(|origins| origins.iter().any(|other| *other != origins[0]))
+}

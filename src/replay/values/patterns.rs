@@ -4,6 +4,9 @@ use crate::value::Leniency;
 
 /// `rows[3].tags` as `rows[].tags`, so that what is said of one row holds for every row.
 pub(crate) fn pattern(at: &str) -> String {
+    if !at.contains('[') {
+        return at.to_owned();
+    }
     let mut is_index = false;
     at.chars()
         .filter(|&c| {

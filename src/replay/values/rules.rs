@@ -5,14 +5,16 @@ use std::sync::{Arc, OnceLock};
 use foldhash::{HashMap, HashSet};
 
 use super::accepted::Accepted;
+use super::fresh::are_other_draws;
 use super::handed::Handed;
-use super::marks::{LONG, Mark};
+use super::marks::{LONG, Mark, pieces, tokens};
 use super::patterns::{ancestors, pattern, within};
 use super::seen::{Sighting, Site};
 use super::template::{Hole, Template};
-use super::timers;
+use super::timers::{self, Leeway};
 use crate::redact::Hidden;
 use crate::run::{Name, Output, Run};
+use crate::schedule::Keys;
 
 /// What a test lets differ.
 #[derive(Clone, Debug, Default)]
@@ -32,14 +34,17 @@ pub(crate) struct Rules {
     declared: Vec<String>,
     pub(crate) accepted: Accepted,
     pub(super) hidden: Hidden,
-    pub(super) leeways: HashMap<usize, f64>,
+    pub(super) leeways: HashMap<usize, Leeway>,
     /// The names of the outgoing HTTP calls.
     pub(super) calls: HashSet<Name>,
     /// The names that several steps have.
     pub(super) shared_names: HashSet<Name>,
     unordered: HashSet<String>,
     ignored: HashSet<String>,
+    keys: OnceLock<Keys>,
     handed: OnceLock<Handed>,
+    /// The words of the stand-ins that were handed, and the end of each, in lower case.
+    stand_in_words: OnceLock<HashSet<String>>,
     short_stand_ins: OnceLock<HashSet<String>>,
     /// For each step, how many earlier ones have its path.
     repeats: OnceLock<Vec<usize>>,
@@ -71,11 +76,17 @@ impl Rules {
             calls: run.steps.iter().filter(|step| step.marks.http).map(|step| step.name.clone()).collect(),
             unordered: patterns(&allowances.unordered),
             ignored: patterns(&allowances.ignored),
+            keys: OnceLock::new(),
             handed: OnceLock::new(),
+            stand_in_words: OnceLock::new(),
             short_stand_ins: OnceLock::new(),
             repeats: OnceLock::new(),
             run,
         }
+    }
+
+    pub(crate) fn keys(&self) -> &Keys {
+        self.keys.get_or_init(|| Keys::of(&self.run))
     }
 
     pub(super) fn handed(&self) -> &Handed {
@@ -89,6 +100,9 @@ impl Rules {
 
     /// Whether `actual` lacks something that the flow was handed and that `recorded` passes on.
     pub(crate) fn drops_handed(&self, recorded: &str, actual: &str) -> bool {
+        if !self.handed().is_in(recorded) && self.hidden.is_empty() {
+            return false;
+        }
         // A constant that happens to equal a secret is hidden, and does not come from that secret.
         let visible = Template::of(recorded, &self.hidden).without(|hole| matches!(hole, Hole::Hidden(_)));
         self.handed().is_dropped(&visible, actual) && self.handed().is_dropped(&visible, &Hidden::unescape(actual))
@@ -103,6 +117,30 @@ impl Rules {
         });
         let has = |text: &str| text.len() < LONG && short.contains(&text.to_lowercase());
         has(recorded) && !has(actual)
+    }
+
+    /// Whether `actual` only adds to `recorded`, or changes nothing in it but stand-ins that the flow was handed. Then
+    /// the recording has nothing there that was computed from a real secret, and can check the place.
+    pub(crate) fn changes_only_stand_ins(&self, recorded: &str, actual: &str) -> bool {
+        /// A card's stand-in keeps this many digits at its end. A shorter word may be in a stand-in by chance.
+        const END: usize = 4;
+        let words = |text| pieces(text).step_by(2).filter(|word| !word.is_empty());
+        let known = self.stand_in_words.get_or_init(|| {
+            let handed = self.run.redacted.iter().flat_map(|redacted| &redacted.handed);
+            let words = handed.flat_map(|stand_in| pieces(stand_in).step_by(2)).filter(|word| word.len() >= END);
+            words.flat_map(|word| [word, &word[word.len() - END..]]).map(str::to_ascii_lowercase).collect()
+        });
+        let kept: HashSet<&str> = words(actual).collect();
+        let mut lost = words(recorded).filter(|word| !kept.contains(word)).peekable();
+        match lost.peek() {
+            Some(_) => lost.all(|word| known.contains(&word.to_ascii_lowercase())),
+            None => words(actual).count() > words(recorded).count(),
+        }
+    }
+
+    /// Whether the two differ only in random UUIDs and times, none of which the flow was handed.
+    pub(crate) fn are_other_draws(&self, recorded: &str, actual: &str) -> bool {
+        are_other_draws(recorded, actual) && !tokens(recorded).chain(tokens(actual)).any(|token| self.was_handed(token))
     }
 
     /// What `actual` has where `recorded` has a hidden value, if the rest of the two is alike.
@@ -148,14 +186,19 @@ impl Rules {
     pub(crate) fn place(&self, site: Site, at: &str) -> String {
         let root = match site {
             Site::Context(index) => format!("context {}", self.run.context[index].name),
-            Site::Step(index) => match self.repeats()[index] {
-                0 => format!("step {} args", self.run.steps[index].path),
-                earlier => format!("step {}#{} args", self.run.steps[index].path, earlier + 1),
-            },
+            Site::Step(index) => format!("{} args", self.step(index)),
+            Site::Timer(index) => format!("{} timer", self.step(index)),
             Site::Ending if matches!(self.run.output, Output::Response(_)) => "response".to_owned(),
             Site::Ending => "output".to_owned(),
         };
         within(&root, at)
+    }
+
+    fn step(&self, index: usize) -> String {
+        match self.repeats()[index] {
+            0 => format!("step {}", self.run.steps[index].path),
+            earlier => format!("step {}#{}", self.run.steps[index].path, earlier + 1),
+        }
     }
 
     fn repeats(&self) -> &[usize] {

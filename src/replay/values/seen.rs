@@ -14,6 +14,8 @@ pub(crate) enum Site {
     Context(usize),
     /// The arguments of the step with this index.
     Step(usize),
+    /// Whether the step with this index ended before the timers of tokio's that race it.
+    Timer(usize),
     /// The response or the result.
     Ending,
 }
@@ -35,6 +37,8 @@ pub(crate) enum Sort {
     Ignored,
     /// The recording has nothing to compare with. Both texts only describe what is there.
     Gap(Gap),
+    /// A timer was up before an answer, and only lost because the try let it be late.
+    Overdue,
 }
 
 impl Sort {
@@ -72,6 +76,16 @@ pub(crate) enum Given {
     Context(Name, Value),
     Args(Asked),
     Ending(Output),
+}
+
+impl Compared {
+    pub(crate) fn overdue() -> Self {
+        let [recorded, actual] = ["the answer comes first", "a timer is up first"].map(str::to_owned);
+        Self {
+            sightings: vec![Sighting { at: String::new(), recorded, actual, sort: Sort::Overdue }],
+            ..Self::default()
+        }
+    }
 }
 
 /// Stands for content that is too long to keep. For JSON, the order of keys makes no difference.

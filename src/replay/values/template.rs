@@ -47,6 +47,11 @@ impl<'a> Template<'a> {
         self.holes.iter().map(|(range, hole)| (*hole, &self.text[range.clone()]))
     }
 
+    /// Whether the whole text is a time.
+    pub(super) fn is_one_time(&self) -> bool {
+        matches!(&self.holes[..], [(range, Hole::Mark(Mark::Time(_)))] if range.len() == self.text.len())
+    }
+
     /// The text with `?` for each hole that is `wanted`.
     pub(super) fn without(&self, wanted: impl Fn(Hole) -> bool) -> String {
         let holes = self.holes.iter().filter(|(_, hole)| wanted(*hole));

@@ -2,6 +2,9 @@
 //!
 //! `timeout(deadline - now)` asks for what is left of a deadline. Live, the flow's own code used up some of that. On a
 //! replay's paused clock it takes no time.
+//!
+//! std's `Instant` is not paused, and knows nothing of the recorded waits. By it, anything from none to all of the time
+//! that the run had taken live may be left over, and as much as the replay has really taken may be used up.
 
 use std::time::Duration;
 
@@ -12,8 +15,27 @@ use crate::run::{Run, StepKind};
 /// tokio counts in milliseconds.
 const SLACK: Duration = Duration::from_millis(2);
 
-/// For each timer that may be off, by how many seconds: the time that the flow's own code had taken until then.
-pub(super) fn leeways(run: &Run) -> HashMap<usize, f64> {
+/// What had passed live when a timer began.
+#[derive(Debug)]
+pub(super) struct Leeway {
+    /// The time that the flow's own code had taken.
+    own: Duration,
+    /// The time since the run began.
+    all: Duration,
+}
+
+impl Leeway {
+    /// Whether the timer may be this many seconds `longer` than it was. `measured` is how long the replay has really
+    /// taken, if the flow has just read std's `Instant`.
+    pub(super) fn allows(&self, longer: f64, measured: Option<Duration>) -> bool {
+        let (least, most) =
+            measured.map_or((self.own, self.own), |real| (real.saturating_add(self.own), self.all + SLACK));
+        (-least.as_secs_f64()..=most.as_secs_f64()).contains(&longer)
+    }
+}
+
+/// The leeway of each timer that may be off.
+pub(super) fn leeways(run: &Run) -> HashMap<usize, Leeway> {
     // A whole number of milliseconds was not measured, so it must be equal.
     let is_measured =
         |seconds: f64| Duration::try_from_secs_f64(seconds).is_ok_and(|time| time.subsec_nanos() % 1_000_000 != 0);
@@ -35,5 +57,5 @@ pub(super) fn leeways(run: &Run) -> HashMap<usize, f64> {
         }
         last = moment.at;
     }
-    measured.map(|(index, step)| (index, own_until[&step.begin.order].as_secs_f64())).collect()
+    measured.map(|(index, step)| (index, Leeway { own: own_until[&step.begin.order], all: step.begin.at })).collect()
 }

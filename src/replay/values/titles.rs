@@ -11,7 +11,7 @@ impl Rules {
     pub(crate) fn subject(&self, site: Site) -> String {
         match site {
             Site::Context(index) => format!("the context `{}`", Brief(&self.run.context[index].name)),
-            Site::Step(index) => format!("the call to `{}`", Brief(&self.run.steps[index].name)),
+            Site::Step(index) | Site::Timer(index) => format!("the call to `{}`", Brief(&self.run.steps[index].name)),
             Site::Ending if matches!(self.run.output, Output::Response(_)) => "the response".to_owned(),
             Site::Ending => "the result".to_owned(),
         }

@@ -21,6 +21,8 @@ pub(crate) struct Controls<'a> {
     pub(crate) unchanged: &'a str,
     /// With the clock of the second trial, if the flow reads the clock.
     pub(crate) other_clock: Option<&'a str>,
+    /// With std's `Instant` racing, if the flow reads it.
+    pub(crate) other_instants: Option<&'a str>,
     pub(crate) other_hashes: Vec<&'a str>,
     pub(crate) other_stand_ins: Vec<&'a str>,
 }
@@ -66,6 +68,10 @@ pub(crate) enum Cause {
     Unsteady,
     /// It was equal to a value elsewhere and no longer is, or the other way round.
     Inconsistent,
+    /// It has one of the flow's fresh ids, and which one changes with the seed.
+    IdOrder,
+    /// It follows std's `Instant`.
+    Instant,
 }
 
 /// What the first trial shows of a place, in rising order of doubt.
@@ -117,7 +123,12 @@ impl Judge<'_> {
         let is_clock = repeats && controls.other_clock.is_some_and(|late| samples.texts.get(1) == Some(&late));
         let is_at_an_end =
             is_clock && follows_clock_alone(&samples.texts) && samples.texts[..2].contains(&samples.recorded);
+        let is_instant = controls.other_instants.is_some_and(|raced| raced != first && raced != controls.unchanged)
+            && (repeats || shape(first, controls.unchanged).is_none());
         let why = match (samples.sort, self.read(samples)) {
+            (Sort::Text, Reading::Other | Reading::Hidden) if is_instant => {
+                return Finding::Differs(Some(Cause::Instant));
+            }
             (Sort::Text, _) if is_at_an_end => return Finding::Free,
             (Sort::Gap(Gap::Streamed), _) => return Finding::Unchecked(Why::Gap(Gap::Streamed), None),
             (Sort::Gap(gap), _) => Why::Gap(gap),
@@ -127,6 +138,9 @@ impl Judge<'_> {
             (_, Reading::RealClock) => return Finding::Unchecked(Why::RealClock, None),
             (_, Reading::Hidden) => Why::Hidden,
             _ if repeats && controls.other_stand_ins.iter().any(|other| moves(samples.recorded, first, other)) => {
+                if self.rules.changes_only_stand_ins(samples.recorded, first) && !any_other(&samples.texts) {
+                    return Finding::Differs(None);
+                }
                 Why::Derived
             }
             _ if !repeats || any_other(&samples.texts) => Why::Chance,

@@ -30,6 +30,7 @@ pub(super) fn run(rng: &mut Rng) -> Run {
         value: value(rng),
         missed: rng.bool(),
         varied: rng.bool(),
+        own: rng.bool(),
         probe: None,
     });
     run.output = match rng.u8(..5) {

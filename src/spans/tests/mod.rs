@@ -149,7 +149,7 @@ fn what_would_outgrow_a_batch_is_omitted_and_named() {
         Body { bytes: vec![0xff; 3 * MIB], ..Body::default() }
     }
     fn context(value: Value) -> ContextEntry {
-        ContextEntry { name: "Tenant".into(), value, missed: false, varied: false, probe: None }
+        ContextEntry { name: "Tenant".into(), value, missed: false, varied: false, own: false, probe: None }
     }
     type Enlarge = fn(&mut Run);
     let cases: [(&str, Enlarge); 14] = [

@@ -5,14 +5,21 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{fs, future, thread};
 
-use tower_replay::DivergenceKind::{Extra, OutsideRun, Stuck};
+use tower_replay::DivergenceKind::{Extra, OutsideRun, SideEffect, Stuck};
 use tower_replay::validate::{Mode, Validation};
-use tower_replay::{Fault, Recorder, Replay, command};
+use tower_replay::{Fault, Recorder, Replay, ReplayError, Run, command};
 
 use super::{assert_reported, empty};
 use crate::support::{Job, Log, RUNTIME, job, record_with, replay, step};
 
 const REPORT: &str = "`stray` was made outside the run, and was not run";
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// Replays with time to wait for threads, however busy the machine is.
+fn patiently(run: &Run, job: impl Job<()>) -> Result<(), ReplayError> {
+    Replay::of(run).patience(HOUR).job(move |()| job()).map(drop)
+}
 
 fn stray(ran: &Log<()>) {
     command("stray").run_sync_infallible(|| _ = ran.push(()));
@@ -43,21 +50,49 @@ fn a_command_on_a_thread_never_runs_and_is_reported() {
 }
 
 #[test]
-fn a_thread_that_sleeps_past_the_end_of_the_replay_still_runs_nothing() {
-    let (ran, late, folder) = (Log::new(), Arc::new(parking_lot::Mutex::new(Vec::new())), tempfile::tempdir().unwrap());
-    let file = folder.path().join("late");
-    let job = job! { [ran, late, file]
-        late.lock().push(thread::spawn(move || {
-            thread::sleep(Duration::from_millis(600));
-            _ = fs::write(file, "x");
-            stray(&ran);
-        }));
-    };
-    // Whether the replay is still there to report it depends on the machine's speed.
-    _ = replay(&empty(), job);
-    let threads = std::mem::take(&mut *late.lock());
-    assert!(!threads.is_empty() && threads.into_iter().all(|thread| thread.join().is_err()));
+fn a_new_thread_that_sleeps_first_is_reported() {
+    let (run, ran, folder) = (empty(), Log::new(), tempfile::tempdir().unwrap());
+    let (file, nap) = (folder.path().join("late"), || (0..3).for_each(|_| thread::sleep(HOUR)));
+    assert_reported(patiently(&run, job!([ran] thread::spawn(move || (nap(), stray(&ran)));)), OutsideRun, REPORT);
+    let writes = job!([file] thread::spawn(move || (nap(), fs::write(file, "x"))););
+    let blocking = job!([file] tokio::task::spawn_blocking(move || (nap(), fs::write(file, "x"))););
+    assert_reported(patiently(&run, writes), SideEffect, "late");
+    assert_reported(patiently(&run, blocking), SideEffect, "late");
     assert!(ran.entries().is_empty() && !file.exists());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn so_is_one_whose_wait_times_out() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("late");
+    let debounce = job! { [file]
+        thread::spawn(move || {
+            let (_send, changes) = std::sync::mpsc::channel::<()>();
+            _ = changes.recv_timeout(Duration::from_millis(500));
+            fs::write(file, "x")
+        });
+    };
+    assert_reported(patiently(&empty(), debounce), SideEffect, "late");
+    assert!(!file.exists());
+}
+
+#[test]
+fn a_thread_that_only_ticks_or_is_the_builders_does_not_fail_the_replay() {
+    patiently(&empty(), job!(thread::spawn(|| (0..).for_each(|_| thread::sleep(HOUR)));)).unwrap();
+    let (ran, routes) = (Log::new(), axum::Router::<()>::new);
+    let recorder = Recorder::in_memory();
+    let run = RUNTIME.block_on(async {
+        let request = axum::http::Request::new(axum::body::Body::empty());
+        drop(tower::ServiceExt::oneshot(routes().layer(recorder.layer()), request).await);
+        recorder.runs().await.unwrap().remove(0)
+    });
+    let with_a_janitor = move || {
+        let ran = ran.clone();
+        thread::spawn(move || (thread::sleep(HOUR), stray(&ran)));
+        routes()
+    };
+    Replay::of(&run).service(with_a_janitor).unwrap();
 }
 
 #[test]

@@ -7,7 +7,9 @@ use std::task::{Context, Poll, ready};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use opentelemetry::trace::SpanContext;
-use tower_replay::driver::{Begun, Decision, Driver, DriverInfo, Encoded, Event, Role, StepEnd, StepId, StepRequest};
+use tower_replay::driver::{
+    Begun, ContextUse, Decision, Driver, DriverInfo, Event, Role, StepEnd, StepId, StepRequest,
+};
 use tower_replay::resume::Answering;
 use tower_replay::resume::span_id;
 use tower_replay::run::{Answer, StepKind, printable};
@@ -243,11 +245,11 @@ impl Driver for Journalled {
         self.nudge();
     }
 
-    fn context(&self, name: &'static str, set: Option<Encoded<'_>>) -> Option<Value> {
-        if let (None, Some(value)) = (set, self.origin.context.get(name)) {
+    fn context(&self, name: &'static str, usage: ContextUse<'_>) -> Option<Value> {
+        if let (None, Some(value)) = (usage.value(), self.origin.context.get(name)) {
             return Some(Value::from_encoded(value.as_str()));
         }
-        self.state.lock().context.note(name, set);
+        self.state.lock().context.note(name, usage);
         None
     }
 

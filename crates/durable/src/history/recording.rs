@@ -32,7 +32,7 @@ impl Log {
         });
         let entry = |(name, value): (&String, &String)| {
             let (name, value) = (name.clone().into(), Value::from_encoded(value.as_str()));
-            ContextEntry { name, value, missed: false, varied: false, probe: None }
+            ContextEntry { name, value, missed: false, varied: false, own: false, probe: None }
         };
         run.context = origin.context.iter().map(entry).collect();
         run.steps = self.entries.iter().enumerate().map(|(index, entry)| entry.step(row.id, index)).collect();
