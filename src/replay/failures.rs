@@ -52,8 +52,7 @@ impl Failures {
         let races = match (failure.races.evident, is_about_values(&failure.divergence)) {
             (Some(race), _) => BTreeSet::from([race]),
             (None, true) if !self.values_vary => BTreeSet::new(),
-            (None, _) if !self.vary => BTreeSet::new(),
-            (None, _) if self.evident.is_empty() => self.possible,
+            (None, _) if self.vary && self.evident.is_empty() => self.possible,
             (None, _) => self.evident,
         };
         (failure, observed, races)

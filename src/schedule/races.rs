@@ -70,7 +70,7 @@ impl Schedule {
                 (self.has_races && self.is_cut_elsewhere(divergence.differences())).then_some(Race::Batch)
             }
             DivergenceKind::Extra | DivergenceKind::Missing | DivergenceKind::Order | DivergenceKind::Race => {
-                self.is_about_a_tick().then_some(Race::Timer)
+                (self.leniency.lost_to_timer.is_some() || self.is_about_a_tick()).then_some(Race::Timer)
             }
             // The flow waits for the command of a tick, and so does not poll the work whose answer is due.
             DivergenceKind::Stuck => (self.in_flight().count() > 1

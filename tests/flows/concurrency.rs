@@ -257,6 +257,18 @@ replays_or_names_the_race! {
 }
 
 #[test]
+fn a_tick_that_a_stalled_thread_missed_is_named_though_every_try_ends_alike() {
+    let ticking = job! {
+        let (mut interval, mut work) = (tokio::time::interval(ms(3)), pin!(slow(500)));
+        loop {
+            select! { () = &mut work => break, _ = interval.tick() => { _ = call("heartbeat", 0).await; } }
+        }
+    };
+    let report = replay(&record_paused(job!(slow(500).await)), ticking).unwrap_err().to_string();
+    assert!(matches!(causes(&report)[..], [cause] if cause.contains("`interval`")), "{report}");
+}
+
+#[test]
 fn a_changed_constant_is_not_blamed_on_a_race() {
     let job = |id| {
         job! {

@@ -170,7 +170,10 @@ async fn context_set_on_either_side_of_the_layer_is_recorded() {
     let response: Result<_, Infallible> = with_context(Region("north".into()), future).await;
     assert_eq!(whole(response.unwrap()).await.body(), "north");
 
-    for run in runs(&recorder, 3).await {
-        assert_eq!(Replay::of(&run).service(regional).unwrap().text(), "north");
+    let runs = runs(&recorder, 3).await;
+    for run in &runs {
+        assert_eq!(Replay::of(run).ignore("context region").service(regional).unwrap().text(), "north");
     }
+    // The middleware that was inside the layer is part of the run, and the test leaves it out.
+    assert_eq!(runs.iter().filter(|run| Replay::of(run).service(regional).is_err()).count(), 1);
 }

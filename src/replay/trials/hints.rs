@@ -4,8 +4,8 @@
 use http::StatusCode;
 
 use super::bench::Bench;
-use super::markers;
 use super::lab::{End, Lab};
+use super::markers;
 use crate::replay::attempt::{Observed, Setup};
 use crate::replay::by_name::chooser::Amendments;
 use crate::replay::failures::is_about_values;
