@@ -210,6 +210,11 @@ impl Divergence {
         self.0.kind
     }
 
+    /// What went wrong, in one line and without the steps and values around it.
+    pub fn headline(&self) -> &str {
+        self.0.headline.lines().next().unwrap_or_default()
+    }
+
     /// The fields that differ, for changed arguments or a changed output.
     pub fn differences(&self) -> &[Difference] {
         &self.0.differences

@@ -1,14 +1,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::Serialize;
 use tower_replay::Recorder;
 use tower_replay::run::RunId;
 
-use crate::error::{Error, check_name};
+use crate::error::{Cause, Error, check_name, is_name};
 use crate::flow::Flow;
 use crate::handle::{Handle, Store};
-use crate::journal::{Journal, MemoryJournal, Query, RunRow};
+use crate::journal::{Health, Journal, MemoryJournal, Query, RunRow, SetAside};
 
 /// A journal, and the way to start, find and run the flows in it. Clones share it.
 #[derive(Clone)]
@@ -49,21 +48,18 @@ impl Durable {
         self
     }
 
-    /// Queues a run of `flow`, unless that flow has a run with this key already. Either way it gives the run.
-    ///
-    /// The run joins the current trace, and keeps the [context values](tower_replay::with_context) that are set.
+    /// The run that has `key` in this flow, if there is one.
     ///
     /// # Errors
     ///
-    /// If the key was used with another input, or is empty, over 512 bytes or has a NUL. Also if the input cannot be
-    /// stored, or the journal fails; then it is safe to call again.
-    pub fn start<I: Serialize, T>(
+    /// If the key is one that no run could have, or the journal fails.
+    pub fn find<I, T>(
         &self,
         flow: Flow<I, T>,
         key: &str,
-        input: &I,
-    ) -> impl Future<Output = Result<Handle<T>, Error>> + use<I, T> {
-        self.store.start(flow, key, input, None)
+    ) -> impl Future<Output = Result<Option<Handle<T>>, Error>> + use<'_, I, T> {
+        let query = Query::new().key(flow.name, key);
+        async move { Ok(self.list(&query).await?.first().map(|row| self.handle(row.id))) }
     }
 
     /// The run with this id, whose flow gives a `T`. Nothing is checked until the handle is used.
@@ -71,16 +67,59 @@ impl Durable {
         Handle::new(self.store.clone(), id)
     }
 
-    /// Finds runs, oldest first.
+    /// Finds runs, by default the oldest first.
     ///
     /// # Errors
     ///
     /// If the query has a name that nothing could have, or the journal fails.
     pub async fn list(&self, query: &Query) -> Result<Vec<RunRow>, Error> {
-        for name in query.flow.iter().chain(query.data.keys()) {
-            check_name("a name in a query", name)?;
+        for name in query.flow.iter().chain(&query.key).chain(query.data.keys()) {
+            check_name("a name or a key in a query", name)?;
         }
         Ok(self.store.journal.list(query).await?)
+    }
+
+    /// Counts the runs and the events, which takes time linear in their number. A worker can report the same as
+    /// [metrics](crate::WorkerBuilder::metrics).
+    ///
+    /// # Errors
+    ///
+    /// If the journal fails.
+    pub async fn health(&self) -> Result<Health, Error> {
+        Ok(self.store.journal.health().await?)
+    }
+
+    /// Up to 100 of the events that have [failed too often](crate::WorkerBuilder::delivery_tries), oldest first. For the
+    /// next page, pass the last of this one.
+    ///
+    /// # Errors
+    ///
+    /// If the journal fails.
+    pub async fn events_set_aside(&self, after: Option<&SetAside>) -> Result<Vec<SetAside>, Error> {
+        Ok(self.store.journal.events_set_aside(after.map_or(0, |last| last.seq), 100).await?)
+    }
+
+    /// Has an event that is set aside delivered again, with the same id and all of its tries.
+    ///
+    /// # Errors
+    ///
+    /// If no event with this id is set aside, or the journal fails.
+    pub async fn resend_event(&self, id: &str) -> Result<(), Error> {
+        self.release_event(id, true).await.map(|()| self.store.notifier.events.send_replace(()))
+    }
+
+    /// Deletes an event that is set aside.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`resend_event`](Self::resend_event).
+    pub async fn discard_event(&self, id: &str) -> Result<(), Error> {
+        self.release_event(id, false).await
+    }
+
+    async fn release_event(&self, id: &str, resend: bool) -> Result<(), Error> {
+        let is_there = is_name(id) && self.store.journal.release_event(id, resend).await?;
+        if is_there { Ok(()) } else { Err(Cause::NoEvent(id.to_owned()).into()) }
     }
 }
 

@@ -1,7 +1,7 @@
 use tower_replay::Fault;
 use tower_replay::run::{RunId, ValueError};
 
-use crate::journal::JournalError;
+use crate::journal::{JournalError, Status};
 
 /// The longest name or key, in bytes. PostgreSQL cannot index much more.
 pub(crate) const MAX_NAME: usize = 512;
@@ -21,7 +21,7 @@ pub enum ErrorKind {
     Invalid,
     /// The key was used before, for something else.
     KeyReused,
-    /// The journal has no such run.
+    /// The journal has no such run, or no such event.
     NotFound,
     /// The run has ended.
     Ended,
@@ -29,6 +29,10 @@ pub enum ErrorKind {
     Parked,
     /// The run is not parked.
     NotParked,
+    /// The run has not ended as `Failed`.
+    NotFailed,
+    /// The run has not ended.
+    NotEnded,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +59,28 @@ pub(crate) enum Cause {
     Parked(RunId, String),
     #[error("run {0} is not parked")]
     NotParked(RunId),
+    #[error("run {0} is {1}, and only a failed run has undos to retry")]
+    NotFailed(RunId, Status),
+    #[error("run {0} has not ended: wait for that, or terminate it")]
+    NotEnded(RunId),
+    #[error("run {0} has had a signal with this key and another payload")]
+    SignalKeyReused(RunId),
+    #[error("no event with the id {0:?} is set aside")]
+    NoEvent(String),
+    #[error("the run has no step {0:?}")]
+    NoStep(String),
+    #[error("step {0} has been undone, and a fork from after it would count on it: fork from {0} or earlier")]
+    Undone(String),
+    #[error("a worker of an earlier release made the run's undos, and did not note which steps are the failed ones'")]
+    UnmarkedUndos,
+    #[error("a run's concurrency must be 1 or more")]
+    NoRoom,
+    #[cfg(feature = "postgres")]
+    #[error("only a journal on PostgreSQL can start a run in the app's transaction")]
+    NotPostgres,
+    #[cfg(feature = "schedules")]
+    #[error("{0:?} is no {1}: {2}")]
+    Schedule(String, &'static str, String),
 }
 
 impl Error {
@@ -66,9 +92,19 @@ impl Error {
             | Cause::Unstorable(..)
             | Cause::Unreadable(..)
             | Cause::NoCommand(_)
-            | Cause::NoSignal(_) => ErrorKind::Invalid,
-            Cause::KeyReused(..) => ErrorKind::KeyReused,
-            Cause::NotFound(_) => ErrorKind::NotFound,
+            | Cause::NoSignal(_)
+            | Cause::NoStep(_)
+            | Cause::Undone(_)
+            | Cause::UnmarkedUndos
+            | Cause::NoRoom => ErrorKind::Invalid,
+            #[cfg(feature = "postgres")]
+            Cause::NotPostgres => ErrorKind::Invalid,
+            #[cfg(feature = "schedules")]
+            Cause::Schedule(..) => ErrorKind::Invalid,
+            Cause::NotFailed(..) => ErrorKind::NotFailed,
+            Cause::NotEnded(_) => ErrorKind::NotEnded,
+            Cause::KeyReused(..) | Cause::SignalKeyReused(_) => ErrorKind::KeyReused,
+            Cause::NotFound(_) | Cause::NoEvent(_) => ErrorKind::NotFound,
             Cause::Ended(_) => ErrorKind::Ended,
             Cause::Parked(..) => ErrorKind::Parked,
             Cause::NotParked(_) => ErrorKind::NotParked,

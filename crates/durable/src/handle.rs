@@ -10,12 +10,11 @@ use tower_replay::run::RunId;
 use tower_replay::{Recorder, Run, Value};
 
 use crate::ending::Ending;
-use crate::engine::beyond_empty_fields;
-use crate::error::{Cause, Error, check_name, encode, is_name};
-use crate::flow::Flow;
-use crate::history::{Log, Origin, new_run};
-use crate::journal::{Control, Created, Journal, NewRun, RunRow, Status};
+use crate::error::{Cause, Error, check_name, is_name};
+use crate::history::{Log, Origin};
+use crate::journal::{Control, Journal, Message, Posted, Receipt, RunRow, Status};
 use crate::notify::Notifier;
+use crate::once::digest;
 use crate::retry::until_available;
 use crate::steps::signal_message;
 
@@ -27,35 +26,17 @@ pub(crate) struct Store {
     pub(crate) recorder: Option<Recorder>,
 }
 
-impl Store {
-    /// Queues a run, or finds the one that has its key. With `beside`, it is a side flow of that run.
-    pub(crate) fn start<I: Serialize, T>(
-        &self,
-        flow: Flow<I, T>,
-        key: &str,
-        input: &I,
-        beside: Option<RunId>,
-    ) -> impl Future<Output = Result<Handle<T>, Error>> + use<I, T> {
-        let key = check_name("a run's key", key).map(str::to_owned);
-        let (input, store) = (encode("the run's input", input), self.clone());
-        async move {
-            let (key, shares_data) = (Some(key?), beside.is_some());
-            let new =
-                NewRun { key, parent: beside, shares_data, ..new_run(flow, input?, None, false, |_| Vec::new())? };
-            let is_same = |held: &str| {
-                beyond_empty_fields(&Value::from_encoded(held), &Value::from_encoded(&*new.input)).is_empty()
-            };
-            match store.journal.create(&new).await? {
-                Created::New => {
-                    store.notifier.changed([]);
-                    Ok(Handle::new(store, new.id))
-                }
-                Created::Held(held) if held.parent != beside => Err(Cause::KeyReused(held.id, "parent").into()),
-                Created::Held(held) if !is_same(&held.input) => Err(Cause::KeyReused(held.id, "input").into()),
-                Created::Held(held) => Ok(Handle::new(store, held.id)),
-                Created::NoParent => Err(Handle::<()>::new(store, beside.unwrap_or(new.id)).why_unchanged().await),
-            }
-        }
+/// A signal from outside, with a receipt if it has a key.
+pub(crate) struct Signal(pub(crate) Message, pub(crate) Option<Receipt>);
+
+impl Signal {
+    pub(crate) fn new<P: Serialize + ?Sized>(name: &str, key: Option<&str>, payload: &P) -> Result<Self, Error> {
+        let message = signal_message(name, payload)?;
+        let receipt = key.map(|key| check_name("a signal's key", key)).transpose()?.map(|key| Receipt {
+            key: digest(&[name.as_bytes(), key.as_bytes()]),
+            fingerprint: Value::from_encoded(&*message.payload).fingerprint().to_string(),
+        });
+        Ok(Self(message, receipt))
     }
 }
 
@@ -73,7 +54,7 @@ impl<T> Handle<T> {
         Self { store, id, output: PhantomData }
     }
 
-    /// The run's id, which is also that of its span.
+    /// The run's id, which is also that of its span until it continues as new or its undos are retried.
     pub fn id(&self) -> RunId {
         self.id
     }
@@ -102,19 +83,23 @@ impl<T> Handle<T> {
     where
         P: Serialize + ?Sized,
     {
-        let message = signal_message(name, payload);
-        async { self.control(Control::Post(message?)).await.map(drop) }
+        let signal = Signal::new(name, None, payload);
+        async { self.send(signal?).await }
     }
 
-    /// Starts a side flow, which shares this run's [data](crate::data) and is cancelled or terminated with it. Keys work
-    /// as in [`Durable::start`](crate::Durable::start). Fails if this run has ended.
-    pub fn attach<I: Serialize, U>(
+    /// Like [`signal`](Self::signal), but sends nothing if the run has had a signal with this name and `key`, even if it
+    /// has ended since. So a request that is retried delivers it once. Fails if that signal had another payload.
+    pub fn signal_once<P>(
         &self,
-        flow: Flow<I, U>,
+        name: &str,
         key: &str,
-        input: &I,
-    ) -> impl Future<Output = Result<Handle<U>, Error>> + use<T, I, U> {
-        self.store.start(flow, key, input, Some(self.id))
+        payload: &P,
+    ) -> impl Future<Output = Result<(), Error>> + use<'_, T, P>
+    where
+        P: Serialize + ?Sized,
+    {
+        let signal = Signal::new(name, Some(key), payload);
+        async { self.send(signal?).await }
     }
 
     /// Asks the run and its children to stop: commands in flight finish, and the undos run. The run ends only
@@ -139,17 +124,36 @@ impl<T> Handle<T> {
         Ok(())
     }
 
-    pub(crate) async fn row(&self) -> Result<RunRow, Error> {
+    /// The run as it is [listed](crate::Durable::list), with its times and real values.
+    pub async fn row(&self) -> Result<RunRow, Error> {
         Ok(self.store.journal.run(self.id).await?.ok_or(Cause::NotFound(self.id))?)
     }
 
     pub(crate) async fn history(&self) -> Result<(RunRow, Origin, Log), Error> {
-        let row = self.row().await?;
-        let origin = Origin::read(&row.origin)?;
-        let (steps, messages) =
-            (self.store.journal.steps(self.id).await?, self.store.journal.messages(self.id, 0).await?);
-        let log = Log::read(&origin, &steps, &messages)?;
-        Ok((row, origin, log))
+        let journal = &self.store.journal;
+        let mut before = self.row().await?;
+        loop {
+            let (steps, messages) = (journal.steps(self.id).await?, journal.messages(self.id, 0).await?);
+            // A run gets another origin when its steps are replaced, as when it continues as new.
+            let after = self.row().await?;
+            if after.origin == before.origin {
+                let origin = Origin::read(&before.origin)?;
+                let log = Log::read(&origin, &steps, &messages)?;
+                return Ok((before, origin, log));
+            }
+            before = after;
+        }
+    }
+
+    pub(crate) async fn send(&self, Signal(message, receipt): Signal) -> Result<(), Error> {
+        let Some(receipt) = receipt else { return self.control(Control::Post(message)).await.map(drop) };
+        match self.store.journal.post_once(self.id, &message, &receipt).await? {
+            Posted::New => self.store.notifier.changed([self.id]),
+            Posted::Held(fingerprint) if fingerprint == receipt.fingerprint => {}
+            Posted::Held(_) => return Err(Cause::SignalKeyReused(self.id).into()),
+            Posted::NoRun => return Err(self.why_unchanged().await),
+        }
+        Ok(())
     }
 
     pub(crate) async fn control(&self, control: Control) -> Result<Vec<RunId>, Error> {

@@ -26,12 +26,13 @@
 //! # Ok(()) }
 //! ```
 //!
-//! `docs/durable.md` has the guarantees and their limits.
+//! `docs/durable.md` has the guarantees and their limits, and `docs/durable_operations.md` what an operator needs.
 //!
 //! | Feature | Adds |
 //! | --- | --- |
 //! | `sqlite` (default) | A journal in a file |
 //! | `postgres` | A journal that many workers share, over TLS if the server has it |
+//! | `schedules` | `Schedule`, which starts runs by a cron expression |
 //! | `validate` | `WorkerBuilder::validate`, for development |
 
 mod client;
@@ -44,12 +45,20 @@ mod handle;
 mod history;
 pub mod idempotency;
 pub mod journal;
+mod next;
 mod notify;
 mod once;
+mod recovery;
 mod repair;
 mod retry;
 mod saga;
+#[cfg(feature = "schedules")]
+mod schedule;
+mod start;
 mod steps;
+mod terms;
+#[cfg(feature = "postgres")]
+mod transaction;
 mod worker;
 
 pub use crate::client::Durable;
@@ -62,7 +71,13 @@ pub use crate::handle::Handle;
 pub use crate::idempotency::IdempotencyLayer;
 #[doc(no_inline)]
 pub use crate::journal::{Event, Query, Status};
-pub use crate::steps::{Child, child, data, detach, emit, receive, receive_within, run_id, send};
+pub use crate::next::Next;
+#[cfg(feature = "schedules")]
+pub use crate::schedule::{Missed, Overlap, Schedule};
+pub use crate::start::Start;
+pub use crate::steps::{
+    Child, Launch, cancel, child, data, detach, emit, launch, receive, receive_within, run_id, send,
+};
 pub use crate::worker::{Worker, WorkerBuilder};
 pub use tower_replay::resume::changed;
 

@@ -1,23 +1,17 @@
-//! What a cancel does to a run's children, as far as that decides the run's own ending.
+//! What a cancel does to a run's tasks and children, as far as that decides the run's own ending.
 
 use std::collections::HashSet;
-use std::iter;
 
-use tower_replay::run::{Answer, Builtin};
+use tower_replay::run::{Answer, Builtin, StepKind};
 
 use super::state::State;
 use crate::history::Entry;
 use crate::journal::{Message, Status};
 
-/// What the name of a step that starts a child begins with.
-pub(crate) const START: &str = "start ";
-
 impl State {
     /// Whether the step at this place in the log is part of an undo.
     pub(super) fn is_in_undo(&self, entry: usize) -> bool {
-        let entries = &self.log.entries;
-        iter::successors(Some(entry), |&entry| entries[entry].request.parent)
-            .any(|entry| entries[entry].request.is(Builtin::Undo))
+        self.log.and_outer(Some(entry)).any(|entry| self.log.entries[entry].request.is(Builtin::Undo))
     }
 
     /// Whether a cancel takes back one of the run's children, or has. The run must then be undone too, even if it gets
@@ -28,14 +22,29 @@ impl State {
         };
         let messages = (0..self.inbox.len()).filter_map(|number| Some(&self.inbox.get(number)?.0));
         let unaffected: HashSet<_> = messages.filter(is_unaffected).map(|message| &message.topic).collect();
-        let is_undone = |(index, Entry { request, answer, .. }): (usize, &Entry)| {
-            let starts_child = request.builtin && request.name.starts_with(START) && !self.is_in_undo(index);
-            starts_child
-                && match answer {
-                    Some(Answer::Output(id)) => id.to().is_ok_and(|id| !unaffected.contains(&Message::child_topic(id))),
-                    answer => answer.is_none(),
-                }
+        let is_undone = |(index, entry): (usize, &Entry)| {
+            let is_affected = |id| !unaffected.contains(&Message::child_topic(id));
+            entry.starts_child() && !self.is_in_undo(index) && entry.child().map_or(entry.answer.is_none(), is_affected)
         };
         self.log.entries.iter().enumerate().any(is_undone)
+    }
+
+    /// Whether a cancel ends the wait for a signal at this place in the log.
+    ///
+    /// The saga drops the waits of its own body, but nothing stops a task. A task is told once: a wait that it begins after
+    /// that goes on, or else a loop that ignores errors would never rest.
+    pub(super) fn cancel_ends_wait(&self, wait: usize) -> bool {
+        let entries = &self.log.entries;
+        let task_of =
+            |entry| self.log.and_outer(Some(entry)).filter(|&it| entries[it].request.kind == StepKind::Task).last();
+        let Some(task) = self.races.is_cancelled.then(|| task_of(wait)).flatten() else { return false };
+        let has_told = |index: usize| {
+            let Entry { request, answer, events, message, .. } = &entries[index];
+            let is_cancel =
+                matches!(answer, Some(Answer::Fault(fault)) if fault.code() == Some(Status::Cancelled.as_str()));
+            let is_earlier = events.end.is_some_and(|end| end.0 < entries[wait].events.begin.0);
+            request.builtin && message.is_none() && is_cancel && is_earlier && task_of(index) == Some(task)
+        };
+        !self.is_in_undo(wait) && !(task..wait).any(has_told)
     }
 }

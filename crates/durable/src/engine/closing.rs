@@ -8,7 +8,7 @@ use tower_replay::{Fault, SagaError, StoredError, UndoError, Value};
 use super::execution::Execution;
 use super::lease::News;
 use super::player::Player;
-use super::setup::Code;
+use super::setup::{Code, Concluded};
 use super::state::State;
 use crate::error::Error;
 use crate::history::{Entry, Take, panic_fault, read_list, write_list};
@@ -25,7 +25,7 @@ impl Execution {
         mut player: Player,
         code: &Code,
         may_revoke: bool,
-    ) -> Result<Option<Vec<Entry>>, Error> {
+    ) -> Result<Option<Vec<(String, Entry)>>, Error> {
         if self.lease.is_writing() {
             let Some(news) = self.lease.reply().await? else { return Ok(None) };
             player.hear(news);
@@ -36,7 +36,10 @@ impl Execution {
             (state.conclusion.take().expect("the flow's own task has ended"), state.undo_failed)
         };
         let (mut status, mut result) = match conclusion {
-            Ok(Ok(ending)) => ending,
+            Ok(Ok(Concluded::Ended(status, result))) => (status, result),
+            Ok(Ok(Concluded::Continued { input, output })) => {
+                return self.restart(player, code, input, output).await.map(|()| None);
+            }
             Ok(Err(error)) => {
                 let park = self.setup.park(printable(&error.to_string()).into_owned());
                 return self.leave(Some(player), park).await.map(|_| None);
@@ -46,6 +49,11 @@ impl Execution {
                 (status, panic_fault(message).to_value().as_str().to_owned())
             }
         };
+        // The flow has gone another way than before, and never came to an undo that it was to retry.
+        if let Some(redo) = player.run.origin.redo.as_ref().filter(|_| !player.state().carried.failed.is_empty()) {
+            player.state().log.keep_conclusion(status, result);
+            (status, result) = (Status::Failed, redo.fault.clone());
+        }
         let unless_cancelled = may_revoke
             && status == Status::Completed
             && !player.run.origin.is_undo
@@ -57,13 +65,13 @@ impl Execution {
             let Some(endings) = self.lease.during(last_messages(&*journal, self.row.id, mail)).await else {
                 return Ok(None);
             };
-            let Some(messages) = endings? else {
+            let Some((messages, failed)) = endings? else {
                 // Each child's ending is a message, which queues the run to look again.
                 let wait = Then::Wait { seen: Flags { cancelled: true, mail }, at_most: None };
                 return self.leave(Some(player), wait).await.map(|_| None);
             };
             player.hear(News { cancelled: true, messages });
-            (status, result) = player.state().ending_after_cancel(status, result);
+            (status, result) = player.state().ending_after_cancel(status, result, failed);
         }
 
         let run = player.run.clone();
@@ -87,23 +95,40 @@ impl Execution {
     }
 }
 
-/// The run's messages after the first `skip`, or `None` if it has a child or a side flow that has not ended.
-async fn last_messages(journal: &dyn Journal, run: RunId, skip: u64) -> Result<Option<Vec<Message>>, Error> {
-    let mut query = Query::new().parent(run);
+/// The run's messages after the first `skip` and the topics of its children that are `Failed`, or `None` if it has a child
+/// or a side flow that has not ended.
+async fn last_messages(
+    journal: &dyn Journal,
+    run: RunId,
+    skip: u64,
+) -> Result<Option<(Vec<Message>, HashSet<String>)>, Error> {
+    let children = children(journal, run).await?;
+    if children.iter().any(|(_, status)| !status.has_ended()) {
+        return Ok(None);
+    }
+    let failed = children.into_iter().filter(|(_, status)| *status == Status::Failed);
+    let failed = failed.map(|(id, _)| Message::child_topic(id)).collect();
+    Ok(Some((until_available(|| journal.messages(run, skip)).await?, failed)))
+}
+
+/// A run's children and side flows.
+pub(crate) async fn children(journal: &dyn Journal, run: RunId) -> Result<Vec<(RunId, Status)>, Error> {
+    let (mut query, mut children) = (Query::new().parent(run).limit(1000), Vec::new());
     loop {
-        let children = until_available(|| journal.list(&query)).await?;
-        match children.last() {
-            _ if children.iter().any(|child| !child.status.has_ended()) => return Ok(None),
-            Some(last) if children.len() == query.limit => query = query.after(last),
-            _ => return Ok(Some(until_available(|| journal.messages(run, skip)).await?)),
+        let page = until_available(|| journal.list(&query)).await?;
+        children.extend(page.iter().map(|child| (child.id, child.status)));
+        match page.last() {
+            Some(last) if page.len() == query.limit => query = query.after(last),
+            _ => return Ok(children),
         }
     }
 }
 
 impl State {
     /// The ending of a cancelled run: the flow's own, unless a child has failed an undo. A failure that the flow saw
-    /// before it was cancelled was the flow's to deal with.
-    fn ending_after_cancel(&mut self, status: Status, result: String) -> (Status, String) {
+    /// before it was cancelled was the flow's to deal with. `failed` leaves out the children whose undos have been
+    /// retried since.
+    fn ending_after_cancel(&mut self, status: Status, result: String, mut failed: HashSet<String>) -> (Status, String) {
         let cancel = self.log.entries.iter().find(|entry| entry.request.is(Builtin::Cancellation));
         let cancelled_at = cancel.and_then(|entry| entry.events.end).map_or(u32::MAX, |end| end.0);
         let is_before =
@@ -115,7 +140,9 @@ impl State {
         for (message, _) in
             (0..self.inbox.len()).filter(|number| !seen.contains(number)).filter_map(|it| self.inbox.get(it))
         {
-            if let Some((Status::Failed, fault)) = message.read_ending() {
+            if let Some((Status::Failed, fault)) = message.read_ending()
+                && failed.remove(&message.topic)
+            {
                 self.log.secrets.hand(read_list(message.secrets.as_deref()));
                 failures.push(UndoError::new(message.topic.clone(), read(fault)));
             }

@@ -9,13 +9,17 @@ use tower_replay::run::Probe;
 use tower_replay::{SagaError, StoredError};
 
 use super::leftovers::in_saga;
-use super::setup::{Code, OnFailure};
-use crate::error::{decode, encode};
-use crate::flow::Flow;
+use super::setup::{Code, Concluded, OnFailure};
+use crate::error::{Error, decode, encode};
 use crate::journal::Status;
 
 impl Code {
-    pub(crate) fn new<I, T, E, F, Fut>(flow: Flow<I, T>, code: F) -> Self
+    /// `next_input` gives the encoded input that an output continues the run with, if it does.
+    pub(crate) fn new<I, T, E, F, Fut>(
+        name: &'static str,
+        code: F,
+        next_input: fn(&T) -> Option<Result<String, Error>>,
+    ) -> Self
     where
         I: DeserializeOwned + Send + 'static,
         T: Serialize + Send + 'static,
@@ -29,8 +33,14 @@ impl Code {
             let run = async move {
                 let input = decode("the run's input", &input)?;
                 let body = code(input).inspect_err(|error| on_failure(error.to_fault().message()));
-                let error = match in_saga(flow.name, cancel, body).await {
-                    Ok(output) => return Ok((Status::Completed, encode("the run's output", &output)?)),
+                let error = match in_saga(name, cancel, body).await {
+                    Ok(output) => {
+                        let (input, output) = (next_input(&output).transpose()?, encode("the run's output", &output)?);
+                        return Ok(match input {
+                            Some(input) => Concluded::Continued { input, output },
+                            None => Concluded::Ended(Status::Completed, output),
+                        });
+                    }
                     Err(error) => error,
                 };
                 let status = match error {
@@ -38,7 +48,7 @@ impl Code {
                     SagaError::Cancelled => Status::Cancelled,
                     SagaError::Failed { .. } => Status::Failed,
                 };
-                Ok((status, error.to_fault().to_value().as_str().to_owned()))
+                Ok(Concluded::Ended(status, error.to_fault().to_value().as_str().to_owned()))
             };
             run.boxed()
         };

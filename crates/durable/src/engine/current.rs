@@ -2,15 +2,18 @@
 
 use std::future::{pending, poll_fn};
 use std::sync::Arc;
+use std::task::Poll;
 
+use serde::de::DeserializeOwned;
 use tower_replay::driver::StepId;
 use tower_replay::run::{RunId, printable};
-use tower_replay::{DivergenceKind, Fault};
+use tower_replay::{DivergenceKind, Fault, idempotency_key};
 
 use super::journalled::{Journalled, RUN};
+use super::live::AMEND;
 use crate::error::Error;
 use crate::history::{Origin, read_list};
-use crate::journal::{Effect, Journal, Message};
+use crate::journal::{Effect, Journal, Message, Status};
 
 /// A [builtin](super::BUILTIN) step that is running.
 pub(crate) struct Current {
@@ -33,6 +36,25 @@ impl Current {
     /// The step's number in the journal. Unlike its idempotency key, no other attempt has the same.
     pub(crate) fn number(&self) -> usize {
         self.run.state.lock().entry(self.step).unwrap_or_default()
+    }
+
+    /// Marks the step as one whose effect happens once, and gives its output if an earlier attempt of a block has made it.
+    pub(crate) fn earlier<T: DeserializeOwned>(&self) -> Option<T> {
+        let (key, state) = (idempotency_key(), &mut *self.run.state.lock());
+        let entry = state.entry(self.step)?;
+        state.log.entries[entry].once = Some(key);
+        state.log.output_with(key)?.to().ok()
+    }
+
+    /// Whether the run has a message on `topic`, read or not.
+    pub(crate) fn has_heard(&self, topic: &str) -> bool {
+        self.run.state.lock().inbox.last(topic).is_some()
+    }
+
+    /// How a child has ended, if the run has heard.
+    pub(crate) fn ending_of(&self, child: RunId) -> Option<Status> {
+        let inbox = &self.run.state.lock().inbox;
+        Some(inbox.get(inbox.last(&Message::child_topic(child))?)?.0.read_ending()?.0)
     }
 
     pub(crate) fn owner(&self) -> RunId {
@@ -79,29 +101,34 @@ impl Current {
         effects.into_iter().for_each(|effect| state.log.add_effect(effect));
     }
 
-    /// Writes an effect that sends a message on `topic`, unless the message is there from before a crash. Gives its
-    /// payload.
-    pub(crate) async fn ask(self, effect: Effect, topic: String) -> String {
+    /// Writes an effect that sends a message on `topic`, unless the message is there from before a crash or from an
+    /// earlier attempt. Gives its payload.
+    pub(crate) async fn ask(&self, effect: Effect, topic: String) -> String {
         {
             let state = &mut *self.run.state.lock();
-            if state.inbox.oldest(&topic).is_none() {
+            if !state.inbox.reread(&topic) {
                 state.log.add_effect(effect);
                 state.log.ticket();
             }
         }
-        Wait { current: &self, topic, is_long: false }.message().await.payload
+        Wait::new(self, topic, false).message().await.payload
     }
 
-    /// Takes the next message on `topic` and reads it, or else parks the run and leaves the message. The run may leave
-    /// memory meanwhile.
-    pub(crate) async fn receive<T>(
-        self,
-        topic: String,
-        read: impl FnOnce(&Message) -> Result<T, Error>,
-        advice: &str,
-    ) -> T {
-        self.run.state.lock().counts.listening += 1;
-        let message = Wait { current: &self, topic, is_long: true }.message().await;
+    /// Takes the next signal on `topic` and [reads](Self::read) it. Gives `None` if a cancel ends the wait.
+    pub(crate) async fn signal<T>(self, topic: String, read: impl FnOnce(&Message) -> Result<T, Error>) -> Option<T> {
+        let message = Wait::new(&self, topic, true).unless_cancelled().await?;
+        Some(self.read(message, read, "Deploy code that reads it, or drop it with `Handle::drop_signal`.").await)
+    }
+
+    /// Waits for a child's ending on `topic`, which an earlier attempt may have seen too, and [reads](Self::read) it.
+    pub(crate) async fn ending<T>(self, topic: String, read: impl FnOnce(&Message) -> Result<T, Error>) -> T {
+        self.run.state.lock().inbox.reread(&topic);
+        let message = Wait::new(&self, topic, true).message().await;
+        self.read(message, read, AMEND).await
+    }
+
+    /// Reads a message, or else parks the run and leaves the message.
+    async fn read<T>(self, message: Message, read: impl FnOnce(&Message) -> Result<T, Error>, advice: &str) -> T {
         self.keep_secrets(read_list(message.secrets.as_deref()));
         let error = match read(&message) {
             Ok(value) => return value,
@@ -114,10 +141,30 @@ impl Current {
 struct Wait<'a> {
     current: &'a Current,
     topic: String,
+    /// The run may leave memory meanwhile.
     is_long: bool,
 }
 
-impl Wait<'_> {
+impl<'a> Wait<'a> {
+    fn new(current: &'a Current, topic: String, is_long: bool) -> Self {
+        current.run.state.lock().counts.listening += usize::from(is_long);
+        Self { current, topic, is_long }
+    }
+
+    async fn unless_cancelled(self) -> Option<Message> {
+        let Current { run, step } = self.current;
+        poll_fn(|cx| {
+            let state = &mut *run.state.lock();
+            match state.poll_message(*step, &self.topic, cx) {
+                Poll::Pending if state.entry(*step).is_some_and(|wait| state.cancel_ends_wait(wait)) => {
+                    Poll::Ready(None)
+                }
+                poll => poll.map(Some),
+            }
+        })
+        .await
+    }
+
     async fn message(self) -> Message {
         let Current { run, step } = self.current;
         poll_fn(|cx| run.state.lock().poll_message(*step, &self.topic, cx)).await

@@ -12,7 +12,7 @@ use tower_replay::driver::{
 };
 use tower_replay::resume::Answering;
 use tower_replay::resume::span_id;
-use tower_replay::run::{Answer, StepKind, printable};
+use tower_replay::run::{Answer, StepKind, Suffix, printable};
 use tower_replay::{DivergenceKind, Value};
 
 use super::aside;
@@ -20,7 +20,6 @@ use super::journalled::{Journalled, RUN};
 use super::leads::Lead;
 use super::live::AMEND;
 use super::state::{Phase, State};
-use crate::history::Entry;
 
 /// The label by which a command says that it is one of this crate's own.
 pub(crate) const BUILTIN: &str = "tower_replay_durable";
@@ -106,6 +105,7 @@ impl Driver for Journalled {
         if state.skips_undos(request) {
             return Begun { step: UNHEARD, decision: Decision::Answer(Answer::Done), span: None };
         } else if !request.detail {
+            state.note_undo_step(request);
             state.make_way_for(request);
             state.note_unwinding();
         }
@@ -124,12 +124,10 @@ impl Driver for Journalled {
         }
         let (step, decision) = state.begin_again(request, builtin).unwrap_or_else(|| {
             let (stored, step) = (state.request(request, builtin), state.add_slot(Phase::Over));
-            let carried = state
-                .carried
-                .remove(&stored.path)
-                .filter(|it| it.request.name == stored.name && it.request.args == stored.args);
             state.open(step, stored, request.parent);
-            if let Some(Entry { answer: Some(answer), probe, .. }) = carried {
+            // A synchronous step cannot wait for the answer that is carried for it.
+            let entry = state.entry(step).filter(|_| request.kind == StepKind::Sync).map(|it| &state.log.entries[it]);
+            if let Some((answer, probe)) = entry.and_then(|entry| Some((entry.answer.clone()?, entry.probe))) {
                 _ = state.end(step, answer.clone(), probe, true);
                 return (step, Decision::Answer(answer));
             }
@@ -140,9 +138,12 @@ impl Driver for Journalled {
             self.nudge();
             return Begun { step, ..unheard(request) };
         }
+        if request.place.suffix == Suffix::Undo && !request.detail {
+            state.undos.insert(step, (0, None));
+        }
         state.races.leads.extend(Lead::of(request).map(|lead| (step, lead)));
         let span = self.span.as_ref().zip(state.entry(step)).map(|(run, entry)| {
-            let id = span_id(self.id, entry as u32).into();
+            let id = span_id(self.origin.recorded_as(self.id), entry as u32).into();
             SpanContext::new(run.trace_id(), id, run.trace_flags(), false, run.trace_state().clone())
         });
         Begun { step, decision, span }
@@ -208,7 +209,7 @@ impl Driver for Journalled {
                 self.state.lock().park(DivergenceKind::Unreadable, headline, "Fix the type, and deploy that.");
                 self.nudge();
             }
-            Event::Undone { failed: true, .. } => self.state.lock().undo_failed = true,
+            Event::Undone { task, failed } => self.state.lock().note_undone(task, failed),
             Event::Panicked(message) => self.state.lock().note_panic(message),
             Event::Halting if aside::IS_NEEDED => {
                 self.state.lock().is_stranded = true;
@@ -228,7 +229,11 @@ impl Driver for Journalled {
     }
 
     fn info(&self) -> DriverInfo {
-        DriverInfo { run: Some((self.origin.trace, self.id)), is_resumable: true, ..DriverInfo::default() }
+        DriverInfo {
+            run: Some((self.origin.trace, self.origin.recorded_as(self.id))),
+            is_resumable: true,
+            ..DriverInfo::default()
+        }
     }
 
     fn next_poll(&self) -> u32 {
@@ -254,7 +259,8 @@ impl Driver for Journalled {
     }
 
     fn key(&self, step: StepId) -> u128 {
-        self.state.lock().entry(step).map_or_else(rand::random, |entry| self.origin.key(entry))
+        let state = self.state.lock();
+        state.entry(step).map_or_else(rand::random, |entry| state.log.key(&self.origin, entry))
     }
 
     fn first_args(&self, step: StepId, args: &[u8]) -> Option<Value> {

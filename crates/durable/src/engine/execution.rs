@@ -13,7 +13,7 @@ use tower_replay::run::printable;
 use super::committer::Committer;
 use super::lease::{Lease, read_messages};
 use super::player::{History, Player, Turn};
-use super::setup::{Code, Setup};
+use super::setup::{Code, Setup, report};
 use super::watch::{ADVICE, Stop, Watch};
 use crate::error::Error;
 use crate::history::{Entry, Take};
@@ -80,7 +80,12 @@ impl Execution {
     }
 
     /// Gives the flow if it has ended. Otherwise the lease is given up or lost.
-    async fn run_to_end(&mut self, code: &Code, has_steps: bool, carried: Vec<Entry>) -> Result<Option<Player>, Error> {
+    async fn run_to_end(
+        &mut self,
+        code: &Code,
+        has_steps: bool,
+        carried: Vec<(String, Entry)>,
+    ) -> Result<Option<Player>, Error> {
         let (journal, RunRow { id, flags, .. }) = (&*self.setup.journal, &self.row);
         let load = async {
             let steps = if has_steps { until_available(|| journal.steps(*id)).await? } else { Vec::new() };
@@ -90,7 +95,7 @@ impl Execution {
         let (mut furthest, mut inner_failure, mut stranded) = (None::<(Divergence, u64)>, None, 0);
         for number in 0..TRIES {
             let mut player = Player::new(&self.setup, code, &self.row, &history, number)?;
-            player.state().carried = carried.iter().map(|entry| (entry.request.path.clone(), entry.clone())).collect();
+            player.state().carry(carried.iter().cloned(), None);
             match self.play(&mut player, number == 0).await? {
                 Stop::Fenced => return Ok(None),
                 Stop::Ended => return Ok(Some(player)),
@@ -114,7 +119,7 @@ impl Execution {
         if let Some(number) = inner_failure {
             divergence = self.probe(code, &history, number).await?.or(divergence);
         }
-        let report = divergence.map(|divergence| divergence.advise(ADVICE).to_string()).unwrap_or_default();
+        let report = divergence.map(|divergence| report(&divergence.advise(ADVICE))).unwrap_or_default();
         self.leave(None, self.setup.park(report)).await.map(|_| None)
     }
 
@@ -208,7 +213,8 @@ impl Execution {
         };
         let changes = player.map(take).unwrap_or_default();
         let is_parked = matches!(then, Then::Park { .. });
-        let has_events = matches!(&then, Then::Close { events, .. } if !events.is_empty());
+        let has_events =
+            matches!(&then, Then::Close { events, .. } | Then::Restart { events, .. } if !events.is_empty());
         let was_held = self.lease.end(changes, then).await?;
         if was_held && is_parked {
             // The report stays out of the log, which nothing redacts.

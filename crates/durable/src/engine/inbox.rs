@@ -21,6 +21,7 @@ pub(super) struct Inbox {
 #[derive(Default)]
 struct Topic {
     unread: BTreeSet<u64>,
+    last: Option<u64>,
     waiting: BTreeMap<StepId, Waker>,
 }
 
@@ -31,7 +32,9 @@ impl Inbox {
 
     pub(super) fn add(&mut self, message: Message, sent: Duration) {
         self.messages.push((message, sent));
-        self.give_back(self.len() - 1);
+        let number = self.len() - 1;
+        self.topic_of(number).into_iter().for_each(|topic| topic.last = Some(number));
+        self.give_back(number);
     }
 
     /// Makes a message unread.
@@ -65,6 +68,26 @@ impl Inbox {
     /// The number of the oldest unread message.
     pub(super) fn oldest(&self, topic: &str) -> Option<u64> {
         self.topics.get(topic)?.unread.first().copied()
+    }
+
+    /// The number of the latest message, read or not.
+    pub(super) fn last(&self, topic: &str) -> Option<u64> {
+        self.topics.get(topic)?.last
+    }
+
+    /// Makes the latest message unread, for a topic whose message is a fact that any attempt of a block may read. Says
+    /// whether there is one.
+    pub(super) fn reread(&mut self, topic: &str) -> bool {
+        self.last(topic).map(|number| self.give_back(number)).is_some()
+    }
+
+    /// The messages that are unread, by their numbers.
+    pub(super) fn unread(&self) -> impl Iterator<Item = (u64, &Message)> {
+        self.topics.values().flat_map(|topic| &topic.unread).map(|&number| (number, &self.messages[number as usize].0))
+    }
+
+    pub(super) fn wake_all(&self) {
+        self.topics.values().flat_map(|topic| topic.waiting.values()).for_each(Waker::wake_by_ref);
     }
 
     /// Wakes `step` when there may be a message.

@@ -42,6 +42,8 @@ pub(super) struct Races {
     pub(super) heard_until: Duration,
     /// The run is cancelled, and the flow has yet to be told.
     pub(super) is_cancel_pending: bool,
+    /// The flow has been told.
+    pub(super) is_cancelled: bool,
     /// The steps whose message is held back.
     pub(super) held_back: Vec<Waker>,
 }

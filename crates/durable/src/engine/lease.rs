@@ -136,8 +136,8 @@ impl Lease {
         (self.writes, self.renewed) = (self.writes + 1, Instant::now());
         let Take { steps, effects, provisional } = take;
         let touched = |effect: &Effect| match effect {
-            Effect::Post(run, _) => Some(*run),
-            Effect::Start(new) => Some(new.id),
+            Effect::Post(run, _) | Effect::Cancel(run) => Some(*run),
+            Effect::Start(new) | Effect::TryStart { run: new, .. } => Some(new.id),
             Effect::Set { .. } | Effect::Increment { .. } => None,
         };
         let touched: Vec<_> = effects.iter().filter_map(touched).collect();

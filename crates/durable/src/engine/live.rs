@@ -13,11 +13,6 @@ use crate::history::StoredRequest;
 pub(super) const AMEND: &str = "Deploy code that reads it, or give the step its output with `Handle::resume_with`.";
 
 impl StoredRequest {
-    /// Whether the journal must have it before it starts, and its answer before the flow does.
-    pub(super) fn is_guarded(&self) -> bool {
-        self.kind == StepKind::Command && !self.detail
-    }
-
     /// Adds it to the counts that it is in from its beginning to its end, or with -1 takes it out.
     fn count(&self, counts: &mut Counts, change: isize) {
         let is_unrepeatable = self.kind == StepKind::Task && (self.detail || self.is(Builtin::SpawnBlocking));
@@ -40,7 +35,7 @@ impl State {
     /// Adds a new step to the log.
     pub(super) fn open(&mut self, step: StepId, mut request: StoredRequest, parent: Option<StepId>) {
         request.parent = parent.and_then(|parent| self.entry(parent));
-        let entry = self.log.begin(request);
+        let Some(entry) = self.begin_carried(request) else { return };
         self.slots[step.0 as usize].entry = Some(entry);
         self.admit(step, entry);
     }

@@ -10,13 +10,14 @@
 //!
 //! | File | Decides |
 //! | --- | --- |
-//! | `execution`, `watch`, `closing`, `children`, `leftovers` | When the flow is polled and written, when it leaves memory, and how the run ends |
+//! | `execution`, `watch`, `closing`, `turns`, `children`, `leftovers` | When the flow is polled and written, when it leaves memory, and how the run ends |
 //! | `player`, `aside` | How its tasks are polled |
-//! | `journalled`, `driver`, `catch_up`, `live` | What becomes of each step |
+//! | `journalled`, `driver`, `catch_up`, `live`, `carried` | What becomes of each step |
 //! | `races`, `leads` | Which the flow sees first: a message, a deadline or a cancel |
 //! | `deploys`, `failure` | Which changes of code a run survives, and the report on those that it does not |
 
 mod aside;
+mod carried;
 mod catch_up;
 mod children;
 mod closing;
@@ -37,9 +38,10 @@ mod player;
 mod races;
 mod setup;
 mod state;
+mod turns;
 mod watch;
 
-pub(crate) use self::children::START;
+pub(crate) use self::closing::children;
 pub(crate) use self::committer::Committer;
 pub(crate) use self::current::Current;
 pub(crate) use self::deploys::beyond_empty_fields;

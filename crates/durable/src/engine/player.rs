@@ -97,6 +97,9 @@ impl Player {
             nudged: Default::default(),
             stranded: Default::default(),
         });
+        if let Some(redo) = &run.origin.redo {
+            run.state.lock().carry(redo.carried()?, Some(redo));
+        }
         let driver: Arc<dyn Driver> = run.clone();
         let driver = recorder.map_or(driver.clone(), |recorder| recorder.apply_hooks(driver, &so_far));
 
@@ -105,7 +108,7 @@ impl Player {
         let on_failure = Box::new(move |message: &str| {
             failing.state.lock().note_failure("the flow now fails here", Some(message), false)
         });
-        let flow = (code.start)(row.input.clone(), cancel.clone(), on_failure);
+        let flow = (code.start)(run.origin.input(row).to_owned(), cancel.clone(), on_failure);
         let flow = AssertUnwindSafe(drive(driver, span, flow)).catch_unwind();
         let conclude = move |result: std::thread::Result<_>| {
             let (result, state) = (result.map_err(|payload| panic_message(&*payload)), &mut *watched.state.lock());
@@ -236,8 +239,9 @@ impl Flow {
             if may_move && !revokes && state.holds_back_cancel() {
                 return false;
             }
-            state.races.is_cancel_pending = false;
+            (state.races.is_cancel_pending, state.races.is_cancelled) = (false, true);
             state.races.release();
+            state.inbox.wake_all();
             revokes
         };
         if revokes {

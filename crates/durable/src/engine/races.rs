@@ -35,8 +35,8 @@ impl State {
             self.inbox.wait(topic, step, cx.waker());
             return Poll::Pending;
         };
-        // The sum of an increment is that command's answer, and races nothing.
-        if self.races.leads.contains_key(&step) {
+        // The reply to an effect is that command's answer, and races nothing.
+        if matches!(self.races.leads.get(&step), Some(Lead::Awaits(_))) {
             let deadlines = [self.timers.first().map(|timer| timer.0), self.races.fired.map(|timer| timer.0)];
             let is_late = deadlines.into_iter().flatten().any(|deadline| deadline < *sent);
             if is_late || (self.races.is_cancel_pending && !is_completion(message)) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 use tower_replay::run::Probe;
-use tower_replay::{CancelHandle, Recorder};
+use tower_replay::{CancelHandle, Divergence, Recorder};
 
 use crate::error::Error;
 use crate::journal::{Journal, Status, Then};
@@ -36,8 +36,21 @@ impl Setup {
     }
 }
 
-/// A run's ending and its encoded result, or why it has none.
-pub(super) type Conclusion = Result<(Status, String), Error>;
+/// The report of a parked run. Its first line says why, for those who may not see the values in the rest.
+pub(super) fn report(divergence: &Divergence) -> String {
+    let (headline, whole) = (divergence.headline(), divergence.to_string());
+    if whole.starts_with(headline) { whole } else { format!("{headline}\n\n{whole}") }
+}
+
+/// What a flow gave, or why that cannot be stored.
+pub(super) type Conclusion = Result<Concluded, Error>;
+
+pub(super) enum Concluded {
+    /// The run's ending, and its encoded result.
+    Ended(Status, String),
+    /// The encoded input to continue as new with, and the output that says so.
+    Continued { input: String, output: String },
+}
 
 /// Hears of the error of a flow's body at once. Its saga passes that on only after the undos, which may never run.
 pub(super) type OnFailure = Box<dyn FnOnce(&str) + Send>;

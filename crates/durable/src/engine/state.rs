@@ -37,8 +37,9 @@ pub(super) struct State {
     pub(super) first_calls: HashMap<(Name, u64), usize>,
     /// The arguments of the calls of `changed` that the journal lacks, because the run is older than they are.
     pub(super) old_sides: HashSet<Vec<u8>>,
-    /// By their paths, the synchronous steps that ran in an earlier pass whose last write was refused.
-    pub(super) carried: HashMap<String, Entry>,
+    pub(super) carried: Carried,
+    /// For each task that undoes a saga: the number of the undo that it is at, and the position of that undo's first step.
+    pub(super) undos: HashMap<StepId, (u32, Option<u32>)>,
     /// The messages of the panics that the journal has, which run their course. Any other parks the run.
     pub(super) known_panics: HashSet<String>,
     /// The run was parked while a panic unwound, so its report lacks the message.
@@ -59,6 +60,16 @@ pub(super) struct State {
     pub(super) is_stranded: bool,
     /// Why it is frozen, if it must be parked.
     pub(super) parking: Option<Divergence>,
+}
+
+/// What the flow is spared when it [makes steps a second time](super::carried).
+#[derive(Default)]
+pub(super) struct Carried {
+    /// By their addresses.
+    pub(super) steps: HashMap<String, Entry>,
+    /// The undos that had failed, until they have ended again.
+    pub(super) failed: BTreeSet<(String, u32)>,
+    pub(super) succeeded: BTreeSet<(String, u32)>,
 }
 
 pub(super) struct CatchUp {
@@ -134,7 +145,8 @@ impl State {
             has_advanced: false,
             first_calls: HashMap::new(),
             old_sides: HashSet::new(),
-            carried: HashMap::new(),
+            carried: Carried::default(),
+            undos: HashMap::new(),
             is_stranded: false,
             log,
             catch_up: schedule.map(|schedule| {
@@ -183,6 +195,7 @@ impl State {
             _ => Some(&self.log.entries[self.entry(parent)?].request.path),
         });
         let Site { line, column } = request.location.into();
+        let undo = request.parent.and_then(|task| self.undos.get(&task)).zip(request.place.position);
         StoredRequest {
             kind: request.kind,
             name: request.name.clone(),
@@ -195,6 +208,8 @@ impl State {
             wait: if let (Role::Wait(wait), false) = (request.role, request.detail) { Some(wait) } else { None },
             detail: request.detail,
             builtin,
+            undo: undo.map(|(&(number, first), at)| (number, at.saturating_sub(first.unwrap_or(at)))),
+            key: None,
         }
     }
 

@@ -10,7 +10,7 @@ use tower_replay::Divergence;
 use tower_replay::resume::{Diagnosing, Pacing};
 
 use super::player::{Player, Turn};
-use super::setup::Setup;
+use super::setup::{Setup, report};
 use super::state::State;
 use crate::journal::{Flags, Then};
 
@@ -90,8 +90,8 @@ impl Watch {
         let is_out_of_time = self.draining_since.is_some_and(|since| self.is_past(since + self.setup.shutdown_timeout));
         let may_leave = state.is_drained() || is_out_of_time || state.is_stranded;
         let is_settled = turn == Turn::Quiet && !is_writing;
-        let stop = if let Some(report) = &state.parking {
-            may_leave.then(|| Stop::Leave(self.setup.park(report.to_string())))
+        let stop = if let Some(divergence) = &state.parking {
+            may_leave.then(|| Stop::Leave(self.setup.park(report(divergence))))
         } else if state.catch_up.is_some() {
             self.catching_up(state, turn, has_ended)
         } else if has_ended {
@@ -132,7 +132,7 @@ impl Watch {
         }
         let divergence = schedule.divergence(has_ended);
         Some(match state.new_failure() {
-            Some((failure, true)) => Stop::Leave(self.setup.park(failure.advise(ADVICE).to_string())),
+            Some((failure, true)) => Stop::Leave(self.setup.park(report(&failure.advise(ADVICE)))),
             Some((failure, false)) => Stop::Diverged(failure, progress),
             None => Stop::Diverged(divergence, progress),
         })

@@ -2,15 +2,20 @@
 //!
 //! Values are nested as JSON strings, because their white space counts.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tower_replay::resume::span_id;
 use tower_replay::run::{Answer, Builtin, Marks, Moment, Name, Place, Probe, RunId, Site, Step, StepKind};
 use tower_replay::{Fault, Value};
+use uuid::Uuid;
 
 use crate::error::{Cause, Error};
 use crate::journal::StepRow;
+
+/// What the name of a step that starts a child begins with.
+pub(crate) const START: &str = "start ";
 
 #[derive(Clone)]
 pub(crate) struct Entry {
@@ -23,6 +28,11 @@ pub(crate) struct Entry {
     pub(crate) secrets: Vec<String>,
     /// On the flow's saga: the status and the result that the flow gave, if the run has ended with others.
     pub(crate) conclusion: Option<(String, String)>,
+    /// On one of this crate's steps whose effect must not be repeated: its idempotency key. A later attempt of a retried
+    /// block has the same.
+    pub(crate) once: Option<Uuid>,
+    /// On the task that undoes a saga: the numbers of the undos that failed.
+    pub(crate) failed_undos: BTreeSet<u32>,
     pub(crate) probe: Option<Probe>,
     pub(crate) events: Events,
 }
@@ -53,11 +63,22 @@ pub(crate) struct StoredRequest {
     /// It is one of this crate's own steps.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) builtin: bool,
+    /// On a step right under the task that undoes a saga: the number of its undo, and its position within that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) undo: Option<(u32, u32)>,
+    /// The key that it had before the run was [rewound](super::rewind).
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) key: Option<Uuid>,
 }
 
 impl StoredRequest {
     pub(crate) fn is(&self, step: Builtin) -> bool {
         Builtin::of(self.kind, &self.name) == Some(step)
+    }
+
+    /// Whether the journal must have it before it starts, and its answer before the flow does.
+    pub(crate) fn is_guarded(&self) -> bool {
+        self.kind == StepKind::Command && !self.detail
     }
 }
 
@@ -106,6 +127,10 @@ struct Reply {
     secrets: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     conclusion: Option<(String, String)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    once: Option<Uuid>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    failed_undos: BTreeSet<u32>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -118,7 +143,8 @@ pub(super) fn to_json(value: &impl Serialize) -> String {
 
 impl Entry {
     pub(super) fn new(request: StoredRequest, events: Events) -> Self {
-        Self { request, answer: None, message: None, secrets: Vec::new(), conclusion: None, probe: None, events }
+        let (answer, message, secrets, conclusion, once, failed_undos, probe) = Default::default();
+        Self { request, answer, message, secrets, conclusion, once, failed_undos, probe, events }
     }
 
     pub(super) fn read(row: &StepRow) -> Result<Self, Error> {
@@ -134,6 +160,7 @@ impl Entry {
         if let Some(text) = &row.answer {
             let reply: Reply = serde_json::from_str(text).map_err(|error| unreadable(&error))?;
             (entry.message, entry.secrets, entry.conclusion) = (reply.message, reply.secrets, reply.conclusion);
+            (entry.once, entry.failed_undos) = (reply.once, reply.failed_undos);
             entry.answer = Some(match reply.answer {
                 StoredAnswer::Output(text) => Answer::Output(Value::from_encoded(text)),
                 StoredAnswer::Fault(text) => Answer::Fault(fault(text)?),
@@ -166,6 +193,8 @@ impl Entry {
                     message: self.message,
                     secrets: self.secrets.clone(),
                     conclusion: self.conclusion.clone(),
+                    once: self.once,
+                    failed_undos: self.failed_undos.clone(),
                 })
             }),
             events: to_json(&self.events),
@@ -174,6 +203,18 @@ impl Entry {
 
     pub(crate) fn is_open(&self) -> bool {
         self.events.end.is_none()
+    }
+
+    /// The child that it has started, if it is such a step.
+    pub(crate) fn child(&self) -> Option<RunId> {
+        match &self.answer {
+            Some(Answer::Output(id)) if self.starts_child() => id.to().ok(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn starts_child(&self) -> bool {
+        self.request.builtin && self.request.name.starts_with(START)
     }
 
     /// When a timer is up, as the time since the run began.

@@ -1,12 +1,13 @@
 //! A run's steps, and which of their changes the journal has yet to get.
 
-use std::collections::BTreeMap;
-use std::mem;
+use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, SystemTime};
+use std::{iter, mem};
 
 use tower_replay::Value;
 use tower_replay::driver::current_poll;
-use tower_replay::run::{Answer, Path, Probe, StepKind};
+use tower_replay::run::{Answer, Path, Place, Probe, StepKind};
+use uuid::Uuid;
 
 use super::entry::{At, Entry, Events, StoredRequest};
 use super::origin::Origin;
@@ -19,6 +20,8 @@ pub(crate) struct Log {
     pub(crate) entries: Vec<Entry>,
     pub(crate) secrets: Secrets,
     started: SystemTime,
+    /// For each [`Entry::once`], the last step that succeeded with it.
+    succeeded: HashMap<Uuid, usize>,
     /// The order of the next event, and the poll and time of the last.
     pub(super) clock: At,
     changed: BTreeMap<usize, Changed>,
@@ -44,6 +47,10 @@ struct Changed {
     answer: bool,
 }
 
+fn success(entry: &Entry) -> Option<Uuid> {
+    entry.once.filter(|_| matches!(entry.answer, Some(Answer::Output(_))))
+}
+
 impl Log {
     pub(crate) fn read(origin: &Origin, rows: &[StepRow], messages: &[Message]) -> Result<Self, Error> {
         let (mut entries, mut clock) = (Vec::<Entry>::with_capacity(rows.len()), At::default());
@@ -64,7 +71,10 @@ impl Log {
             secrets.note(index, &entry);
             entries.push(entry);
         }
+        let succeeded =
+            entries.iter().enumerate().filter_map(|(index, entry)| Some((success(entry)?, index))).collect();
         Ok(Self {
+            succeeded,
             entries,
             secrets,
             started: origin.started,
@@ -121,6 +131,42 @@ impl Log {
         let (entry, changed) = self.change(index);
         (entry.answer, entry.probe, changed.answer) = (Some(answer), probe, true);
         self.secrets.note(index, &self.entries[index]);
+        self.succeeded.extend(success(&self.entries[index]).map(|key| (key, index)));
+    }
+
+    /// The output of the last step that had this [key](Entry::once).
+    pub(crate) fn output_with(&self, key: Uuid) -> Option<&Value> {
+        match &self.entries[*self.succeeded.get(&key)?].answer {
+            Some(Answer::Output(output)) => Some(output),
+            _ => None,
+        }
+    }
+
+    /// The key of the step at this place.
+    pub(crate) fn key(&self, origin: &Origin, index: usize) -> u128 {
+        self.entries[index].request.key.map_or_else(|| origin.key(index), |key| key.as_u128())
+    }
+
+    /// The place of a step, and those of the steps around it, from the inside out.
+    pub(crate) fn and_outer(&self, index: Option<usize>) -> impl Iterator<Item = usize> {
+        iter::successors(index, |&index| self.entries[index].request.parent)
+    }
+
+    /// Like a step's path, but each undo counts its steps from 0. So it stays when an earlier undo makes more or fewer.
+    pub(crate) fn address(&self, request: &StoredRequest) -> String {
+        let outer = self.and_outer(request.parent).map(|index| &self.entries[index].request);
+        let join = |path: Path, request: &StoredRequest| match request.undo {
+            Some((undo, position)) => path
+                .join(Place { position: Some(undo), ..Place::default() })
+                .join(Place { position: Some(position), ..request.place }),
+            None => path.join(request.place),
+        };
+        Vec::from_iter(iter::once(request).chain(outer))
+            .into_iter()
+            .rev()
+            .fold(Path::default(), join)
+            .as_str()
+            .to_owned()
     }
 
     /// The flow sees the step's answer, which was ready at the first poll if `instant`.
@@ -144,13 +190,15 @@ impl Log {
     /// Keeps what the flow gave, for its recording, because the run is about to end otherwise.
     pub(crate) fn keep_conclusion(&mut self, status: Status, result: String) {
         let (saga, changed) = self.change(0);
-        (saga.conclusion, changed.answer) = (Some((status.as_str().to_owned(), result)), true);
+        saga.conclusion.get_or_insert((status.as_str().to_owned(), result));
+        changed.answer = true;
     }
 
-    /// The synchronous steps that the journal may not have yet.
-    pub(crate) fn unwritten_sync(&self) -> Vec<Entry> {
+    /// The synchronous steps that the journal may not have yet, by their addresses.
+    pub(crate) fn unwritten_sync(&self) -> Vec<(String, Entry)> {
         let entries = self.changed.keys().map(|&index| &self.entries[index]);
-        entries.filter(|entry| entry.request.kind == StepKind::Sync && !entry.request.detail).cloned().collect()
+        let entries = entries.filter(|entry| entry.request.kind == StepKind::Sync && !entry.request.detail);
+        entries.map(|entry| (self.address(&entry.request), entry.clone())).collect()
     }
 
     /// The numbers of the messages that steps have used up.

@@ -5,11 +5,13 @@ mod first_revision;
 mod log;
 mod origin;
 mod recording;
+mod redo;
+mod rewind;
 mod secrets;
 
-pub(crate) use self::entry::{Entry, StoredRequest};
+pub(crate) use self::entry::{Entry, START, StoredRequest};
 pub(crate) use self::first_revision::secrets_entry;
 pub(crate) use self::log::{Log, Take};
-pub(crate) use self::origin::{Origin, new_run};
+pub(crate) use self::origin::{Origin, Redo, new_run};
 pub(crate) use self::recording::{EMIT, panic_fault};
 pub(crate) use self::secrets::{read_list, write_list};

@@ -1,7 +1,7 @@
 //! What a run begins with, beside its input.
 
-use std::collections::BTreeMap;
-use std::time::SystemTime;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, SystemTime};
 
 use opentelemetry::trace::{SpanContext, TraceFlags};
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::entry::to_json;
 use crate::error::{Cause, Error};
 use crate::flow::Flow;
-use crate::journal::NewRun;
+use crate::journal::{Contents, NewRun, RunRow};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Origin {
@@ -31,6 +31,29 @@ pub(crate) struct Origin {
     /// It does the work of an undo of its parent's, so no cancel stops it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_undo: bool,
+    /// The encoded input that it has continued as new with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    input: Option<String>,
+    /// The id of its span, if the run's own was used up when it continued as new or ended before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    recorded_as: Option<RunId>,
+    /// The run and the path of the step that it is a fork of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) fork_of: Option<(RunId, String)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) redo: Option<Redo>,
+}
+
+/// What a run [whose undos are retried](super::redo) keeps of the steps that it was rewound past. An undo is named by the
+/// [address](super::Log::address) of its saga's task, and its number there.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Redo {
+    /// The requests by their addresses, each with its answer unless it must run again.
+    pub(super) steps: BTreeMap<String, (String, Option<String>)>,
+    pub(crate) failed: BTreeSet<(String, u32)>,
+    pub(crate) succeeded: BTreeSet<(String, u32)>,
+    /// The encoded fault that the run had ended with.
+    pub(crate) fault: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -65,16 +88,37 @@ pub(crate) fn new_run<I, T>(
     }
     let secrets = context.values().chain([&input]).flat_map(|value| secrets_in(value)).collect();
     let (trace, seed) = (TraceId(trace.max(1)), Uuid::from_u128(rand::random()));
+    let (started, (turn_input, recorded_as, fork_of, redo)) = (SystemTime::now(), Default::default());
+    let origin = Origin {
+        started,
+        trace,
+        parent,
+        seed,
+        context,
+        secrets,
+        is_undo,
+        input: turn_input,
+        recorded_as,
+        fork_of,
+        redo,
+    };
     Ok(NewRun {
-        id: RunId(rand::random::<u64>().max(1)),
+        id: random_id(),
         flow: flow.name.to_owned(),
         queue: flow.queue.to_owned(),
         key: None,
         input,
-        origin: to_json(&Origin { started: SystemTime::now(), trace, parent, seed, context, secrets, is_undo }),
+        origin: origin.text(),
         parent: None,
         shares_data: false,
+        limit: None,
+        deadline: None,
+        contents: Contents::default(),
     })
+}
+
+pub(super) fn random_id() -> RunId {
+    RunId(rand::random::<u64>().max(1))
 }
 
 impl Origin {
@@ -82,8 +126,39 @@ impl Origin {
         serde_json::from_str(text).map_err(|error| Cause::Unreadable("the run's origin", error.to_string()).into())
     }
 
+    pub(crate) fn text(&self) -> String {
+        to_json(self)
+    }
+
+    /// That of a run which goes on now, `elapsed` after it began, with new keys and a new span.
+    pub(super) fn rewound(&self, elapsed: Duration) -> Self {
+        let (started, seed) = (SystemTime::now() - elapsed, Uuid::from_u128(rand::random()));
+        Self { started, seed, recorded_as: Some(random_id()), redo: None, ..self.clone() }
+    }
+
+    /// That of a fork, which is a run of its own.
+    pub(super) fn forked(self, of: RunId, path: &str) -> Self {
+        Self { fork_of: Some((of, path.to_owned())), recorded_as: None, is_undo: false, ..self }
+    }
+
+    /// That of the run's next turn. It gets a trace of its own, since a run may go on for ever.
+    pub(crate) fn continued(&self, input: String, secrets: Vec<String>) -> Self {
+        let trace = TraceId(rand::random::<u128>().max(1));
+        Self { trace, parent: None, input: Some(input), secrets, ..self.rewound(Duration::ZERO) }
+    }
+
+    /// The encoded input that the flow is called with.
+    pub(crate) fn input<'a>(&'a self, row: &'a RunRow) -> &'a str {
+        self.input.as_ref().unwrap_or(&row.input)
+    }
+
+    /// The id that the run's recording has.
+    pub(crate) fn recorded_as(&self, run: RunId) -> RunId {
+        self.recorded_as.unwrap_or(run)
+    }
+
     /// The key of the step with this number. It is part of the format: a resumed run must get the same.
-    pub(crate) fn key(&self, step: usize) -> u128 {
+    pub(super) fn key(&self, step: usize) -> u128 {
         let digest = Sha256::new().chain_update(self.seed).chain_update((step as u64).to_le_bytes()).finalize();
         u128::from_le_bytes(std::array::from_fn(|index| digest[index]))
     }
@@ -91,7 +166,13 @@ impl Origin {
     /// The run's own span.
     pub(crate) fn span(&self, run: RunId, sampled: bool) -> SpanContext {
         let state = self.parent.as_ref().and_then(|parent| parent.state.parse().ok()).unwrap_or_default();
-        SpanContext::new(self.trace.0.into(), run.0.into(), TraceFlags::default().with_sampled(sampled), false, state)
+        SpanContext::new(
+            self.trace.0.into(),
+            self.recorded_as(run).0.into(),
+            TraceFlags::default().with_sampled(sampled),
+            false,
+            state,
+        )
     }
 
     pub(crate) fn parent_sampled(&self) -> Option<bool> {

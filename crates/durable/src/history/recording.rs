@@ -1,5 +1,6 @@
 //! What is made from a run's log: the library's [`Run`], and its events.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use tower_replay::run::{Answer, ContextEntry, Input, Moment, Omission, Outcome, Output, Parent, Part, RunId, Suffix};
@@ -23,8 +24,8 @@ pub(crate) fn panic_fault(message: String) -> Fault {
 impl Log {
     /// The run so far, with no ending. Steps that are open end as they begin.
     pub(crate) fn unfinished(&self, row: &RunRow, origin: &Origin) -> Run {
-        let input = Input::Value(Value::from_encoded(row.input.as_str()));
-        let mut run = Run::new(origin.trace, row.id, row.flow.clone(), origin.started, input);
+        let (id, input) = (origin.recorded_as(row.id), Input::Value(Value::from_encoded(origin.input(row))));
+        let mut run = Run::new(origin.trace, id, row.flow.clone(), origin.started, input);
         run.parent = (origin.parent.clone()).map(|parent| Parent {
             span_id: parent.id.0,
             remote: parent.remote,
@@ -35,7 +36,7 @@ impl Log {
             ContextEntry { name, value, missed: false, varied: false, own: false, probe: None }
         };
         run.context = origin.context.iter().map(entry).collect();
-        run.steps = self.entries.iter().enumerate().map(|(index, entry)| entry.step(row.id, index)).collect();
+        run.steps = self.entries.iter().enumerate().map(|(index, entry)| entry.step(id, index)).collect();
         run
     }
 
@@ -69,14 +70,14 @@ impl Log {
         run
     }
 
-    /// The events that were emitted, except inside a saga that was undone.
+    /// The events that were emitted, except inside a saga that was undone. The attempts of a block count as one.
     pub(crate) fn events(&self, run: RunId, origin: &Origin) -> Vec<Event> {
         let is_undo = |entry: &Entry| entry.request.place.suffix == Suffix::Undo;
         let mut is_undone = vec![false; self.entries.len()];
         let sagas = self.entries.iter().filter(|entry| is_undo(entry)).filter_map(|entry| entry.request.parent);
         sagas.for_each(|saga| is_undone[saga] = true);
 
-        let mut events = Vec::new();
+        let (mut events, mut keys) = (Vec::new(), HashSet::new());
         for (index, entry @ Entry { request, answer, .. }) in self.entries.iter().enumerate() {
             // What an undo emits stands, unless a saga further out is undone too.
             let outer =
@@ -85,9 +86,11 @@ impl Log {
             if let (Some(name), Some(Answer::Output(_))) = (request.name.strip_prefix(EMIT), answer)
                 && request.builtin
                 && !is_undone[index]
+                && entry.once.is_none_or(|key| keys.insert(key))
                 && let Some(payload) = request.args.as_deref().and_then(|args| Value::from_encoded(args).get(name))
             {
-                let id = uuid::Builder::from_random_bytes(origin.key(index).to_le_bytes()).into_uuid().to_string();
+                let id =
+                    uuid::Builder::from_random_bytes(self.key(origin, index).to_le_bytes()).into_uuid().to_string();
                 events.push(Event { id, run, name: name.to_owned(), payload: payload.as_str().to_owned() });
             }
         }

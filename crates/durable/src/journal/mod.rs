@@ -5,18 +5,28 @@
 pub mod conformance;
 mod contract;
 mod error;
+mod events;
+mod health;
+mod keys;
 mod memory;
 mod query;
 mod requests;
 mod rows;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod sql;
+mod writes;
 
 pub use self::contract::Journal;
 pub use self::error::JournalError;
+pub use self::events::{Event, SetAside, Undelivered};
+pub use self::health::Health;
+pub use self::keys::{Posted, Receipt, Reservation, Reserved};
 pub use self::memory::MemoryJournal;
 pub use self::query::Query;
-pub use self::requests::{Claim, Control, Created, Effect, NewRun, Pick, Reservation, Reserved, Then, Write};
-pub use self::rows::{Datum, Event, Flags, Message, RunRow, Status, StepRow};
+pub use self::requests::{Claim, Contents, Control, Created, NewRun, Pick, Tick};
+pub use self::rows::{Datum, Flags, Limit, Message, RunRow, Status, StepRow};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::sql::SqlJournal;
+#[cfg(feature = "postgres")]
+pub(crate) use self::sql::insertion::Insertion;
+pub use self::writes::{Effect, Then, Write};

@@ -1,6 +1,7 @@
 //! What runs are found by.
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use tower_replay::Value;
 use tower_replay::run::RunId;
@@ -22,14 +23,22 @@ use super::rows::{RunRow, Status};
 pub struct Query {
     /// The flow that they are of.
     pub flow: Option<String>,
+    /// The key that the run has in that flow.
+    pub key: Option<String>,
     /// The status that they have.
     pub status: Option<Status>,
     /// The run that they are children or side flows of.
     pub parent: Option<RunId>,
     /// The encoded entries that their data has.
     pub data: BTreeMap<String, String>,
-    /// The [`seq`](RunRow::seq) that theirs is above.
-    pub after: u64,
+    /// The time at or after which they [began](RunRow::began).
+    pub since: Option<SystemTime>,
+    /// The time before which they began.
+    pub until: Option<SystemTime>,
+    /// The [`began`](RunRow::began) and [`seq`](RunRow::seq) that they come after. Runs are listed by those two.
+    pub after: Option<(SystemTime, u64)>,
+    /// Whether the order is reversed.
+    pub newest_first: bool,
     /// How many to give at most.
     pub limit: usize,
 }
@@ -37,12 +46,18 @@ pub struct Query {
 impl Query {
     /// The default.
     pub fn new() -> Self {
-        Self { flow: None, status: None, parent: None, data: BTreeMap::new(), after: 0, limit: 100 }
+        let (flow, key, status, parent, data, since, until, after, newest_first) = Default::default();
+        Self { flow, key, status, parent, data, since, until, after, newest_first, limit: 100 }
     }
 
     /// Only runs of the flow with this name.
     pub fn flow(self, name: impl Into<String>) -> Self {
         Self { flow: Some(name.into()), ..self }
+    }
+
+    /// Only the run that has `key` in the flow with this name.
+    pub fn key(self, flow: impl Into<String>, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self.flow(flow) }
     }
 
     /// Only runs with this status.
@@ -61,9 +76,24 @@ impl Query {
         self
     }
 
-    /// Only runs that came after `last`, the last of the page before.
+    /// Only runs that began at this time or later.
+    pub fn since(self, time: SystemTime) -> Self {
+        Self { since: Some(time), ..self }
+    }
+
+    /// Only runs that began before this time.
+    pub fn until(self, time: SystemTime) -> Self {
+        Self { until: Some(time), ..self }
+    }
+
+    /// Lists the newest first.
+    pub fn newest_first(self) -> Self {
+        Self { newest_first: true, ..self }
+    }
+
+    /// Only runs that are listed after `last`, the last of the page before.
     pub fn after(self, last: &RunRow) -> Self {
-        Self { after: last.seq, ..self }
+        Self { after: Some((last.began, last.seq)), ..self }
     }
 
     /// At most this many.

@@ -1,10 +1,12 @@
 //! What a journal is asked to do.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tower_replay::run::RunId;
 
-use super::rows::{Datum, Event, Flags, Message, RunRow, Status, StepRow};
+use super::keys::Receipt;
+use super::rows::{Datum, Limit, Message, RunRow, StepRow};
 
 /// A run to queue. Its fields become those of its [`RunRow`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -15,7 +17,7 @@ pub struct NewRun {
     pub flow: String,
     /// Its queue.
     pub queue: String,
-    /// Its idempotency key.
+    /// Its idempotency key. A child takes it from another child of its parent that is `Compensated` or `Cancelled`.
     pub key: Option<String>,
     /// Its encoded input.
     pub input: String,
@@ -25,6 +27,25 @@ pub struct NewRun {
     pub parent: Option<RunId>,
     /// Whether it has its parent's [owner](RunRow::owner).
     pub shares_data: bool,
+    /// The limit that it takes its turn under.
+    pub limit: Option<Limit>,
+    /// How long from now its [deadline](RunRow::deadline) is.
+    pub deadline: Option<Duration>,
+    /// What it has from the start.
+    pub contents: Contents,
+}
+
+/// What a [`NewRun`] has from the start. Most have nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Contents {
+    /// Its steps. With any, it starts at [epoch](RunRow::epoch) 1, as a run that has been held before.
+    pub steps: Vec<StepRow>,
+    /// Its messages.
+    pub messages: Vec<Message>,
+    /// The receipt for one of those.
+    pub receipt: Option<Receipt>,
+    /// Its data.
+    pub data: BTreeMap<String, Datum>,
 }
 
 /// What came of [`Journal::create`](super::Journal::create).
@@ -36,6 +57,17 @@ pub enum Created {
     Held(Box<RunRow>),
     /// The parent has ended, or is not there.
     NoParent,
+}
+
+impl Created {
+    /// The payload that answers [`Effect::TryStart`](super::Effect::TryStart): the id of the run that has the key, or nothing.
+    pub fn reply(&self, new: &NewRun) -> String {
+        match self {
+            Self::New => new.id.to_string(),
+            Self::Held(held) => held.id.to_string(),
+            Self::NoParent => String::new(),
+        }
+    }
 }
 
 /// The runs that a worker would take.
@@ -53,6 +85,9 @@ pub struct Claim {
     pub lease: Duration,
     /// Which sort of run.
     pub pick: Pick,
+    /// No run is taken that would make more than this many of the queue's runs `Running`, whoever holds them. One whose
+    /// lease has run out counts, and may be taken over.
+    pub running_at_most: Option<u64>,
 }
 
 /// The sorts of run that a [`Claim`] can ask for.
@@ -63,7 +98,7 @@ pub enum Pick {
     /// Those that are due, and with this claim will have at least [`SUSPECT`](Self::SUSPECT)
     /// [takeovers](RunRow::takeovers). They may be what kills their workers.
     Suspect,
-    /// Those that are parked, unless [this worker has parked them](Then::Park) or they resume only on request. Each
+    /// Those that are parked, unless [this worker has parked them](super::Then::Park) or they resume only on request. Each
     /// loses its report, and counts as one that [was parked](RunRow::was_parked).
     Parked(u64),
 }
@@ -73,106 +108,12 @@ impl Pick {
     pub const SUSPECT: u64 = 2;
 }
 
-/// What the holder of a run's lease writes at one time.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Write {
-    /// The run.
-    pub run: RunId,
-    /// The [epoch](RunRow::epoch) that it was claimed with.
-    pub epoch: u64,
-    /// Counts the writes of this epoch, from 1.
-    pub number: u64,
-    /// It has only steps, which the next write repeats before anything comes of them. So it must outlast the worker,
-    /// but need not outlast a crash of the journal's own server.
-    pub provisional: bool,
-    /// The run has got past the point at which it was taken over, so its [takeovers](RunRow::takeovers) go back to 0.
-    pub is_sound: bool,
-    /// The lease is renewed for this long.
-    pub lease: Duration,
-    /// The steps that are new or have changed, each at most once.
-    pub steps: Vec<StepRow>,
-    /// What those steps do inside the journal, in order.
-    pub effects: Vec<Effect>,
-    /// What becomes of the run.
-    pub then: Then,
-}
-
-/// Something that a step does inside the journal. It is written with the step, so it happens exactly once.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Effect {
-    /// Sends a message, as [`Control::Post`] does.
-    Post(RunId, Message),
-    /// Queues a run.
-    Start(NewRun),
-    /// Sets an entry of the run's data, or with `None` deletes it.
-    Set {
-        /// The entry's name.
-        name: String,
-        /// What it holds.
-        datum: Option<Datum>,
-    },
-    /// Sets an entry to its [sum](Effect::sum) with a number, and sends the run a message with that sum. If there is
-    /// none, the entry stays and the message is empty.
-    Increment {
-        /// The entry's name.
-        name: String,
-        /// What to add.
-        by: i64,
-        /// The topic of the message.
-        reply: String,
-    },
-}
-
-impl Effect {
-    /// An entry's value after an increment, or `None` if it is no integer or would overflow. No entry counts as 0.
-    pub fn sum(value: Option<&str>, by: i64) -> Option<String> {
-        Some(value.map_or(Ok(0), str::parse::<i64>).ok()?.checked_add(by)?.to_string())
-    }
-}
-
-/// What becomes of a run after a [`Write`]. All but the first give up the lease.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Then {
-    /// It goes on running.
-    Continue,
-    /// It is queued again.
-    Release,
-    /// It waits until its flags change. If they are not as `seen`, it is queued at once.
-    Wait {
-        /// The flags that the flow has acted on.
-        seen: Flags,
-        /// The longest that it waits.
-        at_most: Option<Duration>,
-    },
-    /// It is parked.
-    Park {
-        /// Why, which becomes its result.
-        report: String,
-        /// The worker that gave up, which is added to those that may not [pick it up](Pick::Parked). With `None`, none
-        /// may until the run has been resumed on request.
-        by: Option<u64>,
-    },
-    /// It ends, its parent gets [`Message::ending`], and its events go to the outbox.
-    Close {
-        /// Its ending.
-        status: Status,
-        /// Its encoded output or fault.
-        result: String,
-        /// Its events.
-        events: Vec<Event>,
-        /// The list of the marked secrets in its result, for its parent's message.
-        secrets: Option<String>,
-        /// If the run has been cancelled, the whole write changes nothing and gives `None`.
-        unless_cancelled: bool,
-    },
-}
-
 /// What [`Journal::control`](super::Journal::control) does to a run.
 #[derive(Clone, Debug)]
 pub enum Control {
     /// Sends it a message, and queues it if it is waiting.
     Post(Message),
-    /// Sets the cancellation flag of it and its descendants, and queues those that are waiting.
+    /// Sets the cancellation flag of it and its descendants, and makes those due that wait for anything but a worker.
     Cancel,
     /// Ends it and its descendants, fences out their holders, and sends their parents [`Message::ending`].
     Terminate,
@@ -180,29 +121,27 @@ pub enum Control {
     Resume(Vec<StepRow>),
     /// If it is parked, empties the topic of its message with this number, and then resumes it.
     Discard(u64),
-}
-
-/// A bid for a key that stands for work to be done once: an HTTP request, or the handling of an event.
-#[derive(Clone, Debug)]
-pub struct Reservation {
-    /// The key.
-    pub key: String,
-    /// What tells the same work from other work under the key.
-    pub fingerprint: String,
-    /// A random number for this bid alone.
-    pub token: u64,
-}
-
-/// What came of [`Journal::reserve`](super::Journal::reserve).
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Reserved {
-    /// The key is the caller's.
-    Granted,
-    /// An earlier bid holds it.
-    Held {
-        /// That bid's fingerprint.
-        fingerprint: String,
-        /// Its response, once it has one.
-        response: Option<String>,
+    /// If it is `Failed`, queues it again with no result, no ending and no deadline. It waits for a new turn under its
+    /// limit, which becomes [firm](Limit::is_firm).
+    Reopen {
+        /// The [epoch](RunRow::epoch) that it must have.
+        epoch: u64,
+        /// Its new origin.
+        origin: String,
+        /// The steps that replace all of its own.
+        steps: Vec<StepRow>,
     },
+}
+
+/// A time that a schedule has come to.
+#[derive(Clone, Debug)]
+pub struct Tick {
+    /// The schedule's name.
+    pub schedule: String,
+    /// The time, in seconds since 1970.
+    pub at: u64,
+    /// The run for it.
+    pub run: NewRun,
+    /// The run is left out if one with the key of its [limit](NewRun::limit) has not ended.
+    pub unless_busy: bool,
 }

@@ -3,14 +3,13 @@
 use std::fmt;
 use std::time::SystemTime;
 
-use serde::de::DeserializeOwned;
-use tower_replay::Value;
-use tower_replay::run::{RunId, ValueError};
+use tower_replay::run::RunId;
 
-/// Where a run stands. The last five are endings, and never change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// Where a run stands. The last five are endings. Only `Failed` ever changes, when its
+/// [undos are retried](crate::Handle::retry_undos).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Status {
-    /// It is ready for a worker.
+    /// It is ready for a worker, or waits for its turn under a [`Limit`].
     Queued,
     /// A worker holds its lease.
     Running,
@@ -83,15 +82,15 @@ impl fmt::Display for Status {
 pub struct RunRow {
     /// Its id, which is also that of its span.
     pub id: RunId,
-    /// Its place in the order of creation, from 1. See [`Query::after`](super::Query::after).
+    /// Its place in the order of creation, from 1. It orders the runs that [began](Self::began) at one time.
     pub seq: u64,
     /// The name of its flow.
     pub flow: String,
     /// The queue that it is in.
     pub queue: String,
-    /// Its idempotency key. A child has none.
+    /// Its idempotency key. A child has none unless it was given one.
     pub key: Option<String>,
-    /// Its [encoded](Value::from_encoded) input.
+    /// Its [encoded](tower_replay::Value::from_encoded) input. A run that has continued as new keeps its first here.
     pub input: String,
     /// What else it began with: its trace, its time and its context values.
     pub origin: String,
@@ -112,6 +111,30 @@ pub struct RunRow {
     pub takeovers: u64,
     /// Whether it has been parked since it was last resumed on request.
     pub was_parked: bool,
+    /// When it was created.
+    pub began: SystemTime,
+    /// When it began, or last wrote a step, gave up its lease or ended. Renewing a lease is no move.
+    pub moved: SystemTime,
+    /// When it ended.
+    pub ended: Option<SystemTime>,
+    /// When it is cancelled unless it has ended.
+    pub deadline: Option<SystemTime>,
+    /// The limit that it takes its turn under.
+    pub limit: Option<Limit>,
+}
+
+/// A limit on how many runs with one key, of any flow, have begun their work and not ended.
+///
+/// A [claim](super::Journal::claim) admits a run if fewer than `at_most` others with its key have not ended, and are
+/// admitted or older. Otherwise the run stays queued, and is not due until one of those ends.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Limit {
+    /// What the runs share.
+    pub key: String,
+    /// How many, from 1.
+    pub at_most: u64,
+    /// Whether the run waits for its turn even when it is cancelled. Most cancelled runs have nothing left to do.
+    pub is_firm: bool,
 }
 
 /// What has reached a run from outside.
@@ -138,7 +161,10 @@ pub struct StepRow {
     pub events: String,
 }
 
-/// Something sent to a run: a signal, a child's ending, or the reply to an increment.
+/// What the topic of a signal begins with.
+const SIGNAL: &str = "signal ";
+
+/// Something sent to a run: a signal, a child's ending, or the reply to an [`Effect`](super::Effect).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Message {
     /// What the run waits for it by.
@@ -164,6 +190,14 @@ impl Message {
         Self { secrets: secrets.map(str::to_owned), ..Self::new(Self::child_topic(child), payload) }
     }
 
+    pub(crate) fn signal_topic(name: &str) -> String {
+        format!("{SIGNAL}{name}")
+    }
+
+    pub(crate) fn is_signal(&self) -> bool {
+        self.topic.starts_with(SIGNAL)
+    }
+
     pub(crate) fn child_topic(child: RunId) -> String {
         format!("child {child}")
     }
@@ -183,28 +217,4 @@ pub struct Datum {
     pub value: String,
     /// The list of the marked secrets in the value, if it has any.
     pub secrets: Option<String>,
-}
-
-/// Something that a run [emitted](crate::emit).
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Event {
-    /// A UUID that is the same in every delivery.
-    pub id: String,
-    /// The run that emitted it.
-    pub run: RunId,
-    /// Its name.
-    pub name: String,
-    /// Its [encoded](Value::from_encoded) payload.
-    pub payload: String,
-}
-
-impl Event {
-    /// Reads the payload.
-    ///
-    /// # Errors
-    ///
-    /// If it is no `T`.
-    pub fn read<T: DeserializeOwned>(&self) -> Result<T, ValueError> {
-        Value::from_encoded(self.payload.as_str()).to()
-    }
 }

@@ -3,6 +3,9 @@ use tower_replay::run::{Name, RunId};
 use tower_replay::{Command, Fault, command};
 
 use crate::engine::{AWAITS, BUILTIN, Current};
+use crate::error::Error;
+use crate::journal::RunRow;
+use crate::retry::until_available;
 
 #[track_caller]
 pub(super) fn builtin(name: impl Into<Name>) -> Command {
@@ -13,6 +16,10 @@ pub(super) fn builtin(name: impl Into<Name>) -> Command {
 #[track_caller]
 pub(super) fn wait_for(name: impl Into<Name>, topic: String) -> Command {
     receiving(builtin(name)).metadata(AWAITS, topic)
+}
+
+pub(super) async fn find(step: &Current, run: RunId) -> Result<Option<RunRow>, Error> {
+    Ok(until_available(|| step.journal().run(run)).await?)
 }
 
 /// The id of the current run, for others to [`send`](crate::send) to.

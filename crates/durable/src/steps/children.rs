@@ -1,79 +1,34 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use futures_util::TryFutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tower_replay::Fault;
 use tower_replay::run::RunId;
 
-use super::builtin::{builtin, wait_for};
+use super::builtin::{builtin, find, wait_for};
 use crate::ending::Ending;
-use crate::engine::{Current, START, STARTS};
-use crate::error::{Cause, encode};
-use crate::flow::Flow;
-use crate::history::new_run;
-use crate::journal::{Effect, Message, NewRun};
+use crate::engine::Current;
+use crate::error::{Cause, Error};
+use crate::journal::{Effect, Message};
 
-/// Starts another run, exactly once, which is cancelled or terminated along with this one. A cancelled run ends only
-/// when its children have. A child that an undo starts is part of that undo, and no cancel stops it.
-///
-/// A child that has completed stands, as a command does. To take it back when this run is undone, give it an undo:
-///
-/// ```
-/// # use tower_replay::{Fault, command, undoable};
-/// # use tower_replay_durable::{Flow, child};
-/// const SHIP: Flow<u64, String> = Flow::new("ship");
-///
-/// #[command]
-/// async fn recall(parcel: String) -> Result<(), Fault> { Ok(()) }
-///
-/// async fn order(id: u64) -> Result<String, Fault> {
-///     undoable("ship", async move { child(SHIP, &id).await?.result().await }, recall).await
-/// }
-/// ```
+/// [Cancels](crate::Handle::cancel) another run, exactly once, and does not wait for it. A run that has ended ignores it.
 ///
 /// # Errors
 ///
-/// Outside a durable run.
+/// If there is no such run, or outside a durable run.
 #[track_caller]
 #[must_use = "futures do nothing unless awaited"]
-pub fn child<I: Serialize, T>(
-    flow: Flow<I, T>,
-    input: &I,
-) -> impl Future<Output = Result<Child<T>, Fault>> + use<I, T> {
-    start(flow, input, true).map_ok(move |id| Child { id, flow: flow.name, output: PhantomData })
-}
-
-/// Starts another run, exactly once, which has nothing more to do with this one.
-///
-/// # Errors
-///
-/// Outside a durable run.
-#[track_caller]
-#[must_use = "futures do nothing unless awaited"]
-pub fn detach<I: Serialize, T>(flow: Flow<I, T>, input: &I) -> impl Future<Output = Result<RunId, Fault>> + use<I, T> {
-    start(flow, input, false)
-}
-
-#[track_caller]
-fn start<I: Serialize, T>(
-    flow: Flow<I, T>,
-    input: &I,
-    is_child: bool,
-) -> impl Future<Output = Result<RunId, Fault>> + use<I, T> {
-    let (verb, text) = (if is_child { START } else { "detach " }, encode("the run's input", input));
-    builtin(format!("{verb}{}", flow.name)).metadata(STARTS, "").arg("input", input).run(move || async move {
+pub fn cancel(run: RunId) -> impl Future<Output = Result<(), Fault>> {
+    builtin("cancel").arg("run", &run).run(move || async move {
         let step = Current::step()?;
-        let run =
-            new_run(flow, text?, Some(step.origin()), is_child && step.is_in_undo(), |value| step.secrets_in(value))?;
-        let (id, parent) = (run.id, is_child.then(|| step.id()));
-        step.finish_with([Effect::Start(NewRun { parent, ..run })]);
-        Ok(id)
+        find(&step, run).await?.ok_or(Error::from(Cause::NotFound(run)))?;
+        step.finish_with([Effect::Cancel(run)]);
+        Ok(())
     })
 }
 
-/// A run that the current one has [started](child). Dropping this lets it go on.
+/// A run that the current one has [started](crate::child). Dropping this lets it go on.
 pub struct Child<T> {
     id: RunId,
     flow: &'static str,
@@ -81,6 +36,10 @@ pub struct Child<T> {
 }
 
 impl<T> Child<T> {
+    pub(super) fn new(id: RunId, flow: &'static str) -> Self {
+        Self { id, flow, output: PhantomData }
+    }
+
     /// The child's id, to [`send`](crate::send) to.
     pub fn id(&self) -> RunId {
         self.id
@@ -103,8 +62,7 @@ impl<T: Serialize + DeserializeOwned> Child<T> {
                 let ending = message.read_ending().map(|(status, result)| Ending::read(status, result)).transpose()?;
                 Ok(ending.flatten().ok_or(Cause::Unreadable("the child's ending", "it is damaged".to_owned()))?)
             };
-            let advice = "Deploy code that reads it, or give the step its output with `Handle::resume_with`.";
-            Current::step()?.receive(topic, read, advice).await.into_result()
+            Current::step()?.ending(topic, read).await.into_result()
         })
     }
 }

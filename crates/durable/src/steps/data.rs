@@ -16,7 +16,7 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tower_replay::Fault;
+use tower_replay::{Fault, idempotency_key};
 
 use super::builtin::builtin;
 use crate::engine::Current;
@@ -104,7 +104,9 @@ pub fn increment(name: &str, by: i64) -> impl Future<Output = Result<i64, Fault>
     let (command, name) = (builtin(format!("increment {name}")).arg("by", &by), checked(name));
     command.run(move || async move {
         let (step, name) = (Current::step()?, name?);
-        let reply = format!("sum {}", step.number());
+        // Workers of earlier revisions name the reply by the step's number.
+        let reply = Some(format!("sum {}", step.number())).filter(|reply| step.has_heard(reply));
+        let reply = reply.unwrap_or_else(|| format!("sum {}", idempotency_key()));
         let sum = step.ask(Effect::Increment { name: name.clone(), by, reply: reply.clone() }, reply).await;
         sum.parse().map_err(|_| Fault::new(format!("cannot add {by} to {name:?}: it is no integer, or would overflow")))
     })

@@ -16,7 +16,7 @@ use crate::history::EMIT;
 #[track_caller]
 pub fn emit<T: Serialize + ?Sized>(name: &str, payload: &T) -> Result<(), Fault> {
     builtin(format!("{EMIT}{name}")).arg(name, payload).run_sync(|| {
-        Current::step()?;
+        Current::step()?.earlier::<()>();
         check_name("an event's name", name)?;
         Ok(())
     })

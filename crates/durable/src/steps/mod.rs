@@ -7,10 +7,12 @@ mod builtin;
 mod children;
 pub mod data;
 mod events;
+mod launch;
 mod signals;
 
 pub use self::builtin::run_id;
-pub use self::children::{Child, child, detach};
+pub use self::children::{Child, cancel};
 pub use self::events::emit;
+pub use self::launch::{Launch, child, detach, launch};
 pub use self::signals::{receive, receive_within, send};
 pub(crate) use self::signals::{signal_message, signal_topic};

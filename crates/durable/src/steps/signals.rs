@@ -6,15 +6,15 @@ use serde::de::DeserializeOwned;
 use tower_replay::run::RunId;
 use tower_replay::{Fault, timeout};
 
-use super::builtin::{builtin, wait_for};
+use super::builtin::{builtin, find, wait_for};
+use crate::ending::Ending;
 use crate::engine::Current;
 use crate::error::{Cause, Error, check_name, decode, encode};
 use crate::history::write_list;
 use crate::journal::{Effect, Message};
-use crate::retry::until_available;
 
 pub(crate) fn signal_topic(name: &str) -> Result<String, Error> {
-    Ok(format!("signal {}", check_name("a signal's name", name)?))
+    Ok(Message::signal_topic(check_name("a signal's name", name)?))
 }
 
 pub(crate) fn signal_message<T: Serialize + ?Sized>(name: &str, payload: &T) -> Result<Message, Error> {
@@ -28,7 +28,8 @@ pub(crate) fn signal_message<T: Serialize + ?Sized>(name: &str, payload: &T) -> 
 ///
 /// # Errors
 ///
-/// If the name is not valid, or outside a durable run.
+/// If the name is not valid, or outside a durable run. Inside `undoable` or `spawn`, where a cancel drops nothing, also
+/// if the run is cancelled: the code is then `cancelled`.
 #[track_caller]
 #[must_use = "futures do nothing unless awaited"]
 pub fn receive<T>(name: &str) -> impl Future<Output = Result<T, Fault>> + use<T>
@@ -39,8 +40,8 @@ where
     let wait = wait_for(format!("receive {name}"), topic.as_ref().cloned().unwrap_or_default());
     wait.run(|| async {
         let read = |message: &Message| decode("the signal's payload", &message.payload);
-        let advice = "Deploy code that reads it, or drop it with `Handle::drop_signal`.";
-        Ok(Current::step()?.receive(topic?, read, advice).await)
+        let received = Current::step()?.signal(topic?, read).await;
+        received.map_or(Ending::Cancelled, Ending::Completed).into_result()
     })
 }
 
@@ -73,8 +74,10 @@ where
     let message = signal_message(name, payload);
     builtin(format!("send {name}")).arg("to_run", &run).arg(name, payload).run(move || async move {
         let (step, message) = (Current::step()?, message?);
-        let found = until_available(|| step.journal().run(run)).await.map_err(Error::from)?;
-        found.ok_or(Error::from(Cause::NotFound(run)))?;
+        if step.earlier::<()>().is_some() {
+            return Ok(());
+        }
+        find(&step, run).await?.ok_or(Error::from(Cause::NotFound(run)))?;
         let secrets = write_list(&step.secrets_in(&message.payload));
         step.finish_with([Effect::Post(run, Message { secrets, ..Message::new(message.topic, message.payload) })]);
         Ok(())

@@ -11,14 +11,15 @@ use tower::BoxError;
 use tower_replay::StoredError;
 
 use super::Worker;
-use super::delivery::Deliver;
+use super::delivery::{Deliver, Patience};
 use super::intake::{Intake, work};
 use crate::client::Durable;
 use crate::engine::{Code, Setup};
-use crate::error::is_name;
+use crate::error::{encode, is_name};
 use crate::flow::{DEFAULT_QUEUE, Flow};
 use crate::handle::Store;
 use crate::journal::Event;
+use crate::next::Next;
 
 /// Longer than any process lives, and short enough to add to a clock.
 const FOR_EVER: Duration = Duration::from_secs(1 << 30);
@@ -29,16 +30,21 @@ const FOR_EVER: Duration = Duration::from_secs(1 << 30);
 /// | --- | --- |
 /// | [`queue`](Self::queue) | `default` |
 /// | [`concurrency`](Self::concurrency) | 256 |
+/// | [`queue_concurrency`](Self::queue_concurrency) | no limit |
 /// | [`lease`](Self::lease) | 10 s |
 /// | [`poll_interval`](Self::poll_interval) | 200 ms |
 /// | [`linger`](Self::linger) | 1 s |
 /// | [`shutdown_timeout`](Self::shutdown_timeout) | 30 s |
 /// | [`retention`](Self::retention) | off |
 /// | [`delivery_timeout`](Self::delivery_timeout) | 10 min |
+/// | [`delivery_tries`](Self::delivery_tries) | 100 |
 #[must_use = "a worker does nothing until `start` is called"]
 pub struct WorkerBuilder {
-    setup: Setup,
-    intake: Intake,
+    pub(super) setup: Setup,
+    pub(super) intake: Intake,
+    /// The names of its schedules.
+    #[cfg(feature = "schedules")]
+    pub(super) schedules: std::collections::HashSet<String>,
 }
 
 impl Durable {
@@ -59,11 +65,21 @@ impl Durable {
             #[cfg(feature = "validate")]
             validation: Default::default(),
         };
-        let (queue, poll_interval) = (DEFAULT_QUEUE.to_owned(), Duration::from_millis(200));
-        let delivery_timeout = Duration::from_secs(600);
+        let intake = Intake {
+            queue: DEFAULT_QUEUE.to_owned(),
+            concurrency: 256,
+            queue_concurrency: None,
+            poll_interval: Duration::from_millis(200),
+            retention: None,
+            deliver: None,
+            patience: Patience { timeout: Duration::from_secs(600), tries: 100 },
+            chores: Vec::new(),
+        };
         WorkerBuilder {
             setup,
-            intake: Intake { queue, concurrency: 256, poll_interval, retention: None, deliver: None, delivery_timeout },
+            intake,
+            #[cfg(feature = "schedules")]
+            schedules: Default::default(),
         }
     }
 }
@@ -77,7 +93,7 @@ impl WorkerBuilder {
     ///
     /// If a flow of that name has been given already.
     #[track_caller]
-    pub fn flow<I, T, E, F, Fut>(mut self, flow: Flow<I, T>, code: F) -> Self
+    pub fn flow<I, T, E, F, Fut>(self, flow: Flow<I, T>, code: F) -> Self
     where
         I: DeserializeOwned + Send + 'static,
         T: Serialize + Send + 'static,
@@ -85,8 +101,38 @@ impl WorkerBuilder {
         F: Fn(I) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<T, E>> + Send + 'static,
     {
-        let earlier = self.setup.flows.insert(flow.name.to_owned(), Code::new(flow, code));
-        assert!(earlier.is_none(), "the worker has a flow called {:?} already", flow.name);
+        self.with_code(flow.name, Code::new(flow.name, code, |_| None))
+    }
+
+    /// Like [`flow`](Self::flow), for code that may [continue as new](Next), so that a run which goes on for ever stays
+    /// quick to resume.
+    ///
+    /// Each turn is a saga and a recording of its own. One that has continued stands: its events are delivered, and
+    /// nothing undoes it.
+    ///
+    /// # Panics
+    ///
+    /// If a flow of that name has been given already.
+    #[track_caller]
+    pub fn continuing_flow<I, T, E, F, Fut>(self, flow: Flow<I, T>, code: F) -> Self
+    where
+        I: Serialize + DeserializeOwned + Send + 'static,
+        T: Serialize + Send + 'static,
+        E: StoredError + Send + 'static,
+        F: Fn(I) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Next<I, T>, E>> + Send + 'static,
+    {
+        let next_input = |next: &Next<I, T>| match next {
+            Next::ContinueAsNew(input) => Some(encode("the run's next input", input)),
+            Next::Done(_) => None,
+        };
+        self.with_code(flow.name, Code::new(flow.name, code, next_input))
+    }
+
+    #[track_caller]
+    fn with_code(mut self, flow: &str, code: Code) -> Self {
+        let earlier = self.setup.flows.insert(flow.to_owned(), code);
+        assert!(earlier.is_none(), "the worker has a flow called {flow:?} already");
         self
     }
 
@@ -111,6 +157,19 @@ impl WorkerBuilder {
     pub fn concurrency(mut self, runs: usize) -> Self {
         assert!(runs > 0, "a worker's concurrency must be 1 or more");
         self.intake.concurrency = runs;
+        self
+    }
+
+    /// Takes no run while this many of its queue are `Running`, on all workers together. Give each of the queue's workers
+    /// the same number. A run that waits stops counting when it [leaves memory](Self::linger).
+    ///
+    /// # Panics
+    ///
+    /// If it is 0.
+    #[track_caller]
+    pub fn queue_concurrency(mut self, runs: u32) -> Self {
+        assert!(runs > 0, "a queue's concurrency must be 1 or more");
+        self.intake.queue_concurrency = Some(runs.into());
         self
     }
 
@@ -160,8 +219,8 @@ impl WorkerBuilder {
     /// Hands the events in the outbox, of every flow, to `deliver`.
     ///
     /// Up to 100 calls run at once. If one fails, panics or [times out](Self::delivery_timeout), its event comes again
-    /// within a [lease](Self::lease). Another worker may also get an event whose call outlasts a lease. An event keeps
-    /// its id, so a [`Consumer`](crate::Consumer) can drop the repeats.
+    /// after a [lease](Self::lease) for each failure so far, up to 30. Another worker may also get an event whose call
+    /// outlasts a lease. An event keeps its id, so a [`Consumer`](crate::Consumer) can drop the repeats.
     pub fn deliver<F, Fut, E>(mut self, deliver: F) -> Self
     where
         F: Fn(Event) -> Fut + Send + Sync + 'static,
@@ -175,7 +234,20 @@ impl WorkerBuilder {
 
     /// Sets how long a [delivery](Self::deliver) may take before it is dropped, to be tried again.
     pub fn delivery_timeout(mut self, timeout: Duration) -> Self {
-        self.intake.delivery_timeout = timeout;
+        self.intake.patience.timeout = timeout;
+        self
+    }
+
+    /// Sets how often an event's [delivery](Self::deliver) may fail before the event is
+    /// [set aside](Durable::events_set_aside). With the default lease, the default takes about seven hours.
+    ///
+    /// # Panics
+    ///
+    /// If it is 0.
+    #[track_caller]
+    pub fn delivery_tries(mut self, tries: u32) -> Self {
+        assert!(tries > 0, "an event must have 1 or more tries");
+        self.intake.patience.tries = tries.into();
         self
     }
 

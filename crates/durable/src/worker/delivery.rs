@@ -12,29 +12,40 @@ use tokio::sync::watch::Receiver;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tower::BoxError;
+use tower_replay::run::excerpt;
 
 use crate::engine::Setup;
-use crate::journal::Event;
+use crate::journal::{Event, Undelivered};
 use crate::retry::{once, until_available};
 
 /// How many deliveries may be under way.
 const AT_ONCE: usize = 100;
 
+/// How much of a delivery's error the journal keeps.
+const ERROR_CHARS: usize = 10_000;
+
 pub(super) type Deliver = Arc<dyn Fn(Event) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>;
+
+/// How long a delivery may take, and how often it may fail.
+#[derive(Clone, Copy)]
+pub(super) struct Patience {
+    pub(super) timeout: Duration,
+    pub(super) tries: u64,
+}
 
 /// Each call is a task, so it goes on while the journal is awaited, and a slow one holds up no other.
 pub(super) struct Deliveries {
     setup: Arc<Setup>,
     deliver: Deliver,
-    limit: Duration,
+    patience: Patience,
     /// Each gives its event's id, and whether that was delivered.
     calls: JoinSet<(String, bool)>,
     under_way: HashSet<String>,
 }
 
 impl Deliveries {
-    pub(super) fn new(setup: Arc<Setup>, deliver: Deliver, limit: Duration) -> Self {
-        Self { setup, deliver, limit, calls: JoinSet::new(), under_way: HashSet::new() }
+    pub(super) fn new(setup: Arc<Setup>, deliver: Deliver, patience: Patience) -> Self {
+        Self { setup, deliver, patience, calls: JoinSet::new(), under_way: HashSet::new() }
     }
 
     /// Delivers until the worker shuts down, and then lets the calls under way finish.
@@ -70,19 +81,25 @@ impl Deliveries {
         if !self.under_way.insert(event.id.clone()) {
             return;
         }
-        let (deliver, limit) = (self.deliver.clone(), self.limit);
+        let (setup, deliver, Patience { timeout: limit, tries }) =
+            (self.setup.clone(), self.deliver.clone(), self.patience);
         self.calls.spawn(async move {
             let (id, name) = (event.id.clone(), event.name.clone());
             let call = AssertUnwindSafe(async move { timeout(limit, deliver(event)).await }).catch_unwind();
-            // The error stays out of the log, which nothing redacts.
-            let fate = match call.await {
+            let (fate, error) = match call.await {
                 Ok(Ok(Ok(()))) => return (id, true),
-                Ok(Ok(Err(_))) => "failed",
-                Ok(Err(_)) => "timed out",
-                Err(_) => "panicked",
+                Ok(Ok(Err(error))) => ("failed", Some(excerpt(&error.to_string(), ERROR_CHARS))),
+                Ok(Err(_)) => ("timed out", None),
+                Err(_) => ("panicked", None),
             };
-            tracing::warn!(id, name, "the delivery of an event {fate}, and will be tried again");
-            (id, false)
+            let error = error.unwrap_or_else(|| format!("the delivery {fate}"));
+            let failure = Undelivered { id, error, pause: setup.lease, tries };
+            // The error stays out of the log, which nothing redacts. If the journal misses it, the event has one more try.
+            match (once(setup.journal.fail_event(&failure)).await, &failure.id) {
+                (Ok(true), id) => tracing::error!(id, name, "the delivery of an event {fate}, and it is set aside"),
+                (_, id) => tracing::warn!(id, name, "the delivery of an event {fate}, and will be tried again"),
+            }
+            (failure.id, false)
         });
     }
 

@@ -4,44 +4,63 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::sync::watch::{self, Receiver};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::{Id, JoinError, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 use tower_replay::run::RunId;
 
-use super::delivery::{Deliver, Deliveries};
+use super::delivery::{Deliver, Deliveries, Patience};
 use super::retention::expire_runs;
 use crate::engine::{Committer, Setup, execute};
 use crate::journal::{Claim, Pick};
 use crate::retry::once;
 
+pub(super) type Chore = Box<dyn FnOnce() -> BoxFuture<'static, ()> + Send + Sync>;
+
+/// How many runs that are past their deadline are cancelled in one call.
+const OVERDUE: usize = 100;
+
 pub(super) struct Intake {
     pub(super) queue: String,
     pub(super) concurrency: usize,
+    pub(super) queue_concurrency: Option<u64>,
     pub(super) poll_interval: Duration,
     pub(super) retention: Option<Duration>,
     pub(super) deliver: Option<Deliver>,
-    pub(super) delivery_timeout: Duration,
+    pub(super) patience: Patience,
+    /// What else the worker does for as long as it is up.
+    pub(super) chores: Vec<Chore>,
 }
 
 /// Dropping this future aborts every task that it started.
 pub(super) async fn work(setup: Arc<Setup>, intake: Intake, stopping: Receiver<()>) {
-    let Intake { queue, concurrency, poll_interval, retention, deliver, delivery_timeout } = intake;
+    let Intake { queue, concurrency, queue_concurrency, poll_interval, retention, deliver, patience, chores: others } =
+        intake;
     let (mut chores, (committer, commit)) = (JoinSet::new(), Committer::new(setup.journal.clone()));
     chores.spawn(commit);
+    others.into_iter().for_each(|chore| _ = chores.spawn(chore()));
     let mut deliveries = JoinSet::new();
     if let Some(deliver) = deliver {
-        deliveries
-            .spawn(Deliveries::new(setup.clone(), deliver, delivery_timeout).run(poll_interval, stopping.clone()));
+        deliveries.spawn(Deliveries::new(setup.clone(), deliver, patience).run(poll_interval, stopping.clone()));
     }
     if let Some(age) = retention {
         chores.spawn(expire_runs(setup.journal.clone(), age, poll_interval));
     }
 
     let (tasks, held, is_full) = Default::default();
-    let mut runs =
-        Runs { setup: setup.clone(), committer, queue, concurrency, stopping: stopping.clone(), is_full, tasks, held };
+    let mut runs = Runs {
+        setup: setup.clone(),
+        committer,
+        queue,
+        concurrency,
+        queue_concurrency,
+        stopping: stopping.clone(),
+        is_full,
+        tasks,
+        held,
+    };
     // A claim is only given up with the worker, so that no run is left leased to nobody.
     let intake = async {
         runs.take_in(poll_interval).await;
@@ -67,6 +86,7 @@ struct Runs {
     committer: Committer,
     queue: String,
     concurrency: usize,
+    queue_concurrency: Option<u64>,
     stopping: Receiver<()>,
     is_full: watch::Sender<bool>,
     tasks: JoinSet<()>,
@@ -82,15 +102,16 @@ impl Runs {
     async fn take_in(&mut self, poll_interval: Duration) {
         let (mut work, mut resting) = (self.setup.notifier.work.subscribe(), self.setup.resting.subscribe());
         let (alone, parked) = (Arc::new(Semaphore::new(1)), Pick::Parked(self.setup.worker));
-        let (mut has_suspects, mut has_parked, mut looked) = (true, true, Instant::now());
+        let (mut has_suspects, mut has_parked, mut looked) = (true, true, None::<Instant>);
         while self.stopping.has_changed().is_ok() {
             while let Some(ended) = self.tasks.try_join_next_with_id() {
                 self.forget(ended);
             }
             work.mark_unchanged();
             resting.mark_unchanged();
-            if looked.elapsed() >= poll_interval {
-                (has_suspects, has_parked, looked) = (true, true, Instant::now());
+            if looked.is_none_or(|looked| looked.elapsed() >= poll_interval) {
+                self.cancel_overdue().await;
+                (has_suspects, has_parked, looked) = (true, true, Some(Instant::now()));
             }
             if let (true, Ok(permit)) = (has_suspects, alone.clone().try_acquire_owned()) {
                 has_suspects = self.claim(Pick::Suspect, 1, Some(permit)).await;
@@ -109,7 +130,18 @@ impl Runs {
                 _ = resting.changed(), if !has_room => {}
                 _ = alone.acquire(), if has_room && has_suspects => {}
                 _ = self.stopping.changed() => {}
-                () = sleep(poll_interval), if has_room => {}
+                () = sleep(poll_interval) => {}
+            }
+        }
+    }
+
+    /// Comes before the claims, so that a run whose deadline passed while no worker was up makes no further command.
+    async fn cancel_overdue(&self) {
+        loop {
+            match once(self.setup.journal.cancel_overdue(OVERDUE)).await {
+                Ok(changed) if changed.is_empty() => return,
+                Ok(changed) => self.setup.notifier.changed(changed),
+                Err(error) => return tracing::warn!(%error, "cannot look for runs that are past their deadline"),
             }
         }
     }
@@ -125,7 +157,15 @@ impl Runs {
             return !flows.is_empty();
         }
         let (flows, except) = (flows.keys().cloned().collect(), self.held.values().map(|(run, _)| *run).collect());
-        let claim = Claim { queue: self.queue.clone(), flows, except, limit, lease: *lease, pick };
+        let claim = Claim {
+            queue: self.queue.clone(),
+            flows,
+            except,
+            limit,
+            lease: *lease,
+            pick,
+            running_at_most: self.queue_concurrency,
+        };
         let claimed = once(journal.claim(&claim)).await;
         let rows = claimed.inspect_err(|error| tracing::warn!(%error, "cannot look for runs")).unwrap_or_default();
         let has_more = rows.len() == limit;

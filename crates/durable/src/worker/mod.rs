@@ -3,7 +3,10 @@
 mod builder;
 mod delivery;
 mod intake;
+mod metrics;
 mod retention;
+#[cfg(feature = "schedules")]
+mod ticks;
 
 use tokio::sync::watch::Sender;
 use tokio::task::JoinHandle;

@@ -7,15 +7,13 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use tower_replay::run::RunId;
-use tower_replay::{
-    Fault, Recorder, Replay, Retry, Value, command, now, parallel, random, saga, sleep, spawn, timeout, uuid,
-};
+use tower_replay::{Fault, Replay, Retry, Value, command, now, parallel, random, saga, sleep, spawn, timeout, uuid};
 use tower_replay_durable::{
     Durable, Ending, ErrorKind, Event, Flow, Query, Status, Worker, child, data, detach, emit, receive, receive_within,
     run_id, send,
 };
 
-use crate::support::{Backend, DAY, MILLI, World, brisk, ending, until};
+use crate::support::{Backend, DAY, MILLI, World, brisk, ending, from_spans, until};
 use crate::tampered::{Mode, Tampered};
 
 on_each_journal!(
@@ -26,13 +24,15 @@ on_each_journal!(
 
 /// What outlasts a crash.
 #[derive(Clone)]
-struct Outside {
-    world: World,
-    events: Arc<Mutex<Vec<Event>>>,
+pub(crate) struct Outside {
+    pub(crate) world: World,
+    pub(crate) events: Arc<Mutex<Vec<Event>>>,
+    /// The number of the case.
+    pub(crate) case: usize,
 }
 
 /// Runs `scenario` once for each place to crash, and again after the crash. It must be safe to repeat.
-async fn crash_everywhere(
+pub(crate) async fn crash_everywhere(
     backend: &Backend,
     worker: fn(&Durable, &Outside) -> Worker,
     scenario: impl AsyncFn(&Durable, &Outside),
@@ -40,7 +40,8 @@ async fn crash_everywhere(
     // Opening a journal costs more than a case does, so they are emptied and used again.
     let emptied = Mutex::new(Vec::new());
     let case = async |number: usize| {
-        let (spare, outside) = (emptied.lock().pop(), Outside { world: World::new(), events: Arc::default() });
+        let (spare, outside) =
+            (emptied.lock().pop(), Outside { world: World::new(), events: Arc::default(), case: number });
         let journal = if let Some(journal) = spare { journal } else { backend.journal().await };
         let mode = Mode::Crash { write: number / 2, after: number % 2 == 1 };
         println!("{mode:?}");
@@ -126,7 +127,7 @@ async fn doomed(world: World, (): ()) -> Result<(), Fault> {
 }
 
 fn shop(durable: &Durable, outside: &Outside) -> Worker {
-    let Outside { world, events } = outside.clone();
+    let Outside { world, events, .. } = outside.clone();
     brisk(durable)
         .poll_interval(40 * MILLI)
         .flow(ORDER, world.with(order))
@@ -145,7 +146,7 @@ async fn a_flow_that_uses_everything_ends_the_same(backend: Backend) {
     let unless_ended = |result: Result<(), tower_replay_durable::Error>| {
         assert!(result.err().is_none_or(|error| error.kind() == ErrorKind::Ended));
     };
-    let crashes = crash_everywhere(&backend, shop, async |durable, Outside { world, events }| {
+    let crashes = crash_everywhere(&backend, shop, async |durable, Outside { world, events, .. }| {
         let (run, doomed) =
             (durable.start(ORDER, "1", &2).await.unwrap(), durable.start(DOOMED, "1", &()).await.unwrap());
         unless_ended(run.signal("approval", "Ada").await);
@@ -209,9 +210,7 @@ async fn branches_resume_as_they_interleaved(backend: Backend) {
         assert_eq!(ending(&run).await.into_result().unwrap().len(), 9);
 
         // What both lives of the run wrote is one recording.
-        let recorder = Recorder::builder().redaction(tower_replay::Redaction::off()).in_memory();
-        recorder.submit(run.recording().await.unwrap(), true);
-        let recording = recorder.runs().await.unwrap().remove(0);
+        let recording = from_spans(&run).await;
         Replay::of(&recording).job(|()| RELAY.saga(relay(World::new(), ()))).unwrap().into_output().unwrap();
     });
     assert!(crashes.await > 6);

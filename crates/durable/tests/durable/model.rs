@@ -97,8 +97,15 @@ fn ready<T>(call: impl Future<Output = Result<T, JournalError>>) -> T {
 }
 
 fn claim(journal: &MemoryJournal) -> Option<RunRow> {
-    let claim =
-        |pick| Claim { queue: String::new(), flows: vec![String::new()], except: vec![], limit: 1, lease: LEASE, pick };
+    let claim = |pick| Claim {
+        queue: String::new(),
+        flows: vec![String::new()],
+        except: vec![],
+        limit: 1,
+        lease: LEASE,
+        pick,
+        running_at_most: None,
+    };
     [Pick::Due, Pick::Suspect].into_iter().find_map(|pick| ready(journal.claim(&claim(pick))).pop())
 }
 
@@ -212,6 +219,9 @@ impl Model for Lifecycle {
             origin,
             parent: None,
             shares_data: false,
+            limit: None,
+            deadline: None,
+            contents: Default::default(),
         }));
         vec![State { journal: Arc::new(journal), ..State::default() }]
     }

@@ -1,5 +1,6 @@
 //! Journals to test on, and a stand-in for the outside world.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use parking_lot::Mutex;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tempfile::TempDir;
 use tokio::sync::Semaphore;
-use tower_replay::{Fault, command, idempotency_key};
+use tower_replay::{Fault, Recorder, Redaction, Run, command, idempotency_key};
 use tower_replay_durable::journal::{Journal, MemoryJournal, SqlJournal};
 use tower_replay_durable::{Durable, Ending, ErrorKind, Handle, Status, WorkerBuilder};
 
@@ -127,16 +128,26 @@ pub(crate) async fn report<T: serde::de::DeserializeOwned + std::fmt::Debug>(run
     error.to_string()
 }
 
-/// Notes every real call. A call whose name starts with `slow` goes on only once it is [let go](Self::let_go).
+/// The run as it comes back from its spans.
+pub(crate) async fn from_spans<T>(run: &Handle<T>) -> Run {
+    let recorder = Recorder::builder().redaction(Redaction::off()).in_memory();
+    recorder.submit(run.recording().await.unwrap(), true);
+    recorder.runs().await.unwrap().remove(0)
+}
+
+/// Notes every real call. A call whose name starts with `broken` fails until it is [mended](Self::mend).
+///
+/// A call whose name starts with `slow` goes on only once it is [let go](Self::let_go).
 #[derive(Clone)]
 pub(crate) struct World {
     calls: Arc<Mutex<Vec<(String, String)>>>,
     gate: Arc<Semaphore>,
+    mended: Arc<Mutex<HashSet<String>>>,
 }
 
 impl World {
     pub(crate) fn new() -> Self {
-        Self { calls: Arc::default(), gate: Arc::new(Semaphore::new(0)) }
+        Self { calls: Arc::default(), gate: Arc::new(Semaphore::new(0)), mended: Arc::default() }
     }
 
     /// Gives a flow its world.
@@ -152,7 +163,8 @@ impl World {
         if name.starts_with("slow") {
             _ = self.gate.acquire().await;
         }
-        if name.starts_with("broken") { Err(Fault::new(name)) } else { Ok(format!("{name} {key}")) }
+        let is_broken = name.starts_with("broken") && !self.is_mended(&name);
+        if is_broken { Err(Fault::new(name)) } else { Ok(format!("{name} {key}")) }
     }
 
     #[track_caller]
@@ -170,6 +182,14 @@ impl World {
     ) -> impl Future<Output = Result<String, Fault>> + Send + use<> {
         let world = self.clone();
         tower_replay::undoable(name.to_owned(), self.call(name), move |_| world.call(undo))
+    }
+
+    pub(crate) fn mend(&self, name: &str) {
+        self.mended.lock().insert(name.to_owned());
+    }
+
+    pub(crate) fn is_mended(&self, name: &str) -> bool {
+        self.mended.lock().contains(name)
     }
 
     pub(crate) fn let_go(&self) {

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tower_replay::run::RunId;
 use tower_replay_durable::journal::{
-    Claim, Control, Created, Datum, Event, Flags, Journal, JournalError, Message, NewRun, Query, Reservation, Reserved,
-    RunRow, StepRow, Then, Write,
+    Claim, Control, Created, Datum, Event, Flags, Health, Journal, JournalError, Message, NewRun, Posted, Query,
+    Receipt, Reservation, Reserved, RunRow, SetAside, StepRow, Then, Tick, Undelivered, Write,
 };
 
 type Reply<T> = Result<T, JournalError>;
@@ -206,5 +206,37 @@ impl Journal for Tampered {
 
     async fn settle(&self, reservation: &Reservation, response: Option<&str>, keep: Duration) -> Reply<()> {
         self.change(self.inner.settle(reservation, response, keep), |()| true).await
+    }
+
+    async fn post_once(&self, run: RunId, message: &Message, receipt: &Receipt) -> Reply<Posted> {
+        self.change(self.inner.post_once(run, message, receipt), |_| true).await
+    }
+
+    async fn cancel_overdue(&self, limit: usize) -> Reply<Vec<RunId>> {
+        self.change(self.inner.cancel_overdue(limit), |runs| !runs.is_empty()).await
+    }
+
+    async fn join_schedule(&self, schedule: &str, rule: &str, from: u64) -> Reply<u64> {
+        self.change(self.inner.join_schedule(schedule, rule, from), |_| true).await
+    }
+
+    async fn tick(&self, tick: &Tick) -> Reply<bool> {
+        self.change(self.inner.tick(tick), |_| true).await
+    }
+
+    async fn fail_event(&self, failure: &Undelivered) -> Reply<bool> {
+        self.change(self.inner.fail_event(failure), |_| true).await
+    }
+
+    async fn events_set_aside(&self, after: u64, limit: usize) -> Reply<Vec<SetAside>> {
+        self.read(self.inner.events_set_aside(after, limit)).await
+    }
+
+    async fn release_event(&self, id: &str, resend: bool) -> Reply<bool> {
+        self.change(self.inner.release_event(id, resend), |_| true).await
+    }
+
+    async fn health(&self) -> Reply<Health> {
+        self.read(self.inner.health()).await
     }
 }

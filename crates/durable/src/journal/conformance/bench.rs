@@ -6,8 +6,10 @@ use tower_replay::run::RunId;
 
 use crate::journal::contract::Journal;
 use crate::journal::error::JournalError;
-use crate::journal::requests::{Claim, Effect, NewRun, Pick, Then, Write};
-use crate::journal::rows::{Datum, Event, Flags, Message, RunRow, Status, StepRow};
+use crate::journal::events::Event;
+use crate::journal::requests::{Claim, NewRun, Pick};
+use crate::journal::rows::{Datum, Flags, Limit, Message, RunRow, Status, StepRow};
+use crate::journal::writes::{Effect, Then, Write};
 
 pub(super) type Checked<T = ()> = Result<T, JournalError>;
 
@@ -33,6 +35,9 @@ pub(super) fn new_run(number: u64) -> NewRun {
         origin: text(),
         parent: None,
         shares_data: false,
+        limit: None,
+        deadline: None,
+        contents: Default::default(),
     }
 }
 
@@ -48,6 +53,7 @@ pub(super) fn claim(lease: Duration) -> Claim {
         limit: 100,
         lease,
         pick: Pick::Due,
+        running_at_most: None,
     }
 }
 
@@ -98,6 +104,20 @@ pub(super) fn close(events: Vec<Event>) -> Then {
         secrets: Some(AWKWARD.to_owned()),
         unless_cancelled: true,
     }
+}
+
+pub(super) fn end_as(run: &RunRow, status: Status) -> Write {
+    let (result, events) = (AWKWARD.to_owned(), Vec::new());
+    Write { then: Then::Close { status, result, events, secrets: None, unless_cancelled: false }, ..write(run, 1) }
+}
+
+pub(super) fn limited(number: u64, at_most: u64) -> NewRun {
+    NewRun { limit: Some(Limit { key: AWKWARD.to_owned(), at_most, is_firm: false }), ..new_run(number) }
+}
+
+/// Lets the journal's clock, which may count milliseconds, move on.
+pub(super) async fn a_moment() {
+    tokio::time::sleep(Duration::from_millis(3)).await;
 }
 
 #[derive(Clone, Copy)]

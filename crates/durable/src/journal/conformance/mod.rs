@@ -9,14 +9,19 @@
 //! ```
 
 mod bench;
+mod events;
+mod limits;
+mod listing;
+mod once;
 mod outside;
 mod recovery;
+mod rewinds;
 mod writes;
 
 use self::bench::Bench;
 use super::contract::Journal;
 
-/// Checks each rule on a journal of its own, which `empty` makes. No check waits for the clock.
+/// Checks each rule on a journal of its own, which `empty` makes. No check waits for a lease to run out.
 ///
 /// # Panics
 ///
@@ -35,7 +40,7 @@ pub async fn check<J: Journal>(mut empty: impl AsyncFnMut() -> J) {
         outside::a_run_has_one_holder,
         outside::stopping_a_run_reaches_its_descendants,
         outside::a_parked_run_stays_until_it_is_resumed,
-        outside::runs_are_found_by_flow_status_and_data,
+        listing::runs_are_found_by_flow_status_and_data,
         outside::only_ended_runs_expire,
         outside::a_key_is_granted_once,
         writes::a_step_has_one_row,
@@ -49,5 +54,20 @@ pub async fn check<J: Journal>(mut empty: impl AsyncFnMut() -> J) {
         recovery::takeovers_are_counted_until_a_run_is_sound,
         recovery::each_worker_may_try_a_parked_run_once,
         recovery::a_parked_runs_message_can_be_discarded,
+        listing::runs_are_found_by_key_and_time_in_either_order,
+        listing::a_run_has_its_times,
+        once::a_message_with_a_receipt_is_sent_once,
+        once::a_tick_has_one_run,
+        once::a_flow_hears_what_came_of_a_start,
+        once::a_flow_cancels_another_run_once,
+        rewinds::a_run_begins_with_its_contents,
+        rewinds::a_restart_keeps_the_messages_that_it_does_not_forget,
+        rewinds::only_a_failed_run_is_reopened,
+        limits::a_queue_has_room_for_so_many,
+        limits::runs_with_one_key_take_turns,
+        limits::a_cancelled_run_waits_only_under_a_firm_limit,
+        limits::a_run_past_its_deadline_is_cancelled,
+        events::an_event_that_keeps_failing_is_set_aside,
+        events::runs_and_events_are_counted,
     }
 }

@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use tower_replay::Value;
 
 use super::bench::{
     AWKWARD, Bench, Checked, HOUR, child, claim, close, event, id, message, new_run, set, step, untimed, write,
 };
+use crate::journal::keys::{Reservation, Reserved};
 use crate::journal::query::Query;
-use crate::journal::requests::{Claim, Control, Created, NewRun, Reservation, Reserved, Then, Write};
+use crate::journal::requests::{Claim, Control, Created, NewRun};
 use crate::journal::rows::{Message, Status};
+use crate::journal::writes::{Then, Write};
 
 pub(super) async fn a_held_key_is_refused(bench: Bench<'_>) -> Checked {
     let rivals: Vec<_> = (1..=4).map(|number| NewRun { id: id(number), ..new_run(0) }).collect();
@@ -98,33 +99,6 @@ pub(super) async fn a_parked_run_stays_until_it_is_resumed(bench: Bench<'_>) -> 
     assert_eq!(bench.0.control(run.id, &resume).await?, [run.id], "a parked run is resumed");
     assert_eq!(bench.due().await?, [run.id], "a resumed run is due");
     assert_eq!(bench.0.steps(run.id).await?, [step(0, Some("asked"), Some("amended"), "")], "it is amended");
-    Ok(())
-}
-
-pub(super) async fn runs_are_found_by_flow_status_and_data(bench: Bench<'_>) -> Checked {
-    let long = |end: &str| AWKWARD.repeat(300) + end;
-    for (number, size, note) in [(1, "1", "a"), (2, "1", "b"), (3, "2", "a")] {
-        let run = bench.running(new_run(number), HOUR).await?;
-        bench.write(Write { effects: vec![set("size", size), set(AWKWARD, &long(note))], ..write(&run, 1) }).await?;
-    }
-    bench.0.create(&NewRun { flow: "other".to_owned(), ..child(4, 2) }).await?;
-    let (one, note) = (Value::from_encoded("1"), Value::from_encoded(long("a")));
-    let cases = [
-        (Query::new(), &[1, 2, 3, 4][..]),
-        (Query::new().flow(AWKWARD), &[1, 2, 3]),
-        (Query::new().status(Status::Queued), &[4]),
-        (Query::new().data("size", &one), &[1, 2]),
-        (Query::new().data(AWKWARD, &note), &[1, 3]),
-        (Query::new().data(AWKWARD, &note).data("size", &one).status(Status::Running), &[1]),
-        (Query::new().data("size", &one).flow("other"), &[]),
-        (Query::new().parent(id(2)), &[4]),
-        (Query::new().parent(id(2)).data("size", &one), &[]),
-        (Query::new().after(&bench.row(1).await?).limit(2), &[2, 3]),
-    ];
-    for (case, (query, numbers)) in cases.into_iter().enumerate() {
-        let found: Vec<_> = bench.0.list(&query).await?.into_iter().map(|run| run.id).collect();
-        assert_eq!(found, numbers.iter().copied().map(id).collect::<Vec<_>>(), "query {case} finds its runs in order");
-    }
     Ok(())
 }
 

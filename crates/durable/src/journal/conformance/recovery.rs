@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::bench::{Bench, Checked, HOUR, claim, id, message, new_run, write};
-use crate::journal::requests::{Claim, Control, Pick, Then, Write};
+use crate::journal::requests::{Claim, Control, Pick};
 use crate::journal::rows::{Message, RunRow, Status};
+use crate::journal::writes::{Then, Write};
 
 async fn pick(bench: Bench<'_>, pick: Pick, lease: Duration) -> Checked<Option<RunRow>> {
     Ok(bench.0.claim(&Claim { pick, ..claim(lease) }).await?.pop())

@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::bench::{
     AWKWARD, Bench, Checked, HOUR, child, claim, close, datum, event, id, message, new_run, set, step, untimed, write,
 };
-use crate::journal::requests::{Control, Effect, NewRun, Then, Write};
+use crate::journal::requests::{Control, NewRun};
 use crate::journal::rows::{Datum, Flags, Message, Status};
+use crate::journal::writes::{Effect, Then, Write};
 
 fn increment(name: &str, by: i64) -> Effect {
     Effect::Increment { name: name.to_owned(), by, reply: AWKWARD.to_owned() }

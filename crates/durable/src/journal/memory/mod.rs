@@ -1,11 +1,15 @@
 //! The journal in memory.
 
+mod keys;
+mod limits;
+mod outbox;
+mod outside;
 mod runs;
 mod tables;
 
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
@@ -15,9 +19,13 @@ use tower_replay::run::RunId;
 use self::tables::Tables;
 use super::contract::Journal;
 use super::error::JournalError;
+use super::events::{Event, SetAside, Undelivered};
+use super::health::Health;
+use super::keys::{Posted, Receipt, Reservation, Reserved};
 use super::query::Query;
-use super::requests::{Claim, Control, Created, NewRun, Reservation, Reserved, Write};
-use super::rows::{Datum, Event, Flags, Message, RunRow, StepRow};
+use super::requests::{Claim, Control, Created, NewRun, Tick};
+use super::rows::{Datum, Flags, Message, RunRow, StepRow};
+use super::writes::Write;
 
 /// A journal for tests, which lasts as long as the process.
 #[derive(Debug)]
@@ -30,7 +38,8 @@ pub struct MemoryJournal {
 impl MemoryJournal {
     /// An empty journal.
     pub fn new() -> Self {
-        Self { tables: Mutex::default(), opened: Some(Instant::now()) }
+        let skipped = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self { tables: Mutex::new(Tables { skipped, ..Tables::default() }), opened: Some(Instant::now()) }
     }
 
     /// An empty journal whose clock stands still, as a model checker needs.
@@ -84,6 +93,22 @@ impl Journal for MemoryJournal {
         Ok(self.tables().control(run, control))
     }
 
+    async fn post_once(&self, run: RunId, message: &Message, receipt: &Receipt) -> Result<Posted, JournalError> {
+        Ok(self.tables().post_once(run, message, receipt))
+    }
+
+    async fn cancel_overdue(&self, limit: usize) -> Result<Vec<RunId>, JournalError> {
+        Ok(self.tables().cancel_overdue(limit))
+    }
+
+    async fn join_schedule(&self, schedule: &str, rule: &str, from: u64) -> Result<u64, JournalError> {
+        Ok(self.tables().join_schedule(schedule, rule, from))
+    }
+
+    async fn tick(&self, tick: &Tick) -> Result<bool, JournalError> {
+        self.tables().tick(tick)
+    }
+
     async fn run(&self, run: RunId) -> Result<Option<RunRow>, JournalError> {
         Ok(self.tables().runs.get(&run).map(|run| run.row.clone()))
     }
@@ -119,8 +144,24 @@ impl Journal for MemoryJournal {
     }
 
     async fn remove_events(&self, ids: &[String]) -> Result<(), JournalError> {
-        self.tables().outbox.retain(|(_, event)| !ids.contains(&event.id));
+        self.tables().outbox.retain(|stored| !ids.contains(&stored.event.id));
         Ok(())
+    }
+
+    async fn fail_event(&self, failure: &Undelivered) -> Result<bool, JournalError> {
+        Ok(self.tables().fail_event(failure))
+    }
+
+    async fn events_set_aside(&self, after: u64, limit: usize) -> Result<Vec<SetAside>, JournalError> {
+        Ok(self.tables().set_aside().filter(|aside| aside.seq > after).take(limit).collect())
+    }
+
+    async fn release_event(&self, id: &str, resend: bool) -> Result<bool, JournalError> {
+        Ok(self.tables().release_event(id, resend))
+    }
+
+    async fn health(&self) -> Result<Health, JournalError> {
+        Ok(self.tables().health())
     }
 
     async fn reserve(&self, reservation: &Reservation, lease: Duration) -> Result<Reserved, JournalError> {

@@ -1,13 +1,15 @@
 //! How runs move on in the journal in memory.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tower_replay::run::RunId;
 
 use super::tables::{StoredRun, Tables};
 use crate::journal::error::JournalError;
-use crate::journal::requests::{Claim, Control, Created, Effect, NewRun, Pick, Then, Write};
+use crate::journal::requests::{Claim, Control, Created, NewRun, Pick};
 use crate::journal::rows::{Datum, Flags, Message, RunRow, Status, StepRow};
+use crate::journal::writes::{Effect, Then, Write};
 
 impl Tables {
     pub(super) fn create(&mut self, new: &NewRun) -> Result<Created, JournalError> {
@@ -23,23 +25,28 @@ impl Tables {
     }
 
     fn insert(&mut self, new: &NewRun) -> Created {
-        let NewRun { id, flow, queue, key, input, origin, parent, shares_data } = new.clone();
+        let NewRun { id, flow, queue, key, input, origin, parent, shares_data, limit, deadline, contents } =
+            new.clone();
         let name = key.clone().map(|key| (flow.clone(), key));
-        if let Some(held) = name.as_ref().and_then(|name| self.started.get(name)) {
-            return Created::Held(Box::new(self.runs[held].row.clone()));
+        if let Some(&held) = name.as_ref().and_then(|name| self.started.get(name)) {
+            let is_child = !shares_data && parent.is_some_and(|parent| self.unended(parent).is_some());
+            let held = &mut self.get(held).row;
+            let is_undone = matches!(held.status, Status::Compensated | Status::Cancelled);
+            if !(is_child && is_undone && held.parent == parent && held.owner == held.id) {
+                return Created::Held(Box::new(held.clone()));
+            }
+            held.key = None;
         }
-        let (mut owner, mut flags) = (id, Flags::default());
+        let (mut owner, mut flags) = (id, Flags { cancelled: false, mail: contents.messages.len() as u64 });
         if let Some(parent) = parent {
             let Some(parent) = self.unended(parent) else { return Created::NoParent };
             parent.children.push(id);
             (owner, flags.cancelled) = (if shares_data { parent.row.owner } else { id }, parent.row.flags.cancelled);
         }
         self.created += 1;
-        let (seq, status) = (self.created, Status::Queued);
-        let (result, epoch, takeovers, was_parked) = Default::default();
         let row = RunRow {
             id,
-            seq,
+            seq: self.created,
             flow,
             queue,
             key,
@@ -47,50 +54,74 @@ impl Tables {
             origin,
             parent,
             owner,
-            status,
-            result,
+            status: Status::Queued,
+            result: None,
             flags,
-            epoch,
-            takeovers,
-            was_parked,
+            epoch: u64::from(!contents.steps.is_empty()),
+            takeovers: 0,
+            was_parked: false,
+            began: self.time(),
+            moved: self.time(),
+            ended: None,
+            deadline: deadline.and_then(|deadline| self.time().checked_add(deadline)),
+            limit,
         };
-        let (writes, due, ended, children, steps, messages, data, parked_by, on_request) = Default::default();
-        self.runs
-            .insert(id, StoredRun { row, writes, due, ended, children, steps, messages, data, parked_by, on_request });
+        let run = StoredRun {
+            row,
+            writes: 0,
+            due: None,
+            restarted: None,
+            children: Vec::new(),
+            steps: contents.steps.into_iter().map(|row| (row.step, row)).collect(),
+            messages: contents.messages,
+            receipts: contents.receipt.into_iter().map(|receipt| (receipt.key, receipt.fingerprint)).collect(),
+            data: contents.data,
+            parked_by: Vec::new(),
+            on_request: false,
+            is_admitted: false,
+        };
+        self.runs.insert(id, run);
         self.started.extend(name.map(|name| (name, id)));
+        self.deadlines.extend(deadline.map(|deadline| (self.now().saturating_add(deadline), id)));
+        self.line_up(id);
         self.queue(id);
         Created::New
     }
 
     pub(super) fn claim(&mut self, claim: &Claim) -> Vec<RunRow> {
-        let takeovers = |row: &RunRow| row.takeovers + u64::from(row.status == Status::Running);
-        let is_wanted = |id: &RunId| {
-            let StoredRun { row, parked_by, on_request, .. } = &self.runs[id];
+        let is_running = |row: &RunRow| row.status == Status::Running;
+        let takeovers = |row: &RunRow| row.takeovers + u64::from(is_running(row));
+        let mut room = claim.running_at_most.map_or(u64::MAX, |at_most| {
+            let rows = self.due.values().map(|id| &self.runs[id].row);
+            at_most.saturating_sub(rows.filter(|row| is_running(row) && row.queue == claim.queue).count() as u64)
+        });
+        let candidates: Vec<_> = match claim.pick {
+            Pick::Parked(_) => self.parked.values().copied().collect(),
+            _ => self.due.range(..=(self.now(), u64::MAX)).map(|(_, &id)| id).collect(),
+        };
+        let mut claimed = Vec::new();
+        for id in candidates {
+            if claimed.len() == claim.limit {
+                break;
+            }
+            let StoredRun { row, parked_by, on_request, .. } = &self.runs[&id];
             let is_picked = match claim.pick {
                 Pick::Due => takeovers(row) < Pick::SUSPECT,
                 Pick::Suspect => takeovers(row) >= Pick::SUSPECT,
                 Pick::Parked(worker) => !on_request && !parked_by.contains(&worker),
             };
-            is_picked && row.queue == claim.queue && claim.flows.contains(&row.flow) && !claim.except.contains(id)
-        };
-        let due: Vec<_> = match claim.pick {
-            Pick::Parked(_) => self.parked.values().copied().filter(is_wanted).take(claim.limit).collect(),
-            _ => self
-                .due
-                .range(..=(self.now(), u64::MAX))
-                .map(|(_, &id)| id)
-                .filter(is_wanted)
-                .take(claim.limit)
-                .collect(),
-        };
-        let lease = |id| {
-            let row = &mut self.get(id).row;
-            (row.takeovers, row.result, row.epoch) = (takeovers(row), None, row.epoch + 1);
-            let run = self.set_status(id, Status::Running, Some(claim.lease));
-            run.writes = 0;
-            run.row.clone()
-        };
-        due.into_iter().map(lease).collect()
+            let is_wanted = row.queue == claim.queue && claim.flows.contains(&row.flow) && !claim.except.contains(&id);
+            let needs = u64::from(!is_running(row));
+            if is_picked && is_wanted && needs <= room && self.admit(id) {
+                room -= needs;
+                let row = &mut self.get(id).row;
+                (row.takeovers, row.result, row.epoch) = (takeovers(row), None, row.epoch + 1);
+                let run = self.set_status(id, Status::Running, Some(claim.lease));
+                run.writes = 0;
+                claimed.push(run.row.clone());
+            }
+        }
+        claimed
     }
 
     pub(super) fn write(&mut self, writes: &[Write]) -> Result<Vec<Option<Flags>>, JournalError> {
@@ -123,18 +154,26 @@ impl Tables {
     }
 
     fn apply(&mut self, write: &Write) {
-        let (id, now) = (write.run, self.now());
+        let (id, now) = (write.run, self.time());
         let run = self.set_status(id, Status::Running, Some(write.lease));
         run.writes = write.number;
         run.put_steps(&write.steps);
         if write.is_sound {
             run.row.takeovers = 0;
         }
+        if write.has_moved() {
+            run.row.moved = now;
+        }
         let owner = run.row.owner;
         for effect in &write.effects {
             match effect {
                 Effect::Post(to, message) => _ = self.post(*to, message.clone()),
                 Effect::Start(new) => _ = self.insert(new),
+                Effect::TryStart { run, reply } => {
+                    let payload = self.insert(run).reply(run);
+                    self.post(id, Message::new(reply.clone(), payload));
+                }
+                Effect::Cancel(run) => _ = self.control(*run, &Control::Cancel),
                 Effect::Set { name, datum: Some(datum) } => {
                     _ = self.get(owner).data.insert(name.clone(), datum.clone())
                 }
@@ -158,53 +197,23 @@ impl Tables {
                 (run.row.result, run.row.was_parked, run.on_request) = (Some(report.clone()), true, by.is_none());
                 run.parked_by.extend(by);
             }
+            Then::Restart { origin, events, forget } => {
+                let (run, forget): (_, BTreeSet<_>) = (self.get(id), forget.iter().collect());
+                let mut numbers = 0..;
+                run.messages.retain(|_| numbers.next().is_some_and(|number| !forget.contains(&number)));
+                (run.row.origin, run.row.flags.mail) = (origin.clone(), run.messages.len() as u64);
+                (run.steps, run.restarted) = (BTreeMap::new(), Some(now));
+                self.queue(id);
+                self.queue_events(events);
+            }
             Then::Close { status, result, events, secrets, .. } => {
                 self.end(id, *status, Some(result), secrets.as_deref());
-                self.outbox.extend(events.iter().map(|event| (now, event.clone())));
+                self.queue_events(events);
             }
         }
     }
 
-    pub(super) fn control(&mut self, id: RunId, control: &Control) -> Vec<RunId> {
-        match control {
-            Control::Post(message) => self.post(id, message.clone()).into_iter().collect(),
-            Control::Cancel => self.each_descendant(id, |tables, id| {
-                tables.get(id).row.flags.cancelled = true;
-                tables.wake(id);
-            }),
-            Control::Terminate => self.each_descendant(id, |tables, id| {
-                tables.get(id).row.epoch += 1;
-                tables.end(id, Status::Terminated, None, None);
-            }),
-            Control::Resume(steps) => self.resume(id, |run| run.put_steps(steps)),
-            Control::Discard(number) => self.resume(id, |run| {
-                run.messages.get_mut(*number as usize).into_iter().for_each(|message| message.topic.clear());
-            }),
-        }
-    }
-
-    fn resume(&mut self, id: RunId, amend: impl FnOnce(&mut StoredRun)) -> Vec<RunId> {
-        let Some(run) = self.unended(id).filter(|run| run.row.status == Status::Parked) else { return vec![] };
-        amend(run);
-        (run.row.result, run.row.takeovers, run.row.was_parked, run.parked_by, run.on_request) = Default::default();
-        self.queue(id);
-        vec![id]
-    }
-
-    /// Changes a run that has not ended, then those of its descendants that have not, and lists them.
-    fn each_descendant(&mut self, id: RunId, change: impl Fn(&mut Self, RunId)) -> Vec<RunId> {
-        let (mut changed, mut next) = (Vec::new(), Vec::from_iter(self.unended(id).map(|_| id)));
-        while let Some(id) = next.pop() {
-            next.extend(self.runs.get(&id).into_iter().flat_map(|run| &run.children));
-            if self.unended(id).is_some() {
-                change(self, id);
-                changed.push(id);
-            }
-        }
-        changed
-    }
-
-    fn post(&mut self, id: RunId, message: Message) -> Option<RunId> {
+    pub(super) fn post(&mut self, id: RunId, message: Message) -> Option<RunId> {
         let run = self.unended(id)?;
         run.messages.push(message);
         run.row.flags.mail += 1;
@@ -212,13 +221,14 @@ impl Tables {
         Some(id)
     }
 
-    fn end(&mut self, id: RunId, status: Status, result: Option<&str>, secrets: Option<&str>) {
-        let now = self.now();
+    pub(super) fn end(&mut self, id: RunId, status: Status, result: Option<&str>, secrets: Option<&str>) {
+        let now = self.time();
         let run = self.set_status(id, status, None);
-        (run.row.result, run.ended) = (result.map(str::to_owned), Some(now));
+        (run.row.result, run.row.moved, run.row.ended) = (result.map(str::to_owned), now, Some(now));
         if let Some(parent) = run.row.parent {
             self.post(parent, Message::ending(id, status, result, secrets));
         }
+        self.pass_turn(id);
     }
 
     fn wake(&mut self, id: RunId) {
@@ -227,11 +237,11 @@ impl Tables {
         }
     }
 
-    fn queue(&mut self, id: RunId) {
+    pub(super) fn queue(&mut self, id: RunId) {
         self.set_status(id, Status::Queued, Some(Duration::ZERO));
     }
 
-    fn set_status(&mut self, id: RunId, status: Status, due_in: Option<Duration>) -> &mut StoredRun {
+    pub(super) fn set_status(&mut self, id: RunId, status: Status, due_in: Option<Duration>) -> &mut StoredRun {
         let due = due_in.map(|due_in| self.now().saturating_add(due_in));
         let run = self.runs.get_mut(&id).expect("the run was just found");
         if let Some(earlier) = std::mem::replace(&mut run.due, due) {
@@ -247,17 +257,17 @@ impl Tables {
         run
     }
 
-    fn unended(&mut self, id: RunId) -> Option<&mut StoredRun> {
+    pub(super) fn unended(&mut self, id: RunId) -> Option<&mut StoredRun> {
         self.runs.get_mut(&id).filter(|run| !run.row.status.has_ended())
     }
 
-    fn get(&mut self, id: RunId) -> &mut StoredRun {
+    pub(super) fn get(&mut self, id: RunId) -> &mut StoredRun {
         self.runs.get_mut(&id).expect("a run stays until it has ended and no other shares its data")
     }
 }
 
 impl StoredRun {
-    fn put_steps(&mut self, steps: &[StepRow]) {
+    pub(super) fn put_steps(&mut self, steps: &[StepRow]) {
         for mut row in steps.iter().cloned() {
             if let Some(earlier) = self.steps.remove(&row.step) {
                 (row.request, row.answer) = (row.request.or(earlier.request), row.answer.or(earlier.answer));

@@ -1,12 +1,12 @@
 //! The little that the journal's statements need of a database.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use tower_replay::run::RunId;
 
 use crate::journal::error::JournalError;
-use crate::journal::requests::Write;
+use crate::journal::writes::Write;
 
 /// A statement in each dialect. It is fixed at compile time, so stored text can only ever be a parameter.
 #[derive(Clone, Copy)]
@@ -27,8 +27,9 @@ macro_rules! sql {
     };
 }
 
-/// SQLite has one writer at a time, so it needs no row locks. Lists and maps are passed as JSON. PostgreSQL
-/// evaluates an `ARRAY(..)` once, whatever the plan, where it may rerun an `IN (..)` for each row.
+/// SQLite has one writer at a time, so it needs no row locks, and no `EXCLUDE`, which keeps other transactions that name
+/// the same text out. Lists are passed as JSON. PostgreSQL evaluates an `ARRAY(..)` once, whatever the plan, where it may
+/// rerun an `IN (..)` for each row.
 macro_rules! part {
     (sqlite NOW) => {
         "CAST(unixepoch('subsec') * 1000 AS INTEGER)"
@@ -48,6 +49,12 @@ macro_rules! part {
     (postgres SKIP_LOCKED) => {
         "FOR UPDATE SKIP LOCKED"
     };
+    (sqlite [EXCLUDE $name:literal]) => {
+        concat!("SELECT ", $name)
+    };
+    (postgres [EXCLUDE $name:literal]) => {
+        concat!("SELECT pg_advisory_xact_lock(hashtext(current_schema() || ' ' || ", $name, "))")
+    };
     (sqlite [IN $list:literal]) => {
         concat!("IN (SELECT value FROM json_each(", $list, "))")
     };
@@ -64,18 +71,12 @@ macro_rules! part {
     (postgres [IN_QUERY $($part:tt)*]) => {
         concat!("= ANY (ARRAY(", $($crate::journal::sql::database::part!(postgres $part), " "),*, "))")
     };
-    (sqlite [ENTRIES $map:literal]) => {
-        concat!("json_each(", $map, ")")
-    };
-    (postgres [ENTRIES $map:literal]) => {
-        concat!("json_each_text(", $map, "::json)")
-    };
     ($dialect:ident RUN) => {
         "id, seq, flow, queue, key, input, origin, parent, owner, status, result, cancelled, mail, epoch, takeovers, \
-         parked_by"
+         parked_by, began, moved, ended, deadline, limit_key, limit_runs, limit_firm, admitted"
     };
-    ($dialect:ident QUERY) => {
-        "($1 IS NULL OR flow = $1) AND ($2 IS NULL OR status = $2) AND seq > $3"
+    ($dialect:ident NEVER) => {
+        "4611686018427387904"
     };
     ($dialect:ident TAKEOVERS) => {
         "takeovers + CASE status WHEN 'running' THEN 1 ELSE 0 END"
@@ -121,6 +122,8 @@ param_from! {
     Option<&'a str> => |text| Self::Text(text);
     u64 => |number| Self::Int(Some(number.cast_signed()));
     usize => |limit| Self::Int(Some(limit.try_into().unwrap_or(i64::MAX)));
+    Option<u64> => |number| Self::Int(number.map(|number| number.try_into().unwrap_or(i64::MAX)));
+    SystemTime => |time| Self::from(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default());
     bool => |flag| Self::Int(Some(flag.into()));
     RunId => |id| Self::from(id.0);
     Option<RunId> => |id| Self::Int(id.map(|id| id.0.cast_signed()));
@@ -128,9 +131,9 @@ param_from! {
     Option<Duration> => |duration| Self::Int(duration.map(millis));
 }
 
-/// Rounded up, and small enough to add to the time.
+/// Rounded up, and small enough to multiply a little and add to the time.
 pub(super) fn millis(duration: Duration) -> i64 {
-    duration.as_nanos().div_ceil(1_000_000).min(1 << 60) as i64
+    duration.as_nanos().div_ceil(1_000_000).min(1 << 50) as i64
 }
 
 /// A parameter for `IN_IDS`.
@@ -150,6 +153,11 @@ pub(super) trait Row: Send + Sync {
 
     fn number(&self, column: usize) -> sqlx::Result<u64> {
         Ok(self.int(column)?.unwrap_or_default().cast_unsigned())
+    }
+
+    fn time(&self, column: usize) -> sqlx::Result<Option<SystemTime>> {
+        let time = |millis: i64| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(millis.try_into().ok()?));
+        Ok(self.int(column)?.and_then(time))
     }
 
     fn id(&self, column: usize) -> sqlx::Result<RunId> {
@@ -178,6 +186,13 @@ where
 
 pub(super) type Rows = Vec<Box<dyn Row>>;
 
+/// Whether opening a database may change it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Opening {
+    Migrate,
+    AsItIs,
+}
+
 /// What a session is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
@@ -191,12 +206,21 @@ pub(super) trait Database: Send + Sync + 'static {
     fn migrations(&self) -> &'static [&'static str];
 
     async fn session(&self, access: Access) -> sqlx::Result<Box<dyn Session>>;
+
+    /// Does [`Session::append`] as a transaction of its own, if there is a quicker way than a session. With `None`, the
+    /// writes may or may not have been applied.
+    async fn append_alone(&self, _: &[Write]) -> Option<Rows> {
+        None
+    }
 }
 
 /// A connection. Dropping it without a [commit](Self::commit) rolls back its transaction.
 #[async_trait]
 pub(super) trait Session: Send {
     async fn query(&mut self, sql: Sql, params: &[Param<'_>]) -> sqlx::Result<Rows>;
+
+    /// Runs a statement that both dialects read, and that was joined from fixed parts.
+    async fn query_joined(&mut self, sql: String, params: &[Param<'_>]) -> sqlx::Result<Rows>;
 
     async fn script(&mut self, script: &'static str) -> sqlx::Result<()>;
 

@@ -3,7 +3,7 @@
 //! A revision only adds columns, tables and indexes, so workers of every revision share one journal, and a deploy can be
 //! rolled back. The format would rise only for a change that earlier workers must not ignore.
 
-use super::database::{Access, Database, Session, Sql, has_code, is_deadlock, journal_error, params, sql};
+use super::database::{Access, Database, Opening, Session, Sql, has_code, is_deadlock, journal_error, params, sql};
 use crate::journal::error::JournalError;
 
 const FORMAT: u64 = 1;
@@ -19,12 +19,19 @@ const COLUMNS: Sql = Sql {
 
 const INSUFFICIENT_PRIVILEGE: &str = "42501";
 
-pub(super) async fn migrate(database: &dyn Database) -> Result<(), JournalError> {
+/// Makes sure that the tables are those of this version.
+pub(super) async fn prepare(database: &dyn Database, opening: Opening) -> Result<(), JournalError> {
+    let wanted = database.migrations().len() as u64;
     loop {
-        return match apply(database).await {
-            Ok(format) if format <= FORMAT => Ok(()),
-            Ok(format) => Err(JournalError::refusal(format!(
+        let found = if opening == Opening::Migrate { apply(database).await } else { look(database).await };
+        return match found {
+            Ok((format, _)) if format > FORMAT => Err(JournalError::refusal(format!(
                 "it has format {format}, and this version reads up to format {FORMAT}: upgrade tower-replay-durable"
+            ))),
+            Ok((_, revision)) if revision >= wanted || opening == Opening::Migrate => Ok(()),
+            Ok((_, 0)) => Err(JournalError::refusal("the database has no journal's tables")),
+            Ok((_, revision)) => Err(JournalError::refusal(format!(
+                "it has revision {revision}, and this version needs {wanted}: start a worker of this version to migrate it"
             ))),
             Err(error) if is_deadlock(&error) => continue,
             Err(error) if has_code(&error, INSUFFICIENT_PRIVILEGE) => Err(JournalError::refusal(format!(
@@ -35,8 +42,14 @@ pub(super) async fn migrate(database: &dyn Database) -> Result<(), JournalError>
     }
 }
 
-/// Gives the format that it found. A journal that is up to date is only read, which needs no right to change tables.
-async fn apply(database: &dyn Database) -> sqlx::Result<u64> {
+async fn look(database: &dyn Database) -> sqlx::Result<(u64, u64)> {
+    let mut session = database.session(Access::Read).await?;
+    let found = found(&mut *session).await?;
+    session.commit().await.map(|()| found)
+}
+
+/// Gives the format and the revision that it found. A journal that is up to date is only read, which needs no right to change tables.
+async fn apply(database: &dyn Database) -> sqlx::Result<(u64, u64)> {
     let mut session = database.session(Access::Write).await?;
     session.query(EXCLUDE, &[]).await?;
     let (format, revision) = found(&mut *session).await?;
@@ -52,7 +65,7 @@ async fn apply(database: &dyn Database) -> sqlx::Result<u64> {
         session.query(sql!("UPDATE durable_format SET revision = $1"), params![database.migrations().len()]).await?;
     }
     session.commit().await?;
-    Ok(format)
+    Ok((format, revision))
 }
 
 /// The journal's format and revision, which are 0 if it has no tables.

@@ -1,10 +1,17 @@
 //! The journal on SQLite and on PostgreSQL. The two share their statements.
 
+mod claims;
 mod database;
+#[cfg(feature = "postgres")]
+pub(super) mod insertion;
+mod keys;
+mod limits;
 mod migrate;
+mod outbox;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod runs;
+mod search;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod upkeep;
@@ -19,17 +26,25 @@ use async_trait::async_trait;
 use tokio::task::JoinSet;
 use tower_replay::run::RunId;
 
-use self::database::{Access, Database, Param, Row, Rows, Sql, is_deadlock, journal_error, params, sql};
+use self::database::{Access, Database, Opening, Param, Row, Rows, Sql, is_deadlock, journal_error, params, sql};
 use self::runs::run_rows;
 use super::contract::Journal;
 use super::error::JournalError;
+use super::events::{Event, SetAside, Undelivered};
+use super::health::Health;
+use super::keys::{Posted, Receipt, Reservation, Reserved};
 use super::query::Query;
-use super::requests::{Claim, Control, Created, NewRun, Reservation, Reserved, Write};
-use super::rows::{Datum, Event, Flags, Message, RunRow, Status, StepRow};
+use super::requests::{Claim, Control, Created, NewRun, Tick};
+use super::rows::{Datum, Flags, Message, RunRow, StepRow};
+use super::writes::Write;
 
 /// A journal in an SQLite file or a PostgreSQL database. Opening it creates or migrates its tables, whose names start
 /// with `durable_`.
-pub struct SqlJournal(Arc<dyn Database>);
+pub struct SqlJournal {
+    database: Arc<dyn Database>,
+    /// See [`Journal::postgres_schema`].
+    schema: Option<Arc<str>>,
+}
 
 impl SqlJournal {
     /// Opens `sqlite://PATH` or `postgres://USER:PASSWORD@HOST/DATABASE`.
@@ -39,15 +54,33 @@ impl SqlJournal {
     /// If the URL is of another kind or its feature is off, the database cannot be reached, or its format is newer than
     /// this version's.
     pub async fn open(url: &str) -> Result<Self, JournalError> {
+        Self::connect(url, Opening::Migrate).await
+    }
+
+    /// Like [`open`](Self::open), but creates and migrates nothing.
+    ///
+    /// # Errors
+    ///
+    /// Those of `open`, and if there is no journal or its revision is older than this version's.
+    pub async fn open_existing(url: &str) -> Result<Self, JournalError> {
+        Self::connect(url, Opening::AsItIs).await
+    }
+
+    async fn connect(url: &str, opening: Opening) -> Result<Self, JournalError> {
         match url.split_once("://") {
             #[cfg(feature = "sqlite")]
             Some(("sqlite", path)) if path.is_empty() || path.contains('?') || path == ":memory:" => {
                 Err(JournalError::refusal("a `sqlite://` URL takes the path of a file, and no options"))
             }
             #[cfg(feature = "sqlite")]
-            Some(("sqlite", path)) => Self::sqlite(path).await,
+            Some(("sqlite", path)) => Self::file(path.as_ref(), opening).await,
             #[cfg(feature = "postgres")]
-            Some(("postgres" | "postgresql", _)) => Self::migrated(postgres::Server::connect(url).await).await,
+            Some(("postgres" | "postgresql", _)) => {
+                let server = postgres::Server::connect(url, opening).await.map_err(journal_error)?;
+                migrate::prepare(&server, opening).await?;
+                let schema = server.schema().await.map_err(journal_error)?;
+                Ok(Self { database: Arc::new(server), schema: Some(schema.into()) })
+            }
             // The URL may hold a password, so it is not quoted.
             _ => Err(JournalError::refusal(
                 "its URL must start with `sqlite://` or `postgres://`, and the feature of that name must be on",
@@ -62,13 +95,14 @@ impl SqlJournal {
     /// If the file cannot be opened, or its format is newer than this version's.
     #[cfg(feature = "sqlite")]
     pub async fn sqlite(path: impl AsRef<std::path::Path>) -> Result<Self, JournalError> {
-        Self::migrated(sqlite::File::open(path.as_ref()).await).await
+        Self::file(path.as_ref(), Opening::Migrate).await
     }
 
-    async fn migrated(database: sqlx::Result<impl Database>) -> Result<Self, JournalError> {
-        let database = database.map_err(journal_error)?;
-        migrate::migrate(&database).await?;
-        Ok(Self(Arc::new(database)))
+    #[cfg(feature = "sqlite")]
+    async fn file(path: &std::path::Path, opening: Opening) -> Result<Self, JournalError> {
+        let file = sqlite::File::open(path, opening).await.map_err(journal_error)?;
+        migrate::prepare(&file, opening).await?;
+        Ok(Self { database: Arc::new(file), schema: None })
     }
 
     /// Makes a call in a task of its own, which is aborted if this future is dropped.
@@ -81,35 +115,11 @@ impl SqlJournal {
         Fut: Future<Output = Result<T, JournalError>> + Send + 'static,
     {
         let mut task = JoinSet::new();
-        task.spawn(call(Self(self.0.clone())));
+        task.spawn(call(Self { database: self.database.clone(), schema: None }));
         task.join_next().await.expect("it has a task").unwrap_or_else(|error| match error.try_into_panic() {
             Ok(payload) => std::panic::resume_unwind(payload),
             Err(error) => Err(JournalError::unavailable(error)),
         })
-    }
-
-    async fn search(&self, query: &Query) -> Result<Vec<RunRow>, JournalError> {
-        let Query { flow, status, parent, data, after, limit } = query;
-        let (flow, status, wanted) = (flow.as_deref(), status.map(Status::as_str), serde_json::json!(data).to_string());
-        let params = params![flow, status, *after, *limit, *parent, &wanted, data.len()];
-        if data.is_empty() {
-            // SQLite plans a statement before it has the parameters, and would not use the index of parents.
-            let list = match parent {
-                Some(_) => sql!("SELECT" RUN "FROM durable_runs WHERE" QUERY "AND parent = $5 ORDER BY seq LIMIT $4"),
-                None => sql!("SELECT" RUN "FROM durable_runs WHERE" QUERY "AND $5 IS NULL ORDER BY seq LIMIT $4"),
-            };
-            return self.read(list, &params[..5], run_rows).await;
-        }
-        let search = sql!(
-            "SELECT" RUN "FROM durable_runs
-             WHERE" QUERY "AND ($5 IS NULL OR parent = $5) AND owner IN (
-                 SELECT d.owner FROM" [ENTRIES "$6"] "wanted CROSS JOIN durable_data d
-                 WHERE d.name = wanted.key AND substr(d.value, 1, 200) = substr(wanted.value, 1, 200)
-                   AND d.value = wanted.value
-                 GROUP BY d.owner HAVING count(*) = $7
-             ) ORDER BY seq LIMIT $4"
-        );
-        self.read(search, params, run_rows).await
     }
 
     async fn read<T>(
@@ -119,7 +129,7 @@ impl SqlJournal {
         convert: impl FnOnce(Rows) -> sqlx::Result<T>,
     ) -> Result<T, JournalError> {
         let rows = async {
-            let mut session = self.0.session(Access::Read).await?;
+            let mut session = self.database.session(Access::Read).await?;
             let rows = session.query(sql, params).await?;
             session.commit().await.map(|()| rows)
         };
@@ -127,12 +137,15 @@ impl SqlJournal {
     }
 }
 
-/// Runs `$work` in a session and commits it.
-macro_rules! change {
+/// Runs `$work` in a session, by default one that writes, and commits it.
+macro_rules! transact {
     ($journal:expr, |$session:ident| $work:expr) => {
+        transact!($journal, Access::Write, |$session| $work)
+    };
+    ($journal:expr, $access:expr, |$session:ident| $work:expr) => {
         loop {
             let attempt = async {
-                let mut session = $journal.0.session(Access::Write).await?;
+                let mut session = $journal.database.session($access).await?;
                 let $session = &mut *session;
                 let result = $work.await?;
                 session.commit().await.map(|()| result)
@@ -153,20 +166,41 @@ fn each<T, C: FromIterator<T>>(read: impl Fn(&dyn Row) -> sqlx::Result<T>) -> im
 impl Journal for SqlJournal {
     async fn create(&self, run: &NewRun) -> Result<Created, JournalError> {
         let run = run.clone();
-        self.apart(|this| async move { change!(this, |session| runs::create(session, &run)) }).await
+        self.apart(|this| async move { transact!(this, |session| runs::create(session, &run)) }).await
     }
 
     async fn claim(&self, claim: &Claim) -> Result<Vec<RunRow>, JournalError> {
-        change!(self, |session| runs::claim(session, claim))
+        transact!(self, |session| claims::claim(session, claim))
     }
 
     async fn write(&self, writes: &[Write]) -> Result<Vec<Option<Flags>>, JournalError> {
-        change!(self, |session| writes::write(session, writes))
+        if let Some(flags) = writes::write_alone(&*self.database, writes).await {
+            return Ok(flags);
+        }
+        transact!(self, |session| writes::write(session, writes))
     }
 
     async fn control(&self, run: RunId, control: &Control) -> Result<Vec<RunId>, JournalError> {
         let control = control.clone();
-        self.apart(|this| async move { change!(this, |session| runs::control(session, run, &control)) }).await
+        self.apart(|this| async move { transact!(this, |session| runs::control(session, run, &control)) }).await
+    }
+
+    async fn post_once(&self, run: RunId, message: &Message, receipt: &Receipt) -> Result<Posted, JournalError> {
+        let (message, receipt) = (message.clone(), receipt.clone());
+        self.apart(|this| async move { transact!(this, |session| keys::post_once(session, run, &message, &receipt)) })
+            .await
+    }
+
+    async fn cancel_overdue(&self, limit: usize) -> Result<Vec<RunId>, JournalError> {
+        transact!(self, |session| runs::cancel_overdue(session, limit))
+    }
+
+    async fn join_schedule(&self, schedule: &str, rule: &str, from: u64) -> Result<u64, JournalError> {
+        transact!(self, |session| keys::join_schedule(session, schedule, rule, from))
+    }
+
+    async fn tick(&self, tick: &Tick) -> Result<bool, JournalError> {
+        transact!(self, |session| keys::tick(session, tick))
     }
 
     async fn run(&self, run: RunId) -> Result<Option<RunRow>, JournalError> {
@@ -212,26 +246,46 @@ impl Journal for SqlJournal {
 
     async fn list(&self, query: &Query) -> Result<Vec<RunRow>, JournalError> {
         let query = query.clone();
-        self.apart(|this| async move { this.search(&query).await }).await
+        self.apart(|this| async move { transact!(this, Access::Read, |session| search::search(session, &query)) }).await
     }
 
     async fn expire(&self, age: Duration, limit: usize) -> Result<usize, JournalError> {
-        change!(self, |session| upkeep::expire(session, age, limit))
+        transact!(self, |session| upkeep::expire(session, age, limit))
     }
 
     async fn take_events(&self, limit: usize, lease: Duration) -> Result<Vec<Event>, JournalError> {
-        change!(self, |session| upkeep::take_events(session, limit, lease))
+        transact!(self, |session| outbox::take_events(session, limit, lease))
     }
 
     async fn remove_events(&self, ids: &[String]) -> Result<(), JournalError> {
         let (remove, ids) = (sql!("DELETE FROM durable_outbox WHERE id" [IN "$1"]), serde_json::json!(ids).to_string());
         let params = params![&ids];
-        change!(self, |session| session.query(remove, params)).map(drop)
+        transact!(self, |session| session.query(remove, params)).map(drop)
+    }
+
+    async fn fail_event(&self, failure: &Undelivered) -> Result<bool, JournalError> {
+        transact!(self, |session| outbox::fail_event(session, failure))
+    }
+
+    async fn events_set_aside(&self, after: u64, limit: usize) -> Result<Vec<SetAside>, JournalError> {
+        self.apart(
+            |this| async move { transact!(this, Access::Read, |session| outbox::set_aside(session, after, limit)) },
+        )
+        .await
+    }
+
+    async fn release_event(&self, id: &str, resend: bool) -> Result<bool, JournalError> {
+        let id = id.to_owned();
+        self.apart(|this| async move { transact!(this, |session| outbox::release_event(session, &id, resend)) }).await
+    }
+
+    async fn health(&self) -> Result<Health, JournalError> {
+        self.apart(|this| async move { transact!(this, Access::Read, |session| upkeep::health(session)) }).await
     }
 
     async fn reserve(&self, reservation: &Reservation, lease: Duration) -> Result<Reserved, JournalError> {
         let bid = reservation.clone();
-        self.apart(|this| async move { change!(this, |session| upkeep::reserve(session, &bid, lease)) }).await
+        self.apart(|this| async move { transact!(this, |session| keys::reserve(session, &bid, lease)) }).await
     }
 
     async fn settle(
@@ -244,9 +298,13 @@ impl Journal for SqlJournal {
         let (bid, response) = (reservation.clone(), response.map(str::to_owned));
         self.apart(|this| async move {
             let params = params![&bid.key, bid.token, response.as_deref(), keep];
-            change!(this, |session| session.query(settle, params)).map(drop)
+            transact!(this, |session| session.query(settle, params)).map(drop)
         })
         .await
+    }
+
+    fn postgres_schema(&self) -> Option<&str> {
+        self.schema.as_deref()
     }
 }
 

@@ -1,16 +1,25 @@
 //! The statements that create runs, and act on them from outside.
 
+use std::time::SystemTime;
+
 use tower_replay::run::RunId;
 
-use super::database::{Param, Row, Rows, Session, id_list, params, sql};
-use crate::journal::requests::{Claim, Control, Created, NewRun, Pick};
-use crate::journal::rows::{Flags, Message, RunRow, Status, StepRow};
+use super::database::{Row, Rows, Session, params, sql};
+use super::limits::pass_turn;
+use crate::journal::keys::Receipt;
+use crate::journal::requests::{Contents, Control, Created, NewRun};
+use crate::journal::rows::{Datum, Flags, Limit, Message, RunRow, Status, StepRow};
+
+/// The place of `admitted` among the columns of `RUN`.
+pub(super) const ADMITTED: usize = 23;
 
 /// Reads the columns of `RUN`.
 pub(super) fn run_rows(rows: Rows) -> sqlx::Result<Vec<RunRow>> {
     let read = |row: Box<dyn Row>| {
         let status = row.text(9)?;
         let unknown = || sqlx::Error::Decode(format!("{status:?} is no status of a run").into());
+        let (began, ended) = (row.time(16)?.unwrap_or(SystemTime::UNIX_EPOCH), row.time(18)?);
+        let (at_most, is_firm) = (row.number(21)?, row.number(22)? != 0);
         Ok(RunRow {
             id: row.id(0)?,
             seq: row.number(1)?,
@@ -27,6 +36,12 @@ pub(super) fn run_rows(rows: Rows) -> sqlx::Result<Vec<RunRow>> {
             epoch: row.number(13)?,
             takeovers: row.number(14)?,
             was_parked: row.optional_text(15)?.is_some(),
+            began,
+            // Workers of earlier revisions end a run and do not note the move.
+            moved: row.time(17)?.max(ended).unwrap_or(began),
+            ended,
+            deadline: row.time(19)?,
+            limit: row.optional_text(20)?.map(|key| Limit { key, at_most, is_firm }),
         })
     };
     rows.into_iter().map(read).collect()
@@ -35,12 +50,18 @@ pub(super) fn run_rows(rows: Rows) -> sqlx::Result<Vec<RunRow>> {
 pub(super) async fn create(session: &mut dyn Session, new: &NewRun) -> sqlx::Result<Created> {
     let find_parent = sql!("SELECT owner, cancelled FROM durable_runs WHERE id = $1 AND ended IS NULL" LOCK);
     let insert = sql!(
-        "INSERT INTO durable_runs (id, flow, queue, key, input, origin, parent, owner, cancelled, due)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9," NOW ") ON CONFLICT (flow, key) DO NOTHING RETURNING id"
+        "INSERT INTO durable_runs (id, flow, queue, key, input, origin, parent, owner, cancelled, mail, epoch, limit_key,
+             limit_runs, limit_firm, deadline, began, due)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14," NOW "+ $15," NOW "," NOW ")
+         ON CONFLICT (flow, key) DO NOTHING RETURNING id"
+    );
+    let take_key = sql!(
+        "UPDATE durable_runs SET key = NULL WHERE flow = $1 AND key = $2 AND parent + 0 = $3 AND owner = id
+           AND status || '' IN ('compensated', 'cancelled')"
     );
     let find_held = sql!("SELECT" RUN "FROM durable_runs WHERE flow = $1 AND key = $2");
 
-    let NewRun { id, flow, queue, key, input, origin, parent, shares_data } = new;
+    let NewRun { id, flow, queue, key, input, origin, parent, shares_data, limit, deadline, contents } = new;
     let inherited = match parent {
         None => Some((*id, false)),
         Some(parent) => match session.query(find_parent, params![*parent]).await?.pop() {
@@ -48,12 +69,34 @@ pub(super) async fn create(session: &mut dyn Session, new: &NewRun) -> sqlx::Res
             None => None,
         },
     };
+    if inherited.is_some() && parent.is_some() && key.is_some() && !shares_data {
+        session.query(take_key, params![flow, key.as_deref(), *parent]).await?;
+    }
+    let (limit, mail, epoch) = (limit.as_ref(), contents.messages.len(), !contents.steps.is_empty());
+    let (limit_key, at_most) = (limit.map(|limit| &*limit.key), limit.map(|limit| limit.at_most));
+    let is_firm = limit.is_some_and(|limit| limit.is_firm);
     // The run that holds the key may expire between the two statements.
     loop {
         if let Some((owner, cancelled)) = inherited {
-            let params = params![*id, flow, queue, key.as_deref(), input, origin, *parent, owner, cancelled];
+            let params = params![
+                *id,
+                flow,
+                queue,
+                key.as_deref(),
+                input,
+                origin,
+                *parent,
+                owner,
+                cancelled,
+                mail,
+                epoch,
+                limit_key,
+                at_most,
+                is_firm,
+                *deadline
+            ];
             if !session.query(insert, params).await?.is_empty() {
-                return Ok(Created::New);
+                return fill(session, *id, contents).await.map(|()| Created::New);
             }
         }
         match run_rows(session.query(find_held, params![flow, key.as_deref()]).await?)?.pop() {
@@ -64,48 +107,18 @@ pub(super) async fn create(session: &mut dyn Session, new: &NewRun) -> sqlx::Res
     }
 }
 
-/// How a worker stands in the column `parked_by`, which lists them.
-pub(super) fn worker_mark(worker: u64) -> String {
-    format!("{worker:016x} ")
-}
-
-pub(super) async fn claim(session: &mut dyn Session, claim: &Claim) -> sqlx::Result<Vec<RunRow>> {
-    macro_rules! lease {
-        (where [$($filter:tt)*] order $order:literal set $set:literal) => {
-            sql!(
-                "WITH taken AS MATERIALIZED (
-                     SELECT id AS run FROM durable_runs
-                     WHERE queue = $1 AND" $($filter)* "AND flow" [IN "$2"] "AND NOT (id" [IN_IDS "$3"] ")
-                     ORDER BY" $order "LIMIT $4" SKIP_LOCKED "
-                 ) UPDATE durable_runs SET status = 'running', epoch = epoch + 1, writes = 0, due =" NOW "+ $5,
-                     takeovers =" TAKEOVERS $set "
-                 WHERE id" [IN_QUERY "SELECT run FROM taken"] "RETURNING" RUN
-            )
-        };
+async fn fill(session: &mut dyn Session, run: RunId, contents: &Contents) -> sqlx::Result<()> {
+    put_steps(session, run, &contents.steps).await?;
+    for (message, number) in contents.messages.iter().zip(0..) {
+        put_message(session, run, number, message).await?;
     }
-    let mark;
-    let (lease, bound) = match claim.pick {
-        Pick::Due => {
-            (lease!(where ["due <=" NOW "AND" TAKEOVERS "< $6"] order "due, seq" set ""), Pick::SUSPECT.into())
-        }
-        Pick::Suspect => {
-            (lease!(where ["due <=" NOW "AND" TAKEOVERS ">= $6"] order "due, seq" set ""), Pick::SUSPECT.into())
-        }
-        Pick::Parked(worker) => {
-            mark = format!("%{}%", worker_mark(worker));
-            let lease = lease!(
-                where ["status = 'parked' AND on_request = 0 AND coalesce(parked_by, '') NOT LIKE $6"]
-                order "seq"
-                set ", result = NULL, parked_by = coalesce(parked_by, '')"
-            );
-            (lease, Param::from(&mark))
-        }
-    };
-    let (flows, except) = (serde_json::json!(claim.flows).to_string(), id_list(claim.except.iter().copied()));
-    let params = params![&claim.queue, &flows, &except, claim.limit, claim.lease, bound];
-    let mut rows = run_rows(session.query(lease, params).await?)?;
-    rows.sort_unstable_by_key(|row| row.seq);
-    Ok(rows)
+    for (name, datum) in &contents.data {
+        put_datum(session, run, name, datum).await?;
+    }
+    if let Some(receipt) = &contents.receipt {
+        put_receipt(session, run, receipt).await?;
+    }
+    Ok(())
 }
 
 pub(super) async fn control(session: &mut dyn Session, run: RunId, control: &Control) -> sqlx::Result<Vec<RunId>> {
@@ -124,8 +137,40 @@ pub(super) async fn control(session: &mut dyn Session, run: RunId, control: &Con
         Control::Resume(_) | Control::Discard(_) if !is_resumed => false,
         Control::Resume(steps) => put_steps(session, run, steps).await.map(|()| true)?,
         Control::Discard(number) => session.query(discard, params![run, *number]).await.map(|_| true)?,
+        Control::Reopen { epoch, origin, steps } => reopen(session, run, *epoch, origin, steps).await?,
     };
     Ok(if has_changed { vec![run] } else { Vec::new() })
+}
+
+async fn reopen(
+    session: &mut dyn Session,
+    run: RunId,
+    epoch: u64,
+    origin: &str,
+    steps: &[StepRow],
+) -> sqlx::Result<bool> {
+    let reopen = sql!(
+        "UPDATE durable_runs SET status = 'queued', origin = $3, result = NULL, ended = NULL, deadline = NULL,
+             admitted = 0, limit_firm = 1, due =" NOW "
+         WHERE id = $1 AND epoch = $2 AND status || '' = 'failed' RETURNING id"
+    );
+    if session.query(reopen, params![run, epoch, origin]).await?.is_empty() {
+        return Ok(false);
+    }
+    session.query(sql!("DELETE FROM durable_steps WHERE run = $1"), params![run]).await?;
+    put_steps(session, run, steps).await.map(|()| true)
+}
+
+pub(super) async fn cancel_overdue(session: &mut dyn Session, limit: usize) -> sqlx::Result<Vec<RunId>> {
+    let find = sql!(
+        "SELECT id FROM durable_runs WHERE deadline <=" NOW "AND ended IS NULL AND cancelled = 0
+         ORDER BY deadline LIMIT $1" SKIP_LOCKED
+    );
+    let mut changed = Vec::new();
+    for row in session.query(find, params![limit]).await? {
+        changed.extend(stop(session, row.id(0)?, false).await?);
+    }
+    Ok(changed)
 }
 
 /// Each run is changed before its children are looked for, so its lock keeps it from starting one unseen.
@@ -133,7 +178,7 @@ async fn stop(session: &mut dyn Session, run: RunId, terminate: bool) -> sqlx::R
     let fence = sql!("UPDATE durable_runs SET epoch = epoch + 1 WHERE id = $1 AND ended IS NULL RETURNING id");
     let cancel = sql!(
         "UPDATE durable_runs SET cancelled = 1,
-             due = CASE status WHEN 'waiting' THEN" NOW "ELSE due END,
+             due = CASE status WHEN 'waiting' THEN" NOW "WHEN 'queued' THEN coalesce(due," NOW ") ELSE due END,
              status = CASE status WHEN 'waiting' THEN 'queued' ELSE status END
          WHERE id = $1 AND ended IS NULL RETURNING id"
     );
@@ -162,13 +207,8 @@ pub(super) async fn post(session: &mut dyn Session, run: RunId, message: &Messag
              status = CASE status WHEN 'waiting' THEN 'queued' ELSE status END
          WHERE id = $1 AND ended IS NULL RETURNING mail"
     );
-    let insert = sql!(
-        "INSERT INTO durable_messages (run, number, topic, payload, secrets, sent) VALUES ($1, $2, $3, $4, $5, $6)"
-    );
     let Some(row) = session.query(count, params![run]).await?.pop() else { return Ok(false) };
-    let Message { topic, payload, secrets, sent } = message;
-    session.query(insert, params![run, row.number(0)? - 1, topic, payload, secrets.as_deref(), *sent]).await?;
-    Ok(true)
+    put_message(session, run, row.number(0)? - 1, message).await.map(|()| true)
 }
 
 pub(super) async fn end(
@@ -178,10 +218,13 @@ pub(super) async fn end(
     result: Option<&str>,
     secrets: Option<&str>,
 ) -> sqlx::Result<()> {
-    let end = sql!("UPDATE durable_runs SET status = $2, result = $3, due = NULL, ended =" NOW "WHERE id = $1 RETURNING parent");
+    let end = sql!("UPDATE durable_runs SET status = $2, result = $3, due = NULL, ended =" NOW "WHERE id = $1 RETURNING parent, limit_key");
     for row in session.query(end, params![run, status.as_str(), result]).await? {
         if let Some(parent) = row.optional_id(0)? {
             post(session, parent, &Message::ending(run, status, result, secrets)).await?;
+        }
+        if let Some(key) = row.optional_text(1)? {
+            pass_turn(session, &key).await?;
         }
     }
     Ok(())
@@ -194,4 +237,30 @@ pub(super) async fn put_steps(session: &mut dyn Session, run: RunId, steps: &[St
         session.query(put, params![run, u64::from(*step), request.as_deref(), answer.as_deref(), events]).await?;
     }
     Ok(())
+}
+
+async fn put_message(session: &mut dyn Session, run: RunId, number: u64, message: &Message) -> sqlx::Result<()> {
+    let put = sql!(
+        "INSERT INTO durable_messages (run, number, topic, payload, secrets, sent) VALUES ($1, $2, $3, $4, $5, $6)"
+    );
+    let Message { topic, payload, secrets, sent } = message;
+    session.query(put, params![run, number, topic, payload, secrets.as_deref(), *sent]).await.map(drop)
+}
+
+pub(super) async fn put_datum(session: &mut dyn Session, owner: RunId, name: &str, datum: &Datum) -> sqlx::Result<()> {
+    let put = sql!(
+        "INSERT INTO durable_data (owner, name, value, secrets) VALUES ($1, $2, $3, $4)
+         ON CONFLICT (owner, name) DO UPDATE SET value = excluded.value, secrets = excluded.secrets"
+    );
+    session.query(put, params![owner, name, &datum.value, datum.secrets.as_deref()]).await.map(drop)
+}
+
+/// A receipt's key in `durable_keys`. Those of reservations are hashes, which have no space.
+pub(super) fn receipt_key(run: RunId, receipt: &Receipt) -> String {
+    format!("receipt {run} {}", receipt.key)
+}
+
+pub(super) async fn put_receipt(session: &mut dyn Session, run: RunId, receipt: &Receipt) -> sqlx::Result<()> {
+    let put = sql!("INSERT INTO durable_keys (key, fingerprint, run, token, due) VALUES ($1, $2, $3, 0," NEVER ")");
+    session.query(put, params![&receipt_key(run, receipt), &receipt.fingerprint, run]).await.map(drop)
 }

@@ -8,11 +8,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use sqlx::pool::PoolConnection;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{Sqlite, SqliteConnection, SqlitePool, Transaction};
+use sqlx::{AssertSqlSafe, Sqlite, SqliteConnection, SqlitePool, Transaction};
 
-use super::database::{Access, Database, Param, Rows, Session, Sql, fetch, params, sql};
+use super::database::{Access, Database, Opening, Param, Rows, Session, Sql, fetch, params, sql};
 use super::runs::put_steps;
-use crate::journal::requests::Write;
+use crate::journal::writes::Write;
 
 /// Writers queue for one connection, which is fairer and quicker than having them poll for SQLite's lock.
 pub(super) struct File {
@@ -21,15 +21,19 @@ pub(super) struct File {
 }
 
 impl File {
-    pub(super) async fn open(path: &Path) -> sqlx::Result<Self> {
+    pub(super) async fn open(path: &Path, opening: Opening) -> sqlx::Result<Self> {
         // An absolute path cannot be taken for `:memory:` or a `file:` URI.
         let path = std::path::absolute(path)?;
-        create_private(&path)?;
-        let options = SqliteConnectOptions::new()
-            .filename(path)
-            .journal_mode(SqliteJournalMode::Wal)
+        let mut options = SqliteConnectOptions::new()
+            .filename(&path)
             .synchronous(SqliteSynchronous::Full)
             .busy_timeout(Duration::from_secs(30));
+        if opening == Opening::Migrate {
+            create_private(&path)?;
+            options = options.journal_mode(SqliteJournalMode::Wal);
+        } else if let Err(error) = path.metadata() {
+            return Err(sqlx::Error::Configuration(format!("cannot open {path:?}: {error}").into()));
+        }
         let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
         Ok(Self { writer: pool(1).connect_with(options.clone()).await?, readers: pool(2).connect_lazy_with(options) })
     }
@@ -52,7 +56,11 @@ fn create_private(path: &Path) -> std::io::Result<()> {
 #[async_trait]
 impl Database for File {
     fn migrations(&self) -> &'static [&'static str] {
-        &[include_str!("../../../migrations/sqlite/1.sql"), include_str!("../../../migrations/sqlite/2.sql")]
+        &[
+            include_str!("../../../migrations/sqlite/1.sql"),
+            include_str!("../../../migrations/sqlite/2.sql"),
+            include_str!("../../../migrations/sqlite/3.sql"),
+        ]
     }
 
     async fn session(&self, access: Access) -> sqlx::Result<Box<dyn Session>> {
@@ -83,20 +91,28 @@ impl Session for Connection {
         fetch!(self.get(), sqlx::query(sql.sqlite), params)
     }
 
+    async fn query_joined(&mut self, sql: String, params: &[Param<'_>]) -> sqlx::Result<Rows> {
+        fetch!(self.get(), sqlx::query(AssertSqlSafe(sql)), params)
+    }
+
     async fn script(&mut self, script: &'static str) -> sqlx::Result<()> {
         sqlx::raw_sql(script).execute(self.get()).await.map(drop)
     }
 
     async fn append(&mut self, writes: &[Write]) -> sqlx::Result<Rows> {
         let renew = sql!(
-            "UPDATE durable_runs SET writes = $3, due =" NOW "+ $4, takeovers = takeovers * (1 - $5)
+            "UPDATE durable_runs SET writes = $3, due =" NOW "+ $4, takeovers = takeovers * (1 - $5),
+                 moved = CASE $6 WHEN 1 THEN" NOW "ELSE moved END
              WHERE id = $1 AND epoch = $2 AND writes < $3 AND status = 'running'
              RETURNING id, epoch, writes, cancelled, mail, owner"
         );
         let mut held = Vec::with_capacity(writes.len());
         for write in writes {
             if let Some(row) = self
-                .query(renew, params![write.run, write.epoch, write.number, write.lease, write.is_sound])
+                .query(
+                    renew,
+                    params![write.run, write.epoch, write.number, write.lease, write.is_sound, write.has_moved()],
+                )
                 .await?
                 .pop()
             {
