@@ -20,7 +20,7 @@ macro_rules! pages {
 
 pages! {
     flows adopting startup testing pins http values redaction operating sagas pipelines validation format;
-    queries cli durable performance architecture
+    queries cli durable durable_operations performance architecture
 }
 
 #[cfg(doctest)]

@@ -16,7 +16,7 @@ use crate::journal::{Control, Journal, Message, Posted, Receipt, RunRow, Status}
 use crate::notify::Notifier;
 use crate::once::digest;
 use crate::retry::until_available;
-use crate::steps::signal_message;
+use crate::steps::{signal_message, signal_topic};
 
 /// A journal, and what goes with it in this process.
 #[derive(Clone)]
@@ -31,7 +31,10 @@ pub(crate) struct Signal(pub(crate) Message, pub(crate) Option<Receipt>);
 
 impl Signal {
     pub(crate) fn new<P: Serialize + ?Sized>(name: &str, key: Option<&str>, payload: &P) -> Result<Self, Error> {
-        let message = signal_message(name, payload)?;
+        Self::keyed(name, key, signal_message(name, payload)?)
+    }
+
+    fn keyed(name: &str, key: Option<&str>, message: Message) -> Result<Self, Error> {
         let receipt = key.map(|key| check_name("a signal's key", key)).transpose()?.map(|key| Receipt {
             key: digest(&[name.as_bytes(), key.as_bytes()]),
             fingerprint: Value::from_encoded(&*message.payload).fingerprint().to_string(),
@@ -100,6 +103,12 @@ impl<T> Handle<T> {
     {
         let signal = Signal::new(name, Some(key), payload);
         async { self.send(signal?).await }
+    }
+
+    /// Like [`signal`](Self::signal), or with a key [`signal_once`](Self::signal_once), for a tool that has the payload
+    /// encoded and does not know its type.
+    pub async fn signal_value(&self, name: &str, key: Option<&str>, payload: &Value) -> Result<(), Error> {
+        self.send(Signal::keyed(name, key, Message::new(signal_topic(name)?, payload.as_str().to_owned()))?).await
     }
 
     /// Asks the run and its children to stop: commands in flight finish, and the undos run. The run ends only

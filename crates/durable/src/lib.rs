@@ -85,3 +85,7 @@ pub use tower_replay::resume::changed;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/durable.md")]
 mod manual {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/durable_operations.md")]
+mod operations_manual {}

@@ -32,13 +32,15 @@ impl<T> Handle<T> {
         O: Serialize + ?Sized,
     {
         let (path, output) = (path.to_owned(), encode("the output", output));
-        async move {
-            let output = Value::from_encoded(output?);
-            loop {
-                let amendment = self.parked_log().await?.amendment(&path, output.clone())?;
-                if self.repair(Control::Resume(vec![amendment])).await? {
-                    return Ok(());
-                }
+        async move { self.resume_with_value(&path, &Value::from_encoded(output?)).await }
+    }
+
+    /// Like [`resume_with`](Self::resume_with), for a tool that has the output encoded and does not know its type.
+    pub async fn resume_with_value(&self, path: &str, output: &Value) -> Result<(), Error> {
+        loop {
+            let amendment = self.parked_log().await?.amendment(path, output.clone())?;
+            if self.repair(Control::Resume(vec![amendment])).await? {
+                return Ok(());
             }
         }
     }

@@ -2,6 +2,8 @@
 
 mod check;
 mod diff;
+#[cfg(feature = "journal")]
+mod journal;
 mod list;
 mod pull;
 mod review;
@@ -35,6 +37,10 @@ pub(crate) enum Command {
     Check(check::Args),
     /// Accept a recording that was edited on purpose, and redact more of it if asked
     Seal(seal::Args),
+    /// Look into a journal of durable runs, and act on them
+    #[cfg(feature = "journal")]
+    #[command(subcommand)]
+    Journal(Box<journal::Command>),
     /// Print the completion script for a shell
     Completions {
         /// The shell
@@ -54,6 +60,8 @@ impl Command {
             Self::Diff(args) => args.run(),
             Self::Check(args) => args.run(),
             Self::Seal(args) => args.run(),
+            #[cfg(feature = "journal")]
+            Self::Journal(command) => command.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut crate::Cli::command(), "tower-replay", &mut script);

@@ -2,6 +2,8 @@
 
 mod backends;
 mod files;
+#[cfg(feature = "journal")]
+mod journal;
 mod pull;
 mod reports;
 #[path = "../../../../tests/servers/mod.rs"]

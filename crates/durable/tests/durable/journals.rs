@@ -1,8 +1,10 @@
 //! The three journals.
 
-use sqlx::{Connection, SqliteConnection};
+use std::time::{Duration, SystemTime};
+
+use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
 use tower_replay_durable::journal::{MemoryJournal, SqlJournal, conformance};
-use tower_replay_durable::{Durable, ErrorKind};
+use tower_replay_durable::{Durable, ErrorKind, Query};
 
 use crate::support::Backend;
 use crate::tampered::{Mode, Tampered};
@@ -82,4 +84,49 @@ async fn a_bad_url_is_named_as_the_cause_and_not_quoted() {
         assert_eq!(error.kind(), ErrorKind::Journal);
         assert!(error.to_string().contains(cause) && !error.to_string().contains("hunter2"), "{url}: {error}");
     }
+}
+
+#[tokio::test]
+async fn runs_of_the_first_revision_have_their_times_on_sqlite() {
+    first_revision_runs_have_their_times(Backend::sqlite()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL at TOWER_REPLAY_POSTGRES"]
+async fn runs_of_the_first_revision_have_their_times_on_postgres() {
+    first_revision_runs_have_their_times(Backend::Postgres).await;
+}
+
+/// One run is there before the migration, and a worker of that revision adds another after it.
+async fn first_revision_runs_have_their_times(backend: Backend) {
+    let (url, is_sqlite) = (backend.url().await, matches!(backend, Backend::Sqlite(_)));
+    let execute = async |script: String| match is_sqlite {
+        true => {
+            let mut connection = SqliteConnection::connect(&format!("{url}?mode=rwc")).await.unwrap();
+            sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut connection).await.map(drop).unwrap()
+        }
+        false => {
+            let mut connection = PgConnection::connect(&url).await.unwrap();
+            sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut connection).await.map(drop).unwrap()
+        }
+    };
+    let insert = |id: u8| {
+        let origin =
+            r#"{"started":{"secs_since_epoch":1700000000,"nanos_since_epoch":250000999},"context":{"a":"\u0000"}}"#;
+        format!(
+            "INSERT INTO durable_runs (id, owner, flow, queue, input, origin, due)
+             VALUES ({id}, {id}, 'job', 'default', 'null', '{origin}', 1700000009000);"
+        )
+    };
+    let format = "CREATE TABLE durable_format (version BIGINT PRIMARY KEY); INSERT INTO durable_format VALUES (1);";
+    let tables = [include_str!("../../migrations/postgres/1.sql"), include_str!("../../migrations/sqlite/1.sql")];
+    execute([format, tables[usize::from(is_sqlite)], &insert(1)].concat()).await;
+    assert!(SqlJournal::open_existing(&url).await.unwrap_err().to_string().contains("has revision 1"));
+    let durable = Durable::open(&url).await.unwrap();
+    execute(insert(2)).await;
+
+    let began = SystemTime::UNIX_EPOCH + Duration::from_millis(1_700_000_000_250);
+    let rows = durable.list(&Query::new().since(began)).await.unwrap();
+    assert_eq!((rows.len(), rows[0].began, rows[0].moved), (2, began, began));
+    assert!(rows[1].began > began);
 }

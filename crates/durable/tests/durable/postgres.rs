@@ -8,7 +8,7 @@ use tower_replay::Fault;
 use tower_replay_durable::journal::{SqlJournal, conformance};
 use tower_replay_durable::{Durable, Ending, Flow, child, data, receive};
 
-use crate::support::{Backend, brisk, ending, soon};
+use crate::support::{Backend, World, brisk, ending, soon, until};
 
 fn setting(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set"))
@@ -98,4 +98,23 @@ async fn the_first_revision_of_a_postgres_journal_is_migrated() {
     let format = "CREATE TABLE durable_format (version BIGINT PRIMARY KEY); INSERT INTO durable_format VALUES (1);";
     execute(&url, format.to_owned() + include_str!("../../migrations/postgres/1.sql")).await;
     runs_finish(&Durable::open(&url).await.unwrap()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL at TOWER_REPLAY_POSTGRES"]
+async fn with_no_pooler_steps_go_over_a_connection_of_their_own_which_may_break() {
+    const JOB: Flow<(), ()> = Flow::new("job");
+    let (url, name) = (Backend::Postgres.url().await, format!("direct_{:x}", fastrand::u64(..)));
+    let (durable, world) = (Durable::open(&format!("{url}&application_name={name}")).await.unwrap(), World::new());
+    let job = world.with(|world, ()| async move { world.call("slow").await.and(world.call("next").await).map(drop) });
+    let (_worker, run) = (brisk(&durable).flow(JOB, job).start(), durable.start(JOB, "1", &()).await.unwrap());
+    world.has_had(1).await;
+    // The last statement of any other connection that is idle was a COMMIT.
+    let end = format!(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+         WHERE application_name = '{name}' AND state = 'idle' AND query LIKE 'WITH held%'"
+    );
+    until(async || !execute(&url, end.clone()).await.is_empty()).await;
+    world.let_go();
+    assert_eq!((ending(&run).await, world.names().len()), (Ending::Completed(()), 2));
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use sqlx::{query, query_scalar};
-use tower_replay::{command, sleep};
-use tower_replay_durable::{Durable, Ending, Flow, Status, receive};
+use tower_replay::{Fault, Recorder, Replay, command, sleep};
+use tower_replay_durable::{Durable, Ending, Flow, Query, Status, receive};
 
 use crate::support::{assert_has, on_each_database};
 
@@ -59,5 +59,39 @@ on_each_database! {
         let parked = durable.start(FLOW, "one", &()).await.unwrap().ending().await.unwrap_err();
         assert_has(&parked.to_string(), &["BEGIN", "Make the whole transaction one command"]);
         worker.shutdown().await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run it with .ci/with-postgres"]
+async fn a_recorded_transaction_starts_a_run_and_replays_with_no_journal() {
+    async fn reprint(pool: sqlx::PgPool, durable: Durable, commits: bool) -> Result<(), Fault> {
+        let mut transaction = pool.begin().await.map_err(Fault::of)?;
+        query(DOUBLE).execute(&mut *transaction).await.map_err(Fault::of)?;
+        let start = durable.prepare(FLOW, if commits { "kept" } else { "lost" }, &());
+        #[cfg(not(sqlx08))]
+        let started = start.start_in(&mut *transaction);
+        #[cfg(sqlx08)]
+        let started = start.start_through(&mut *transaction, |connection, statement, parameter| {
+            Box::pin(async move { Ok(query_scalar(&statement).bind(parameter).fetch_optional(connection).await?) })
+        });
+        started.await?;
+        if commits { transaction.commit().await.map_err(Fault::of) } else { Ok(()) }
+    }
+    let ((pool, ()), recorder) = (crate::cases::postgres::fresh().await, Recorder::in_memory());
+    let schema: String = query_scalar("SELECT current_schema()::text").fetch_one(&pool).await.unwrap();
+    let url = format!("{}?options[search_path]={schema}", std::env::var("TOWER_REPLAY_POSTGRES").unwrap());
+    let durable = Durable::open(&url).await.unwrap();
+    for commits in [false, true] {
+        recorder.run("reprint", commits, |commits| reprint(pool.clone(), durable.clone(), commits)).await.unwrap();
+    }
+    let pages: i64 = query_scalar("SELECT pages FROM books WHERE id = 1").fetch_one(&pool).await.unwrap();
+    let keys = Vec::from_iter(durable.list(&Query::new()).await.unwrap().into_iter().filter_map(|row| row.key));
+    assert_eq!((pages, keys), (474 * 2, vec!["kept".to_owned()]));
+
+    pool.close().await;
+    for run in recorder.runs().await.unwrap() {
+        let pool = pool.clone();
+        Replay::of(&run).job(move |commits| reprint(pool.clone(), Durable::in_memory(), commits)).unwrap();
     }
 }
