@@ -30,7 +30,7 @@ impl Default for Settings {
     }
 }
 
-/// A trace id as bytes, whose alignment would otherwise make keys a third larger, and a span id.
+/// A trace id and a span id. The first is bytes, because the alignment of a `u128` would make each key a third larger.
 type Key = ([u8; 16], u64);
 
 pub(super) struct Collector<'a> {

@@ -34,7 +34,7 @@ pub(super) struct Documents<R> {
     offered: Option<usize>,
     /// Whether the last readable document had no line break in it.
     in_lines: bool,
-    /// Spellings of the run that is wanted, if only one is.
+    /// If only one run is wanted, a search for each of the [ways that exports write its id](spellings).
     wanted: Vec<Finder<'static>>,
     /// The last line that was searched for them.
     searched_line: u64,
@@ -176,7 +176,7 @@ impl<R: Read> Documents<R> {
                 self.advance(at);
                 return Ok(());
             }
-            // The end of what has been read may be the first half of a start.
+            // The last few bytes are kept, since the text that starts a document may lie across two reads.
             self.advance(rest.len().saturating_sub(OTLP_START.len()));
             if !self.fill()? {
                 self.advance(self.rest().len());
@@ -200,7 +200,7 @@ struct Scan {
     at: usize,
     depth: usize,
     in_string: bool,
-    /// Whether a value has just ended, so that no other can start.
+    /// Whether a value has just ended. Another that follows with no comma shows that the document is torn.
     after_value: bool,
 }
 

@@ -11,7 +11,7 @@ use crate::run::{Path, Run, Step};
 pub(crate) struct Gathered {
     own: Option<StoredSpan>,
     steps: BTreeMap<u64, StoredSpan>,
-    /// Copies that a different, shorter copy of the same span has replaced.
+    /// Copies of spans that a later and shorter copy has replaced. They are tried again if the run is not whole.
     longer: BTreeMap<u64, StoredSpan>,
     checksum: u64,
     bytes: usize,
@@ -103,7 +103,7 @@ fn check_format(own: &StoredSpan) -> Result<(), Damage> {
     }
 }
 
-/// Finds what no acceptance of edits can mend.
+/// Finds missing spans and cut values, which are errors even for a reader that accepts edits.
 fn check_damage(own: &StoredSpan, steps: &BTreeMap<u64, StoredSpan>) -> Result<(), Damage> {
     let (expected, found) = (number(own, Field::Steps)?, steps.len() as i64);
     if found < expected {

@@ -12,7 +12,7 @@ use super::LoadError;
 use super::collect::Collector;
 use super::error::excerpt;
 
-/// The top of every shape. Traits of the shapes mix freely in real files, so one type reads them all.
+/// The outermost object of every kind of export. Real files mix the members of several kinds, so one type has them all.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"), expecting = "an export of traces")]
 struct Document<'a> {
@@ -56,7 +56,7 @@ impl Relevant for Document<'_> {
 }
 
 pub(super) fn read(text: &[u8], collector: &mut Collector<'_>) -> Result<(), LoadError> {
-    // A backend that cuts a value inside a character must not cost the other spans.
+    // A backend may cut one value in the middle of a character. The other spans of the document must still be read.
     let text = String::from_utf8_lossy(text);
     let document = if text.starts_with('[') {
         let list = serde_json::from_str::<Kept<_>>(&text);
