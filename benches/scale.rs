@@ -1,6 +1,7 @@
 //! How recording and replay grow with a run, and what replaying many small runs costs beside recording them.
 
 #[path = "support/sink.rs"]
+#[expect(dead_code, reason = "the peers are not timed here")]
 mod sink;
 #[path = "support/stats.rs"]
 mod stats;
@@ -58,7 +59,7 @@ fn time(work: impl FnOnce()) -> [f64; 2] {
 
 /// The medians of: recording (CPU), replay (CPU), replay (wall).
 fn measure(runtime: &Runtime, shape: Shape, size: u64, runs: usize) -> [f64; 3] {
-    let (memory, exported) = (Recorder::in_memory(), Recorder::builder().exporter(sink::exporter()).unwrap());
+    let (memory, exported) = (Recorder::in_memory(), sink::recorder().from_env().unwrap());
     record(runtime, &memory, shape, size, runs);
     let recorded: Vec<Run> = runtime.block_on(memory.runs()).unwrap();
     let replay = |run| drop(Replay::of(run).job(move |size| flow(shape, size)).unwrap());

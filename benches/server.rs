@@ -28,10 +28,14 @@ use self::stats::median;
 
 const SYSTEMS: [&str; 3] = ["no layer", "tower-replay", "TraceLayer"];
 
+/// A span for the request, and one for each query.
+const SPANS: u64 = 4;
+const CONNECTIONS: u64 = 16;
+
 #[derive(Parser)]
 struct Options {
     /// How many times each system is loaded
-    #[arg(long, default_value_t = 7)]
+    #[arg(long, default_value_t = 9)]
     rounds: usize,
     /// How long each load lasts
     #[arg(long, default_value_t = 3)]
@@ -77,13 +81,15 @@ async fn serve(system: usize) {
                 INSERT INTO products SELECT i, 'Lamp ' || i, 'A folding oak desk lamp with a linen shade, model ' || i, 7 * i FROM n";
     sqlx::raw_sql(fill).execute(&pool).await.unwrap();
     let route = |handler| Router::new().route("/products/{id}", handler).with_state(pool);
+    let (mut recorder, mut provider) = (None::<Recorder>, None);
     let app = match system {
         0 => route(get(related::<0>)),
-        1 => route(get(related::<1>)).layer(Recorder::builder().exporter(sink::exporter()).unwrap().layer()),
+        1 => route(get(related::<1>)).layer(recorder.insert(sink::recorder().from_env().unwrap()).layer()),
         _ => {
             let config = BatchConfigBuilder::default().with_max_queue_size(32_768).build();
             let processor = BatchSpanProcessor::builder(sink::exporter()).with_batch_config(config).build();
-            let tracer = SdkTracerProvider::builder().with_span_processor(processor).build().tracer("bench");
+            let tracer =
+                provider.insert(SdkTracerProvider::builder().with_span_processor(processor).build()).tracer("bench");
             let filter = Targets::new().with_default(Level::INFO);
             tracing_subscriber::registry().with(filter).with(tracing_opentelemetry::layer().with_tracer(tracer)).init();
             route(get(related::<2>))
@@ -94,17 +100,21 @@ async fn serve(system: usize) {
     println!("http://{}/products/7", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, app).into_future());
     tokio::task::spawn_blocking(|| std::io::stdin().lines().count()).await.unwrap();
+    if let Some(recorder) = recorder {
+        recorder.shutdown().await.unwrap();
+    }
+    provider.iter().for_each(|provider| provider.force_flush().unwrap());
     println!("{}", sink::SPANS.load(Relaxed));
 }
 
-/// Requests a second, the 99th percentile in milliseconds, and spans exported for each request.
-fn load(system: usize, seconds: u32) -> [f64; 3] {
+/// Requests a second, and the 99th percentile in milliseconds. Panics unless every request's spans were exported.
+fn load(system: usize, seconds: u32) -> [f64; 2] {
     let mut server = Command::new(std::env::current_exe().unwrap());
     let mut server =
         server.arg(format!("--system={system}")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(server.stdout.take().unwrap()).lines().map(Result::unwrap);
     let (url, duration) = (lines.next().unwrap(), format!("-d{seconds}s"));
-    let wrk = Command::new("wrk").args(["-t1", "-c16", "--latency", &duration, &url]).output();
+    let wrk = Command::new("wrk").args(["-t1", &format!("-c{CONNECTIONS}"), "--latency", &duration, &url]).output();
     server.wait().unwrap();
     let report = String::from_utf8(wrk.expect("this benchmark needs `wrk`").stdout).unwrap();
     assert!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "{report}");
@@ -112,14 +122,19 @@ fn load(system: usize, seconds: u32) -> [f64; 3] {
     let per_second: f64 = field("Requests/sec:").parse().unwrap();
     let (p99, unit) = field("99%").split_at(field("99%").find(char::is_alphabetic).unwrap());
     let scale = [("us", 1e-3), ("ms", 1.0), ("s", 1e3)].into_iter().find(|(name, _)| *name == unit).unwrap().1;
-    let spans: f64 = lines.next().unwrap().parse().unwrap();
-    [per_second, p99.parse::<f64>().unwrap() * scale, spans / (per_second * f64::from(seconds))]
+    let requests =
+        report.lines().find_map(|line| line.trim().split_once(" requests in")?.0.parse::<u64>().ok()).unwrap();
+    let spans: u64 = lines.next().unwrap().parse().unwrap();
+    // `wrk` does not count the requests that are under way when it stops.
+    let expected = if system == 0 { 0..=0 } else { SPANS * requests..=SPANS * (requests + CONNECTIONS) };
+    assert!(expected.contains(&spans), "void: {} exported {spans} spans for {requests} requests", SYSTEMS[system]);
+    [per_second, p99.parse::<f64>().unwrap() * scale]
 }
 
 /// CPU microseconds on its own thread for each run of five commands, while `threads` threads record through one recorder.
 fn contention(threads: usize) -> f64 {
     const RUNS: u32 = 5000;
-    let recorder = Recorder::builder().exporter(sink::exporter()).unwrap();
+    let recorder = sink::recorder().from_env().unwrap();
     let flow = async |()| {
         for id in 0..5 {
             command("read").arg("id", &id).run_infallible(|| async { id }).await;
@@ -146,12 +161,19 @@ fn main() {
     if let Some(system) = options.system {
         return serve(system);
     }
-    let rounds: Vec<_> = (0..options.rounds).map(|_| [0, 1, 2].map(|system| load(system, options.seconds))).collect();
-    let of = |system: usize, column: usize| median(rounds.iter().map(|round| round[system][column]));
-    println!("{:14} {:>10} {:>8} {:>8} {:>14}", "", "requests/s", "lost", "p99 ms", "spans/request");
+    let mut rounds = vec![[[0.0; 2]; SYSTEMS.len()]; options.rounds];
+    for (number, round) in rounds.iter_mut().enumerate() {
+        // Each round starts with another system.
+        for system in (number..).take(SYSTEMS.len()).map(|turn| turn % SYSTEMS.len()) {
+            round[system] = load(system, options.seconds);
+        }
+    }
+    println!("{:14} {:>10} {:>8} {:>8}  lost, from least to most", "", "requests/s", "p99 ms", "lost");
     for (system, name) in SYSTEMS.iter().enumerate() {
-        let lost = 100.0 * (1.0 - of(system, 0) / of(0, 0));
-        println!("{name:14} {:10.0} {lost:7.1}% {:8.2} {:14.1}", of(system, 0), of(system, 1), of(system, 2));
+        let of = |column: usize| median(rounds.iter().map(|round| round[system][column]));
+        let lost = || rounds.iter().map(|round| 100.0 * (1.0 - round[system][0] / round[0][0]));
+        let (least, most) = (lost().fold(f64::MAX, f64::min), lost().fold(f64::MIN, f64::max));
+        println!("{name:14} {:10.0} {:8.2} {:7.1}%  {least:.1}% to {most:.1}%", of(0), of(1), median(lost()));
     }
     println!("\nCPU µs a run on its own thread: {:.2} with one thread, {:.2} with two", contention(1), contention(2));
 }

@@ -1,21 +1,46 @@
 //! What recording costs a request, beside the same spans from other tracers. `docs/performance.md` has the method.
 
+mod collector;
 mod peers;
+mod report;
 #[path = "../support/sink.rs"]
 mod sink;
 #[path = "../support/stats.rs"]
 mod stats;
 mod system;
+mod turns;
 mod workload;
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdout, Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
 use clap::Parser;
 
-use self::stats::median;
-use self::system::{SYSTEMS, Sample};
-use self::workload::CASES;
+use self::workload::{CASES, Workload};
+
+const SYSTEMS: &[&str] = &[
+    "floor",
+    "tower-replay",
+    "tracing-opentelemetry",
+    "tracing-opentelemetry-lean",
+    "opentelemetry-sdk",
+    "opentelemetry-sdk-values-only",
+    "fastrace",
+    "tower-replay-unsampled",
+    "tower-replay-outside-a-run",
+    "uninstrumented",
+];
+
+/// The systems of each case.
+const PEERS: &[(&str, &[&str])] = &[("5x250B", SYSTEMS), ("50x250B", SYSTEMS), ("5x16KB", SYSTEMS)];
+
+/// The same for `--paths`.
+const PATHS: &[(&str, &[&str])] = &[
+    ("5x250B", &["uninstrumented", "http", "http-gzip", "grpc", "grpc-gzip", "file", "exporter", "calls-over-http"]),
+    ("5x16KB", &["uninstrumented", "http", "http-gzip", "grpc", "grpc-gzip", "file", "exporter", "calls-over-http"]),
+    ("5x16KB-personal", &["uninstrumented", "tower-replay", "opentelemetry-sdk"]),
+    ("0.9MB", &["uninstrumented", "one-validation", "tower-replay", "http"]),
+    ("0.9MB-email", &["uninstrumented", "one-validation", "tower-replay", "http"]),
+];
 
 #[derive(Parser)]
 struct Options {
@@ -25,108 +50,62 @@ struct Options {
     /// Take 7 samples of each, not 41
     #[arg(long)]
     quick: bool,
-    /// Send a bearer token and a session cookie with each request, for redaction to replace
+    /// Time the other destinations, outgoing calls, personal data and large bodies
     #[arg(long)]
+    paths: bool,
+    /// Only this case
+    #[arg(long)]
+    case: Option<String>,
+    /// Send a bearer token and a session cookie with each request, for redaction to replace. This is the default
+    #[arg(long, overrides_with = "no_secrets")]
     secrets: bool,
-    /// Be this one system
-    #[arg(long, hide = true)]
+    /// Send neither
+    #[arg(long)]
+    no_secrets: bool,
+    /// Be this one system in `--case`, and take a sample for each line on standard input
+    #[arg(long, requires = "case")]
     system: Option<String>,
+    /// Where that system sends, if it uses a socket
+    #[arg(long, hide = true, default_value = "http://127.0.0.1:1")]
+    collector: String,
     /// Passed by `cargo bench`
     #[arg(long, hide = true)]
     bench: bool,
 }
 
-/// A system has a process of its own, so that it has the global subscriber, the allocator and the CPU clock to itself.
-struct Process {
-    child: Child,
-    samples: BufReader<ChildStdout>,
-}
-
-impl Process {
-    fn start(system: &str, secrets: bool) -> Self {
-        let mut command = Command::new(std::env::current_exe().unwrap());
-        command.args(["--system", system]).args(secrets.then_some("--secrets")).env_clear();
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Self { samples: BufReader::new(child.stdout.take().unwrap()), child }
-    }
-
-    fn sample(&mut self, case: usize) -> Sample {
-        writeln!(self.child.stdin.as_mut().unwrap(), "{case}").unwrap();
-        let mut line = String::new();
-        self.samples.read_line(&mut line).unwrap();
-        serde_json::from_str(&line).expect("the system's process has failed")
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        // Waiting closes its standard input, which ends it.
-        _ = self.child.wait();
-    }
-}
-
 fn main() -> ExitCode {
     let options = Options::parse();
-    if let Some(system) = &options.system {
-        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(system::run(system, options.secrets));
+    let case = |name: &str| CASES.into_iter().find(|case| case.name == name).expect("there is no such case");
+    if let (Some(system), Some(name)) = (&options.system, &options.case) {
+        be(system, &Workload::new(case(name), !options.no_secrets), &options.collector);
         return ExitCode::SUCCESS;
     }
-    for (index, case) in CASES.iter().enumerate() {
-        let mut processes = SYSTEMS.map(|(system, _)| Process::start(system, options.secrets));
-        let mut samples = SYSTEMS.map(|_| Vec::new());
-        // Round 0 warms up, and each round starts with another system.
-        for round in 0..=if options.quick { 7 } else { 41 } {
-            for turn in (round..).take(SYSTEMS.len()).map(|turn| turn % SYSTEMS.len()) {
-                let ((system, exports), sample) = (SYSTEMS[turn], processes[turn].sample(index));
-                let expected = if exports { case.commands as f64 + 1.0 } else { 0.0 };
-                if sample.spans != expected {
-                    eprintln!(
-                        "void: {system} exported {} spans a request in {}, not {expected}",
-                        sample.spans, case.name
-                    );
-                    return ExitCode::FAILURE;
-                }
-                samples[turn].extend((round > 0).then_some(sample));
+    let (plan, collector) = (if options.paths { PATHS } else { PEERS }, collector::start());
+    let arguments = ["--collector", &collector, if options.no_secrets { "--no-secrets" } else { "--secrets" }];
+    for &(name, systems) in plan.iter().filter(|(name, _)| options.case.as_deref().is_none_or(|only| only == *name)) {
+        match turns::measure(case(name), systems, &arguments, if options.quick { 7 } else { 41 }) {
+            Ok(rows) if options.json => report::json(name, &rows),
+            Ok(rows) => report::table(name, &rows),
+            Err(why) => {
+                eprintln!("void: {why}");
+                return ExitCode::FAILURE;
             }
         }
-        let medians = samples.map(|samples| {
-            let of = |field: fn(&Sample) -> f64| median(samples.iter().map(field));
-            Sample {
-                request_us: of(|sample| sample.request_us),
-                total_us: of(|sample| sample.total_us),
-                exporter_us: of(|sample| sample.exporter_us),
-                ..samples[0]
-            }
-        });
-        if options.json { print_json(case.name, &medians) } else { print_table(case.name, &medians) }
     }
     ExitCode::SUCCESS
 }
 
-fn print_json(case: &str, medians: &[Sample]) {
-    for ((system, _), Sample { request_us, total_us, .. }) in SYSTEMS.iter().zip(medians) {
-        println!(r#"{{"case":"{case}","system":"{system}","request_us":{request_us:.3},"total_us":{total_us:.3}}}"#);
+fn be(system: &str, workload: &Workload, collector: &str) {
+    // With a second core, what the peers cost differs by half from one run to the next. Later threads inherit this.
+    let core = core_affinity::get_core_ids().and_then(|mut cores| cores.pop());
+    if !core.is_some_and(core_affinity::set_for_current) {
+        eprintln!("{system} could not be pinned to one core");
     }
-}
-
-fn print_table(case: &str, medians: &[Sample]) {
-    let (floor, ours) = (medians[0], medians[1]);
-    println!("{case:29} CPU µs a request                    overhead ÷ ours");
-    println!(
-        "{:29} {:>8} {:>8} {:>9} {:>7}  {:>8} {:>6}",
-        "", "thread", "process", "exporter", "bytes", "thread", "process"
-    );
-    for ((system, exports), sample) in SYSTEMS.iter().zip(medians) {
-        print!("{system:29} {:8.2} {:8.2}", sample.request_us, sample.total_us);
-        if *exports {
-            let times = |field: fn(&Sample) -> f64| match field(&ours) - field(&floor) {
-                ours if ours > 0.0 => format!("{:.2}", (field(sample) - field(&floor)) / ours),
-                _ => "∞".to_owned(),
-            };
-            let (thread, process) = (times(|sample| sample.request_us), times(|sample| sample.total_us));
-            print!(" {:9.2} {:7.0}  {thread:>8} {process:>6}", sample.exporter_us, sample.bytes);
-        }
-        println!();
-    }
-    println!();
+    // A second thread alone makes the allocator take locks, and every system that exports has one.
+    std::thread::spawn(|| std::iter::repeat_with(std::thread::park).count());
+    tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .unwrap()
+        .block_on(system::run(system, workload, collector));
 }

@@ -1,7 +1,7 @@
 //! The floor and the other tracers. Each makes the span tree that a recording has, with the same values as JSON.
 //!
 //! The attributes that tie a run together are constants of the real size, which the peers carry and need not work out.
-//! They redact nothing.
+//! They redact nothing, and so have no list of what was redacted.
 
 use std::hint::black_box;
 use std::sync::OnceLock;
@@ -23,11 +23,16 @@ use crate::workload::{Calls, Request, Response, Rows, Workload};
 const RUN: &str = "eba271c46c9b9755";
 const PATH: &str = "3";
 const STEP_ORDER: &str = "command output 46:9 6/4/3 7/5/4";
-const RUN_ORDER: &str = "request response 8";
+const RUN_ORDER: &str = "request response 8 at 1798912345678901";
 
 const STEP_TEXTS: [(&str, &str); 3] = [("replay.run", RUN), ("replay.order", STEP_ORDER), ("replay.path", PATH)];
-const HTTP_TEXTS: [(&str, &str); 3] =
-    [("http.request.method", "POST"), ("url.path", "/checkout"), ("url.scheme", "http")];
+const HTTP_TEXTS: [(&str, &str); 5] = [
+    ("http.request.method", "POST"),
+    ("url.path", "/checkout"),
+    ("url.scheme", "http"),
+    ("server.address", "shop.example"),
+    ("user_agent.original", "curl/8.9.1"),
+];
 const RUN_TEXTS: [(&str, &str); 4] =
     [("replay.checksum", RUN), ("replay.flow", "POST"), ("replay.outcome", "ok"), ("replay.order", RUN_ORDER)];
 const RUN_NUMBERS: [(&str, i64); 2] = [("replay.format", 1), ("replay.steps", 5)];
@@ -120,6 +125,8 @@ impl Peer for Tracing {
             http.request.method = "POST",
             url.path = "/checkout",
             url.scheme = "http",
+            server.address = "shop.example",
+            user_agent.original = "curl/8.9.1",
             http.response.status_code = Empty,
             replay.format = 1,
             replay.steps = 5,

@@ -17,15 +17,34 @@ pub(crate) struct Case {
     pub(crate) name: &'static str,
     pub(crate) commands: usize,
     /// Rows of about 250 bytes in each command's output.
-    pub(crate) rows: usize,
+    rows: usize,
     /// Requests in one sample.
     pub(crate) requests: usize,
+    variant: Variant,
 }
 
-pub(crate) const CASES: [Case; 3] = [
-    Case { name: "5x250B", commands: 5, rows: 1, requests: 4000 },
-    Case { name: "50x250B", commands: 50, rows: 1, requests: 500 },
-    Case { name: "5x16KB", commands: 5, rows: 64, requests: 200 },
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Variant {
+    Plain,
+    /// Each row has a person's name and email.
+    Personal,
+    /// The rows are the request's body, which is read and not parsed.
+    Upload {
+        has_email: bool,
+    },
+}
+
+const fn case(name: &'static str, commands: usize, rows: usize, requests: usize, variant: Variant) -> Case {
+    Case { name, commands, rows, requests, variant }
+}
+
+pub(crate) const CASES: [Case; 6] = [
+    case("5x250B", 5, 1, 4000, Variant::Plain),
+    case("50x250B", 50, 1, 500, Variant::Plain),
+    case("5x16KB", 5, 64, 200, Variant::Plain),
+    case("5x16KB-personal", 5, 64, 100, Variant::Personal),
+    case("0.9MB", 0, 3600, 10, Variant::Upload { has_email: false }),
+    case("0.9MB-email", 0, 3600, 10, Variant::Upload { has_email: true }),
 ];
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -37,9 +56,13 @@ pub(crate) struct Row {
     price_cents: u32,
     in_stock: bool,
     updated_at: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    full_name: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    email: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Order {
     cart_id: u64,
     promo: Option<String>,
@@ -47,9 +70,11 @@ struct Order {
 
 /// The calls' outputs, and the headers of each request.
 pub(crate) struct Workload {
-    commands: usize,
+    pub(crate) case: Case,
     outputs: Vec<Vec<Row>>,
     headers: http::HeaderMap,
+    /// The first output as JSON.
+    pub(crate) json: Bytes,
 }
 
 impl Workload {
@@ -60,17 +85,27 @@ impl Workload {
         let (mut rng, words) = (fastrand::Rng::with_seed(7), WORDS.split_whitespace().collect::<Vec<_>>());
         let mut row = || {
             let mut text = |count| (0..count).map(|_| words[rng.usize(..words.len())]).collect::<Vec<_>>().join(" ");
+            let is_personal = case.variant == Variant::Personal;
+            let (title, description) = (text(4), text(if is_personal { 5 } else { 14 }));
+            let mut word = || (0..rng.usize(5..9)).map(|_| rng.lowercase()).collect::<String>();
+            let person = is_personal.then(|| [word(), word()]);
             Row {
-                title: text(4),
-                description: text(14),
+                title,
+                description,
                 id: rng.u64(..10_000_000),
                 sku: format!("SKU-{:06}", rng.u32(..1_000_000)),
                 price_cents: rng.u32(100..100_000),
                 in_stock: rng.bool(),
                 updated_at: format!("2026-11-{:02}T{:02}:15:07Z", rng.u8(1..29), rng.u8(..24)),
+                full_name: person.as_ref().map(|[first, last]| format!("A{first} B{last}")),
+                email: person.map(|[first, last]| format!("{first}.{last}@mail.example")),
             }
         };
-        let outputs = (0..61).map(|_| (0..case.rows).map(|_| row()).collect()).collect();
+        let count = if case.commands == 0 { 1 } else { 61 };
+        let mut outputs: Vec<Vec<Row>> = (0..count).map(|_| (0..case.rows).map(|_| row()).collect()).collect();
+        if case.variant == (Variant::Upload { has_email: true }) {
+            outputs[0][0].email = Some("ann@mail.example".to_owned());
+        }
         let plain = [
             ("host", "shop.example"),
             ("user-agent", "curl/8.9.1"),
@@ -83,28 +118,21 @@ impl Workload {
         ];
         let headers = plain.iter().chain(secret.iter().filter(|_| secrets));
         let headers = headers.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        Self { commands: case.commands, outputs, headers }
+        Self { case, json: serde_json::to_vec(&outputs[0]).unwrap().into(), outputs, headers }
     }
 
     pub(crate) fn request(&self, cart_id: u64) -> Request {
-        let mut request = Request::new(serde_json::to_vec(&Order { cart_id, promo: None }).unwrap().into());
+        let order = || serde_json::to_vec(&Order { cart_id, promo: None }).unwrap().into();
+        let mut request = Request::new(Full::new(if self.case.commands == 0 { self.json.clone() } else { order() }));
         *request.method_mut() = http::Method::POST;
         *request.uri_mut() = http::Uri::from_static("/checkout");
         *request.headers_mut() = self.headers.clone();
         request
     }
 
-    /// The call itself. Like any real I/O, it is not ready at its first poll.
+    /// The call itself.
     async fn fetch(&self, id: u64) -> Result<Vec<Row>, String> {
-        let mut waited = false;
-        poll_fn(|cx| {
-            if std::mem::replace(&mut waited, true) {
-                return Poll::Ready(());
-            }
-            cx.waker().wake_by_ref();
-            Poll::Pending
-        })
-        .await;
+        wait_once().await;
         Ok(self.outputs[id as usize % self.outputs.len()].clone())
     }
 
@@ -113,14 +141,27 @@ impl Workload {
         request: http::Request<B>,
     ) -> Result<Response, Infallible> {
         let body = request.into_body().collect().await.ok().unwrap().to_bytes();
-        let order: Order = serde_json::from_slice(&body).unwrap();
+        let order = if self.case.commands == 0 { Order::default() } else { serde_json::from_slice(&body).unwrap() };
         let mut total = 0;
-        for id in (order.cart_id..).take(self.commands) {
+        for id in (order.cart_id..).take(self.case.commands) {
             total += black_box(C::call(id, || self.fetch(id)).await.unwrap())[0].price_cents;
         }
         let receipt = format!(r#"{{"cart_id":{},"total_cents":{total},"status":"paid"}}"#, order.cart_id);
         Ok(http::Response::builder().header("content-type", "application/json").body(receipt.into()).unwrap())
     }
+}
+
+/// Like any real I/O, a call is not ready at its first poll.
+pub(crate) async fn wait_once() {
+    let mut waited = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut waited, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 pub(crate) type Rows = Result<Vec<Row>, String>;

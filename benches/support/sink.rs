@@ -1,20 +1,34 @@
-//! opentelemetry-otlp's exporter, on a client that counts the spans in each request and sends nothing.
+//! An HTTP client that counts the spans in each OTLP request, and sends nothing.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use bytes::{Buf, Bytes};
 use opentelemetry_http::{HttpClient, HttpError};
 use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig, WithHttpConfig};
 use prost::encoding::{DecodeContext, decode_key, decode_varint, skip_field};
+use tower_replay::{Recorder, RecorderBuilder};
 
 /// The spans that have arrived in this process.
 pub(crate) static SPANS: AtomicU64 = AtomicU64::new(0);
 /// Their size as protobuf.
 pub(crate) static BYTES: AtomicU64 = AtomicU64::new(0);
+/// Their attributes, for as long as `COUNTS_ATTRIBUTES` is set. That takes time, so it is only for a warm-up.
+pub(crate) static ATTRIBUTES: AtomicU64 = AtomicU64::new(0);
+pub(crate) static COUNTS_ATTRIBUTES: AtomicBool = AtomicBool::new(false);
 
+/// Nothing connects to it.
+const ENDPOINT: &str = "http://127.0.0.1:1";
+
+/// opentelemetry-otlp's exporter on the sink.
 pub(crate) fn exporter() -> SpanExporter {
     let builder = SpanExporter::builder().with_http().with_protocol(Protocol::HttpBinary);
-    builder.with_endpoint("http://127.0.0.1:1/v1/traces").with_http_client(Sink).build().unwrap()
+    builder.with_endpoint(ENDPOINT).with_http_client(Sink).build().unwrap()
+}
+
+/// A builder whose `from_env` exports to the sink.
+pub(crate) fn recorder() -> RecorderBuilder {
+    let variables = |name: &str| (name == "OTEL_EXPORTER_OTLP_ENDPOINT").then(|| ENDPOINT.to_owned());
+    Recorder::builder().variables(variables).http_client(Sink)
 }
 
 #[derive(Debug)]
@@ -23,10 +37,18 @@ struct Sink;
 #[async_trait::async_trait]
 impl HttpClient for Sink {
     async fn send_bytes(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>, HttpError> {
-        // The field numbers of `resource_spans`, `scope_spans` and `spans`.
-        SPANS.fetch_add(count(request.body(), &[1, 2, 2]), Relaxed);
+        receive(request.body());
         BYTES.fetch_add(request.body().len() as u64, Relaxed);
         Ok(http::Response::default())
+    }
+}
+
+/// Counts what is in an `ExportTraceServiceRequest`.
+pub(crate) fn receive(message: &[u8]) {
+    // The field numbers of `resource_spans`, `scope_spans`, `spans` and `attributes`.
+    SPANS.fetch_add(count(message, &[1, 2, 2]), Relaxed);
+    if COUNTS_ATTRIBUTES.load(Relaxed) {
+        ATTRIBUTES.fetch_add(count(message, &[1, 2, 2, 9]), Relaxed);
     }
 }
 

@@ -109,7 +109,6 @@ impl Args {
             }
         }
         encode_key(name, &mut self.text);
-        self.text.push(b':');
     }
 
     #[inline]

@@ -1,9 +1,7 @@
-//! How large a batch may be. Everything here goes by a span's [`weight`].
+//! How large a batch may be. Everything here goes by the [weights](super::encoded::Encoded::weights) of spans.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
-
-use opentelemetry::{KeyValue, Value};
-use opentelemetry_sdk::trace::SpanData;
 
 /// The weight of the largest batch. nginx and several backends refuse a request of more than 1 MB.
 pub(super) const MAX_BATCH_BYTES: usize = 900_000;
@@ -39,10 +37,10 @@ impl BatchLimit {
         self.learned = Some((weight, Instant::now()));
     }
 
-    /// How many of `spans` make the first batch, and what they weigh. A span that is too heavy is a batch of its own.
-    pub(super) fn first_batch(&self, spans: &[SpanData]) -> (usize, usize) {
+    /// How many of the spans with these `weights` make the first batch, and what they weigh. A span that is too heavy is a batch of its own.
+    pub(super) fn first_batch(&self, weights: &[usize]) -> (usize, usize) {
         let (mut count, mut total) = (0, 0);
-        for weight in spans.iter().map(weight) {
+        for weight in weights {
             if count > 0 && !self.allows(total + weight, count + 1) {
                 break;
             }
@@ -51,12 +49,12 @@ impl BatchLimit {
         (count, total)
     }
 
-    /// Cuts `spans` into batches.
-    pub(super) fn split(self, spans: Vec<SpanData>) -> impl Iterator<Item = Vec<SpanData>> {
-        let mut spans = spans.into_iter();
+    /// The spans of each batch.
+    pub(super) fn split(self, weights: &[usize]) -> impl Iterator<Item = Range<usize>> {
+        let mut spans = 0..0;
         std::iter::from_fn(move || {
-            let (count, _) = self.first_batch(spans.as_slice());
-            (count > 0).then(|| spans.by_ref().take(count).collect())
+            spans = spans.end..spans.end + self.first_batch(&weights[spans.end..]).0;
+            (!spans.is_empty()).then(|| spans.clone())
         })
     }
 }
@@ -88,27 +86,4 @@ impl Pace {
         let has_waited = took.as_nanos() > Self::NANOS_A_BYTE * sent as u128;
         self.weight = if has_waited { self.weight * 2 } else { self.weight / 2 }.max(Self::LEAST).min(self.limit);
     }
-}
-
-/// The memory that a span takes, which is more than it takes in OTLP's protobuf.
-pub(super) fn weight(span: &SpanData) -> usize {
-    let attribute = |attribute: &KeyValue| {
-        let text = match &attribute.value {
-            Value::String(text) => text.as_str().len(),
-            Value::Array(array) => array.to_string().len() * 2,
-            _ => 0,
-        };
-        size_of::<KeyValue>() + attribute.key.as_str().len() + text
-    };
-    let status = match &span.status {
-        opentelemetry::trace::Status::Error { description } => description.len(),
-        _ => 0,
-    };
-    // Every span repeats the `tracestate` that the client sent.
-    let trace_state = span.span_context.trace_state().into_iter().map(|(key, value)| key.len() + value.len() + 64);
-    size_of::<SpanData>()
-        + span.name.len()
-        + status
-        + trace_state.sum::<usize>()
-        + span.attributes.iter().map(attribute).sum::<usize>()
 }

@@ -14,7 +14,8 @@ use std::{iter, mem};
 
 use super::backoff::Backoff;
 use super::batch::{BatchLimit, Pace};
-use super::destination::{Batches, SendError, Sink, Trouble};
+use super::destination::{SendError, Sink, Trouble};
+use super::encoded::Batch;
 use super::line::Ticket;
 use super::outgoing::Outgoing;
 use super::settings::Settings;
@@ -130,7 +131,7 @@ impl Courier {
         let (began, is_hurried) = (Instant::now(), self.status.is_hurried());
         let due = self.parcels.iter().position(|parcel| parcel.backoff.end(is_hurried) <= began);
         let Some(mut parcel) = due.and_then(|index| self.parcels.remove(index)) else { return };
-        let spans = parcel.runs.iter().map(|run| run.spans.len()).sum();
+        let spans = parcel.runs.iter().map(Outgoing::len).sum();
         let whole = (spans, parcel.runs.iter().map(|run| run.weight).sum());
         let fits = self.limit.allows(whole.1, spans);
         if !fits && parcel.runs.len() > 1 {
@@ -138,15 +139,9 @@ impl Courier {
         }
 
         let keeps = self.sink.may_be_retried();
-        let (count, weight) = if keeps && !fits { self.limit.first_batch(&parcel.runs[0].spans) } else { whole };
-        let mut batch = Vec::with_capacity(count);
-        if keeps {
-            batch.extend(parcel.runs.iter().flat_map(|run| &run.spans).take(count).cloned());
-        } else {
-            batch.extend(parcel.runs.iter_mut().flat_map(|run| mem::take(&mut run.spans)));
-        }
-        let batches: Batches<'_> = if fits || keeps { &mut iter::once(batch) } else { &mut self.limit.split(batch) };
-        match catch_unwind(AssertUnwindSafe(|| self.sink.send(batches))) {
+        let (count, weight) =
+            if keeps && !fits { self.limit.first_batch(parcel.runs[0].spans.weights()) } else { whole };
+        match catch_unwind(AssertUnwindSafe(|| self.send(&mut parcel.runs, fits, keeps))) {
             Ok(Ok(())) => {
                 self.pace.observe(weight, began.elapsed());
                 (self.backoff, self.refusals_in_a_row, self.wants_probe) = (Backoff::new(), 0, false);
@@ -161,6 +156,24 @@ impl Courier {
             Ok(Err(error)) => self.recover(parcel, error, count, weight),
             Err(_) => self.lose(parcel, u64::MAX, Reason::Panic, "the exporter panicked"),
         }
+    }
+
+    /// Sends `runs` as one batch if that `fits`. If not, there is one run. All its batches go at once, or only the first
+    /// to a sink for which the spans are `kept` until they have arrived.
+    fn send(&mut self, runs: &mut [Outgoing], fits: bool, keeps: bool) -> Result<(), SendError> {
+        let moved = runs.iter_mut().filter(|_| !keeps).flat_map(|run| mem::take(&mut run.spans.data));
+        let mut moved = moved.collect::<Vec<_>>().into_iter();
+        if fits {
+            let mut batch = Batch { bytes: Vec::with_capacity(runs.len()), data: moved.collect() };
+            runs.iter().for_each(|run| run.spans.add_to(&mut batch, 0..run.len()));
+            return self.sink.send(&mut iter::once(batch));
+        }
+        let cuts = self.limit.split(runs[0].spans.weights()).take(if keeps { 1 } else { usize::MAX });
+        self.sink.send(&mut cuts.map(|spans| {
+            let mut batch = Batch { bytes: Vec::new(), data: moved.by_ref().take(spans.len()).collect() };
+            runs[0].spans.add_to(&mut batch, spans);
+            batch
+        }))
     }
 
     /// Decides what becomes of a parcel after a batch of `count` of its spans, which weigh `weight`, has failed.

@@ -10,6 +10,7 @@ mod batch;
 mod courier;
 mod destination;
 mod drain;
+mod encoded;
 mod error;
 mod line;
 mod loan;

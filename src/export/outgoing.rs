@@ -1,42 +1,41 @@
-use opentelemetry_sdk::trace::SpanData;
-
-use super::batch::weight;
+use super::encoded::{Encoded, Encoding};
 use super::line::Ticket;
 use super::worth::Worth;
 use crate::run::Run;
-use crate::spans::{Writer, mark_kept};
+use crate::spans::Writer;
 
 /// A redacted run, as the spans that have yet to be sent. It is the unit that is split off, retried and counted.
 pub(super) struct Outgoing {
     pub(super) ticket: Ticket,
-    pub(super) spans: Vec<SpanData>,
+    pub(super) spans: Encoded,
     pub(super) weight: usize,
     /// A copy to write the spans from again, in case one is more than the receiver takes.
     source: Option<Box<Run>>,
 }
 
 impl Outgoing {
-    pub(super) fn new(run: Run, ticket: Ticket, writer: &mut Writer, keeps_source: bool) -> Self {
-        let source = keeps_source.then(|| Box::new(run.clone()));
-        let mut spans = Vec::new();
-        writer.write(run, &mut spans);
-        if ticket.worth > Worth::Success {
-            mark_kept(&mut spans);
-        }
-        Self { ticket, weight: spans.iter().map(weight).sum(), spans, source }
+    pub(super) fn new(run: Run, ticket: Ticket, writer: &mut Writer, encoding: Encoding, keeps_source: bool) -> Self {
+        let (source, mut spans) = (keeps_source.then(|| Box::new(run.clone())), Encoded::new(encoding));
+        writer.write_marked(run, ticket.worth > Worth::Success, &mut spans);
+        Self { ticket, weight: spans.weights().iter().sum(), spans, source }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.spans.weights().len()
     }
 
     /// The first `count` spans, which weigh `weight`, have arrived.
     pub(super) fn advance(&mut self, count: usize, weight: usize) {
-        self.spans.drain(..count);
+        self.spans.advance(count, weight);
         self.weight -= weight;
     }
 
     /// Writes the run again without the values that make a span weigh `refused`, and says whether that helped.
     pub(super) fn shrink(&mut self, refused: usize, piece_size: usize) -> bool {
         let Some(source) = self.source.take() else { return false };
-        self.spans.clear();
-        *self = Self::new(*source, self.ticket, &mut Writer::new(piece_size).limit_spans(refused / 4 * 3), true);
-        self.spans.iter().all(|span| weight(span) < refused)
+        let (encoding, writer) = (self.spans.encoding, &mut Writer::new(piece_size).limit_spans(refused / 4 * 3));
+        self.spans = Encoded::new(encoding);
+        *self = Self::new(*source, self.ticket, writer, encoding, true);
+        self.spans.weights().iter().all(|weight| *weight < refused)
     }
 }

@@ -4,7 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::backlog::Backlog;
+use super::destination::Sink;
 use super::drain::Unfinished;
+use super::encoded::Encoding;
 use super::line::{Entry, Ticket};
 use super::loan::{Borrower, Loan};
 use super::outgoing::Outgoing;
@@ -27,6 +29,7 @@ pub(super) struct Preparer<T> {
     redaction: Redaction,
     piece_size: usize,
     writer: Writer,
+    encoding: Encoding,
     /// Whether the destination may be sent a run again.
     may_be_retried: bool,
     pub(super) startups: Startups,
@@ -36,8 +39,8 @@ impl<T: Queued> Preparer<T> {
     pub(super) fn new(
         backlog: Arc<Backlog<T>>,
         in_flight: Arc<dyn Unfinished>,
-        settings: Settings,
-        may_be_retried: bool,
+        settings: &Settings,
+        sink: &dyn Sink,
     ) -> Self {
         Self {
             loan: Loan::new(backlog.workers_share),
@@ -45,8 +48,9 @@ impl<T: Queued> Preparer<T> {
             in_flight,
             piece_size: settings.piece_size(),
             writer: Writer::new(settings.piece_size()),
-            redaction: settings.redaction,
-            may_be_retried,
+            redaction: settings.redaction.clone(),
+            encoding: sink.encoding(),
+            may_be_retried: sink.may_be_retried(),
             startups: Startups::default(),
         }
     }
@@ -129,14 +133,14 @@ impl<T: Queued> Preparer<T> {
             && self.may_be_retried
             && self.backlog.borrow(ticket.bytes, ticket.bytes, Worth::Success);
         ticket.bytes *= 1 + usize::from(keeps_source);
-        let outgoing = Outgoing::new(run, *ticket, &mut self.writer, keeps_source);
+        let outgoing = Outgoing::new(run, *ticket, &mut self.writer, self.encoding, keeps_source);
         named.inspect(|id| self.startups.named(*id, outgoing.weight));
         out.push(outgoing);
     }
 
     fn startup_spans(&mut self, run: Run, ticket: Ticket) -> Outgoing {
         let id = run.id;
-        let outgoing = Outgoing::new(run, ticket, &mut self.writer, self.may_be_retried);
+        let outgoing = Outgoing::new(run, ticket, &mut self.writer, self.encoding, self.may_be_retried);
         self.startups.sent(id, ticket, outgoing.weight);
         outgoing
     }

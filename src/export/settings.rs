@@ -25,6 +25,8 @@ pub(crate) struct Settings {
     pub(crate) rotation: Rotation,
     /// Where the stats are reported as metrics.
     pub(crate) meter: Option<Meter>,
+    #[cfg(feature = "otlp")]
+    pub(crate) http_client: Option<std::sync::Arc<dyn opentelemetry_http::HttpClient>>,
 }
 
 impl Default for Settings {
@@ -38,6 +40,8 @@ impl Default for Settings {
             retry_for: Duration::from_secs(15 * 60),
             rotation: Rotation::default(),
             meter: None,
+            #[cfg(feature = "otlp")]
+            http_client: None,
         }
     }
 }

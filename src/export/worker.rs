@@ -53,10 +53,9 @@ impl<T: Queued> Worker<T> {
         settings: Settings,
         sink: Box<dyn Sink>,
     ) -> Self {
-        let may_be_retried = sink.may_be_retried();
         Self {
+            preparer: Preparer::new(Arc::clone(&backlog), Arc::clone(&in_flight), &settings, &*sink),
             courier: Courier::new(sink, backlog.batch_bytes, &settings, Arc::clone(&backlog.status)),
-            preparer: Preparer::new(Arc::clone(&backlog), Arc::clone(&in_flight), settings, may_be_retried),
             backlog,
             in_flight,
             next_sweep: Instant::now(),

@@ -41,7 +41,6 @@ impl VariantWriter {
     pub fn field<T: Field>(mut self, name: &str, field: &T) -> Self {
         self.fields.push(if self.fields.is_empty() { b'{' } else { b',' });
         value::encode_key(name, &mut self.fields);
-        self.fields.push(b':');
         value::encode_or_omit(field, &mut self.fields, usize::MAX);
         self
     }

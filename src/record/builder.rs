@@ -5,7 +5,6 @@ use std::time::Duration;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::Meter;
 use opentelemetry_sdk::trace::SpanExporter;
-use opentelemetry_semantic_conventions::resource::{SERVICE_NAME, SERVICE_VERSION};
 
 use super::fatal_panic;
 use super::keep::{Keep, KeepRate};
@@ -130,13 +129,13 @@ impl RecorderBuilder {
 
     /// Sets `service.name`, in place of `OTEL_SERVICE_NAME`.
     pub fn service_name(mut self, name: impl Into<String>) -> Self {
-        self.export.resource.push(KeyValue::new(SERVICE_NAME, name.into()));
+        self.export.resource.push(KeyValue::new("service.name", name.into()));
         self
     }
 
     /// Sets `service.version`, which tells a replay the build that made a recording.
     pub fn service_version(mut self, version: impl Into<String>) -> Self {
-        self.export.resource.push(KeyValue::new(SERVICE_VERSION, version.into()));
+        self.export.resource.push(KeyValue::new("service.version", version.into()));
         self
     }
 
@@ -196,19 +195,32 @@ impl RecorderBuilder {
         self
     }
 
+    /// Has [`from_env`](Self::from_env) send OTLP over HTTP through `client`, for example to sign each request.
+    ///
+    /// The endpoint, the headers, the timeout and compression still come from the variables. Certificates and proxies
+    /// are the client's business. It should give a response of any status as `Ok`, since each of its errors is retried.
+    #[cfg(feature = "otlp")]
+    pub fn http_client(mut self, client: impl opentelemetry_http::HttpClient + 'static) -> Self {
+        self.export.http_client = Some(Arc::new(client));
+        self
+    }
+
     /// Starts the recorder, as [`Recorder::from_env`] does.
     ///
     /// # Errors
     ///
     /// If a setting or variable has a bad value.
     #[cfg(feature = "otlp")]
-    pub fn from_env(self) -> Result<Recorder, SetupError> {
+    pub fn from_env(mut self) -> Result<Recorder, SetupError> {
         let variables = self.variables.clone().unwrap_or_default();
         let exporters = variables.get("OTEL_TRACES_EXPORTER")?;
         let exporters = exporters.iter().flat_map(|list| list.members());
         let exports = exporters.filter_map(|it| it.one_of(&[("otlp", true), ("none", false)])).max().unwrap_or(true);
         let file = variables.get("TOWER_REPLAY_FILE")?;
-        let destination = file.map_or_else(Destination::otlp_from_env, |file| Destination::file(file.value));
+        let destination = file.map_or_else(
+            || Destination::otlp_from_env(self.export.http_client.take()),
+            |file| Destination::file(file.value),
+        );
         self.start(exports.then_some(destination), None)
     }
 

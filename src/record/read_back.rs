@@ -56,7 +56,7 @@ impl Shape {
 pub(super) fn check(run: &mut Run) {
     for step in &run.steps {
         let (Some(probe), Answer::Output(output)) = (step.probe, &step.answer) else { continue };
-        let (site, shape) = ((probe.id(), step.site), Shape::of(output.as_str().as_bytes()));
+        let (site, shape) = ((probe.id(), step.site), Shape::of(output.0.as_bytes()));
         let is_trusted =
             |seen: &Seen| seen.readable.contains(&shape) || seen.readable.len() >= MOST_SHAPES && !seen.has_warned;
         if SEEN.with_borrow(|seen| seen.get(&site).is_some_and(is_trusted)) || output.is_omitted() {

@@ -2,12 +2,13 @@
 
 use std::mem;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::lasting_failure::has_lasting_failure;
 use crate::driver::{StepEnd, StepId, StepRequest};
 use crate::run::{Answer, Marks, Moment, Name, Path, Place, RunId, Site, Step, StepKind, span_id};
-use crate::value::{Probe, Value};
+use crate::value::{Probe, Storage, Value};
 
 /// Outputs from this size up get an allocation of their own, so that growing the buffer does not copy them.
 const LARGE: usize = 4096;
@@ -41,7 +42,7 @@ struct Entry {
 enum BufferedAnswer {
     InFlight,
     Text(Range<usize>),
-    Large(Box<[u8]>),
+    Large(Vec<u8>),
     Done,
     Other(Box<Answer>),
 }
@@ -234,9 +235,10 @@ impl Steps {
     }
 
     pub(super) fn into_steps(mut self, run: RunId) -> Vec<Step> {
+        let text = Arc::new(self.text);
         let (mut steps, top) = (Vec::<Step>::with_capacity(self.entries.len()), Path::default());
         for (index, entry) in mem::take(&mut self.entries).into_iter().enumerate() {
-            let value = |range: Range<usize>| Value::from_encoded(&self.text[range]);
+            let value = |range: Range<usize>| Value(Storage::Part(Arc::clone(&text), range));
             let parent = entry.parent.map(|parent| parent as usize);
             steps.push(Step {
                 span_id: span_id(run, index as u32),
@@ -248,7 +250,7 @@ impl Steps {
                 args: (!entry.args.is_empty()).then(|| value(entry.args)),
                 answer: match entry.answer {
                     BufferedAnswer::Text(range) => Answer::Output(value(range)),
-                    BufferedAnswer::Large(text) => Answer::Output(Value::from_encoded(text)),
+                    BufferedAnswer::Large(text) => Answer::Output(Value(Storage::Written(text))),
                     BufferedAnswer::Done => Answer::Done,
                     BufferedAnswer::Other(answer) => *answer,
                     BufferedAnswer::InFlight => Answer::Dropped,

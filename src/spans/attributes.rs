@@ -1,13 +1,16 @@
 //! Turns the texts of one span into attributes, in pieces and within the size of a batch.
 
-use std::borrow::Cow;
 use std::fmt::Write as _;
 use std::iter;
 use std::sync::Arc;
 
 use opentelemetry::{Key, KeyValue};
+use smallvec::SmallVec;
 
 use super::field::{Digest, Field};
+use super::order::OrderWriter;
+use super::span::Attribute;
+use crate::value::Storage;
 
 /// What one span's fields may take of a 3 MiB batch. The rest is for its other parts and the resource.
 const MAX_SPAN_BYTES: usize = 3 * 1024 * 1024 - 128 * 1024;
@@ -26,9 +29,11 @@ pub(super) const TOO_LARGE: &str = "its span would be over the limit of 3 MiB a 
 pub(super) struct Attributes {
     piece_size: usize,
     span_bytes: usize,
-    texts: Vec<(Field, Cow<'static, str>)>,
-    /// For each field, the keys of its pieces from 1 on.
-    piece_keys: [Vec<Key>; Field::ALL.len()],
+    /// The entry for [`Field::Order`] only keeps its place. Its text is in `order`, which is used again for each span.
+    texts: Vec<(Field, Storage)>,
+    order: OrderWriter,
+    /// For each field, its key and then those of its further pieces.
+    keys: [Vec<Key>; Field::ALL.len()],
 }
 
 impl Attributes {
@@ -37,7 +42,8 @@ impl Attributes {
             piece_size: piece_size.max(char::MAX.len_utf8()),
             span_bytes: MAX_SPAN_BYTES,
             texts: Vec::new(),
-            piece_keys: Default::default(),
+            order: OrderWriter::default(),
+            keys: std::array::from_fn(|index| vec![Key::from_static_str(Field::ALL[index].key())]),
         }
     }
 
@@ -45,95 +51,116 @@ impl Attributes {
         self.piece_size
     }
 
+    #[cfg(feature = "record")]
     pub(super) fn limit_span(&mut self, bytes: usize) {
         // Tiny pieces take many times their text.
         self.span_bytes = bytes.max(MIN_SPAN_BYTES * (1 + 4 * ATTRIBUTE_BYTES / self.piece_size)).min(MAX_SPAN_BYTES);
     }
 
     /// Adds a field. Backends differ on empty values, so an empty one is the same as none.
-    pub(super) fn push(&mut self, field: Field, text: impl Into<Cow<'static, str>>) {
+    #[inline]
+    pub(super) fn push(&mut self, field: Field, text: impl Into<Storage>) {
         let text = text.into();
-        if !text.is_empty() {
+        if text.len() > 0 {
             self.texts.push((field, text));
         }
+    }
+
+    /// Begins [`Field::Order`], in place of any that was written before.
+    #[inline]
+    pub(super) fn order(&mut self) -> &mut OrderWriter {
+        self.remove(Field::Order);
+        self.texts.push((Field::Order, Storage::default()));
+        self.order.begin()
     }
 
     pub(super) fn get(&self, field: Field) -> Option<&str> {
         self.texts.iter().find(|(other, _)| *other == field).map(|(_, text)| &**text)
     }
 
+    #[inline]
     pub(super) fn remove(&mut self, field: Field) {
         self.texts.retain(|(other, _)| *other != field);
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.texts.len()
+    #[inline]
+    fn all(&self) -> impl Iterator<Item = (Field, &[u8])> + Clone {
+        let order = self.order.as_bytes();
+        self.texts
+            .iter()
+            .map(move |(field, text)| (*field, if *field == Field::Order { order } else { text.as_bytes() }))
     }
 
     /// Removes and names the largest field, if the span would not fit in a batch with it.
     pub(super) fn evict(&mut self) -> Option<Field> {
-        let bytes = |text: &str| match text.len() {
+        let bytes = |text: &[u8]| match text.len() {
             short if short <= self.piece_size => short + ATTRIBUTE_BYTES,
             // A piece may end three bytes early, to keep a character whole.
             long => long + long.div_ceil(self.piece_size - 3) * ATTRIBUTE_BYTES,
         };
-        if self.texts.iter().map(|(_, text)| bytes(text)).sum::<usize>() <= self.span_bytes {
+        if self.all().map(|(_, text)| bytes(text)).sum::<usize>() <= self.span_bytes {
             return None;
         }
-        let &(field, _) = self.texts.iter().max_by_key(|(_, text)| text.len())?;
+        let (field, _) = self.all().max_by_key(|(_, text)| text.len())?;
         self.remove(field);
         Some(field)
     }
 
+    #[inline]
     pub(super) fn digest(&self, mut digest: Digest) -> u64 {
-        for (field, text) in &self.texts {
-            digest.set(*field, text);
-        }
+        self.all().for_each(|(field, text)| digest.set(field, text));
         digest.finish()
     }
 
-    /// Moves the fields to `out`. Pieces come last, after their count, so that a backend that caps the number of
-    /// attributes leaves enough to tell what is missing.
-    pub(super) fn drain_into(&mut self, out: &mut Vec<KeyValue>) {
-        let mut long = Vec::new();
-        for (field, text) in self.texts.drain(..) {
-            if text.len() > self.piece_size && field.is_unbounded() {
-                long.push((field, text));
-            } else {
-                out.push(KeyValue::new(field.key(), text));
+    /// Gives `take` all the attributes of the span, and forgets the fields. Pieces come last, after their count, so that
+    /// a backend that caps the number of attributes leaves enough to tell what is missing.
+    #[inline]
+    pub(super) fn drain(&mut self, others: &[KeyValue], tie: (&Key, &[u8]), take: impl FnOnce(&[Attribute<'_>])) {
+        let size = self.piece_size;
+        let is_long = |(field, text): &(Field, &[u8])| text.len() > size && field.is_unbounded();
+        let counts = if self.all().any(|it| is_long(&it)) { self.count_pieces() } else { String::new() };
+        let mut list = SmallVec::<[_; 24]>::new();
+        others.iter().for_each(|other| list.push(Attribute::of(other)));
+        list.push(Attribute::text(tie.0, tie.1));
+        for (field, text) in self.all().filter(|it| !is_long(it)) {
+            list.push(Attribute::text(&self.keys[field as usize][0], text));
+        }
+        if !counts.is_empty() {
+            list.push(Attribute::text(&self.keys[Field::Pieces as usize][0], counts.as_bytes()));
+            for (field, text) in self.all().filter(is_long) {
+                list.extend(
+                    self.keys[field as usize].iter().zip(pieces(text, size)).map(|(key, it)| Attribute::text(key, it)),
+                );
             }
         }
-        if long.is_empty() {
-            return;
-        }
-        let (counts_at, mut counts) = (out.len(), String::new());
-        out.reserve(1 + long.iter().map(|(_, text)| text.len() / self.piece_size + 1).sum::<usize>());
-        out.push(KeyValue::new(Field::Pieces.key(), ""));
-        for (field, text) in long {
-            let before = out.len();
-            for (number, piece) in pieces(&text, self.piece_size).enumerate() {
-                out.push(KeyValue::new(self.piece_key(field, number), piece.to_owned()));
-            }
-            let space = if counts.is_empty() { "" } else { " " };
-            _ = write!(counts, "{space}{}:{}:{}", field.key(), out.len() - before, text.len());
-        }
-        out[counts_at].value = counts.into();
+        take(&list);
+        drop(list);
+        self.texts.clear();
     }
 
-    fn piece_key(&mut self, field: Field, number: usize) -> Key {
-        let Some(index) = number.checked_sub(1) else { return Key::from_static_str(field.key()) };
-        let keys = &mut self.piece_keys[field as usize];
-        if index == keys.len() {
-            keys.push(Arc::<str>::from(format!("{}.{number}", field.key())).into());
+    /// The text of [`Field::Pieces`]. It also makes any keys that the pieces need.
+    fn count_pieces(&mut self) -> String {
+        let mut counts = String::with_capacity(32);
+        for (field, text) in
+            self.texts.iter().filter(|(field, text)| text.len() > self.piece_size && field.is_unbounded())
+        {
+            let (count, keys) = (pieces(text.as_bytes(), self.piece_size).count(), &mut self.keys[*field as usize]);
+            keys.extend(
+                (keys.len()..count).map(|number| Key::from(Arc::<str>::from(format!("{}.{number}", field.key())))),
+            );
+            let space = if counts.is_empty() { "" } else { " " };
+            _ = write!(counts, "{space}{}:{count}:{}", field.key(), text.len());
         }
-        keys[index].clone()
+        counts
     }
 }
 
-fn pieces(mut text: &str, size: usize) -> impl Iterator<Item = &str> {
+/// `text` in pieces of whole characters, each at most `size` bytes long.
+fn pieces(mut text: &[u8], size: usize) -> impl Iterator<Item = &[u8]> {
     iter::from_fn(move || {
-        let piece = clip(text, size);
-        text = &text[piece.len()..];
+        let is_inside_character = |at: &usize| text.get(*at).is_some_and(|byte| byte & 0xc0 == 0x80);
+        let end = size.min(text.len());
+        let piece = text.split_off(..(1..=end).rfind(|at| !is_inside_character(at)).unwrap_or(end))?;
         (!piece.is_empty()).then_some(piece)
     })
 }

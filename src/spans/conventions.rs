@@ -4,11 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use opentelemetry::trace::{SpanKind, Status};
 use opentelemetry::{KeyValue, Value};
-use opentelemetry_sdk::trace::SpanData;
-use opentelemetry_semantic_conventions::attribute::{ERROR_TYPE, HTTP_RESPONSE_STATUS_CODE};
 
 use super::attributes::clip;
-use super::http_conventions::{OUTGOING_CALL, describe_request};
+use super::http_conventions::{ERROR_TYPE, HTTP_RESPONSE_STATUS_CODE, OUTGOING_CALL, describe_request};
 use crate::run::{Answer, Input, Name, Outcome, Output, RedactedCall, Run, Step};
 
 /// On every span of a run that must not be sampled away, so that a Collector can tell them one by one.
@@ -29,12 +27,13 @@ pub(super) fn substitute_name(name: &str) -> Option<Name> {
     }
 }
 
-pub(crate) fn mark_kept(spans: &mut [SpanData]) {
-    spans.iter_mut().for_each(|span| span.attributes.push(KeyValue::new(KEPT, true)));
+pub(super) fn kept() -> KeyValue {
+    KeyValue::new(KEPT, true)
 }
 
-/// The kind, the status and the conventional attributes of a step's span.
-pub(super) fn describe_step(step: &Step) -> (SpanKind, Status, Vec<KeyValue>) {
+/// Gives the kind and the status of a step's span, and adds its conventional attributes.
+#[inline]
+pub(super) fn describe_step(step: &Step, attributes: &mut Vec<KeyValue>) -> (SpanKind, Status) {
     let (status, error_type) = match &step.answer {
         Answer::Fault(fault) if fault.is_expected() => (Status::Unset, None),
         Answer::Fault(fault) | Answer::Veto(fault) => (Status::error(short(fault.message())), Some(fault.type_name())),
@@ -42,9 +41,8 @@ pub(super) fn describe_step(step: &Step) -> (SpanKind, Status, Vec<KeyValue>) {
         Answer::Failed => (Status::error(""), None),
         Answer::Output(_) | Answer::Done | Answer::Dropped => (Status::Unset, None),
     };
-    let mut attributes = Vec::new();
     let Some(convention) = step.marks.convention.or(step.marks.http.then_some(&OUTGOING_CALL)) else {
-        return (SpanKind::Internal, status, attributes);
+        return (SpanKind::Internal, status);
     };
     let call = RedactedCall {
         name: &step.name,
@@ -54,11 +52,11 @@ pub(super) fn describe_step(step: &Step) -> (SpanKind, Status, Vec<KeyValue>) {
     };
     attributes.extend_from_slice(convention.constants);
     // A bug in the user's function must not cost the run.
-    _ = catch_unwind(AssertUnwindSafe(|| (convention.describe)(&call, &mut attributes)));
+    _ = catch_unwind(AssertUnwindSafe(|| (convention.describe)(&call, attributes)));
     let is_error = attributes.iter().any(|attribute| attribute.key.as_str() == ERROR_TYPE);
     attributes.extend(error_type.filter(|_| !is_error).map(|name| KeyValue::new(ERROR_TYPE, name.to_owned())));
     let status = if is_error && status == Status::Unset { Status::error("") } else { status };
-    (convention.kind.clone(), status, attributes)
+    (convention.kind.clone(), status)
 }
 
 pub(super) fn run_status(run: &Run) -> Status {

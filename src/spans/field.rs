@@ -68,13 +68,14 @@ impl Digest {
     pub(super) fn of_step(id: u64, parent: u64, name: &str) -> Self {
         let mut digest = Self::of_run(id);
         digest.0[1] = parent.to_le_bytes();
-        digest.set(Field::Name, name);
+        digest.set(Field::Name, name.as_bytes());
         digest
     }
 
-    pub(super) fn set(&mut self, field: Field, text: &str) {
+    #[inline]
+    pub(super) fn set(&mut self, field: Field, text: &[u8]) {
         if let Some(word) = self.0.get_mut(2 + field as usize) {
-            *word = xxh3_64(text.as_bytes()).to_le_bytes();
+            *word = xxh3_64(text).to_le_bytes();
         }
     }
 

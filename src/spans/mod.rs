@@ -13,7 +13,11 @@ mod gather;
 mod http_conventions;
 mod lists;
 mod order;
+#[cfg(feature = "record")]
+pub(crate) mod otlp;
 mod run;
+#[cfg_attr(not(feature = "record"), expect(dead_code, reason = "only the encodings read all of a span"))]
+mod span;
 mod step;
 #[cfg(feature = "import")]
 mod stored;
@@ -21,8 +25,6 @@ mod stored;
 mod tests;
 mod writer;
 
-#[cfg(feature = "record")]
-pub(crate) use self::conventions::mark_kept;
 #[cfg(feature = "import")]
 pub(crate) use self::damage::Damage;
 #[cfg(feature = "import")]
@@ -31,6 +33,8 @@ pub(crate) use self::field::FieldKey;
 pub use self::field::search_attributes;
 #[cfg(feature = "import")]
 pub(crate) use self::gather::Gathered;
+#[cfg(feature = "record")]
+pub(crate) use self::span::{Attribute, Head, Spans};
 #[cfg(feature = "import")]
 pub(crate) use self::stored::{Origin, Span, StoredSpan};
 #[cfg(any(feature = "record", feature = "import"))]

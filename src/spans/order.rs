@@ -6,46 +6,60 @@ use crate::run::{Moment, Site};
 
 /// Builds the text in a buffer that is used again for each span.
 #[derive(Debug, Default)]
-pub(super) struct OrderWriter(String);
+pub(super) struct OrderWriter(Vec<u8>);
 
 impl OrderWriter {
-    pub(super) fn word(&mut self, word: &str) -> &mut Self {
-        self.0.push(' ');
-        self.0.push_str(word);
+    pub(super) fn begin(&mut self) -> &mut Self {
+        self.0.clear();
         self
     }
 
+    #[inline]
+    pub(super) fn word(&mut self, word: &str) -> &mut Self {
+        self.0.push(b' ');
+        self.0.extend_from_slice(word.as_bytes());
+        self
+    }
+
+    #[inline]
     pub(super) fn flag(&mut self, word: &str, set: bool) -> &mut Self {
         if set { self.word(word) } else { self }
     }
 
     pub(super) fn site(&mut self, site: Site) -> &mut Self {
-        self.number(' ', site.line.into()).number(':', site.column.into())
+        self.number(b' ', site.line.into()).number(b':', site.column.into())
     }
 
     pub(super) fn moment(&mut self, moment: Option<Moment>) -> &mut Self {
         let Some(Moment { order, poll, at }) = moment else { return self };
-        self.number(' ', order.into()).number('/', poll.into()).number('/', micros(at))
+        self.number(b' ', order.into()).number(b'/', poll.into()).number(b'/', micros(at))
     }
 
     pub(super) fn duration(&mut self, duration: Duration) -> &mut Self {
-        self.number(' ', micros(duration))
+        self.number(b' ', micros(duration))
     }
 
     pub(super) fn start(&mut self, started: SystemTime) -> &mut Self {
         self.word("at").duration(started.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
     }
 
-    fn number(&mut self, separator: char, number: u64) -> &mut Self {
-        self.0.push(separator);
-        self.0.push_str(itoa::Buffer::new().format(number));
+    #[inline]
+    fn number(&mut self, separator: u8, number: u64) -> &mut Self {
+        let digit = |number: u64| b'0' + (number % 10) as u8;
+        // Most are this small, and a copy of unknown length is a call.
+        match number {
+            ..10 => self.0.extend_from_slice(&[separator, digit(number)]),
+            10..100 => self.0.extend_from_slice(&[separator, digit(number / 10), digit(number)]),
+            _ => {
+                self.0.push(separator);
+                self.0.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+            }
+        }
         self
     }
 
-    pub(super) fn finish(&mut self) -> String {
-        let text = self.0[1..].to_owned();
-        self.0.clear();
-        text
+    pub(super) fn as_bytes(&self) -> &[u8] {
+        self.0.get(1..).unwrap_or_default()
     }
 }
 

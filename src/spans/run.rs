@@ -20,10 +20,10 @@ use crate::run::http::{Request, Response};
 use crate::run::{Input, Omission, Output, Part, Run};
 #[cfg(feature = "import")]
 use crate::run::{Outcome, Parent, RunId, Startup, TraceId};
-use crate::value::Value;
+use crate::value::{Storage, Value};
 
 /// Moves the run's content, but for its steps, to `fields`.
-pub(super) fn write(run: &mut Run, order: &mut OrderWriter, fields: &mut Attributes) {
+pub(super) fn write(run: &mut Run, fields: &mut Attributes) {
     fields.push(Field::Flow, mem::take(&mut run.flow));
     fields.push(Field::Outcome, run.outcome.as_str());
     if let Some((trace_id, id)) = run.link {
@@ -32,7 +32,7 @@ pub(super) fn write(run: &mut Run, order: &mut OrderWriter, fields: &mut Attribu
     if let Some(startup) = &run.startup {
         fields.push(Field::Startup, format!("{}-{}", startup.trace_id, startup.id));
     }
-    write_order(run, order, fields);
+    write_order(run, fields.order());
     write_input(run, fields);
     write_output(run, fields);
     fields.push(Field::Context, lists::write_context(&run.context));
@@ -44,12 +44,11 @@ pub(super) fn write(run: &mut Run, order: &mut OrderWriter, fields: &mut Attribu
         run.omitted.push(Omission { place: place.into(), reason: TOO_LARGE.to_owned() });
         fields.remove(Field::Omitted);
         fields.push(Field::Omitted, lists::write_omitted(&run.omitted));
-        fields.remove(Field::Order);
-        write_order(run, order, fields);
+        write_order(run, fields.order());
     }
 }
 
-fn write_order(run: &Run, order: &mut OrderWriter, fields: &mut Attributes) {
+fn write_order(run: &Run, order: &mut OrderWriter) {
     order.word(match run.input {
         Input::Value(_) => "job",
         Input::Request(_) => "request",
@@ -63,13 +62,13 @@ fn write_order(run: &Run, order: &mut OrderWriter, fields: &mut Attributes) {
         Output::Panic(_) => "panic",
     });
     order.duration(run.duration).moment(run.cut).start(run.started);
-    fields.push(Field::Order, order.flag("remote", run.parent.as_ref().is_some_and(|parent| parent.remote)).finish());
+    order.flag("remote", run.parent.as_ref().is_some_and(|parent| parent.remote));
 }
 
 fn write_input(run: &mut Run, fields: &mut Attributes) {
     match &mut run.input {
         Input::Value(value) => fields.push(Field::Input, mem::take(&mut value.0)),
-        Input::Request(request) => fields.push(Field::Input, request.to_value().0),
+        Input::Request(request) => fields.push(Field::Input, Storage::Written(request.encode())),
         Input::Startup => {}
     }
 }
@@ -78,7 +77,7 @@ fn write_output(run: &mut Run, fields: &mut Attributes) {
     match &mut run.output {
         Output::None => {}
         Output::Value(value) => fields.push(Field::Output, mem::take(&mut value.0)),
-        Output::Response(response) => fields.push(Field::Output, response.to_value().0),
+        Output::Response(response) => fields.push(Field::Output, Storage::Written(response.encode())),
         Output::Fault(fault) => fields.push(Field::Error, fault.to_value().0),
         Output::Panic(message) => fields.push(Field::Error, json_string(message)),
     }
@@ -140,7 +139,7 @@ pub(super) fn read(mut span: StoredSpan) -> Result<Run, Damage> {
     let text = span.require(Field::Order)?;
     let mut order = OrderReader::new(&text);
     let input = match order.word() {
-        Some("job") => Input::Value(Value(span.require(Field::Input)?)),
+        Some("job") => Input::Value(Value::new(span.require(Field::Input)?)),
         Some("request") => Input::Request(span.decode(Field::Input, Request::from_value)?),
         Some("startup") => Input::Startup,
         _ => return Err(span.invalid(Field::Order, &text)),
@@ -149,7 +148,7 @@ pub(super) fn read(mut span: StoredSpan) -> Result<Run, Damage> {
     let mut run = Run::new(span.trace_id, RunId(span.id), flow, SystemTime::UNIX_EPOCH, input);
     run.output = match order.word() {
         Some("none") => Output::None,
-        Some("output") => Output::Value(Value(span.require(Field::Output)?)),
+        Some("output") => Output::Value(Value::new(span.require(Field::Output)?)),
         Some("response") => Output::Response(span.decode(Field::Output, Response::from_value)?),
         Some("fault") => Output::Fault(span.decode(Field::Error, Fault::from_value)?),
         Some("panic") => Output::Panic(span.json(Field::Error)?),

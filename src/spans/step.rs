@@ -25,22 +25,17 @@ const KINDS: [(StepKind, &str); 6] = [
 ];
 
 /// Moves the step's content to `fields`, and gives the name of its span.
-pub(super) fn write(
-    step: &mut Step,
-    order: &mut OrderWriter,
-    fields: &mut Attributes,
-    omitted: &mut Vec<Omission>,
-) -> Name {
+pub(super) fn write(step: &mut Step, fields: &mut Attributes, omitted: &mut Vec<Omission>) -> Name {
     let (ending, answer) = match mem::replace(&mut step.answer, Answer::Dropped) {
         Answer::Output(value) => ("output", Some((Field::Output, value.0))),
         Answer::Fault(fault) => ("fault", Some((Field::Error, fault.to_value().0))),
         Answer::Veto(fault) => ("veto", Some((Field::Error, fault.to_value().0))),
-        Answer::Panic(message) => ("panic", Some((Field::Error, json_string(&message)))),
+        Answer::Panic(message) => ("panic", Some((Field::Error, json_string(&message).into()))),
         Answer::Done => ("done", None),
         Answer::Failed => ("failed", None),
         Answer::Dropped => ("dropped", None),
     };
-    fields.push(Field::Order, write_order(step, ending, order));
+    write_order(step, ending, fields.order());
     fields.push(Field::Path, mem::take(&mut step.path.0));
     let name = match conventions::substitute_name(&step.name) {
         Some(substitute) => {
@@ -64,8 +59,7 @@ pub(super) fn write(
             }
             // A shortened error would replay as if it were whole. An omitted output stops the replay.
             Field::Output | Field::Error => {
-                fields.remove(Field::Order);
-                fields.push(Field::Order, write_order(step, "output", order));
+                write_order(step, "output", fields.order());
                 fields.push(Field::Output, Value::omitted(TOO_LARGE).0);
                 if field == Field::Output { "output" } else { "error" }
             }
@@ -78,11 +72,11 @@ pub(super) fn write(
     name
 }
 
-fn write_order(step: &Step, ending: &str, order: &mut OrderWriter) -> String {
+fn write_order(step: &Step, ending: &str, order: &mut OrderWriter) {
     let kind = KINDS.iter().find(|(kind, _)| *kind == step.kind).map_or("", |(_, word)| word);
     order.word(kind).word(ending).site(step.site);
     order.moment(Some(step.begin)).moment(step.start).moment(Some(step.end));
-    order.flag("instant", step.instant).flag("http", step.marks.http).finish()
+    order.flag("instant", step.instant).flag("http", step.marks.http);
 }
 
 pub(super) fn json_string(text: &str) -> String {
@@ -95,7 +89,7 @@ pub(super) fn read(mut span: StoredSpan) -> Result<Step, Damage> {
     let order = span.require(Field::Order)?;
     let (mut step, ending) = read_order(span.id, &order).ok_or_else(|| span.invalid(Field::Order, &order))?;
     step.answer = match ending {
-        "output" => Answer::Output(Value(span.require(Field::Output)?)),
+        "output" => Answer::Output(Value::new(span.require(Field::Output)?)),
         "fault" => Answer::Fault(span.decode(Field::Error, Fault::from_value)?),
         "veto" => Answer::Veto(span.decode(Field::Error, Fault::from_value)?),
         "panic" => Answer::Panic(span.json(Field::Error)?),
@@ -104,7 +98,7 @@ pub(super) fn read(mut span: StoredSpan) -> Result<Step, Damage> {
         "dropped" => Answer::Dropped,
         _ => return Err(span.invalid(Field::Order, &order)),
     };
-    step.args = span.take(Field::Args).map(Value);
+    step.args = span.take(Field::Args).map(Value::new);
     step.name =
         if span.has(Field::Name) { span.json::<String>(Field::Name)? } else { mem::take(&mut span.name) }.into();
     step.path = span.take(Field::Path).unwrap_or_default().into();

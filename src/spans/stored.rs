@@ -3,7 +3,6 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use opentelemetry_semantic_conventions::attribute::{SERVICE_NAME, SERVICE_VERSION};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::Damage;
@@ -25,9 +24,9 @@ pub(crate) struct Origin {
 
 impl Origin {
     /// The resource attribute that holds [`Self::service`].
-    pub(crate) const SERVICE: &str = SERVICE_NAME;
+    pub(crate) const SERVICE: &str = "service.name";
     /// The resource attribute that holds [`Self::build`].
-    pub(crate) const BUILD: &str = SERVICE_VERSION;
+    pub(crate) const BUILD: &str = "service.version";
 }
 
 /// What a reader takes from a span of any export.
@@ -86,7 +85,7 @@ impl StoredSpan {
             None => find(Field::Run)?.text.parse().ok().filter(|run| *run != RunId(id))?,
         };
         let mut digest = if run.0 == id { Digest::of_run(id) } else { Digest::of_step(id, parent, &name) };
-        texts.iter().for_each(|text| digest.set(text.field, &text.text));
+        texts.iter().for_each(|text| digest.set(text.field, &text.text.as_bytes()));
         let bytes = size_of::<Self>() + name.len() + texts.iter().map(|text| text.text.len()).sum::<usize>();
         let (trace_id, digest) = (TraceId(trace_id), digest.finish());
         // A later time does not fit in OTLP, nor in every platform's clock.
@@ -117,12 +116,12 @@ impl StoredSpan {
     }
 
     pub(super) fn decode<T>(&mut self, field: Field, decode: fn(&Value) -> Result<T, ValueError>) -> Result<T, Damage> {
-        let value = Value(self.require(field)?);
+        let value = Value::new(self.require(field)?);
         decode(&value).map_err(|error| self.invalid(field, error))
     }
 
     pub(super) fn optional<T>(&mut self, field: Field, read: fn(&Value) -> Option<T>) -> Result<Option<T>, Damage> {
-        let value = self.take(field).map(Value);
+        let value = self.take(field).map(Value::new);
         value.map(|value| read(&value).ok_or_else(|| self.invalid(field, value))).transpose()
     }
 

@@ -1,150 +1,123 @@
 use std::mem;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use opentelemetry::trace::{Link, SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceState};
-use opentelemetry::{InstrumentationScope, KeyValue};
-use opentelemetry_sdk::trace::{SpanData, SpanEvents, SpanLinks};
+use opentelemetry::trace::{SpanKind, TraceState};
+use opentelemetry::{Key, KeyValue};
 
 use super::attributes::Attributes;
 use super::field::{Digest, Field};
-use super::order::OrderWriter;
+use super::span::{Head, Spans, Trace};
 use super::{FORMAT, conventions, run, step};
-use crate::run::{Input, Name, Run};
+use crate::run::{Answer, Input, Output, Run, Step};
 
 /// W3C Trace Context lets a longer `tracestate` be dropped.
 const MAX_TRACE_STATE_BYTES: usize = 512;
 
-/// Turns runs into spans.
+static RUN: Key = Key::from_static_str(Field::Run.key());
+static CHECKSUM: Key = Key::from_static_str(Field::Checksum.key());
+
+/// Turns runs into spans. Its lists are used again for each span.
 #[derive(Debug)]
 pub(crate) struct Writer {
-    attributes: Attributes,
-    order: OrderWriter,
-    scope: InstrumentationScope,
+    fields: Attributes,
+    /// The attributes of the span in hand that are no fields.
+    others: Vec<KeyValue>,
     span_ids: Vec<u64>,
-}
-
-/// What the spans of a run have in common.
-struct Trace {
-    id: opentelemetry::TraceId,
-    state: TraceState,
-    started: SystemTime,
 }
 
 impl Writer {
     /// A value longer than `piece_size` bytes continues in further attributes.
     pub(crate) fn new(piece_size: usize) -> Self {
-        Self {
-            attributes: Attributes::new(piece_size),
-            order: OrderWriter::default(),
-            scope: InstrumentationScope::builder(env!("CARGO_PKG_NAME")).build(),
-            span_ids: Vec::new(),
-        }
+        Self { fields: Attributes::new(piece_size), others: Vec::new(), span_ids: Vec::new() }
     }
 
     /// Leaves out of later spans what would make them larger than `bytes`, for a receiver that takes no more.
+    #[cfg(feature = "record")]
     pub(crate) fn limit_spans(mut self, bytes: usize) -> Self {
-        self.attributes.limit_span(bytes);
+        self.fields.limit_span(bytes);
         self
     }
 
-    /// Appends a span for each step, and then the span of the run. Each fits in a batch of 3 MiB.
-    pub(crate) fn write(&mut self, mut run: Run, out: &mut Vec<SpanData>) {
+    /// Adds a span for each step, and then the span of the run. Each fits in a batch of 3 MiB.
+    #[cfg(feature = "import")]
+    pub(crate) fn write(&mut self, run: Run, out: &mut impl Spans) {
+        self.write_marked(run, false, out);
+    }
+
+    /// The same, with a mark on each span if the run `is_kept`: it must not be sampled away.
+    pub(crate) fn write_marked(&mut self, mut run: Run, is_kept: bool, out: &mut impl Spans) {
         let state = run.parent.as_ref().map(|parent| parent.trace_state.as_str());
         let state = state.filter(|state| (1..=MAX_TRACE_STATE_BYTES).contains(&state.len()));
-        let trace = Trace {
-            id: run.trace_id.0.into(),
-            state: state.and_then(|state| state.parse().ok()).unwrap_or_default(),
-            started: run.started,
-        };
-        out.reserve(run.steps.len() + 1);
-        let steps = run.steps.len();
-        let checksum = self.write_steps(&mut run, &trace, out);
-        out.push(self.run_span(run, &trace, steps, checksum));
-    }
+        let state: TraceState = state.and_then(|state| state.parse().ok()).unwrap_or_default();
+        let trace = Trace { id: run.trace_id, state_header: state.header(), state };
+        let mut steps = mem::take(&mut run.steps);
+        out.expect(steps.len() + 1, size(&run, &steps));
 
-    /// Gives the steps' share of the checksum.
-    fn write_steps(&mut self, run: &mut Run, trace: &Trace, out: &mut Vec<SpanData>) -> u64 {
-        let run_id = Arc::<str>::from(hex(run.id.0, &mut [0; 16]));
-        let mut checksum = 0_u64;
+        let (run_id, mut checksum) = (hex(run.id.0), 0_u64);
         self.span_ids.clear();
-        for mut step in mem::take(&mut run.steps) {
+        for step in &mut steps {
             let parent = step.parent.and_then(|index| self.span_ids.get(index).copied()).unwrap_or(run.id.0);
             self.span_ids.push(step.span_id);
-            let (kind, status, mut attributes) = conventions::describe_step(&step);
-            conventions::shorten(&mut attributes, self.attributes.piece_size());
-            let name = step::write(&mut step, &mut self.order, &mut self.attributes, &mut run.omitted);
-            checksum = checksum.wrapping_add(self.attributes.digest(Digest::of_step(step.span_id, parent, &name)));
-
-            // One more, for the mark of a run that is kept.
-            attributes.reserve_exact(2 + self.attributes.len());
-            attributes.push(KeyValue::new(Field::Run.key(), run_id.clone()));
-            self.attributes.drain_into(&mut attributes);
-            let mut span = self.span(trace, step.span_id, name, step.begin.at, step.end.at);
-            span.parent_span_id = parent.into();
-            span.attributes = attributes;
-            (span.span_kind, span.status) = (kind, status);
-            out.push(span);
+            let (kind, status) = conventions::describe_step(step, &mut self.others);
+            let name = step::write(step, &mut self.fields, &mut run.omitted);
+            checksum = checksum.wrapping_add(self.fields.digest(Digest::of_step(step.span_id, parent, &name)));
+            let (start, end) = times(run.started, step.begin.at, step.end.at);
+            let (id, is_parent_remote, link) = (step.span_id, false, None);
+            let head = Head { trace: &trace, id, parent, is_parent_remote, kind, name, start, end, status, link };
+            self.finish(&head, (&RUN, &run_id), is_kept, out);
         }
-        checksum
+
+        let (start, end) = times(run.started, Duration::ZERO, run.duration);
+        let head = Head {
+            trace: &trace,
+            id: run.id.0,
+            parent: run.parent.as_ref().map_or(0, |parent| parent.span_id),
+            is_parent_remote: run.parent.as_ref().is_some_and(|parent| parent.remote),
+            kind: if let Input::Request(_) = run.input { SpanKind::Server } else { SpanKind::Internal },
+            name: conventions::substitute_name(&run.flow).unwrap_or_else(|| run.flow.clone()),
+            start,
+            end,
+            status: conventions::run_status(&run),
+            link: run.link,
+        };
+        self.others.push(KeyValue::new(Field::Format.key(), FORMAT));
+        self.others.push(KeyValue::new(Field::Steps.key(), steps.len() as i64));
+        conventions::describe_run(&run, &mut self.others);
+        run::write(&mut run, &mut self.fields);
+        let checksum = checksum.wrapping_add(self.fields.digest(Digest::of_run(run.id.0)));
+        self.finish(&head, (&CHECKSUM, &hex(checksum)), is_kept, out);
     }
 
-    fn run_span(&mut self, mut run: Run, trace: &Trace, steps: usize, checksum: u64) -> SpanData {
-        let name = conventions::substitute_name(&run.flow).unwrap_or_else(|| run.flow.clone());
-        let mut span = self.span(trace, run.id.0, name, Duration::ZERO, run.duration);
-        span.status = conventions::run_status(&run);
-        if let Input::Request(_) = run.input {
-            span.span_kind = SpanKind::Server;
+    /// Hands a span over. Its `tie` is what binds it to the rest of its run.
+    #[inline]
+    fn finish(&mut self, head: &Head<'_>, tie: (&Key, &[u8]), is_kept: bool, out: &mut impl Spans) {
+        conventions::shorten(&mut self.others, self.fields.piece_size());
+        if is_kept {
+            self.others.push(conventions::kept());
         }
-        if let Some(parent) = &run.parent {
-            span.parent_span_id = parent.span_id.into();
-            span.parent_span_is_remote = parent.remote;
-        }
-        if let Some((trace_id, id)) = run.link {
-            let context =
-                SpanContext::new(trace_id.0.into(), id.0.into(), TraceFlags::SAMPLED, false, TraceState::NONE);
-            span.links.links.push(Link::with_context(context));
-        }
-
-        let attributes = &mut span.attributes;
-        attributes.reserve(20);
-        attributes.push(KeyValue::new(Field::Format.key(), FORMAT));
-        attributes.push(KeyValue::new(Field::Steps.key(), steps as i64));
-        conventions::describe_run(&run, attributes);
-        conventions::shorten(attributes, self.attributes.piece_size());
-        run::write(&mut run, &mut self.order, &mut self.attributes);
-        let checksum = checksum.wrapping_add(self.attributes.digest(Digest::of_run(run.id.0)));
-        attributes.push(KeyValue::new(Field::Checksum.key(), hex(checksum, &mut [0; 16]).to_owned()));
-        self.attributes.drain_into(attributes);
-        span
-    }
-
-    fn span(&self, trace: &Trace, id: u64, name: Name, begin: Duration, end: Duration) -> SpanData {
-        // Jaeger counts in microseconds, and needs an end later than the start.
-        let end = end.max(begin.saturating_add(Duration::from_micros(1)));
-        let time = |offset| trace.started.checked_add(offset).unwrap_or(trace.started);
-        SpanData {
-            span_context: SpanContext::new(trace.id, id.into(), TraceFlags::SAMPLED, false, trace.state.clone()),
-            parent_span_id: SpanId::INVALID,
-            parent_span_is_remote: false,
-            span_kind: SpanKind::Internal,
-            name,
-            start_time: time(begin),
-            end_time: time(end),
-            attributes: Vec::new(),
-            dropped_attributes_count: 0,
-            events: SpanEvents::default(),
-            links: SpanLinks::default(),
-            status: Status::Unset,
-            instrumentation_scope: self.scope.clone(),
-        }
+        self.fields.drain(&self.others, tie, |attributes| out.add(head, attributes));
+        self.others.clear();
     }
 }
 
+/// About how many bytes the values of a run take.
+fn size(run: &Run, steps: &[Step]) -> usize {
+    let output = |step: &Step| if let Answer::Output(output) = &step.answer { output.0.len() } else { 0 };
+    let request = if let Input::Request(request) = &run.input { request.body.bytes.len() } else { 0 };
+    let response = if let Output::Response(response) = &run.output { response.body.bytes.len() } else { 0 };
+    request
+        + response
+        + steps.iter().map(|it| output(it) + it.args.as_ref().map_or(0, |args| args.0.len())).sum::<usize>()
+}
+
+/// Jaeger counts in microseconds, and needs an end later than the start.
+#[inline]
+fn times(started: SystemTime, begin: Duration, end: Duration) -> (SystemTime, SystemTime) {
+    let time = |offset| started.checked_add(offset).unwrap_or(started);
+    (time(begin), time(end.max(begin.saturating_add(Duration::from_micros(1)))))
+}
+
 /// Sixteen hex digits, without the cost of a formatter.
-fn hex(number: u64, digits: &mut [u8; 16]) -> &str {
-    for (place, digit) in digits.iter_mut().rev().enumerate() {
-        *digit = b"0123456789abcdef"[(number >> (4 * place)) as usize % 16];
-    }
-    str::from_utf8(digits).expect("hex digits are ASCII")
+fn hex(number: u64) -> [u8; 16] {
+    std::array::from_fn(|place| b"0123456789abcdef"[(number >> (60 - 4 * place)) as usize % 16])
 }

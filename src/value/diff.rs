@@ -83,7 +83,7 @@ fn diff_text(recorded: &str, actual: &str, dialect: Dialect, leniency: &mut dyn 
         if leniency.same("", recorded, actual) {
             return Vec::new();
         }
-        let [recorded, actual] = [recorded, actual].map(|text| Some(Value(text.to_owned())));
+        let [recorded, actual] = [recorded, actual].map(|text| Some(Value::new(text.to_owned())));
         return vec![Difference { at: String::new(), recorded, actual, reordered: false }];
     };
     let mut differ = Differ {
@@ -272,7 +272,7 @@ impl Differ<'_> {
     }
 
     fn report(&mut self, recorded: Option<Node<'_>>, actual: Option<Node<'_>>, reordered: bool) {
-        let [recorded, actual] = [recorded, actual].map(|node| node.map(|node| Value(node.encoded().to_owned())));
+        let [recorded, actual] = [recorded, actual].map(|node| node.map(|node| Value::new(node.encoded().to_owned())));
         self.found.push(Difference { at: self.at.clone(), recorded, actual, reordered });
     }
 }

@@ -10,6 +10,7 @@ mod label;
 mod likeness;
 #[cfg(feature = "replay-core")]
 mod outline;
+mod storage;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -35,7 +36,8 @@ pub use self::label::Label;
 pub(crate) use self::likeness::Likeness;
 #[cfg(feature = "replay-core")]
 pub(crate) use self::outline::{Focus, outline};
-pub(crate) use self::text::encode_key;
+pub(crate) use self::storage::Storage;
+pub(crate) use self::text::{encode_key, write_str};
 use self::tree::{Dialect, Kind, Tree};
 
 /// How deep a value may nest. It leaves room within the 128 levels that serde_json reads.
@@ -70,7 +72,7 @@ const RAW_VALUE: &str = "$serde_json::private::RawValue";
 /// # Ok::<(), tower_replay::run::ValueError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Value(pub(crate) String);
+pub struct Value(pub(crate) Storage);
 
 impl Value {
     /// Stores a value. Fails if its `Serialize` impl fails or panics, or if it nests more than 120 levels deep.
@@ -82,23 +84,30 @@ impl Value {
 
     /// Takes text that [`Value::as_str`] or the flow's encoder gave. It is not checked until it is read.
     pub fn from_encoded(text: impl Into<Vec<u8>>) -> Self {
-        String::from_utf8(text.into()).map_or_else(|_| Self::omitted("it is not UTF-8"), Self)
+        String::from_utf8(text.into()).map_or_else(|_| Self::omitted("it is not UTF-8"), Self::new)
+    }
+
+    pub(crate) fn new(text: String) -> Self {
+        Self(text.into())
     }
 
     /// Stands where a value was left out.
     pub fn omitted(reason: &str) -> Self {
-        Self(serde_json::json!({ "$omitted": reason }).to_string())
+        Self::new(serde_json::json!({ "$omitted": reason }).to_string())
     }
 
     /// Whether the value was left out as a whole.
     pub(crate) fn is_omitted(&self) -> bool {
-        self.0.starts_with(r#"{"$omitted""#)
+        self.0.as_bytes().starts_with(br#"{"$omitted""#)
     }
 
     /// Why the value, or a part of it, was left out, if any was.
     pub fn omission(&self) -> Option<String> {
         // Inside a string the quotes would be escaped, and a user's key would have a second `$`.
-        if !self.0.contains(r#""$omitted""#) {
+        let text = self.0.as_bytes();
+        if !memchr::memchr_iter(b'$', text)
+            .any(|at| text[..at].ends_with(b"\"") && text[at..].starts_with(br#"$omitted""#))
+        {
             return None;
         }
         let tree = Tree::parse(&self.0, Dialect::Encoded).ok()?;
@@ -126,19 +135,19 @@ impl Value {
     pub fn get(&self, name: &str) -> Option<Value> {
         let tree = Tree::parse(&self.0, Dialect::Encoded).ok().filter(|tree| tree.root().kind() == Kind::Object)?;
         let (_, member) = tree.root().entries().find(|(key, _)| key.key().is_some_and(|key| key == name))?;
-        Some(Self(member.encoded().to_owned()))
+        Some(Self::new(member.encoded().to_owned()))
     }
 
     /// The first member of an object.
     pub(crate) fn first(&self) -> Option<Value> {
         let tree = Tree::parse(&self.0, Dialect::Encoded).ok().filter(|tree| tree.root().kind() == Kind::Object)?;
-        tree.root().entries().next().map(|(_, member)| Self(member.encoded().to_owned()))
+        tree.root().entries().next().map(|(_, member)| Self::new(member.encoded().to_owned()))
     }
 
     /// The items of a list. Other values have none.
     pub(crate) fn items(&self) -> Vec<Value> {
         let tree = Tree::parse(&self.0, Dialect::Encoded).ok().filter(|tree| tree.root().kind() == Kind::List);
-        tree.iter().flat_map(|tree| tree.root().items()).map(|item| Self(item.encoded().to_owned())).collect()
+        tree.iter().flat_map(|tree| tree.root().items()).map(|item| Self::new(item.encoded().to_owned())).collect()
     }
 
     /// A hash that is the same for equal values, whatever the order of their maps and sets, in every build.

@@ -13,10 +13,9 @@ pub(super) fn write_scalar<T: Serialize + ?Sized>(scalar: &T, out: &mut Vec<u8>)
 }
 
 #[inline]
-pub(super) fn write_str(text: &str, out: &mut Vec<u8>) {
-    // With no early exit this test is vectorized, which beats serde_json's walk over the bytes.
-    if text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
-        return write_scalar(text, out);
+pub(crate) fn write_str(text: &str, out: &mut Vec<u8>) {
+    if needs_escapes(text.as_bytes()) {
+        return write_escaped(text, out);
     }
     out.reserve(text.len() + 2);
     out.push(b'"');
@@ -24,12 +23,49 @@ pub(super) fn write_str(text: &str, out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
-/// Appends `name` to `out` as the key of an object.
+#[inline(never)]
+fn write_escaped(text: &str, out: &mut Vec<u8>) {
+    write_scalar(text, out);
+}
+
+/// With no early exit this is vectorized, which beats serde_json's walk over the bytes.
+#[inline(always)]
+fn has_special(bytes: &[u8]) -> bool {
+    bytes.iter().fold(false, |found, &byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\'))
+}
+
+/// The last block overlaps the one before it, so that no bytes are left to test one by one.
 #[inline]
+fn needs_escapes(text: &[u8]) -> bool {
+    if let Some(last) = text.last_chunk::<16>() {
+        text.as_chunks::<16>().0.iter().any(|block| has_special(block)) || has_special(last)
+    } else if let (Some(first), Some(last)) = (text.first_chunk::<8>(), text.last_chunk::<8>()) {
+        has_special([*first, *last].as_flattened())
+    } else {
+        has_special(text)
+    }
+}
+
+/// Appends `name` to `out` as the key of an object, with its colon.
+///
+/// A field's name is a constant, so once this is inlined the compiler makes the test, and the copy is a few stores.
+#[inline(always)]
 pub(crate) fn encode_key(name: &str, out: &mut Vec<u8>) {
+    if has_special(name.as_bytes()) || name.starts_with('$') {
+        return encode_odd_key(name, out);
+    }
+    out.reserve(name.len() + 3);
+    out.push(b'"');
+    out.extend_from_slice(name.as_bytes());
+    out.extend_from_slice(b"\":");
+}
+
+#[cold]
+fn encode_odd_key(name: &str, out: &mut Vec<u8>) {
     let start = out.len();
     write_str(name, out);
     escape_key(start, out);
+    out.push(b':');
 }
 
 /// Keeps the string at `start` from being taken for a tag.

@@ -29,6 +29,7 @@ pub(crate) enum Token {
 }
 
 /// The tokens of `json` with their places. Nothing recurses, so no nesting is too deep.
+#[inline]
 pub(crate) fn tokens(json: &[u8]) -> impl Iterator<Item = (Token, Range<usize>)> {
     let mut end = 0;
     std::iter::from_fn(move || {
@@ -61,6 +62,22 @@ pub(crate) fn tokens(json: &[u8]) -> impl Iterator<Item = (Token, Range<usize>)>
 /// Where the first `quote` from `start` is that no backslash escapes, or else the end.
 #[inline]
 pub(crate) fn closing_quote(text: &[u8], mut start: usize, quote: u8) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    // Most strings end within a few words, which is sooner than a call to `memchr` pays.
+    for word in text.get(start..).unwrap_or_default().as_chunks().0.iter().take(4) {
+        // The lowest bit that is set is exact.
+        let equal_to = |byte: u8| {
+            let others = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
+            others.wrapping_sub(ONES) & !others & (ONES << 7)
+        };
+        let found = equal_to(quote) | equal_to(b'\\');
+        start += found.trailing_zeros() as usize / 8;
+        match found {
+            0 => {}
+            _ if text[start] == quote => return start,
+            _ => break,
+        }
+    }
     while let Some(length) = text.get(start..).and_then(|rest| memchr::memchr2(quote, b'\\', rest)) {
         if text[start + length] == quote {
             return start + length;

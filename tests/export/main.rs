@@ -1,6 +1,7 @@
 //! Getting runs out: sampling, the memory budget, OTLP, files, shutdown, and real Jaegers and Collectors.
 
 mod budget;
+mod clients;
 mod collectors;
 mod conventions;
 #[cfg(unix)]

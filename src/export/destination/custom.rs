@@ -21,10 +21,10 @@ impl<E: SpanExporter> CustomSink<E> {
 }
 
 impl<E: SpanExporter> Sink for CustomSink<E> {
-    fn send(&mut self, batches: Batches<'_>) -> Result<(), SendError> {
+    fn send(&mut self, batches: Batches<'_, '_>) -> Result<(), SendError> {
         self.reactor.block_on(async {
             for batch in batches {
-                let why = match tokio::time::timeout(self.timeout, self.exporter.export(batch)).await {
+                let why = match tokio::time::timeout(self.timeout, self.exporter.export(batch.data)).await {
                     Ok(Ok(())) => continue,
                     Ok(Err(error)) => format!("the exporter failed: {error}"),
                     Err(_) => format!("the exporter did not finish within {:?}", self.timeout),

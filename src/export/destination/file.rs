@@ -4,16 +4,14 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use opentelemetry_proto::tonic::trace::v1::TracesData;
-use opentelemetry_proto::transform::common::tonic::ResourceAttributesWithSchema;
-use opentelemetry_proto::transform::trace::tonic::group_spans_by_resource_and_scope;
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::SpanData;
 use same_file::Handle;
 
 use super::sink::{Batches, SendError, Sink, Trouble};
+use crate::export::encoded::Encoding;
 use crate::export::error::SetupError;
 use crate::export::status::{Status, Topic};
+use crate::spans::otlp::json::Envelope;
 
 /// When a file is set aside for a new one, and how many of those are kept.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +33,7 @@ impl Default for Rotation {
 pub(super) struct FileSink {
     path: PathBuf,
     rotation: Rotation,
-    resource: ResourceAttributesWithSchema,
+    envelope: Envelope,
     status: Arc<Status>,
 }
 
@@ -50,29 +48,22 @@ impl FileSink {
         let resolve =
             |file: File| if file.metadata()?.is_file() { path.canonicalize() } else { std::path::absolute(&path) };
         let path = open(&path).and_then(resolve).map_err(|error| SetupError::file(path, error))?;
-        Ok(Self { path, rotation, resource: resource.into(), status: Arc::clone(status) })
+        Ok(Self { path, rotation, envelope: Envelope::new(resource), status: Arc::clone(status) })
     }
 
     /// Appends all of the batches or none, and to one file.
-    fn append(&self, batches: Batches<'_>) -> io::Result<()> {
-        let mut lines = batches.map(|batch| self.line(batch));
-        let Some(first) = lines.next().transpose()? else { return Ok(()) };
+    fn append(&self, batches: Batches<'_, '_>) -> io::Result<()> {
+        let mut lines = batches.map(|batch| self.envelope.line(&batch.bytes));
+        let Some(first) = lines.next() else { return Ok(()) };
         let (mut file, length) = self.lock_with_room_for(first.len() as u64)?;
         let written = end_last_line(&mut file, length)
             .and_then(|()| file.write_all(&first))
-            .and_then(|()| lines.try_for_each(|line| file.write_all(&line?)));
+            .and_then(|()| lines.try_for_each(|line| file.write_all(&line)));
         if written.is_err() {
             // A full disk leaves part of a line. If it cannot be taken back, the next append ends it.
             file.set_len(length).ok();
         }
         written
-    }
-
-    fn line(&self, batch: Vec<SpanData>) -> io::Result<Vec<u8>> {
-        let resource_spans = group_spans_by_resource_and_scope(batch, &self.resource);
-        let mut line = serde_json::to_vec(&TracesData { resource_spans })?;
-        line.push(b'\n');
-        Ok(line)
     }
 
     /// The locked file and its length, after rotating it if `bytes` more would overfill it.
@@ -130,7 +121,11 @@ impl FileSink {
 }
 
 impl Sink for FileSink {
-    fn send(&mut self, batches: Batches<'_>) -> Result<(), SendError> {
+    fn encoding(&self) -> Encoding {
+        Encoding::Json
+    }
+
+    fn send(&mut self, batches: Batches<'_, '_>) -> Result<(), SendError> {
         self.append(batches).map_err(|error| Trouble::Failed.because(format!("cannot write {:?}: {error}", self.path)))
     }
 }

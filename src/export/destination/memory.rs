@@ -32,8 +32,8 @@ impl Memory {
 }
 
 impl Sink for Memory {
-    fn send(&mut self, batches: Batches<'_>) -> Result<(), SendError> {
-        self.spans.lock().extend(batches.flatten());
+    fn send(&mut self, batches: Batches<'_, '_>) -> Result<(), SendError> {
+        self.spans.lock().extend(batches.flat_map(|batch| batch.data));
         Ok(())
     }
 }

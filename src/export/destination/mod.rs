@@ -13,6 +13,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+#[cfg(feature = "otlp")]
+use opentelemetry_http::HttpClient;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SpanExporter;
 
@@ -21,7 +23,7 @@ use self::file::FileSink;
 pub(crate) use self::file::Rotation;
 pub(crate) use self::memory::Memory;
 use self::reactor::Reactor;
-pub(super) use self::sink::{Batches, SendError, Sink, Trouble};
+pub(super) use self::sink::{SendError, Sink, Trouble};
 use super::error::SetupError;
 use super::status::Status;
 use super::variables::Variables;
@@ -33,17 +35,17 @@ type OpenCustom = dyn FnOnce(&Resource, Reactor, Duration) -> Box<dyn Sink> + Se
 
 enum Kind {
     #[cfg(feature = "otlp")]
-    Otlp,
+    Otlp(Option<Arc<dyn HttpClient>>),
     File(PathBuf),
     Memory(Memory),
     Custom(Box<OpenCustom>),
 }
 
 impl Destination {
-    /// The collector that the `OTEL_EXPORTER_OTLP_*` variables name.
+    /// The collector that the `OTEL_EXPORTER_OTLP_*` variables name, through the user's `client` if there is one.
     #[cfg(feature = "otlp")]
-    pub(crate) fn otlp_from_env() -> Self {
-        Self(Kind::Otlp)
+    pub(crate) fn otlp_from_env(client: Option<Arc<dyn HttpClient>>) -> Self {
+        Self(Kind::Otlp(client))
     }
 
     /// A file of OTLP/JSON lines.
@@ -79,7 +81,7 @@ impl Destination {
     ) -> Result<Box<dyn Sink>, SetupError> {
         Ok(match self.0 {
             #[cfg(feature = "otlp")]
-            Kind::Otlp => otlp::open(resource, variables, status)?,
+            Kind::Otlp(client) => otlp::open(client, resource, variables, status)?,
             Kind::File(path) => Box::new(FileSink::open(path, rotation, resource, status)?),
             Kind::Memory(memory) => Box::new(memory.describe(resource)),
             Kind::Custom(open) => open(resource, Reactor::start(status, None)?, retry_for),
@@ -91,7 +93,7 @@ impl fmt::Debug for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             #[cfg(feature = "otlp")]
-            Kind::Otlp => f.write_str("Otlp"),
+            Kind::Otlp(_) => f.write_str("Otlp"),
             Kind::File(path) => f.debug_tuple("File").field(path).finish(),
             Kind::Memory(_) => f.write_str("Memory"),
             Kind::Custom(_) => f.write_str("Custom"),

@@ -1,14 +1,19 @@
 use std::time::Duration;
 
-use opentelemetry_sdk::trace::SpanData;
+use crate::export::encoded::{Batch, Encoding};
 
 /// One batch, or for a sink that is not retried, the several that hold one large run.
-pub(crate) type Batches<'a> = &'a mut dyn Iterator<Item = Vec<SpanData>>;
+pub(crate) type Batches<'a, 'spans> = &'a mut dyn Iterator<Item = Batch<'spans>>;
 
 /// An open destination. The worker calls it from its own thread, and may be blocked.
 pub(crate) trait Sink: Send {
+    /// The form in which it takes spans.
+    fn encoding(&self) -> Encoding {
+        Encoding::Data
+    }
+
     /// Sends the batches in order, up to the first that fails.
-    fn send(&mut self, batches: Batches<'_>) -> Result<(), SendError>;
+    fn send(&mut self, batches: Batches<'_, '_>) -> Result<(), SendError>;
 
     /// Whether a batch that failed may be sent again, or in parts. Its spans must then be kept until it has arrived.
     fn may_be_retried(&self) -> bool {

@@ -32,18 +32,18 @@ pub(super) fn request<B>(head: &request::Parts, body: &ClientBody<B>, ignored: &
     headers.sort_by(|(a, _), (b, _)| a.as_str().cmp(b.as_str()));
     let (method, uri, version) = (head.method.clone(), head.uri.to_string(), head.version);
     let mut request = stored::Request { method, uri, version, headers, ..stored::Request::default() };
-    within(limit, body.to_stored(), |body| {
+    Value::from_encoded(within(limit, body.to_stored(), |body| {
         request.body = body;
-        request.to_value()
-    })
+        request.encode()
+    }))
 }
 
 /// A message with its body if that fits the limit, else without it, else nothing.
-fn within(limit: usize, body: Body, mut encode: impl FnMut(Body) -> Value) -> Value {
-    let mut fit = |body| Some(encode(body)).filter(|value| value.as_str().len() <= limit);
-    fit(body)
-        .or_else(|| fit(Body { omitted: Some(over_limit(limit)), ..Body::default() }))
-        .unwrap_or_else(|| Value::omitted(&format!("its head is over the limit of {limit} bytes a value")))
+fn within(limit: usize, body: Body, mut encode: impl FnMut(Body) -> Vec<u8>) -> Vec<u8> {
+    let mut fit = |body| Some(encode(body)).filter(|text| text.len() <= limit);
+    fit(body).or_else(|| fit(Body { omitted: Some(over_limit(limit)), ..Body::default() })).unwrap_or_else(|| {
+        Value::omitted(&format!("its head is over the limit of {limit} bytes a value")).as_str().into()
+    })
 }
 
 pub(super) enum AsResponse {}
@@ -54,11 +54,11 @@ impl<B> Store<Response<ClientBody<B>>> for AsResponse {
     fn store(response: &Response<ClientBody<B>>, text: &mut Vec<u8>, limit: usize) {
         let (status, headers) = (response.status(), listed(response.headers()));
         let mut message = stored::Response { status, headers, body: Body::default() };
-        let value = within(limit, response.body().to_stored(), |body| {
+        let encoded = within(limit, response.body().to_stored(), |body| {
             message.body = body;
-            message.to_value()
+            message.encode()
         });
-        text.extend_from_slice(value.as_str().as_bytes());
+        text.extend_from_slice(&encoded);
     }
 
     fn restore(value: &Value) -> Result<Response<ClientBody<B>>, ValueError> {

@@ -1,12 +1,17 @@
 //! HTTP messages as a run stores them.
 
+mod nesting;
 #[cfg(feature = "_spans")]
 pub(crate) mod packing;
 mod stored;
+mod writing;
 
 use std::net::SocketAddr;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
+
+#[cfg(feature = "_spans")]
+pub(crate) use self::stored::split_json_body;
 
 /// Each version with its stored name. The first stands in for any other.
 pub(crate) const VERSIONS: [(Version, &str); 5] = [

@@ -108,7 +108,7 @@ fn body(rng: &mut Rng) -> Body {
     let (bytes, omitted) = match rng.u8(..4) {
         0 => (Vec::new(), Some(text(rng))),
         1 => (some(rng, |rng| rng.u8(..)), None),
-        2 => (value(rng).0.into_bytes(), None),
+        2 => (value(rng).as_str().into(), None),
         _ => (text(rng).into_bytes(), None),
     };
     let failed = BodyEnd::Failed(text(rng));

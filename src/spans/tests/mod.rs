@@ -1,6 +1,7 @@
 //! These need the writer, with piece sizes and values that no recorder would allow. `tests/import` has the rest.
 
 mod arbitrary;
+mod encodings;
 
 use std::time::{Duration, SystemTime};
 

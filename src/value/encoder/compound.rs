@@ -54,13 +54,12 @@ impl<'e, 'a> Compound<'e, 'a> {
         self.encoder.value(item)
     }
 
-    #[inline]
+    #[inline(always)]
     fn field<T: Serialize + ?Sized>(&mut self, name: &str, value: &T) -> Result {
         // The one field of a raw value is written bare.
         if !self.closing.is_empty() {
             self.separate();
             encode_key(name, self.encoder.out);
-            self.encoder.out.push(b':');
         }
         self.encoder.value(value)
     }
@@ -158,7 +157,7 @@ macro_rules! forward {
             type Ok = ();
             type Error = Error;
 
-            #[inline]
+            #[inline(always)]
             fn $method<T: Serialize + ?Sized>(&mut self, $($name: &'static str,)? value: &T) -> Result {
                 self.$to($($name,)? value)
             }

@@ -77,7 +77,6 @@ impl<'a> Encoder<'a> {
     fn open_variant(&mut self, variant: &str) {
         self.out.push(b'{');
         encode_key(variant, self.out);
-        self.out.push(b':');
     }
 }
 

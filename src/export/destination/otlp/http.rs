@@ -1,69 +1,126 @@
-use std::fmt;
+//! OTLP over HTTP, as protobuf or as JSON.
+
 use std::sync::Arc;
 
 use bytes::Bytes;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use http::{HeaderMap, Request, Response};
-use http_body_util::{BodyExt, Full};
-use hyper_util::client::legacy::Client;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use http::{HeaderValue, Method, Request, Response};
 use opentelemetry_http::{HttpClient, HttpError};
-use opentelemetry_otlp::{Compression, Protocol, WithExportConfig, WithHttpConfig};
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
+use opentelemetry_otlp::{WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SpanExporter;
 use parking_lot::Mutex;
 
-use super::config::{self, Config};
-use super::connector::Connector;
+use super::body::Bodies;
+use super::config::{Config, Protocol};
 use super::receiver::{Receiver, connection_error};
 use super::reply;
 use crate::export::batch::MAX_BATCH_BYTES;
 use crate::export::destination::reactor::Reactor;
 use crate::export::destination::sink::{Batches, SendError, Sink, Trouble};
+use crate::export::encoded::Encoding;
 use crate::export::error::SetupError;
+use crate::spans::otlp::protobuf::Envelope;
 
-/// The most that is read of a collector's answer.
-const ANSWER_BYTES: usize = 64 << 10;
-
-/// opentelemetry-otlp's exporter for HTTP, on a client that keeps the receiver's answer.
 pub(super) struct HttpSink {
-    exporter: opentelemetry_otlp::SpanExporter,
-    transport: Arc<Transport>,
+    format: Format,
+    bodies: Bodies,
+    /// Each request is a copy of this, with a body.
+    request: Request<()>,
+    client: Arc<dyn HttpClient>,
+    receiver: Receiver,
     reactor: Reactor,
-    is_json: bool,
+}
+
+enum Format {
+    Protobuf(Envelope),
+    Json(Box<opentelemetry_otlp::SpanExporter>, Arc<Written>),
+}
+
+/// Takes the request that opentelemetry-otlp's exporter has written, in place of a client. The exporter would keep partial
+/// success to itself and reduce every other failure to text, so the sink does the sending.
+#[derive(Debug, Default)]
+struct Written(Mutex<Request<Bytes>>);
+
+#[async_trait::async_trait]
+impl HttpClient for Written {
+    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        *self.0.lock() = request;
+        Ok(Response::default())
+    }
 }
 
 impl HttpSink {
     pub(super) fn new(
         config: Config,
-        connector: Connector,
+        client: Arc<dyn HttpClient>,
         resource: &Resource,
         reactor: Reactor,
     ) -> Result<Self, SetupError> {
-        let client = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
-        let (receiver, is_json) = (Receiver::new(&config), config.protocol == config::Protocol::HttpJson);
-        let transport = Arc::new(Transport { client, headers: config.headers, receiver, failure: Mutex::new(None) });
+        let (format, content_type) = match config.protocol {
+            Protocol::HttpJson => (Format::json(&config, resource)?, "application/json"),
+            _ => (Format::Protobuf(Envelope::new(resource)), "application/x-protobuf"),
+        };
+        let (receiver, mut request) = (Receiver::new(&config), Request::new(()));
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
+            (Method::POST, config.endpoint, config.headers);
+        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        if config.gzip {
+            request.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+        }
+        Ok(Self { format, bodies: Bodies::new(config.gzip), request, client, receiver, reactor })
+    }
+}
+
+impl Format {
+    fn json(config: &Config, resource: &Resource) -> Result<Self, SetupError> {
+        let written = Arc::new(Written::default());
         let mut builder = opentelemetry_otlp::SpanExporter::builder()
             .with_http()
-            .with_protocol(if is_json { Protocol::HttpJson } else { Protocol::HttpBinary })
+            .with_protocol(opentelemetry_otlp::Protocol::HttpJson)
             .with_endpoint(config.endpoint.to_string())
-            .with_shared_http_client(transport.clone());
+            .with_shared_http_client(written.clone());
         if config.gzip {
-            builder = builder.with_compression(Compression::Gzip);
+            builder = builder.with_compression(opentelemetry_otlp::Compression::Gzip);
         }
         let mut exporter = builder.build().map_err(|error| SetupError::setting("OTEL_EXPORTER_OTLP_*", error))?;
         exporter.set_resource(resource);
-        Ok(Self { exporter, transport, reactor, is_json })
+        Ok(Self::Json(Box::new(exporter), written))
     }
 }
 
 impl Sink for HttpSink {
-    fn send(&mut self, batches: Batches<'_>) -> Result<(), SendError> {
+    fn encoding(&self) -> Encoding {
+        if let Format::Protobuf(_) = self.format { Encoding::Protobuf } else { Encoding::Data }
+    }
+
+    fn send(&mut self, batches: Batches<'_, '_>) -> Result<(), SendError> {
         self.reactor.block_on(async {
             for batch in batches {
-                self.exporter.export(batch).await.map_err(|error| Trouble::Failed.because(error.to_string()))?;
-                self.transport.failure.lock().take().map_or(Ok(()), Err)?;
+                let mut request = self.request.clone().map(|()| Bytes::new());
+                match &self.format {
+                    Format::Protobuf(envelope) => {
+                        *request.body_mut() = self.bodies.plain(&envelope.head(batch.byte_count()), &batch.bytes);
+                    }
+                    Format::Json(exporter, written) => {
+                        exporter
+                            .export(batch.data)
+                            .await
+                            .map_err(|error| Trouble::Failed.because(error.to_string()))?;
+                        // Its other headers come from the process's environment, which need not be where ours do.
+                        let (mut head, body) = std::mem::take(&mut *written.0.lock()).into_parts();
+                        request
+                            .headers_mut()
+                            .extend(head.headers.remove(CONTENT_ENCODING).map(|it| (CONTENT_ENCODING, it)));
+                        *request.body_mut() = body;
+                    }
+                }
+                let attempt = async {
+                    let response = self.client.send_bytes(request).await;
+                    let (head, body) = response.map_err(|error| connection_error(&*error))?.into_parts();
+                    reply::read(&head, &body)
+                };
+                self.receiver.call(attempt).await?;
             }
             Ok(())
         })
@@ -75,53 +132,6 @@ impl Sink for HttpSink {
 
     fn max_batch_weight(&self) -> usize {
         // Values are JSON themselves, and escaping their quotes can double them.
-        if self.is_json { MAX_BATCH_BYTES / 2 } else { usize::MAX }
-    }
-}
-
-/// Delivers the exporter's requests.
-///
-/// The exporter keeps partial success to itself and reduces every other failure to text. So it is always told that all
-/// went well, and the sink reads what happened from `failure`.
-struct Transport {
-    client: Client<Connector, Full<Bytes>>,
-    headers: HeaderMap,
-    receiver: Receiver,
-    failure: Mutex<Option<SendError>>,
-}
-
-impl Transport {
-    async fn attempt(&self, request: Request<Bytes>) -> Result<ExportTraceServiceResponse, SendError> {
-        let response = self.client.request(request.map(Full::new)).await.map_err(|error| connection_error(&error))?;
-        let ((head, mut body), mut bytes) = (response.into_parts(), Vec::new());
-        while bytes.len() < ANSWER_BYTES {
-            match body.frame().await {
-                Some(Ok(frame)) => bytes.extend_from_slice(&frame.into_data().unwrap_or_default()),
-                // A refusal counts even if its explanation is cut short.
-                Some(Err(error)) if head.status.is_success() => return Err(connection_error(&error)),
-                _ => break,
-            }
-        }
-        reply::read(&head, &bytes)
-    }
-}
-
-#[async_trait::async_trait]
-impl HttpClient for Transport {
-    async fn send_bytes(&self, mut request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        // The exporter adds headers from the process's environment, which need not be where the variables come from.
-        let given = std::mem::replace(request.headers_mut(), self.headers.clone());
-        for name in [CONTENT_TYPE, CONTENT_ENCODING] {
-            request.headers_mut().extend(given.get(&name).map(|value| (name, value.clone())));
-        }
-        let result = self.receiver.call(self.attempt(request)).await;
-        *self.failure.lock() = result.err();
-        Ok(Response::default())
-    }
-}
-
-impl fmt::Debug for Transport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Transport").finish_non_exhaustive()
+        if let Format::Json(..) = self.format { MAX_BATCH_BYTES / 2 } else { usize::MAX }
     }
 }

@@ -1,5 +1,7 @@
 //! OTLP over HTTP and gRPC.
 
+mod body;
+mod client;
 mod config;
 mod connector;
 #[cfg(feature = "grpc")]
@@ -12,6 +14,7 @@ mod reply;
 
 use std::sync::Arc;
 
+use opentelemetry_http::HttpClient;
 use opentelemetry_sdk::Resource;
 
 use self::config::{Config, Protocol};
@@ -23,6 +26,7 @@ use crate::export::variables::Variables;
 
 /// Checks the variables and sets up the client. Nothing connects before the first batch.
 pub(super) fn open(
+    client: Option<Arc<dyn HttpClient>>,
     resource: &Resource,
     variables: &Variables,
     status: &Arc<Status>,
@@ -31,7 +35,12 @@ pub(super) fn open(
     let connector = connector::connector(&config, variables)?;
     Ok(match config.protocol {
         Protocol::HttpProtobuf | Protocol::HttpJson => {
-            Box::new(http::HttpSink::new(config, connector, resource, Reactor::start(status, None)?)?)
+            let client = client.unwrap_or_else(|| Arc::new(client::Hyper::new(connector)));
+            Box::new(http::HttpSink::new(config, client, resource, Reactor::start(status, None)?)?)
+        }
+        #[cfg(feature = "grpc")]
+        Protocol::Grpc if client.is_some() => {
+            return Err(SetupError::setting("OTEL_EXPORTER_OTLP_PROTOCOL", "gRPC cannot go through `http_client`"));
         }
         #[cfg(feature = "grpc")]
         Protocol::Grpc => Box::new(grpc::GrpcSink::new(config, connector, resource, status)?),

@@ -135,6 +135,6 @@ fn given_out<'a>(run: &'a Run, calls: &'a [Call]) -> impl Iterator<Item = &'a [u
     let requests = calls.iter().filter_map(|call| call.request.as_ref());
     values
         .map(|value| value.as_str().as_bytes())
-        .chain(requests.flat_map(move |(it, _)| message(&it.headers, &it.body).chain([it.uri.as_bytes()])))
+        .chain(requests.flat_map(move |it| message(&it.headers, &it.body).chain([it.uri.as_bytes()])))
         .chain(response.into_iter().flat_map(move |it| message(&it.headers, &it.body)))
 }

@@ -176,9 +176,13 @@ impl Pass<'_> {
             (false, true) => (Side::Out(step.begin.order), Side::Out(step.end.order)),
             (false, false) => (Side::Out(step.begin.order), Side::In(step.end.order)),
         };
-        let (request, response) = call.map_or((None, None), |call| (call.request.as_mut(), call.response.as_mut()));
+        let mut no_call = [false; 2];
+        let (request, response, is_changed) = match call {
+            Some(call) => (call.request.as_mut(), call.response.as_mut(), &mut call.is_changed),
+            None => (None, None, &mut no_call),
+        };
         // The name of an outgoing call has only its host.
-        let path = request.as_ref().map(|(request, _)| request.path().to_owned());
+        let path = request.as_ref().map(|request| request.path().to_owned());
         let topic = path.as_deref().unwrap_or(&step.name);
         let at = |part, side| Piece { step: Some(&step.path), part, what: ["", ""], side, rule, topic };
 
@@ -190,16 +194,17 @@ impl Pass<'_> {
                 scrubber.document(text, b"", scrubber.by_topic(rule), Dialect::Arguments(marks));
             });
         }
-        let exchange = request
-            .as_ref()
-            .map(|(request, _)| Exchange::of(request, Some(&step.name), self.rules))
-            .unwrap_or_default();
-        if let Some((request, _)) = request {
+        let exchange =
+            request.as_ref().map(|request| Exchange::of(request, Some(&step.name), self.rules)).unwrap_or_default();
+        if let Some(request) = request {
             let rule = if step.marks.secret_args != 0 { Rule::Marked } else { rule };
-            self.request(Piece { rule, ..at(Part::Request, asked) }, request, exchange);
+            is_changed[0] |=
+                self.changes(|pass| pass.request(Piece { rule, ..at(Part::Request, asked) }, request, exchange));
         }
         match (&mut step.answer, response) {
-            (_, Some(response)) => self.response(at(Part::Response, answered), response, exchange),
+            (_, Some(response)) => {
+                is_changed[1] |= self.changes(|pass| pass.response(at(Part::Response, answered), response, exchange));
+            }
             (Answer::Output(value), None) => {
                 let rule = match () {
                     () if is_drawn => Rule::Drawn,

@@ -174,6 +174,13 @@ impl<'a> Pass<'a> {
         trouble.map(Outcome::Withheld).or(new.map(Outcome::Replaced)).unwrap_or(Outcome::Same)
     }
 
+    /// Whether `walk` replaces or withholds anything.
+    pub(super) fn changes(&mut self, walk: impl FnOnce(&mut Self)) -> bool {
+        let before = (self.redacted.len(), self.omitted.len());
+        walk(self);
+        before != (self.redacted.len(), self.omitted.len())
+    }
+
     pub(super) fn omit(&mut self, piece: Piece<'_>, reason: &str) {
         self.omitted.push(Omission { place: piece.place().into_owned().into(), reason: reason.to_owned() });
     }
