@@ -29,7 +29,7 @@ impl HttpClient for Signing {
 #[tokio::test]
 async fn a_client_of_the_users_sends_each_attempt() {
     for protocol in [HTTP, JSON] {
-        let peer = Peer::start([Reply::Hangup]);
+        let peer = Peer::start([Reply::HangUp]);
         let variables = [("OTEL_EXPORTER_OTLP_HEADERS", "x-team=shop"), ("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")];
         let recorder = otlp(protocol, peer.address, &variables).http_client(Signing).from_env().unwrap();
         fail(&recorder, 5000).await;
