@@ -37,7 +37,7 @@ pub(crate) struct Pinned {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct AcceptedValue {
-    /// What the recording has. It is only for people to read, so a long value is cut.
+    /// What the recording has. A replay only asks whether there is something, so a long value is cut.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
     pub(crate) was: Option<Box<RawValue>>,
     /// What the replay must give.
@@ -51,7 +51,8 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Box<RawV
 
 impl PartialEq for AcceptedValue {
     fn eq(&self, other: &Self) -> bool {
-        self.now.as_deref().map(RawValue::get) == other.now.as_deref().map(RawValue::get)
+        self.was.is_some() == other.was.is_some()
+            && self.now.as_deref().map(RawValue::get) == other.now.as_deref().map(RawValue::get)
     }
 }
 

@@ -257,6 +257,11 @@ impl Differ<'_> {
             }
             (Some(member), None) | (None, Some(member)) => {
                 self.descend(member);
+                // The place is all that says which key has come or gone, and a long key is cut there.
+                let key = member.key.text();
+                if member.index.is_none() && key.chars().count() > MAX_KEY {
+                    _ = write!(self.at, "~{:08x}", xxhash_rust::xxh3::xxh3_64(key.as_bytes()) >> 32);
+                }
                 self.report(recorded.map(|member| member.value), actual.map(|member| member.value), false);
             }
             (None, None) => {}

@@ -72,6 +72,24 @@ fn new_changed_and_removed_places_are_written_readably_and_then_compared() {
 }
 
 #[test]
+fn an_added_item_is_not_taken_for_one_that_replaces_another() {
+    let lists = [vec!["read", "write"], vec!["read", "admin", "write"], vec!["read", "admin"]];
+    assert_accepted(move |bug: u8| store("roles", lists[usize::from(bug)].clone()), 2);
+}
+
+#[test]
+fn a_replaced_item_is_not_taken_for_an_added_one() {
+    let lists = [vec!["read", "write"], vec!["read", "admin"], vec!["read", "admin", "write"]];
+    assert_accepted(move |bug: u8| store("roles", lists[usize::from(bug)].clone()), 2);
+}
+
+#[test]
+fn all_of_a_long_new_key_counts() {
+    let key = |bug: u8| format!("https://shop.example/{}{bug}", "page/".repeat(30));
+    assert_accepted(move |bug: u8| store("hits", if bug == 0 { json!({}) } else { json!({ key(bug): 1 }) }), 2);
+}
+
+#[test]
 fn times_and_fresh_ids_beside_a_change_stay_free() {
     let flow = |bug: u8| async move {
         let id = insert("id", new_id()).await;
@@ -202,6 +220,19 @@ fn a_dummy_is_written_as_its_number() {
     assert!(pins.contains("<dummy 1>") && !(pins + &printed).contains(KEY));
     replay(&run, 1).unwrap();
     assert!(play(Replay::of(&run).dummy("another-key"), flow, 1).is_err());
+}
+
+#[test]
+fn a_short_dummy_is_written_as_its_number_where_it_is_a_whole_word() {
+    let settings = json!({ "password": "test", "authorization": "Bearer test", "tag": "latest" });
+    let flow = move |bug: u8| store("settings", if bug == 0 { json!({}) } else { settings.clone() });
+    let replay = |run: &Run, bug| play(Replay::of(run).dummy("test"), flow.clone(), bug);
+    let Some(folder) = Folder::or_pin(|folder| replay(&Run::load(folder)?, bug())) else { return };
+    let run = folder.keep(&record(flow.clone()));
+    folder.accept(1).unwrap_or_else(|report| panic!("{report}"));
+    let pins = fs::read_to_string(folder.path("run.pins")).unwrap();
+    assert!(pins.contains(r#""<dummy 1>""#) && pins.contains("Bearer <dummy 1>") && pins.contains("latest"), "{pins}");
+    replay(&run, 1).unwrap();
 }
 
 #[test]

@@ -126,6 +126,17 @@ fn nothing_is_pending_under_ci() {
 }
 
 #[test]
+fn a_secret_from_the_settings_is_not_left_pending() {
+    let flow = |bug: u8| store("settings", if bug == 0 { json!({}) } else { json!({ "password": "hunter2" }) });
+    let replay = |folder: &Path| Replay::all(folder, |replay| play(replay, flow, bug())).map(drop);
+    let Some(folder) = Folder::or_pin(replay) else { return };
+    (0..4).for_each(|number| record(flow).save(folder.path(&format!("{number}.json"))).unwrap());
+    let report = fail(&folder, 1);
+    assert!(report.contains("4 × a changed value looks like a real secret") && !report.contains("hunter2"), "{report}");
+    assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 4);
+}
+
+#[test]
 fn recordings_are_replayed_side_by_side() {
     // With fewer threads than this, the barrier would never open.
     let barrier = Barrier::new(4);

@@ -28,6 +28,14 @@ use crate::schedule::{Divergence, DivergenceKind, details};
 /// Each round finds more places that only looked like a time or a fresh UUID. Few flows need a second.
 const ROUNDS: usize = 8;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Depth {
+    /// It stops if no step and no value has changed.
+    Glance,
+    /// It goes on to the pins.
+    Full,
+}
+
 pub(super) struct Assessment {
     pub(super) divergence: Divergence,
     /// The first difference, in words that are the same for every recording that has it.
@@ -45,8 +53,8 @@ impl Assessment {
         Self { divergence, cause, remedy }
     }
 
-    /// Whether it is about something that cannot be accepted and that `first` stopped short of. Otherwise `first` is
-    /// the better report, since it has the values and the possible causes.
+    /// Whether it found an obstacle to accepting, such as a new command, later in the run than the replay's `first`
+    /// difference. Otherwise `first` is the better report, since it has the values and the possible causes.
     fn lies_beyond(&self, first: &Divergence) -> bool {
         !matches!(self.remedy, Some(Remedy::Accept(_)))
             && !matches!(self.divergence.kind(), DivergenceKind::Arguments | DivergenceKind::Output)
@@ -69,8 +77,8 @@ impl<T: Send + 'static> Assessor<'_, T> {
         // A command that was removed may be back.
         let may_be_back = divergence.kind() == Extra && self.saved.is_some_and(|saved| !saved.removed.is_empty());
         let assessment = match divergence.kind() {
-            Arguments | Missing | Order | Output => self.assess(Effort::Full),
-            _ if may_be_back => self.assess(Effort::Full),
+            Arguments | Missing | Order | Output => self.assess(Depth::Full),
+            _ if may_be_back => self.assess(Depth::Full),
             Unchecked => self.only_pins(),
             _ => None,
         };
@@ -83,7 +91,7 @@ impl<T: Send + 'static> Assessor<'_, T> {
 
     /// A quick look at a replay that may well pass. Gives `None` if it sees no change.
     pub(super) fn glance(&mut self) -> Option<Assessment> {
-        self.assess(Effort::Once)
+        self.assess(Depth::Glance)
     }
 
     fn only_pins(&mut self) -> Option<Assessment> {
@@ -91,15 +99,15 @@ impl<T: Send + 'static> Assessor<'_, T> {
         self.verify(Collected { entry, changes: Vec::new(), kind: DivergenceKind::Unchecked }).ok().flatten()
     }
 
-    fn assess(&mut self, effort: Effort) -> Option<Assessment> {
+    fn assess(&mut self, depth: Depth) -> Option<Assessment> {
         let (mut changed, mut entry) = (BTreeSet::new(), Pinned::default());
-        let mut trial = self.collect(&entry, &changed, effort);
+        let mut trial = self.collect(&entry, &changed);
         if let Err(divergence) = &trial.result
             && matches!(divergence.kind(), DivergenceKind::Missing | DivergenceKind::Order)
             && let Some(removed) = self.removed_commands()
         {
             entry.removed = removed;
-            trial = self.collect(&entry, &changed, effort);
+            trial = self.collect(&entry, &changed);
         }
         for _ in 0..ROUNDS {
             let seen = match trial.result {
@@ -109,7 +117,7 @@ impl<T: Send + 'static> Assessor<'_, T> {
             let options = self.collecting(&entry, &changed);
             let rules = Rules::new(options.run.clone(), &options.allowances);
             let collected = match changes::collect(&rules, &options.allowances.dummies, self.saved, &entry, &seen) {
-                Ok(collected) if collected.changes.is_empty() && effort == Effort::Once => return None,
+                Ok(collected) if collected.changes.is_empty() && depth == Depth::Glance => return None,
                 Ok(collected) => collected,
                 Err(divergence) => {
                     let cause = divergence.gist().to_owned();
@@ -132,7 +140,7 @@ impl<T: Send + 'static> Assessor<'_, T> {
                 return divergence.map(Assessment::without_changes);
             }
             changed.extend(wrong);
-            trial = self.collect(&entry, &changed, effort);
+            trial = self.collect(&entry, &changed);
         }
         None
     }
@@ -146,13 +154,13 @@ impl<T: Send + 'static> Assessor<'_, T> {
     }
 
     /// Runs the flow with every difference let through.
-    fn collect(&mut self, entry: &Pinned, changed: &BTreeSet<String>, effort: Effort) -> Trial<T> {
+    fn collect(&mut self, entry: &Pinned, changed: &BTreeSet<String>) -> Trial<T> {
         let options = self.collecting(entry, changed);
         let mut trials = Trials::new(&options, self.subject, self.heartbeat);
-        let early = trials.trial(0, |_| {}, effort);
+        let early = trials.trial(0, |_| {}, Effort::Full);
         // The flow may branch on a time that lies inside its bracket.
         let late = (early.observed.usage.clock && early.may_be_a_branch())
-            .then(|| trials.trial(0, |setup| setup.edge = Edge::Late, effort));
+            .then(|| trials.trial(0, |setup| setup.edge = Edge::Late, Effort::Full));
         late.filter(|late| late.result.is_ok()).unwrap_or(early)
     }
 

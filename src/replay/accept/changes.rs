@@ -45,7 +45,7 @@ pub(super) fn collect(
                 let headline = format!("{} is of another sort, or is not stored whole", rules.subject(site));
                 Divergence::new(DivergenceKind::Output, headline).within(&rules.run, &[], &[])
             })?;
-            let earlier = unvisited.remove(&place);
+            let earlier = unvisited.remove(&place).filter(|earlier| earlier.was.is_some() == value.was.is_some());
             if earlier.as_ref().is_none_or(|earlier| !is_same(earlier, &value)) {
                 let before = earlier.map_or_else(|| value.was.clone(), |earlier| earlier.now);
                 changes.push(change(rules, site, &difference.at, &place, [&before, &value.now]));
@@ -96,7 +96,7 @@ fn storable(difference: &Difference, dummies: &[String]) -> Option<AcceptedValue
     Some(AcceptedValue { was, now })
 }
 
-/// A formatter may have been over the file, and the keys of a map come in any order.
+/// Compares values and not text, since the file may have been reformatted, and a map's keys come in any order.
 fn is_same(one: &AcceptedValue, other: &AcceptedValue) -> bool {
     let [one, other] = [one, other].map(|it| it.now.as_ref().map(|now| Value::from_encoded(now.get()).fingerprint()));
     one == other

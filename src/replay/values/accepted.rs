@@ -9,8 +9,8 @@ use super::patterns::within;
 use crate::review::AcceptedValue;
 use crate::value::{Difference, Value};
 
-/// A shorter dummy is no real key, and may be part of another value by chance.
-const SHORTEST_DUMMY: usize = 8;
+/// A shorter dummy may be a part of another word by chance, so it counts only as a whole word.
+const LONG_DUMMY: usize = 8;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Accepted {
@@ -76,8 +76,12 @@ impl Accepted {
             actual: was.clone(),
             reordered: false,
         });
-        let expected = names.iter().map(|name| self.values.get(name).map(|[_, now]| now));
-        (differences.into_iter().zip(expected).collect(), undone.collect())
+        let looked_up = differences.into_iter().zip(&names).map(|(difference, name)| {
+            // An item that is added to a list has the same place as one that replaces the item there.
+            let accepted = self.values.get(name).filter(|[was, _]| was.is_some() == difference.recorded.is_some());
+            (difference, accepted.map(|[_, now]| now))
+        });
+        (looked_up.collect(), undone.collect())
     }
 }
 
@@ -112,12 +116,28 @@ pub(crate) fn without_dummies(json: &str, dummies: &[String]) -> String {
     let mut spellings = Vec::from_iter(spellings(dummies));
     // One dummy may be a part of another.
     spellings.sort_by_key(|(dummy, _)| std::cmp::Reverse(dummy.len()));
-    spellings.iter().fold(json.to_owned(), |text, (dummy, name)| text.replace(dummy, name))
+    let (mut text, mut rest) = (String::new(), json);
+    while let Some(next) = rest.chars().next() {
+        let found = spellings.iter().find_map(|(dummy, name)| {
+            let after = rest.strip_prefix(dummy.as_str())?;
+            let is_word = !text.ends_with(char::is_alphanumeric) && !after.starts_with(char::is_alphanumeric);
+            (is_word || dummy.len() >= LONG_DUMMY).then_some((name.as_str(), after))
+        });
+        let (part, after) = found.unwrap_or_else(|| rest.split_at(next.len_utf8()));
+        text.push_str(part);
+        rest = after;
+    }
+    text
 }
 
 /// Each dummy as it stands inside a JSON string, and its name.
 fn spellings(dummies: &[String]) -> impl Iterator<Item = (String, String)> {
-    dummies.iter().zip(1..).filter(|(dummy, _)| dummy.len() >= SHORTEST_DUMMY).map(|(dummy, number)| {
+    // The likes of `1` and `true` also stand outside strings, where a name would break the JSON.
+    let is_distinct = |dummy: &str| {
+        dummy.len() >= LONG_DUMMY
+            || dummy.starts_with(char::is_alphabetic) && !matches!(dummy, "true" | "false" | "null")
+    };
+    dummies.iter().zip(1..).filter(move |(dummy, _)| is_distinct(dummy)).map(|(dummy, number)| {
         let quoted = serde_json::Value::from(dummy.as_str()).to_string();
         (quoted[1..quoted.len() - 1].to_owned(), format!("<dummy {number}>"))
     })
