@@ -17,7 +17,7 @@ pub(super) struct Link {
     pub(super) is_proxy: bool,
 }
 
-/// The address that the API stands under. That of Jaeger's search page will do.
+/// Reads the API's URL, up to `/api`. People also paste that of Jaeger's search page, so `/search` is cut off.
 pub(super) fn parse_base(text: &str) -> Option<Uri> {
     let base = text.split(['?', '#']).next()?.trim_end_matches('/');
     let base = base.strip_suffix("/search").filter(|base| !base.ends_with('/')).unwrap_or(base);

@@ -24,7 +24,7 @@ use crate::output;
 use crate::source::NotThere;
 use crate::time::parse_duration;
 
-/// Addresses and headers stay text here, since clap's errors would repeat the credentials in them.
+/// Addresses and headers are parsed later and not by clap, whose errors would print the credentials in them.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Backend {
     /// The address of Jaeger's UI. A link brings its own [env: JAEGER_URL] [default: http://localhost:16686]
@@ -65,7 +65,7 @@ impl Backend {
         let (server, id) = match text.parse() {
             Ok(id) => (self.server(edits)?, id),
             Err(_) => match link::parse(text)? {
-                // Whoever has the server's own address may have no token for Grafana.
+                // With `--tempo` or `--jaeger`, that server is asked directly, which needs no token for Grafana.
                 link if link.is_proxy && self.is_named() => (self.server(edits)?, link.id),
                 link => (self.server_at(link.product, link.base, edits)?, link.id),
             },

@@ -23,6 +23,9 @@ const PAGE: usize = 200;
 /// A period this short is not cut again, since Tempo counts in seconds. It is searched with a higher limit.
 const SHORTEST: SignedDuration = SignedDuration::from_secs(1);
 
+/// By default, Tempo refuses to search more than a week at once.
+const LONGEST_FOR_TEMPO: SignedDuration = SignedDuration::from_hours(6 * 24);
+
 pub(super) type Visit<'a> = dyn FnMut(Result<Run, LoadError>) -> Result<()> + 'a;
 
 pub(super) fn each_run(runs: &Runs) -> impl Iterator<Item = Result<Run, LoadError>> {
@@ -66,8 +69,9 @@ impl<'a> Pages<'a> {
     pub(super) fn search(&mut self, whole: Query<'_>, visit: &mut Visit<'_>) -> Result<()> {
         let mut queries = vec![Query { limit: PAGE.min(self.limit), ..whole }];
         while let Some(query) = queries.pop().filter(|_| !self.is_at_limit()) {
-            if self.page(&query, visit)? >= query.limit {
-                let length = query.until.duration_since(query.since);
+            let length = query.until.duration_since(query.since);
+            let is_too_long = self.server.product == Product::Tempo && length > LONGEST_FOR_TEMPO;
+            if is_too_long || self.page(&query, visit)? >= query.limit {
                 if length <= SHORTEST {
                     queries.push(Query { limit: query.limit * 4, ..query });
                 } else {

@@ -1,8 +1,8 @@
 //! Requests to a Jaeger or a Tempo, and errors that say what to do.
 
-use std::fmt;
 use std::io::{ErrorKind, Read};
 use std::time::Duration;
+use std::{fmt, thread};
 
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
@@ -12,6 +12,10 @@ use tower_replay::run::excerpt;
 use ureq::http::{HeaderName, HeaderValue, Response, StatusCode, Uri, header};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
+
+/// The seconds to wait before each new try of a request, unless the server says how long.
+const PAUSES: [u64; 4] = [1, 2, 4, 8];
+const LONGEST_PAUSE: u64 = 60;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Product {
@@ -43,7 +47,7 @@ pub(super) struct Query<'a> {
 
 pub(super) struct Server {
     pub(super) product: Product,
-    /// The address that the API stands under.
+    /// The API's URL, up to `/api`.
     pub(super) base: Uri,
     pub(super) agent: Agent,
     pub(super) headers: Vec<(HeaderName, HeaderValue)>,
@@ -52,7 +56,7 @@ pub(super) struct Server {
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc takes far longer to install")]
 pub(super) fn agent(timeout: Duration) -> Agent {
-    // It fails only if a provider is already in place.
+    // Installing fails only if TLS already has a provider, and that one will do.
     _ = rustls::crypto::ring::default_provider().install_default();
     let config = Agent::config_builder()
         .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
@@ -66,7 +70,20 @@ pub(super) fn agent(timeout: Duration) -> Agent {
 }
 
 impl Server {
+    /// A long search makes thousands of requests, so it waits and asks again where the server limits their rate.
     pub(super) fn get(&self, path: &str, query: &[(&str, String)]) -> Result<Response<Body>> {
+        for pause in PAUSES {
+            let response = self.get_once(path, query)?;
+            if response.status() != StatusCode::TOO_MANY_REQUESTS {
+                return Ok(response);
+            }
+            let asked = response.headers().get(header::RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+            thread::sleep(Duration::from_secs(asked.unwrap_or(pause).min(LONGEST_PAUSE)));
+        }
+        self.get_once(path, query)
+    }
+
+    fn get_once(&self, path: &str, query: &[(&str, String)]) -> Result<Response<Body>> {
         let mut request = self.agent.get(format!("{}{path}", self.base.to_string().trim_end_matches('/')));
         for (name, value) in &self.headers {
             request = request.header(name, value);
@@ -100,7 +117,7 @@ impl Server {
         let mut text = Vec::new();
         _ = body.take(4096).read_to_end(&mut text);
         let text = String::from_utf8_lossy(&text);
-        // A 404 may also come from a proxy, from Grafana or from the wrong port. Its body tells whose it is.
+        // A 404 may also come from a proxy, from Grafana or from the wrong port. Only the body tells those apart.
         let is_own = match self.product {
             Product::Jaeger => text.starts_with('{'),
             Product::Tempo => text.trim().is_empty() || text.contains("trace not found"),

@@ -13,9 +13,10 @@ use super::pages::{Pages, each_run, fetch};
 use super::server::{Query, Server};
 use crate::time;
 
-/// How far after a run, and among how many start-ups, another copy of its own is looked for. A busy process sends one
-/// every ten minutes.
+/// A busy process sends a copy of its start-up every ten minutes. If the copy that a run names has expired, a later one
+/// is searched for within this time after the run.
 const LATER: Duration = Duration::from_secs(3600);
+/// The most traces that this search fetches.
 const MOST: usize = 200;
 
 /// Each start-up is fetched once, however many runs name it.

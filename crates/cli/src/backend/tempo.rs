@@ -13,10 +13,10 @@ use super::server::{Query, Server};
 /// How many traces are fetched at once.
 const AT_ONCE: usize = 8;
 
-/// A list of ids is far smaller than this.
+/// Bounds the memory that a wrong server's reply can take. A real list of traces is far smaller.
 const MAX_LIST_BYTES: u64 = 256 << 20;
 
-/// It asks version 1 of the route, which every Tempo has, and which never prunes a trace's spans.
+/// Uses `/api/traces` and not `/api/v2/traces`, which older versions lack and newer ones may drop spans from.
 pub(super) fn trace(server: &Server, id: TraceId) -> Result<Option<Runs>> {
     server.runs(server.get(&format!("/api/traces/{id}"), &[])?)
 }

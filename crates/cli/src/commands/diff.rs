@@ -77,7 +77,7 @@ struct Comparison<'a> {
     input: Vec<Change>,
     steps: Vec<Row<'a>>,
     output: Vec<Change>,
-    /// The index of the first step that only one run made, or command that ended in another way in each.
+    /// Where the runs part: the index of the first step that only one of them made, or that ended differently.
     parts_at: Option<usize>,
 }
 

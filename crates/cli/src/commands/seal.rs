@@ -58,7 +58,7 @@ impl Args {
         if !self.redact && self.redact_name.is_empty() && self.redact_pattern.is_empty() {
             return Ok(None);
         }
-        // By default an opaque body would become filler. But the recorder kept this one on purpose, and a replay needs it.
+        // Redaction blanks a body that it cannot read. If the recording has one, it was kept on purpose for the replay.
         let mut redaction = Redaction::new().keep_bodies_of_type("*");
         for name in &self.redact_name {
             redaction = redaction.secret_name(name);

@@ -12,7 +12,7 @@ use crate::flags::{Edits, Filter, Format};
 use crate::output::{self, plural};
 use crate::project::{self, Project, parse_expression};
 use crate::source::{self, NotThere, Source};
-use crate::suite::{Folder, Selection, test_source, write_table};
+use crate::suite::{Folder, Selection, Update, test_source, write_table};
 
 /// How many damaged runs get a warning of their own.
 const WARNINGS: usize = 3;
@@ -68,6 +68,12 @@ impl Args {
             new_test.is_none() || self.service.is_some() || !self.jobs.is_empty(),
             "give the Rust that builds the service with --service EXPR, or only save the runs with --out FOLDER"
         );
+        if let Ok(root) = root.canonicalize() {
+            let is_inside = |source: &&PathBuf| source.canonicalize().is_ok_and(|source| source.starts_with(&root));
+            if let Some(source) = self.source.paths.iter().find(is_inside) {
+                bail!("{} is in the suite's folder, so all its runs would count as the suite", source.display());
+            }
+        }
         let incidents = tests.as_ref().map(|tests| tests.join("runs"));
         let mut folder = Folder::open(root, incidents.as_deref(), self.replace)?;
         let selection = self.select(&folder)?;
@@ -76,32 +82,41 @@ impl Args {
             bail!(NotThere(format!("the runs are of several services: {names}. Choose one with --recorded-by NAME")));
         }
 
+        folder.leave_to_incidents()?;
         let update = folder.update(&selection)?;
+        // The test is written before the table, at which a reader such as `head` may end the program.
+        let written = new_test.map(|test| {
+            files::create(&test, &test_source(&folder, self.service.as_deref(), &self.jobs)?).map(|()| test)
+        });
         let rows = folder.rows(&selection);
         self.format.print(|| &rows, |out| write_table(out, &rows))?;
-        update.removed.iter().for_each(|file| output::note(format_args!("replaced {}", file.display())));
-        if update.left_to_incidents > 0 {
-            let paths = plural(update.left_to_incidents, "failing path");
-            output::note(format_args!("left out {paths} that an incident in tests/runs covers"));
-        }
-        match folder.outdated() {
-            0 => {}
-            count if self.replace => output::warning(format_args!(
-                "the source has nothing to replace {} with. Delete those that the new code has no path for",
-                plural(count, "outdated recording")
-            )),
-            count => output::note(format_args!(
-                "add --replace to replace {}. Until then, their routes get no new path ({} waiting)",
-                plural(count, "outdated recording"),
-                update.held_back
-            )),
-        }
-        if let Some(test) = new_test {
-            files::create(&test, &test_source(&folder, self.service.as_deref(), &self.jobs)?)?;
+        self.report(&folder, &update);
+        if let Some(test) = written.transpose()? {
             output::note(format_args!("wrote {}", test.display()));
             project::note_how_to_run("suite");
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn report(&self, folder: &Folder, update: &Update) {
+        update.replaced.iter().for_each(|file| output::note(format_args!("replaced {}", file.display())));
+        if update.left_to_incidents > 0 {
+            let paths = plural(update.left_to_incidents, "failing path");
+            output::note(format_args!("left out {paths} that an incident in tests/runs covers"));
+        }
+        let outdated = folder.outdated();
+        let count = plural(outdated.len(), "outdated recording");
+        if !outdated.is_empty() && self.replace {
+            let files = String::from_iter(outdated.iter().map(|file| format!("\n  {}", file.display())));
+            output::warning(format_args!(
+                "the source has nothing to replace {count} with. Record more, or delete those whose path is gone:{files}"
+            ));
+        } else if !outdated.is_empty() {
+            output::note(format_args!(
+                "add --replace to replace {count}. Until then, their routes get no new path ({} waiting)",
+                update.held_back
+            ));
+        }
     }
 
     fn select(&self, folder: &Folder) -> Result<Selection> {

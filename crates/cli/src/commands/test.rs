@@ -2,11 +2,12 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use tower_replay::Run;
-use tower_replay::run::{Input, excerpt, printable};
+use tower_replay::run::{Input, Outcome, excerpt, printable};
 
 use crate::flags::{Format, Which};
 use crate::project::{self, Project, parse_expression};
 use crate::source::{NotThere, Source};
+use crate::suite::Folder;
 use crate::{files, output, time};
 
 #[derive(Debug, clap::Args)]
@@ -45,6 +46,10 @@ impl Args {
         let both = [&recording, &test];
         both.iter().try_for_each(|(path, text)| files::ensure_free(path, text)).context("choose another --name")?;
         both.iter().try_for_each(|(path, text)| files::create(path, text))?;
+        let suite = tests.join("suite");
+        if run.outcome != Outcome::Ok && suite.is_dir() {
+            Folder::open(suite, Some(&tests.join("runs")), false)?.leave_to_incidents()?;
+        }
 
         let [recording, test] = both.map(|(path, _)| path.to_string_lossy());
         let json = || serde_json::json!({ "recording": recording, "test": test });

@@ -30,24 +30,39 @@ pub(crate) struct Folder {
 
 pub(super) struct Recording {
     pub(super) file: PathBuf,
+    /// Whether the file holds no other run. One that a person put there may, and is never deleted then.
+    has_own_file: bool,
     pub(super) is_new: bool,
     /// Set if the last test run found that it needs a new recording.
     pub(super) outdated: Option<Outdated>,
+    run: RunId,
     pub(super) startup: Option<RunId>,
     started: SystemTime,
     traits: Traits,
 }
 
+impl Recording {
+    /// Removes its pins, and what the last test run left for it.
+    fn remove_side_files(&self) -> Result<()> {
+        remove(&pins_of(&self.file))?;
+        Ok(Pending::discard(&self.file, self.run)?)
+    }
+}
+
+fn has_outdated(recordings: &[Recording]) -> bool {
+    recordings.iter().any(|recording| recording.outdated.is_some())
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Outdated {
-    run: RunId,
+    /// Whether the code now takes other steps. If not, it needs other answers on the same path.
     has_other_steps: bool,
 }
 
 /// What an update did, besides adding recordings.
 #[derive(Default)]
 pub(crate) struct Update {
-    pub(crate) removed: Vec<PathBuf>,
+    pub(crate) replaced: Vec<PathBuf>,
     /// How many new paths wait for `--replace`.
     pub(crate) held_back: usize,
     pub(crate) left_to_incidents: usize,
@@ -65,31 +80,41 @@ impl Folder {
         anyhow::ensure!(!root.is_file(), "{} is a file, and a suite needs a folder", root.display());
         let pending = if root.is_dir() { Pending::find(&root)? } else { Vec::new() };
         let outdated = pending.iter().filter_map(|pending| match pending.remedy {
-            Remedy::Record { has_other_steps, .. } => {
-                Some((pending.run, Outdated { run: pending.run, has_other_steps }))
-            }
+            Remedy::Record { has_other_steps, .. } => Some((pending.run, Outdated { has_other_steps })),
             _ => None,
         });
         let outdated: HashMap<_, _> = outdated.collect();
         let (recordings, startups, failures) = Default::default();
         let mut this = Self { root: root.clone(), replaces, recordings, startups, incidents: failures };
+        let mut runs_in = HashMap::<PathBuf, usize>::new();
         each_run(&root, |run| {
             let (file, startup) = (run.source.clone().unwrap_or_default(), run.startup.as_ref().map(|it| it.id));
+            *runs_in.entry(file.clone()).or_default() += 1;
             if run.is_startup() {
                 this.startups.insert(run.id, file);
                 return;
             }
             let (outdated, traits) = (outdated.get(&run.id).copied(), measure(&run, false).1);
-            let recording = Recording { file, is_new: false, outdated, startup, started: run.started, traits };
+            let recording = Recording {
+                file,
+                has_own_file: false,
+                is_new: false,
+                outdated,
+                run: run.id,
+                startup,
+                started: run.started,
+                traits,
+            };
             this.recordings.entry(Path::of(&run)).or_default().push(recording);
         })?;
+        this.recordings.values_mut().flatten().for_each(|it| it.has_own_file = runs_in[&it.file] == 1);
         if let Some(incidents) = incidents {
             each_run(incidents, |run| this.incidents.extend((run.outcome != Outcome::Ok).then(|| Path::of(&run))))?;
         }
         Ok(this)
     }
 
-    /// Hands a run of the traffic to `selection`, unless it is of the code that an outdated recording is of.
+    /// Hands a run of the traffic to `selection`, unless it was made by the same old code as an outdated recording.
     pub(crate) fn offer(&self, run: Run, selection: &mut Selection) -> Result<()> {
         let path = Path::of(&run);
         let is_old = |recording: &Recording| {
@@ -102,17 +127,18 @@ impl Folder {
         self.recordings.get(path).map_or(&[], Vec::as_slice)
     }
 
-    pub(crate) fn outdated(&self) -> usize {
-        self.recordings.values().flatten().filter(|recording| recording.outdated.is_some()).count()
+    /// The files that need a new recording.
+    pub(crate) fn outdated(&self) -> Vec<&path::Path> {
+        self.recordings.values().flatten().filter(|it| it.outdated.is_some()).map(|it| it.file.as_path()).collect()
     }
 
-    /// Adds what `selection` has that is new. An outdated recording goes once its route has a new one that is later.
+    /// Adds what `selection` has that is new, and removes the outdated recordings that this replaces.
     pub(crate) fn update(&mut self, selection: &Selection) -> Result<Update> {
         let mut update = Update::default();
-        let has_outdated = |recordings: &[Recording]| recordings.iter().any(|it| it.outdated.is_some());
+        // Without `--replace`, a route with an outdated recording gets nothing. Its new path would not be new later.
         let waiting = self.recordings.iter().filter(|(_, recordings)| !self.replaces && has_outdated(recordings));
         let waiting: BTreeSet<Route> = waiting.map(|(path, _)| path.route.clone()).collect();
-        let (mut additions, mut latest) = (Vec::new(), BTreeMap::<&Route, SystemTime>::new());
+        let mut additions = Vec::new();
         for path in selection.paths.keys() {
             let present = self.on(path).iter().filter(|it| !self.replaces || it.outdated.is_none());
             let chosen = selection.choose(path, &Vec::from_iter(present.map(|it| &it.traits)));
@@ -121,53 +147,83 @@ impl Folder {
             } else if waiting.contains(&path.route) {
                 update.held_back += usize::from(!chosen.is_empty());
             } else {
-                for candidate in chosen {
-                    let time = latest.entry(&path.route).or_insert(candidate.started);
-                    *time = candidate.started.max(*time);
-                    additions.push((path, candidate));
-                }
+                additions.extend(chosen.into_iter().map(|candidate| (path, candidate)));
             }
         }
-        // Removing comes first, so that a new recording of the same path gets the old one's name.
-        update.removed = self.remove_outdated(&latest)?;
-        additions.into_iter().try_for_each(|(path, candidate)| self.add(path, candidate, selection))?;
-        self.update_startups(selection, !update.removed.is_empty())?;
+        let replaced = self.take_replaced(&additions);
+        update.replaced = replaced.iter().map(|recording| recording.file.clone()).collect();
+        // Nothing is deleted until all that replaces it has been written.
+        let mut obsolete = BTreeSet::from_iter(update.replaced.clone());
+        additions.into_iter().try_for_each(|(path, candidate)| self.add(path, candidate, selection, &mut obsolete))?;
+        obsolete.iter().try_for_each(|file| remove(file))?;
+        replaced.iter().try_for_each(Recording::remove_side_files)?;
+        self.update_startups(selection, !replaced.is_empty())?;
         Ok(update)
     }
 
-    fn remove_outdated(&mut self, latest: &BTreeMap<&Route, SystemTime>) -> Result<Vec<PathBuf>> {
-        let mut runs_in = HashMap::<PathBuf, usize>::new();
-        let files = self.recordings.values().flatten().map(|it| &it.file).chain(self.startups.values());
-        files.for_each(|file| *runs_in.entry(file.clone()).or_default() += 1);
-        let mut removed = Vec::new();
-        for (path, recordings) in &mut self.recordings {
-            let is_replaced = |it: &mut Recording| {
-                // A file that someone else put there may hold other runs too.
-                it.outdated.is_some()
-                    && latest.get(&path.route).is_some_and(|&new| new > it.started)
-                    && runs_in[&it.file] == 1
-            };
-            for Recording { file, outdated, .. } in recordings.extract_if(.., is_replaced) {
-                remove(&file)?;
-                remove(&pins_of(&file))?;
-                outdated.into_iter().try_for_each(|outdated| Pending::discard(&file, outdated.run))?;
-                removed.push(file);
+    /// Takes out the recordings that `additions` replace.
+    ///
+    /// Each added path replaces one outdated path of its route, and its own if that is outdated. So traffic that covers
+    /// only some of a route's paths cannot shrink the suite unnoticed.
+    fn take_replaced(&mut self, additions: &[(&Path, &Candidate)]) -> Vec<Recording> {
+        let mut successors = BTreeMap::<&Path, SystemTime>::new();
+        for (path, candidate) in additions.iter().filter(|_| self.replaces) {
+            let latest = successors.entry(path).or_insert(candidate.started);
+            *latest = candidate.started.max(*latest);
+        }
+        let is_older = |it: &Recording, time| it.outdated.is_some() && it.has_own_file && it.started < time;
+        let mut replaced = Vec::new();
+        for needs_same_path in [true, false] {
+            for (path, recordings) in self.recordings.iter_mut().filter(|(_, recordings)| has_outdated(recordings)) {
+                let successor = successors.iter().find(|&(&new, &time)| {
+                    let fits = if needs_same_path { new == path } else { new.route == path.route };
+                    fits && recordings.iter().any(|it| is_older(it, time))
+                });
+                if let Some((&new, &time)) = successor {
+                    successors.remove(new);
+                    replaced.extend(recordings.extract_if(.., |it| is_older(it, time)));
+                }
             }
         }
         self.recordings.retain(|_, recordings| !recordings.is_empty());
-        Ok(removed)
+        replaced
     }
 
-    fn add(&mut self, path: &Path, candidate: &Candidate, selection: &Selection) -> Result<()> {
+    /// Removes what `suite` saved of failures that now have a test of their own, and says so.
+    pub(crate) fn leave_to_incidents(&mut self) -> Result<()> {
+        for (path, recordings) in self.recordings.iter_mut().filter(|(path, _)| self.incidents.contains(path)) {
+            for recording in recordings.extract_if(.., |it| it.has_own_file && path.is_name_of(&it.file)) {
+                remove(&recording.file)?;
+                recording.remove_side_files()?;
+                let file = recording.file.display();
+                output::note(format_args!("removed {file}, since an incident in tests/runs has the same failure"));
+            }
+        }
+        self.recordings.retain(|_, recordings| !recordings.is_empty());
+        Ok(())
+    }
+
+    /// The new file may take the name of an `obsolete` one, which is then no longer to be deleted.
+    fn add(
+        &mut self,
+        path: &Path,
+        candidate: &Candidate,
+        selection: &Selection,
+        obsolete: &mut BTreeSet<PathBuf>,
+    ) -> Result<()> {
         let mut names = (1..).map(|number| self.root.join(path.file_name(number)));
-        let file = names.find(|file| file.symlink_metadata().is_err()).expect("the numbers do not end");
-        files::create(&file, &selection.text(&candidate.text)?)?;
+        let is_free = |file: &PathBuf| obsolete.contains(file) || file.symlink_metadata().is_err();
+        let file = names.find(is_free).expect("the numbers do not end");
+        let write = if obsolete.remove(&file) { files::replace } else { files::create };
+        write(&file, &selection.text(&candidate.text)?)?;
         for omission in &candidate.omitted {
             output::warning(format_args!("{} leaves out the {}: {}", file.display(), omission.place, omission.reason));
         }
-        let (startup, started) = (candidate.startup, candidate.started);
-        let recording = Recording { file, is_new: true, outdated: None, startup, started, traits: Traits::new() };
-        self.recordings.entry(path.clone()).or_default().push(recording);
+        let (run, startup, started, traits) = (candidate.run, candidate.startup, candidate.started, Traits::new());
+        let recording =
+            Recording { file, has_own_file: true, is_new: true, outdated: None, run, startup, started, traits };
+        // Most paths have one recording, and an empty `Vec` would grow to hold four.
+        self.recordings.entry(path.clone()).or_insert_with(|| Vec::with_capacity(1)).push(recording);
         Ok(())
     }
 

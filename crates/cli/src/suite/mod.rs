@@ -10,7 +10,7 @@ mod selection;
 mod table;
 mod test_file;
 
-pub(crate) use self::folder::Folder;
+pub(crate) use self::folder::{Folder, Update};
 pub(crate) use self::selection::Selection;
 pub(crate) use self::table::write_table;
 pub(crate) use self::test_file::test_source;

@@ -33,9 +33,9 @@ impl Path {
             _ => run.outcome.to_string(),
         };
         let mut text = format!("{:?} {:?} {status} {}", run.service.as_deref().unwrap_or(""), run.flow, run.outcome);
-        // In the tree's order, branches that ran side by side are the same however they interleaved.
+        // Steps are taken branch by branch and not by time, so it does not matter how concurrent ones interleaved.
         for tree::Node { step, depth, .. } in tree::walk(run) {
-            // A query is named by its verb and its table, which many statements share.
+            // A query's name is only its verb and its table, which many statements share. So its SQL counts too.
             let is_query = |args: &&Value| args.as_str().starts_with(r#"{"sql":"#);
             let sql = step.args.as_ref().filter(is_query).and_then(|args| args.get("sql"));
             let ending = match step.answer {
@@ -52,6 +52,15 @@ impl Path {
     /// The name of the path's file with this number, from 1: `post_bookings-201-5be0c1a9.json`.
     pub(super) fn file_name(&self, number: usize) -> String {
         let suffix = if number == 1 { String::new() } else { format!("-{number}") };
-        format!("{}-{}-{:08x}{suffix}.json", files::slug(&self.route.flow), self.route.status, self.hash >> 32)
+        format!("{}{suffix}.json", self.stem())
+    }
+
+    /// Whether the file has one of those names.
+    pub(super) fn is_name_of(&self, file: &std::path::Path) -> bool {
+        file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(self.stem().as_bytes()))
+    }
+
+    fn stem(&self) -> String {
+        format!("{}-{}-{:08x}", files::slug(&self.route.flow), self.route.status, self.hash >> 32)
     }
 }

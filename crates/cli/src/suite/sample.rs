@@ -21,11 +21,12 @@ pub(super) struct Rank {
     /// The very smallest run has empty lists, and so never enters the loops over them.
     filled_fields: Reverse<usize>,
     bytes: usize,
-    /// It makes the choice the same in whatever order the runs come.
+    /// Breaks ties, so that the choice does not depend on the order of the runs.
     id: u64,
 }
 
-/// Hashes of what sort of value each field of a run's request and response has.
+/// What tells runs of one path apart, as hashes. Each stands for a field of the request or the response together with
+/// its sort of value, such as "`total` is a positive number of three digits".
 pub(super) type Traits = BTreeSet<u64>;
 
 pub(super) fn measure(run: &Run, lacks_startup: bool) -> (Rank, Traits) {
@@ -81,13 +82,14 @@ pub(super) fn measure(run: &Run, lacks_startup: bool) -> (Rank, Traits) {
 
 #[derive(Default)]
 struct Survey {
-    /// The places that have a value other than `null` or 0, which hides wrong arithmetic. The items of a list share one.
+    /// The fields that have a value other than `null` or 0. Wrong arithmetic on a 0 often still gives the right result.
+    /// All the items of a list count as one field.
     filled: BTreeSet<u64>,
     traits: Traits,
 }
 
 impl Survey {
-    /// In a refusal the words count, since they say which check the request failed.
+    /// Texts are told apart only in a refusal, whose message says which check the request failed.
     fn note(&mut self, place: u64, value: &Json, is_refusal: bool) {
         let sort = match value {
             Json::Object(fields) => {

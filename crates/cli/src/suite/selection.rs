@@ -14,7 +14,7 @@ use tower_replay::run::{Omission, RunId};
 use super::path::Path;
 use super::sample::{Rank, Traits, measure};
 
-/// Where several runs of a path are wanted, they are chosen among this many times as many.
+/// For each run of a path that is wanted, up to this many candidates are held.
 const CHOICE: usize = 16;
 
 pub(crate) struct Selection {
@@ -23,7 +23,7 @@ pub(crate) struct Selection {
     pub(super) paths: BTreeMap<Path, Candidates>,
     pub(crate) services: BTreeSet<String>,
     pub(super) startups: HashMap<RunId, Range<u64>>,
-    /// The candidates as their files will have them. They would not fit in memory if most runs had a path of their own.
+    /// A temporary file with each candidate's JSON, which would not fit in memory if most runs had a path of their own.
     texts: File,
 }
 
@@ -38,6 +38,7 @@ pub(super) struct Candidates {
 pub(super) struct Candidate {
     rank: Rank,
     traits: Traits,
+    pub(super) run: RunId,
     pub(super) started: SystemTime,
     pub(super) startup: Option<RunId>,
     pub(super) omitted: Vec<Omission>,
@@ -58,7 +59,7 @@ impl Selection {
     }
 
     pub(super) fn add(&mut self, path: Path, mut run: Run) -> Result<()> {
-        // A start-up gets one file, and not a place in that of each run.
+        // The start-up is saved once, in a file of its own, and not with every run that names it.
         if let Some(startup) = run.startup.as_mut().and_then(|startup| startup.run.take()) {
             self.add_startup(&startup)?;
         }
@@ -70,6 +71,8 @@ impl Selection {
         self.services.extend(run.service.clone());
         let Candidates { seen, best } = self.paths.entry(path).or_default();
         *seen += 1;
+        // A run competes with the candidate that has its traits. If there is none, it gets a free slot, half of which
+        // are saved for runs with a trait that no candidate has. Without a slot, only the best run so far gets in.
         let alike = best.iter().position(|other| other.traits == traits);
         let has_room = || {
             let has_news = || traits.iter().any(|it| best.iter().all(|other| !other.traits.contains(it)));
@@ -82,7 +85,15 @@ impl Selection {
             let text = store(&mut self.texts, &run)?;
             rival.inspect(|&rival| _ = best.swap_remove(rival));
             best.reserve_exact(1);
-            best.push(Candidate { rank, traits, started: run.started, startup, omitted: run.omitted, text });
+            best.push(Candidate {
+                rank,
+                traits,
+                run: run.id,
+                started: run.started,
+                startup,
+                omitted: run.omitted,
+                text,
+            });
         }
         Ok(())
     }

@@ -19,6 +19,7 @@ pub(crate) fn test_source(folder: &Folder, service: Option<&str>, jobs: &[String
     for name in &names {
         let named = jobs.iter().find_map(|job| job.strip_prefix(name)?.strip_prefix('='));
         let only = jobs.first().map(String::as_str).filter(|_| jobs.len() == 1 && names.len() == 1);
+        let only = only.filter(|job| !is_named(job));
         let expression = named.or(only).with_context(|| {
             format!(
                 "the runs are saved, but the test needs each job's function: add --job '{}=EXPR'",
@@ -56,4 +57,9 @@ fn the_suite_replays() -> Result<(), ReplayError> {{
 }}
 "#
     ))
+}
+
+/// Whether it is `NAME=EXPR`. In plain Rust, an `=` comes only after a bracket or the bar of a closure.
+fn is_named(job: &str) -> bool {
+    job.split_once('=').is_some_and(|(name, _)| !name.contains(['(', '{', '|', '<']))
 }

@@ -77,6 +77,15 @@ fn a_damaged_run_is_not_saved_unless_edits_are_accepted() {
 }
 
 #[test]
+fn a_server_that_limits_the_rate_is_asked_again_a_few_times() {
+    let busy = ("429 Too Many Requests\r\nretry-after: 0", String::new());
+    let (url, _) = serve(vec![busy.clone(), busy.clone(), ("200 OK", bad().to_json())]);
+    assert_eq!(Folder::new().run(&format!("pull abc --jaeger {url}")).ok(), format!("{BAD_FILE}\n"));
+    let (url, _) = serve(vec![busy; 5]);
+    Folder::new().run(&format!("pull abc --jaeger {url}")).assert_fails(2, "answered 429");
+}
+
+#[test]
 fn every_other_reply_is_explained() {
     let cases = [
         ("404 Not Found", r#"{"errors":[{"code":404,"msg":"trace not found"}]}"#, 1, "has no trace"),

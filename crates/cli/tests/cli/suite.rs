@@ -127,6 +127,19 @@ fn an_incident_stays_out_of_the_suite() {
 }
 
 #[test]
+fn an_incident_takes_its_failure_out_of_a_suite_that_was_built_before() {
+    let folder = project();
+    folder.run(&format!("suite both.jsonl {SERVICE}")).ok();
+    let [fine, failing] = <[String; 2]>::try_from(names(&folder, "tests/suite")).unwrap();
+    folder.write(&format!("tests/suite/{}", failing.replace(".json", ".pins")), "{}");
+    folder.write("tests/suite/mine.json", numbered(bad(), 1).to_json());
+    folder.run("test good.json --service app()").ok();
+    let ran = folder.run("test bad.json --service app()");
+    assert!(ran.code == 0 && ran.err.contains(&format!("removed tests/suite/{failing}")), "{ran:?}");
+    assert_eq!(names(&folder, "tests/suite"), ["mine.json", &fine]);
+}
+
+#[test]
 fn a_start_up_is_saved_once_and_the_test_uses_it() {
     let (folder, (startup, runs)) = (project(), with_startup());
     save(&folder, "traffic.jsonl", runs.into_iter().chain([startup.clone()]));
@@ -147,6 +160,7 @@ fn jobs_get_an_arm_each_and_their_names_stay_text() {
     let folder = project();
     save(&folder, "traffic.jsonl", [good(), job]);
     folder.run(&format!("suite traffic.jsonl {SERVICE}")).assert_fails(2, "add --job");
+    folder.run(&format!("suite traffic.jsonl {SERVICE} --job other=shop::ship")).assert_fails(2, "add --job");
     folder.run(&format!("suite traffic.jsonl {SERVICE} --job shop::ship")).ok();
     assert!(names(&folder, "tests/suite")[1].starts_with("ship-failure-"));
     assert_snapshot!(folder.read("tests/suite.rs"));
@@ -165,6 +179,7 @@ fn bad_input_is_explained_and_writes_nothing() {
     folder.run(&format!("suite good.json --status 404 {SERVICE}")).assert_fails(1, "no whole run that matches");
     folder.run(&format!("suite missing.json {SERVICE}")).assert_fails(2, "missing.json");
     folder.run("suite good.json --out bad.json").assert_fails(2, "needs a folder");
+    folder.run("suite both.jsonl --out .").assert_fails(2, "is in the suite's folder");
     assert!(!folder.path("tests").exists());
     folder.run(&format!("suite two.jsonl --recorded-by shop {SERVICE}")).ok();
 }
@@ -209,6 +224,28 @@ fn an_outdated_recording_is_replaced_on_request() {
         let files = Vec::from_iter(names(&folder, "suite").iter().map(|name| folder.read(&format!("suite/{name}"))));
         assert_eq!(files, [new.to_json(), folder.read(&format!("suite/{kept}"))]);
     }
+}
+
+#[test]
+fn one_new_path_replaces_only_one_outdated_path() {
+    let ending_in = |name: &'static str, mut run: Run| {
+        run.steps[3].name = name.into();
+        run
+    };
+    let (folder, old) = (Folder::new(), [good(), ending_in("save_gift", numbered(good(), 1))]);
+    save(&folder, "old.jsonl", old.clone());
+    folder.run("suite old.jsonl --out suite").ok();
+    for file in names(&folder, "suite") {
+        let run = Run::load(folder.path(&format!("suite/{file}"))).unwrap();
+        leave_pending(&folder, &file, &run, json!({ "record": { "reason": "", "has_other_steps": true } }));
+    }
+    let new = [renamed(2), ending_in("insert_gift", renamed(3))];
+    for (count, outdated) in [(1, 1), (2, 0)] {
+        save(&folder, "new.jsonl", new[..count].to_vec());
+        let row = folder.run("suite new.jsonl --out suite --replace --json").json()[0].take();
+        assert_eq!((&row["paths"], row["outdated"].as_array().unwrap().len()), (&json!(2), outdated), "{row}");
+    }
+    assert_eq!(names(&folder, "suite").len(), 2);
 }
 
 #[test]

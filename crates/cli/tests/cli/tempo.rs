@@ -63,6 +63,9 @@ fn answer(runs: &[Run], target: &str) -> (&'static str, String) {
     }
     let query: HashMap<_, _> = query.split('&').filter_map(|pair| pair.split_once('=')).collect();
     let [start, end, limit] = ["start", "end", "limit"].map(|name| query[name].parse::<u64>().unwrap());
+    if !(start + 1..=start + 168 * 3600).contains(&end) {
+        return ("400 Bad Request", "range specified by start and end exceeds 168h0m0s".to_owned());
+    }
     let conditions = decoded(query["q"]);
     let conditions = conditions.strip_prefix("{ ").unwrap().strip_suffix(" }").unwrap();
     let mut found = Vec::from_iter(runs.iter().filter(|run| {
@@ -89,10 +92,15 @@ fn answer(runs: &[Run], target: &str) -> (&'static str, String) {
     )
 }
 
-/// Tempo's JSON is OTLP's, under another key and with ids in base64.
+/// Tempo's JSON is OTLP's, under another key, with ids in base64 and with names for the numbers of enums.
 fn batches(run: &Run) -> String {
     let mut batches = serde_json::from_str::<Json>(&run.to_json()).unwrap()["resourceSpans"].take();
     for span in batches[0]["scopeSpans"][0]["spans"].as_array_mut().unwrap() {
+        let kinds = ["UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER"];
+        span["kind"] = format!("SPAN_KIND_{}", kinds[span["kind"].as_u64().unwrap() as usize]).into();
+        if let Some(code) = span["status"]["code"].as_u64() {
+            span["status"]["code"] = format!("STATUS_CODE_{}", ["UNSET", "OK", "ERROR"][code as usize]).into();
+        }
         for (_, id) in span.as_object_mut().unwrap().iter_mut().filter(|(key, _)| key.ends_with("Id")) {
             let hex = id.as_str().unwrap();
             let bytes = u128::from_str_radix(hex, 16).unwrap().to_be_bytes();
@@ -120,13 +128,27 @@ fn a_trace_is_pulled_by_its_id_or_found_by_a_search() {
 }
 
 #[test]
+fn a_search_of_a_week_or_more_is_cut_into_periods_that_tempo_allows() {
+    let runs = (0..30).map(|day| {
+        let mut run = numbered(good(), day);
+        run.started += Duration::from_secs(day * 24 * 3600);
+        run
+    });
+    let tempo = Tempo::with(runs.collect());
+    for (until, expected) in [("2026-01-08", 7), ("2026-02-01", 30)] {
+        let line = format!("pull --tempo {} --service shop --since 2026-01-01 --until {until} --limit 99", tempo.url);
+        assert_eq!(Folder::new().run(&line).ok().lines().count(), expected);
+    }
+}
+
+#[test]
 fn a_name_stays_text_in_a_query() {
     let mut run = good();
     run.flow = r#"a" } | \"#.into();
     let tempo = Tempo::with(vec![run.clone(), bad()]);
     let search = ["pull", "--tempo", &tempo.url, "--service", "shop", "--since", "2026-01-01", "--flow", &run.flow];
     assert_eq!(Folder::new().run_with(&search, "").ok().lines().count(), 1);
-    assert_eq!(tempo.asked(r#"span.replay.flow = "a\" } | \\" }"#), 1);
+    assert_eq!(tempo.asked(r#"span.replay.flow = "a\" } | \\" }"#), tempo.asked("/api/search"));
 }
 
 #[test]
