@@ -3,7 +3,8 @@
 #
 #   examples/rooms/mutants.sh [FLAGS FOR `tower-replay suite`] [-- FLAGS FOR `cargo mutants`]
 #
-# It needs cargo-mutants, which changes the files in `src` in place and restores them. Results go to target/mutants.out.
+# It needs cargo-mutants. All happens in a copy of the checkout, target/mutants, so that no mutant can stay behind in
+# your sources or in your builds. The results are in target/mutants/mutants.out. SEED chooses other traffic.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -12,17 +13,22 @@ while (($#)) && [[ $1 != -- ]]; do suite_flags+=("$1") && shift; done
 shift $(($# > 0))
 
 rooms=examples/rooms
-[[ ! -e $rooms/tests/suite && ! -e $rooms/tests/suite.rs ]] || { echo "remove $rooms/tests/suite* first" >&2 && exit 2; }
-traffic=$(mktemp -d)
-trap 'rm -rf "$traffic" "$rooms/tests/suite" "$rooms/tests/suite.rs"' EXIT
-unset "${!OTEL_@}" TOWER_REPLAY
+copy=target/mutants
+mkdir -p $copy
+find $copy -mindepth 1 -maxdepth 1 ! -name target -exec rm -r {} +
+git ls-files -z -- . ":!$rooms/tests/suite*" | tar -c --null -T - | tar -xm -C $copy
+cd $copy
+unset "${!OTEL_@}" TOWER_REPLAY CARGO_TARGET_DIR
 
 # Every cargo command covers the whole workspace, so that all share one build of the dependencies.
 cargo build --workspace --bin tower-replay --example traffic
-programs=${CARGO_TARGET_DIR:-target}/debug
-TOWER_REPLAY_FILE=$traffic/runs.jsonl "$programs/examples/traffic" 5000 "${SEED:-1}"
-"$programs/tower-replay" suite "$traffic/runs.jsonl" --project "$rooms" --service 'rooms::app("sqlite://unused.db")' "${suite_flags[@]}"
+TOWER_REPLAY_FILE=traffic.jsonl target/debug/examples/traffic 5000 "${SEED:-1}"
+target/debug/tower-replay suite traffic.jsonl --project $rooms --service 'rooms::app("sqlite://unused.db")' "${suite_flags[@]}"
+
+# A suite that fails by itself would seem to catch every mutant.
+export CI=true
+cargo test --workspace --test suite
 
 # `main` is the only code that no replay runs.
-CI=true cargo mutants --in-place --package rooms --exclude "$rooms/src/main.rs" --test-workspace=true --baseline=skip \
-    --timeout 120 --cargo-arg=--test=suite --output "${CARGO_TARGET_DIR:-target}" "$@"
+cargo mutants --in-place --package rooms --exclude $rooms/src/main.rs --test-workspace=true --baseline=skip \
+    --timeout 120 --cargo-arg=--test=suite "$@"
