@@ -17,7 +17,7 @@ pub struct Contents {
     /// Where and why, for the first ten of them.
     pub warnings: Vec<String>,
     /// The first flaw of each export that was passed over in whole or in part. A suite of recordings must have none.
-    pub(crate) flaws: Vec<LoadError>,
+    pub flaws: Vec<LoadError>,
     /// The spans that were read, with their repeats.
     pub(super) records: usize,
     /// The first whole copy of each start-up.

@@ -128,7 +128,7 @@ fn conclude<T>(
     differences: Vec<Difference>,
     other_context: Option<Divergence>,
 ) -> Result<(Replayed<T>, Doubts), Failure> {
-    let divergence = verdict(options, state, stop, &ending, &differences);
+    let divergence = verdict(options, state, stop, &ending, &differences).or_else(|| state.matcher.in_hindsight());
     let Some(divergence) = divergence.or_else(|| Some(state.matcher.in_context(other_context?))) else {
         let changes = state.matcher.changes();
         let doubts = state.matcher.schedule().map_or(Doubts::none(), Schedule::doubts);

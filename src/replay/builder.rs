@@ -183,6 +183,8 @@ impl<M> Replay<M> {
 impl<M> Replay<M> {
     /// Answers only those calls of a command that the recording lacks, such as one more turn of a loop. Every other
     /// call keeps its recorded answer. Several answers under one name are given in turn, and the last one repeats.
+    ///
+    /// A call that stands in place of a recorded one is not new, and fails the replay for its changed arguments.
     pub fn answer_new(mut self, name: impl Into<Name>, output: impl Serialize) -> Self
     where
         M: Amendable,

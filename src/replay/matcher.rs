@@ -25,6 +25,11 @@ pub(super) trait Matcher: Answering + Pacing + Diagnosing + Send {
     /// Whether the recording ends before its tasks do.
     fn leaves_tasks(&self) -> bool;
 
+    /// A divergence that shows only once the flow has ended.
+    fn in_hindsight(&self) -> Option<Divergence> {
+        None
+    }
+
     fn changes(&mut self) -> Changes;
 
     /// The schedule, if the replay is strict. Only that knows of races.

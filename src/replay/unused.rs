@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
+use smallvec::SmallVec;
 
 use super::values::Comparer;
 use crate::run::{Name, Step, StepKind};
@@ -56,6 +57,16 @@ impl Unused {
         self.groups_for(scope, asked).into_iter().take(if self.comparer.rules.accepted.is_active() { 3 } else { 2 })
     }
 
+    /// The unused steps of a group, in the order in which to try them for `asked`.
+    fn candidates(&self, group: u64, asked: &Asked) -> SmallVec<[usize; TRIED]> {
+        let mut steps: SmallVec<[usize; TRIED]> = members(&self.unused, group).take(TRIED).collect();
+        // While changes are collected any arguments pass, so of the steps that share only the name the nearest leads.
+        if self.comparer.rules.accepted.is_collecting() && steps.iter().all(|&step| self.groups[step][2] == group) {
+            steps.sort_by_cached_key(|&step| Some(self.step(step).args.as_ref()?.diff(asked.args.as_ref()?).len()));
+        }
+        steps
+    }
+
     fn step(&self, index: usize) -> &Step {
         &self.comparer.rules.run.steps[index]
     }
@@ -81,7 +92,7 @@ impl Unused {
 
     /// The first with this name and these arguments.
     pub(crate) fn same_call(&self, asked: &Asked) -> Option<usize> {
-        let mut alike = self.likely(None, asked).flat_map(|group| members(&self.unused, group).take(TRIED));
+        let mut alike = self.likely(None, asked).flat_map(|group| self.candidates(group, asked));
         alike.find(|&index| self.differences(index, asked).is_empty())
     }
 
@@ -117,7 +128,7 @@ impl Lookalikes for Unused {
                 let Some(skipped) = first.filter(|&index| is_skipped(index)) else { break };
                 self.take(skipped);
             }
-            members(&self.unused, group).take(TRIED).find(|&index| self.comparer.pair(index, asked))
+            self.candidates(group, asked).into_iter().find(|&index| self.comparer.pair(index, asked))
         })?;
         self.take(index);
         Some(index)

@@ -42,6 +42,8 @@ pub enum Remedy {
         reason: String,
         /// Whether the code now takes other steps. If not, it needs other answers to the same ones.
         has_other_steps: bool,
+        /// The command that the code now makes, if the recording has no answer to it.
+        lacks: Option<String>,
     },
 }
 

@@ -120,7 +120,10 @@ impl Pinned {
         copy(place, &mut self.accepted, &other.accepted);
         copy(place, &mut self.pins, &other.pins);
         copy(place, &mut self.dummies, &other.dummies);
-        self.free.remove(place);
-        self.free.extend(other.free.get(place).cloned());
+        // An accepted value may have a time or a fresh UUID anywhere inside it.
+        let is_inside =
+            |name: &str| name.strip_prefix(place).is_some_and(|it| it.is_empty() || it.starts_with(['.', '[']));
+        self.free.retain(|name| !is_inside(name));
+        self.free.extend(other.free.iter().filter(|name| is_inside(name)).cloned());
     }
 }

@@ -236,6 +236,45 @@ fn a_short_dummy_is_written_as_its_number_where_it_is_a_whole_word() {
 }
 
 #[test]
+fn accepting_names_every_change() {
+    let flow = |bug: u8| async move { Ok(json!({ "version": bug, "total": bug })) };
+    let replay = |folder: &std::path::Path| Replay::all(folder, |replay| play(replay, flow, bug())).map(drop);
+    let Some(folder) = Folder::or_pin(replay) else { return };
+    folder.keep(&record(flow));
+    let printed = folder.accept(1).unwrap();
+    assert!(printed.contains("`version` in the result") && printed.contains("`total` in the result"), "{printed}");
+}
+
+#[test]
+fn a_changed_call_gets_the_answer_of_the_recorded_one_that_it_is_most_like() {
+    let flow = |bug: u8| async move {
+        let mut last = 0;
+        for n in if bug == 0 { 1..=2 } else { 2..=2 } {
+            let call = if bug == 0 { command("price") } else { command("price").arg("currency", "EUR") };
+            last = call.arg("n", &n).run_infallible(|| async { n * 10 }).await;
+        }
+        Ok(json!(last))
+    };
+    let Some(pins) = assert_accepted(flow, 1) else { return };
+    let accepted = json!({ "step 1 args.currency": { "now": "EUR" } });
+    assert_eq!(pins, json!({ "removed": { "step 0": "price" }, "accepted": accepted }));
+}
+
+#[test]
+fn an_accepted_fresh_id_may_be_any_fresh_id() {
+    let flow = |bug: u8| async move {
+        (bug == 2).then(new_id);
+        Ok(if bug == 0 { json!({}) } else { json!({ "meta": { "id": new_id() } }) })
+    };
+    let Some((folder, run)) = recorded(flow) else { return };
+    folder.pin();
+    folder.accept(1).unwrap_or_else(|report| panic!("{report}"));
+    play(Replay::of(&run), flow, 2).unwrap();
+    folder.try_pin(&[("BUG", "1")]);
+    play(Replay::of(&run), flow, 2).unwrap();
+}
+
+#[test]
 fn accepting_also_pins() {
     let flow = |bug: u8| async move {
         store("to", if bug == 2 { "sales@shop.example" } else { "audit@shop.example" }).await?;
@@ -243,6 +282,22 @@ fn accepting_also_pins() {
     };
     let Some(pins) = assert_accepted(flow, 2) else { return };
     assert_eq!(pins["pins"], json!({ "step 0 args.to": "audit@shop.example" }));
+}
+
+#[test]
+fn a_mistyped_request_is_an_error() {
+    let Some((folder, _)) = recorded(|bug: u8| store("total", bug)) else { return };
+    let output = folder.try_pin(&[("TOWER_REPLAY", "acept")]);
+    assert!(String::from_utf8_lossy(&output.stdout).contains(r#"TOWER_REPLAY is "acept""#));
+}
+
+#[test]
+fn a_report_says_that_it_compares_with_an_accepted_value() {
+    let flow = |bug: u8| store("total", bug);
+    let Some((folder, run)) = recorded(flow) else { return };
+    assert!(!report(play(Replay::of(&run), flow, 2)).contains("is the accepted value"));
+    folder.accept(1).unwrap();
+    assert!(report(play(Replay::of(&run), flow, 2)).contains("is the accepted value"));
 }
 
 #[test]
@@ -268,4 +323,19 @@ fn answer_new_answers_only_the_calls_that_the_recording_lacks() {
     assert!(unanswered.to_string().contains(r#".answer_new("price", value)"#), "{unanswered}");
     let fixed = Replay::of(&run).after_change().answer_new("price", 1).answer_new("price", 2).job(move |()| flow(3));
     assert_eq!(fixed.unwrap().into_output().unwrap(), json!(Vec::from_iter((100..130).chain([1, 2, 2]))));
+}
+
+#[test]
+fn answer_new_does_not_hide_changed_arguments() {
+    let flow = |bug: u8| async move {
+        for id in [vec![1, 2], vec![0, 1, 2], vec![1, 9, 3]][usize::from(bug)].clone() {
+            command("price").arg("id", &id).run_infallible(|| async { id + 100 }).await;
+        }
+        Ok(Json::Null)
+    };
+    let run = record(flow);
+    let replay = || Replay::of(&run).after_change().answer_new("price", 5);
+    replay().job(move |()| flow(1)).unwrap();
+    assert_eq!(kind(replay().job(move |()| flow(2)).map(drop)), DivergenceKind::Arguments);
+    replay().allow_args("price").job(move |()| flow(2)).unwrap();
 }

@@ -108,6 +108,25 @@ fn groups_are_accepted_one_by_one() {
 }
 
 #[test]
+fn the_report_names_the_changes_behind_the_first() {
+    let Some(folder) = suite() else { return };
+    let report = replay(&folder.path(""), 2).unwrap_err().to_string();
+    assert!(report.contains("(32)\nalso, in 32 of them: the response has a new `x-version`"), "{report}");
+    let without_routes = Replay::all(folder.path(""), |replay| replay.service(Router::new));
+    let report = without_routes.unwrap_err().to_string();
+    assert!(report.contains("64 × the code no longer calls `load`"), "{report}");
+    assert!(report.contains("(32)\nalso, in 64 of them: the status is 404, and was 200"), "{report}");
+}
+
+#[test]
+fn a_folder_that_only_lacks_pins_is_told_to_pin() {
+    let (folder, flow) = (Folder::new(), |_| store("to", "audit@shop.example"));
+    folder.keep(&record(flow));
+    let report = report(Replay::all(folder.path(""), |replay| play(replay, flow, 0)).map(drop));
+    assert!(report.contains("TOWER_REPLAY=pin") && !report.contains("accept"), "{report}");
+}
+
+#[test]
 fn accepting_all_leaves_those_that_need_a_new_recording() {
     let Some(folder) = suite() else { return };
     let report = folder.accept(3).unwrap_err();
@@ -115,7 +134,8 @@ fn accepting_all_leaves_those_that_need_a_new_recording() {
     assert!(report.contains("(needs a new recording)") && report.contains("--replace"), "{report}");
     let pending = Pending::find(&folder.path("")).unwrap();
     assert_eq!(pending.len(), 32);
-    assert!(pending.iter().all(|it| it.flow == "GET /members/{id}" && matches!(it.remedy, Remedy::Record { .. })));
+    let lacks_wait = |remedy: &Remedy| matches!(remedy, Remedy::Record { lacks: Some(name), .. } if name == "wait");
+    assert!(pending.iter().all(|it| it.flow == "GET /members/{id}" && lacks_wait(&it.remedy)));
 }
 
 #[test]
@@ -133,7 +153,15 @@ fn a_secret_from_the_settings_is_not_left_pending() {
     (0..4).for_each(|number| record(flow).save(folder.path(&format!("{number}.json"))).unwrap());
     let report = fail(&folder, 1);
     assert!(report.contains("4 × a changed value looks like a real secret") && !report.contains("hunter2"), "{report}");
-    assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 4);
+    assert!(report.contains("`.dummy(value)`") && report.contains("--replace"), "{report}");
+    let pending = Pending::find(&folder.path("")).unwrap();
+    assert_eq!(
+        pending.iter().filter(|it| matches!(it.remedy, Remedy::Record { has_other_steps: false, .. })).count(),
+        4
+    );
+    for file in fs::read_dir(folder.path(".pending")).unwrap() {
+        assert!(!fs::read_to_string(file.unwrap().path()).unwrap().contains("hunter2"));
+    }
 }
 
 #[test]

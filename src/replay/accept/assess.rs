@@ -49,7 +49,16 @@ impl Assessment {
         use DivergenceKind::{Extra, Missing, Order, Race, Unreadable};
         let (cause, has_other_steps) = (cause_of(&divergence), divergence.kind() != Unreadable);
         let is_outdated = matches!(divergence.kind(), Extra | Missing | Order | Race | Unreadable);
-        let remedy = is_outdated.then(|| Remedy::Record { reason: cause.clone(), has_other_steps });
+        let asked = divergence.0.asked.as_ref().filter(|_| divergence.kind() == Extra);
+        let lacks = asked.map(|asked| asked.name.to_string());
+        let remedy = is_outdated.then(|| Remedy::Record { reason: cause.clone(), has_other_steps, lacks });
+        Self { divergence, cause, remedy }
+    }
+
+    /// The steps are the same, but only a new recording of them can have the values.
+    fn needing_other_values(divergence: Divergence) -> Self {
+        let cause = divergence.gist().to_owned();
+        let remedy = Some(Remedy::Record { reason: cause.clone(), has_other_steps: false, lacks: None });
         Self { divergence, cause, remedy }
     }
 
@@ -119,18 +128,14 @@ impl<T: Send + 'static> Assessor<'_, T> {
             let collected = match changes::collect(&rules, &options.allowances.dummies, self.saved, &entry, &seen) {
                 Ok(collected) if collected.changes.is_empty() && depth == Depth::Glance => return None,
                 Ok(collected) => collected,
-                Err(divergence) => {
-                    let cause = divergence.gist().to_owned();
-                    let remedy = Some(Remedy::Record { reason: cause.clone(), has_other_steps: false });
-                    return Some(Assessment { divergence, cause, remedy });
-                }
+                Err(divergence) => return Some(Assessment::needing_other_values(divergence)),
             };
             let with_other_seeds = || {
                 let mut trials = Trials::new(&options, self.subject, self.heartbeat);
                 trials.trial(1, |_| {}, Effort::Full).observed.seen
             };
             if let Some(place) = secrets::find(&rules, &collected.changes, &seen, with_other_seeds) {
-                return Some(Assessment::without_changes(secret_at(&rules, &place)));
+                return Some(Assessment::needing_other_values(secret_at(&rules, &place)));
             }
             let (divergence, wrong) = match self.verify(collected) {
                 Ok(assessment) => return assessment,
@@ -208,6 +213,8 @@ impl<T: Send + 'static> Assessor<'_, T> {
 fn secret_at(rules: &Rules, place: &str) -> Divergence {
     Divergence::new(DivergenceKind::Unchecked, "a changed value looks like a real secret, so it cannot be accepted")
         .detail(format!("It is at {}.", Brief(place)))
-        .advise("Give the test a dummy, and declare it with `.dummy(value)`. Or record again.")
+        .advise(
+            "If it is a secret, or changes with each build, declare it with `.dummy(value)`. Otherwise record again.",
+        )
         .within(&rules.run, &[], &[])
 }

@@ -1,5 +1,6 @@
 //! Turns the differences that a try collected into an entry for the file of pins, and into changes for people to read.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use serde_json::value::{RawValue, to_raw_value};
@@ -129,12 +130,11 @@ pub(super) fn report(run: &Run, kind: DivergenceKind, changes: &[Change]) -> Div
     Divergence::new(kind, &changes[0].title).with(changes.iter().map(difference).collect()).within(run, &[], &[])
 }
 
-/// What was accepted: every value, or else one line.
+/// What was accepted: each sort of change once, and every value if asked.
 pub(super) fn describe(changes: &[Change], shows_values: bool) -> String {
-    let mut text = changes[0].title.clone();
-    if changes.len() > 1 {
-        _ = write!(text, ", and {} more", changes.len() - 1);
-    }
+    let mut seen = BTreeSet::new();
+    let titles = changes.iter().map(|change| change.title.as_str()).filter(|&title| seen.insert(title));
+    let mut text = Vec::from_iter(titles).join("; ");
     changes.iter().filter(|_| shows_values).for_each(|change| _ = write!(text, "{}", Shown(&difference(change))));
     text
 }

@@ -12,6 +12,7 @@ mod baseline;
 mod changes;
 mod secrets;
 
+use std::env;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -34,11 +35,13 @@ pub(super) fn replay<T: Send + 'static>(
     subject: &mut Subject<T>,
     heartbeat: &Arc<Heartbeat>,
 ) -> Result<Replayed<T>, ReplayError> {
+    check_variable()?;
     let (baseline, is_asked) = (load(options)?, is_asked_to("accept"));
     let can_be_accepted = options.amendments.is_none() && options.run.source.is_some();
     if !(can_be_accepted && (is_asked || options.folder.is_some())) {
         let replayed = Trials::new(&baseline, subject, heartbeat).replay();
         return Ok(replayed.map_err(|divergence| {
+            let divergence = noting_accepted(divergence, &baseline);
             if can_be_accepted && is_about_values(&divergence) {
                 divergence.also_advise("To compare with the new values from now on: TOWER_REPLAY=accept cargo test")
             } else {
@@ -56,7 +59,7 @@ pub(super) fn replay<T: Send + 'static>(
         Some(assessment) => assessment,
         None => match Trials::new(&baseline, assessor.subject, heartbeat).replay() {
             Ok(replayed) => return Ok(replayed),
-            Err(divergence) => assessor.explain(divergence),
+            Err(divergence) => assessor.explain(noting_accepted(divergence, &baseline)),
         },
     };
     folder.inspect(|known| known.add(&cause));
@@ -70,7 +73,9 @@ pub(super) fn replay<T: Send + 'static>(
         Some(Pending { remedy: Remedy::Accept(_), .. }) if is_asked => {
             divergence.also_advise("Nothing was written, because `CI` is set.")
         }
-        Some(Pending { remedy: Remedy::Record { .. }, .. }) if is_asked => {
+        Some(Pending { remedy: Remedy::Record { .. }, .. })
+            if is_asked && divergence.kind() != DivergenceKind::Unchecked =>
+        {
             divergence.also_advise("This cannot be accepted, since the recording has no answers for it.")
         }
         None if is_asked && is_about_values(&divergence) => {
@@ -79,6 +84,24 @@ pub(super) fn replay<T: Send + 'static>(
         _ => divergence,
     };
     Err(ReplayError(Cause::Divergence(Box::new(Failure { divergence, cause, pending }))))
+}
+
+/// A mistyped `TOWER_REPLAY` would otherwise do nothing, and say nothing.
+fn check_variable() -> Result<(), Divergence> {
+    let unknown = env::var_os("TOWER_REPLAY").filter(|value| !["", "pin", "accept"].iter().any(|known| value == known));
+    let Some(value) = unknown else { return Ok(()) };
+    let headline = format!("the variable TOWER_REPLAY is {value:?}");
+    Err(Divergence::new(DivergenceKind::Setup, headline).advise("Set it to `pin` or `accept`, or unset it."))
+}
+
+/// A report labels the expected value as "recorded", also where the recording has another.
+fn noting_accepted(divergence: Divergence, baseline: &Options) -> Divergence {
+    let accepted = || baseline.saved.pinned.iter().flat_map(|saved| saved.accepted.keys());
+    if divergence.differences().iter().any(|it| accepted().any(|place| place.ends_with(&it.at))) {
+        divergence.detail("Where a change was accepted, \"recorded\" is the accepted value, from the file of pins.")
+    } else {
+        divergence
+    }
 }
 
 /// Whether it is an ordinary difference. One about pins has advice of its own.

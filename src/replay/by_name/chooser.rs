@@ -36,6 +36,8 @@ pub(crate) struct Chooser {
     pub(crate) amendments: Amendments,
     pub(crate) unused: Unused,
     pub(crate) changed_args: Vec<(Name, Vec<Difference>)>,
+    /// The calls that `answer_new` has answered.
+    new_calls: Vec<Asked>,
     /// When the last of the timers that really run is up.
     pub(crate) last_timer: Duration,
 }
@@ -51,7 +53,7 @@ enum Source {
 impl Chooser {
     pub(crate) fn new(run: Arc<Run>, comparer: Comparer, amendments: Amendments) -> Self {
         let unused = Unused::new(comparer, false);
-        Self { run, amendments, unused, changed_args: Vec::new(), last_timer: Duration::ZERO }
+        Self { run, amendments, unused, changed_args: Vec::new(), new_calls: Vec::new(), last_timer: Duration::ZERO }
     }
 
     fn timer(&mut self, asked: &Asked, now: Duration, wait: Duration) -> Source {
@@ -82,8 +84,9 @@ impl Chooser {
         let is_new = same_name.is_none() || !allowed.contains(&asked.name);
         let from_test = detached(|| {
             let by_name = exploring.then(|| answers.by_name(asked)).flatten();
-            let by_name = by_name.or_else(|| is_new.then(|| for_new_calls.by_name(asked)).flatten());
-            by_name.or_else(|| answers.by_fallback(asked))
+            let as_new =
+                || is_new.then(|| for_new_calls.by_name(asked))?.inspect(|_| self.new_calls.push(asked.clone()));
+            by_name.or_else(as_new).or_else(|| answers.by_fallback(asked))
         });
         match (from_test, same_call.or(repeated), same_name, asked.role) {
             (Some(answer), ..) => Ok(Source::Other(answer, same_call)),
@@ -108,6 +111,21 @@ impl Chooser {
                 asked.name
             ))),
         }
+    }
+
+    /// At the flow's end, the report on a call that was taken for new although a recorded one of its name was never
+    /// made. That is the recorded call with other arguments.
+    pub(crate) fn mistaken_for_new(&self) -> Option<Divergence> {
+        // A flow in which a command was made to break may leave out any call.
+        self.new_calls.iter().filter(|_| self.amendments.injected.is_none()).find_map(|asked| {
+            let step = self.unused.same_name(asked).filter(|&step| self.run.steps[step].answer != Answer::Dropped)?;
+            let advice = format!(
+                "`.answer_new(..)` is for calls on top of the recorded ones, and this recorded call was never made.\n\
+                 If the change is meant, add `.allow_args({:?})`, or answer the call with `.resolver(..)`.",
+                asked.name
+            );
+            Some(Divergence::arguments(asked, self.unused.differences(step, asked)).advise(advice))
+        })
     }
 
     /// What becomes of a step that is asked for at `now`, and the recorded step that it stands for.

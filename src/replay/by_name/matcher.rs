@@ -269,6 +269,10 @@ impl Matcher for NameMatcher {
         self.waiting().is_none() && left_in_flight(&self.run).is_some()
     }
 
+    fn in_hindsight(&self) -> Option<Divergence> {
+        self.chooser.mistaken_for_new().map(|divergence| self.in_context(divergence))
+    }
+
     fn changes(&mut self) -> Changes {
         let skipped = self.chooser.unused.commands().map(|step| &self.run.steps[step]);
         let taken = || self.commands().filter(|entry| matches!(entry.state, State::Taken));

@@ -1,13 +1,14 @@
 //! The report on a folder: each cause once, with a count and one example.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Formatter};
 
 use super::{Folder, ReplayError};
 use crate::review::{Remedy, is_ci};
 use crate::run::narration::Brief;
 use crate::run::printable;
+use crate::schedule::DivergenceKind;
 
 /// How many groups get an example. The others get a line each.
 const EXAMPLES: usize = 10;
@@ -15,6 +16,9 @@ const EXAMPLES: usize = 10;
 /// How many flows a group names, and how many files that do not load.
 const FLOWS: usize = 3;
 const FILES: usize = 10;
+
+/// How many further changes a group lists.
+const FURTHER: usize = 8;
 
 /// What a person can do about a group.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,6 +40,8 @@ pub(super) fn write(f: &mut Formatter<'_>, folder: &Folder) -> fmt::Result {
             continue;
         };
         let way = match failure.pending.as_ref().map(|pending| &pending.remedy) {
+            // No value has changed, and the example says how to pin.
+            Some(Remedy::Accept(_)) if failure.divergence.kind() == DivergenceKind::Unchecked => Way::Other,
             Some(Remedy::Accept(_)) => Way::Accept,
             Some(Remedy::Record { .. }) => Way::Record,
             None => Way::Other,
@@ -56,13 +62,34 @@ pub(super) fn write(f: &mut Formatter<'_>, folder: &Folder) -> fmt::Result {
     for (number, ((cause, way), members)) in groups.iter().enumerate() {
         let need = if *way == Way::Record { " (needs a new recording)" } else { "" };
         write!(f, "\n\n--- {} × {cause}{need} ---\nin {}", members.len(), flows(members))?;
+        write_further_changes(f, cause, members)?;
         if let Some(example) = members[0].0.divergence().filter(|_| number < EXAMPLES) {
             let example = example.clone().brief();
-            write!(f, "\n\n{}", if *way == Way::Other { example } else { example.advise("") })?;
+            // A value that looks like a secret has a way out of its own.
+            let keeps_advice = *way == Way::Other || example.kind() == DivergenceKind::Unchecked;
+            write!(f, "\n\n{}", if keeps_advice { example } else { example.advise("") })?;
         }
     }
     let count = |way| groups.iter().filter(|((_, it), _)| *it == way).map(|(_, members)| members.len()).sum::<usize>();
     write_advice(f, folder, count(Way::Accept), count(Way::Record))
+}
+
+/// Lists what else accepting the group would accept, since a bug may come along with a change that is meant.
+fn write_further_changes(f: &mut Formatter<'_>, cause: &str, members: &[Member<'_>]) -> fmt::Result {
+    let mut counts = BTreeMap::<(bool, &str), usize>::new();
+    for pending in members.iter().filter_map(|(error, _)| error.pending()) {
+        let Remedy::Accept(proposal) = &pending.remedy else { continue };
+        let further = proposal.changes.iter().filter(|change| change.title != cause);
+        let titles = BTreeSet::from_iter(further.map(|change| (change.place == "response.status", &*change.title)));
+        titles.into_iter().for_each(|title| *counts.entry(title).or_default() += 1);
+    }
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|&((is_status, _), count)| Reverse((is_status, count)));
+    counts.iter().take(FURTHER).try_for_each(|((_, title), count)| write!(f, "\nalso, in {count} of them: {title}"))?;
+    if counts.len() > FURTHER {
+        write!(f, "\nand {} more changes, which `tower-replay review` shows", counts.len() - FURTHER)?;
+    }
+    Ok(())
 }
 
 /// The commonest flows, with their counts.

@@ -111,7 +111,10 @@ impl Pins {
         if !self.can_meet(rules, &complaints) {
             return Err(report::refusal(rules, &complaints, &self.orphans, false));
         }
-        Ok((self.covering(places, &complaints), complaints.iter().map(|complaint| complaint.change(rules)).collect()))
+        Ok((
+            self.covering(rules, places, &complaints),
+            complaints.iter().map(|complaint| complaint.change(rules)).collect(),
+        ))
     }
 
     /// Whether the file can hold what each complaint asks for.
@@ -121,13 +124,15 @@ impl Pins {
         })
     }
 
-    fn covering(&self, places: &[Place], complaints: &[Complaint<'_>]) -> Pinned {
+    fn covering(&self, rules: &Rules, places: &[Place], complaints: &[Complaint<'_>]) -> Pinned {
         let mut pinned = self.saved.clone().unwrap_or_default();
         for Complaint { name, place, .. } in complaints {
             pinned.pins.remove(*name);
             pinned.pins.extend(place.and_then(Place::pin).map(|pin| ((*name).to_owned(), pin_of(pin))));
         }
-        let free = places.iter().filter(|place| place.is_in_first && place.finding == Finding::Free);
+        // An accepted value is what the first trial gave, so a time or a fresh UUID in it differs only in later ones.
+        let is_listed = |place: &Place| place.is_in_first || rules.accepted.holds(&place.name);
+        let free = places.iter().filter(|place| place.finding == Finding::Free && is_listed(place));
         if self.is_strict {
             pinned.free.clear();
             pinned.dummies.clear();
@@ -147,7 +152,7 @@ impl Pins {
         places: &[Place],
         complaints: &[Complaint<'_>],
     ) -> Result<(), Divergence> {
-        let pinned = self.covering(places, complaints);
+        let pinned = self.covering(rules, places, complaints);
         // Even an empty entry is worth having, since it keeps a constant from turning into a fresh UUID unnoticed.
         if self.saved.as_ref() == Some(&pinned) || !self.is_strict && complaints.is_empty() && self.orphans.is_empty() {
             return Ok(());

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use serde_json::value::RawValue;
 
-use super::patterns::within;
+use super::patterns::{ancestors, within};
 use crate::review::AcceptedValue;
 use crate::value::{Difference, Value};
 
@@ -61,6 +61,11 @@ impl Accepted {
 
     pub(super) fn has(&self, name: &str) -> bool {
         self.values.contains_key(name)
+    }
+
+    /// Whether the place with this full name is an accepted one, or lies inside one.
+    pub(crate) fn holds(&self, name: &str) -> bool {
+        ancestors(name).any(|name| self.has(name))
     }
 
     /// Looks up the differences of the value whose name is `root`.
