@@ -16,18 +16,17 @@ pub(crate) struct Project {
 impl Project {
     /// The package's folder `tests`.
     pub(crate) fn tests(&self) -> Result<PathBuf> {
-        let folder = match &self.project {
-            Some(folder) => folder.clone(),
-            None => {
-                let here = std::env::current_dir()?;
-                let levels = here.ancestors().position(|folder| folder.join("Cargo.toml").is_file());
-                std::iter::repeat_n("..", levels.unwrap_or(0)).collect()
-            }
-        };
+        let folder = self.project.clone().map_or_else(nearest, Ok)?;
         let manifest = folder.join("Cargo.toml");
         ensure!(is_package(&manifest), "{} is not a package's manifest. Name one with --project", manifest.display());
         Ok(folder.join("tests"))
     }
+}
+
+/// The way up to the nearest folder with a `Cargo.toml`. It is empty if that is the current one, or there is none.
+pub(crate) fn nearest() -> Result<PathBuf> {
+    let levels = std::env::current_dir()?.ancestors().position(|folder| folder.join("Cargo.toml").is_file());
+    Ok(std::iter::repeat_n("..", levels.unwrap_or(0)).collect())
 }
 
 /// A manifest may be that of a workspace and no package. Cargo would not find a test beside it.

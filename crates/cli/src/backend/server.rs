@@ -14,7 +14,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
 /// The seconds to wait before each new try of a request, unless the server says how long.
-const PAUSES: [u64; 4] = [1, 2, 4, 8];
+const PAUSES: [u64; 3] = [1, 2, 4];
 const LONGEST_PAUSE: u64 = 60;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,11 +70,11 @@ pub(super) fn agent(timeout: Duration) -> Agent {
 }
 
 impl Server {
-    /// A long search makes thousands of requests, so it waits and asks again where the server limits their rate.
+    /// A long search makes thousands of requests, so it waits and asks again where the server is busy or fails.
     pub(super) fn get(&self, path: &str, query: &[(&str, String)]) -> Result<Response<Body>> {
         for pause in PAUSES {
             let response = self.get_once(path, query)?;
-            if response.status() != StatusCode::TOO_MANY_REQUESTS {
+            if !matches!(response.status().as_u16(), 429 | 500 | 502..=504) {
                 return Ok(response);
             }
             let asked = response.headers().get(header::RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
@@ -107,9 +107,6 @@ impl Server {
             let location = excerpt(location.split('?').next().unwrap_or(""), 200);
             bail!("{host} redirects to {location}. If that is a login, pass your credentials with --header");
         }
-        if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
-            bail!("{host} answered {status}. Pass your credentials with --header");
-        }
         let body = response.into_body().into_reader();
         if status.is_success() {
             return Ok(Some(body));
@@ -117,6 +114,11 @@ impl Server {
         let mut text = Vec::new();
         _ = body.take(4096).read_to_end(&mut text);
         let text = String::from_utf8_lossy(&text);
+        if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+            // The body is not printed, since it may repeat the credentials.
+            let wanted = if text.contains("no org id") { "your tenant as X-Scope-OrgID" } else { "your credentials" };
+            bail!("{host} answered {status}. Pass {wanted} with --header");
+        }
         // A 404 may also come from a proxy, from Grafana or from the wrong port. Only the body tells those apart.
         let is_own = match self.product {
             Product::Jaeger => text.starts_with('{'),

@@ -9,6 +9,7 @@ use tower_replay::Runs;
 use tower_replay::run::TraceId;
 
 use super::server::{Query, Server};
+use crate::output;
 
 /// How many traces are fetched at once.
 const AT_ONCE: usize = 8;
@@ -40,6 +41,15 @@ pub(super) fn search(server: &Server, query: &Query<'_>) -> Result<Vec<TraceId>>
     struct Found {
         #[serde(default)]
         traces: Option<Vec<Trace>>,
+        #[serde(default)]
+        metrics: Jobs,
+    }
+    /// Tempo splits a search into jobs, and stops early once it has found as many traces as the limit.
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Jobs {
+        completed_jobs: u64,
+        total_jobs: u64,
     }
     #[derive(Deserialize)]
     struct Trace {
@@ -58,7 +68,14 @@ pub(super) fn search(server: &Server, query: &Query<'_>) -> Result<Vec<TraceId>>
         body.with_context(|| format!("{} has no /api/search. Is it the address of Tempo's API?", server.host()))?;
     let found: Found = serde_json::from_reader(BufReader::new(body.take(MAX_LIST_BYTES)))
         .with_context(|| format!("the reply from {} is not Tempo's list of traces", server.host()))?;
-    Ok(found.traces.into_iter().flatten().map(|trace| trace.id).collect())
+    let ids = Vec::from_iter(found.traces.into_iter().flatten().map(|trace| trace.id));
+    let Jobs { completed_jobs, total_jobs } = found.metrics;
+    if ids.len() < query.limit && completed_jobs < total_jobs {
+        output::warning(format_args!(
+            "Tempo finished only {completed_jobs} of a search's {total_jobs} jobs, so traces may be missing"
+        ));
+    }
+    Ok(ids)
 }
 
 fn trace_ql(query: &Query<'_>) -> String {

@@ -77,8 +77,12 @@ impl Args {
         }
         fetched?;
         if saved.is_empty() && failures == 0 {
-            let advice = if self.traces.is_empty() { "Check --service, or widen --since" } else { "Is it recorded?" };
-            bail!(NotThere(format!("the server has no such run. {advice}")));
+            let advice = if self.traces.is_empty() {
+                "Check --service, widen --since or raise --limit"
+            } else {
+                "Is it recorded?"
+            };
+            bail!(NotThere(format!("found no such run. {advice}")));
         }
         Ok(super::exit_code(failures == 0))
     }

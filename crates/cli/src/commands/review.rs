@@ -1,7 +1,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
@@ -9,6 +9,7 @@ use tower_replay::review::{Change, Pending, Remedy, is_ci, pins_of};
 use tower_replay::run::{excerpt, printable};
 
 use crate::output::{self, BOLD, DIM, GREEN, RED, plural};
+use crate::project;
 
 /// How many of a group's values are shown unless all are asked for.
 const EXAMPLES: usize = 3;
@@ -16,9 +17,8 @@ const EXAMPLES: usize = 3;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Run `cargo test` first: `Replay::all` leaves what there is to review.")]
 pub(crate) struct Args {
-    /// Where to look, with the folders below it
-    #[arg(default_value = ".")]
-    folder: PathBuf,
+    /// Where to look, with the folders below it [default: the nearest with a Cargo.toml]
+    folder: Option<PathBuf>,
 }
 
 /// The changes that have one title, each with its recording.
@@ -37,7 +37,8 @@ enum Reply {
 impl Args {
     pub(super) fn run(self) -> Result<ExitCode> {
         ensure!(!is_ci(), "nothing is written while `CI` is set. Review on your own machine");
-        let mut pending = Pending::find(&self.folder)?;
+        let folder = self.folder.map_or_else(project::nearest, Ok)?;
+        let mut pending = Pending::find(if folder.as_os_str().is_empty() { Path::new(".") } else { &folder })?;
         if pending.is_empty() {
             output::note("there is nothing to review. Run `cargo test` first");
             return Ok(ExitCode::SUCCESS);
@@ -45,7 +46,10 @@ impl Args {
         let (groups, mut accepted) = (groups(&pending), 0);
         for (number, group) in groups.iter().enumerate() {
             output::print(|out| {
-                let recordings = plural(group.recordings, "recording");
+                let mut recordings = plural(group.recordings, "recording");
+                if group.changes.len() > group.recordings {
+                    recordings += &format!(", at {} places", group.changes.len());
+                }
                 writeln!(
                     out,
                     "{BOLD}{} of {}: {}{BOLD:#}, in {recordings}",
@@ -130,7 +134,8 @@ fn write_changes(out: &mut dyn Write, group: &Group, is_whole: bool) -> io::Resu
 /// A line's worth of each text, from a little before where the two part.
 fn around_difference(before: &str, after: &str) -> [String; 2] {
     let common = before.bytes().zip(after.bytes()).take_while(|(a, b)| a == b).count();
-    let start = before.floor_char_boundary(common.saturating_sub(output::VALUE_CHARS / 2));
+    let fits = before.len().max(after.len()) <= output::VALUE_CHARS;
+    let start = if fits { 0 } else { before.floor_char_boundary(common.saturating_sub(output::VALUE_CHARS / 2)) };
     [before, after]
         .map(|side| format!("{}{}", if start > 0 { "…" } else { "" }, excerpt(&side[start..], output::VALUE_CHARS)))
 }

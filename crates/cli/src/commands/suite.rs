@@ -76,6 +76,17 @@ impl Args {
         }
         let incidents = tests.as_ref().map(|tests| tests.join("runs"));
         let mut folder = Folder::open(root, incidents.as_deref(), self.replace)?;
+        if let Some(flaw) = folder.flaws.first() {
+            bail!(NotThere(format!("the suite is damaged: {flaw}\nRestore that file, or delete it with its pins")));
+        }
+        // Adding the new paths now would leave none to replace the old ones with later.
+        ensure!(
+            !self.replace || !folder.outdated().is_empty(),
+            NotThere(
+                "no recording is known to be outdated. Run the tests first, with `CI` unset, or leave out --replace"
+                    .to_owned()
+            )
+        );
         let selection = self.select(&folder)?;
         if tests.is_some() && selection.services.len() > 1 {
             let names = Vec::from_iter(selection.services.iter().take(10).map(String::as_str)).join(", ");
@@ -94,6 +105,11 @@ impl Args {
         if let Some(test) = written.transpose()? {
             output::note(format_args!("wrote {}", test.display()));
             project::note_how_to_run("suite");
+        }
+        if tests.is_some() && rows.iter().any(|row| !row.new.is_empty()) {
+            output::note(
+                "pin the new recordings, with the code that was recorded: TOWER_REPLAY=pin cargo test --test suite",
+            );
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -136,6 +152,10 @@ impl Args {
         })?;
         if damaged > WARNINGS {
             output::warning(format_args!("passed over {} in all", plural(damaged, "damaged run")));
+        }
+        if selection.unusable > 0 {
+            let runs = plural(selection.unusable, "run");
+            output::warning(format_args!("passed over {runs} whose recording leaves out the input or an answer"));
         }
         ensure!(admitted > 0, NotThere("the source has no whole run that matches".to_owned()));
         Ok(selection)

@@ -1,21 +1,19 @@
 //! The folder of a suite: what it holds, and what is added to it and taken from it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fs;
-use std::io::ErrorKind;
 use std::path::{self, PathBuf};
-use std::time::SystemTime;
 
-use anyhow::{Context, Result};
-use tower_replay::Run;
+use anyhow::Result;
 use tower_replay::import::Loader;
-use tower_replay::review::{Pending, Remedy, pins_of};
+use tower_replay::review::{Pending, Remedy};
 use tower_replay::run::{Outcome, RunId};
+use tower_replay::{LoadError, Run, Runs};
 
 use super::path::{Path, Route};
+use super::recording::{Outdated, Recording};
 use super::sample::{Traits, measure};
 use super::selection::{Candidate, Selection};
-use crate::{files, output, source};
+use crate::{files, output};
 
 pub(crate) struct Folder {
     root: PathBuf,
@@ -26,37 +24,8 @@ pub(crate) struct Folder {
     startups: HashMap<RunId, PathBuf>,
     /// The paths of failures that have a test of their own. Fixing one must not break the suite.
     incidents: BTreeSet<Path>,
-}
-
-pub(super) struct Recording {
-    pub(super) file: PathBuf,
-    /// Whether the file holds no other run. One that a person put there may, and is never deleted then.
-    has_own_file: bool,
-    pub(super) is_new: bool,
-    /// Set if the last test run found that it needs a new recording.
-    pub(super) outdated: Option<Outdated>,
-    run: RunId,
-    pub(super) startup: Option<RunId>,
-    started: SystemTime,
-    traits: Traits,
-}
-
-impl Recording {
-    /// Removes its pins, and what the last test run left for it.
-    fn remove_side_files(&self) -> Result<()> {
-        remove(&pins_of(&self.file))?;
-        Ok(Pending::discard(&self.file, self.run)?)
-    }
-}
-
-fn has_outdated(recordings: &[Recording]) -> bool {
-    recordings.iter().any(|recording| recording.outdated.is_some())
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Outdated {
-    /// Whether the code now takes other steps. If not, it needs other answers on the same path.
-    has_other_steps: bool,
+    /// Why files in it do not load. Their paths would seem to be missing.
+    pub(crate) flaws: Vec<LoadError>,
 }
 
 /// What an update did, besides adding recordings.
@@ -68,33 +37,37 @@ pub(crate) struct Update {
     pub(crate) left_to_incidents: usize,
 }
 
-fn each_run(folder: &path::Path, mut visit: impl FnMut(Run)) -> Result<()> {
+/// Visits the whole runs in a folder, if it exists, and gives why the others do not load.
+fn each_run(folder: &path::Path, mut visit: impl FnMut(Run)) -> Result<Vec<LoadError>> {
+    let mut flaws = Vec::new();
     if folder.exists() {
-        source::scan(Loader::new().path(folder), |run| run.map_or_else(output::warning, &mut visit))?;
+        let contents = Loader::new().path(folder).for_each(|run| run.map_or_else(|it| flaws.push(it), &mut visit))?;
+        flaws.extend(contents.flaws);
     }
-    Ok(())
+    Ok(flaws)
 }
 
 impl Folder {
     pub(crate) fn open(root: PathBuf, incidents: Option<&path::Path>, replaces: bool) -> Result<Self> {
         anyhow::ensure!(!root.is_file(), "{} is a file, and a suite needs a folder", root.display());
         let pending = if root.is_dir() { Pending::find(&root)? } else { Vec::new() };
-        let outdated = pending.iter().filter_map(|pending| match pending.remedy {
-            Remedy::Record { has_other_steps, .. } => Some((pending.run, Outdated { has_other_steps })),
+        let outdated = pending.into_iter().filter_map(|pending| match pending.remedy {
+            Remedy::Record { has_other_steps, lacks, .. } => Some((pending.run, Outdated { has_other_steps, lacks })),
             _ => None,
         });
         let outdated: HashMap<_, _> = outdated.collect();
         let (recordings, startups, failures) = Default::default();
-        let mut this = Self { root: root.clone(), replaces, recordings, startups, incidents: failures };
+        let mut this =
+            Self { root: root.clone(), replaces, recordings, startups, incidents: failures, flaws: Vec::new() };
         let mut runs_in = HashMap::<PathBuf, usize>::new();
-        each_run(&root, |run| {
+        this.flaws = each_run(&root, |run| {
             let (file, startup) = (run.source.clone().unwrap_or_default(), run.startup.as_ref().map(|it| it.id));
             *runs_in.entry(file.clone()).or_default() += 1;
             if run.is_startup() {
                 this.startups.insert(run.id, file);
                 return;
             }
-            let (outdated, traits) = (outdated.get(&run.id).copied(), measure(&run, false).1);
+            let (outdated, traits) = (outdated.get(&run.id).cloned(), measure(&run, false).1);
             let recording = Recording {
                 file,
                 has_own_file: false,
@@ -117,10 +90,8 @@ impl Folder {
     /// Hands a run of the traffic to `selection`, unless it was made by the same old code as an outdated recording.
     pub(crate) fn offer(&self, run: Run, selection: &mut Selection) -> Result<()> {
         let path = Path::of(&run);
-        let is_old = |recording: &Recording| {
-            recording.outdated.is_some_and(|outdated| outdated.has_other_steps || run.started <= recording.started)
-        };
-        if self.replaces && self.on(&path).iter().any(is_old) { Ok(()) } else { selection.add(path, run) }
+        let is_old = self.replaces && self.on(&path).iter().any(|recording| recording.is_as_outdated(&run));
+        if is_old { Ok(()) } else { selection.add(path, run) }
     }
 
     fn on(&self, path: &Path) -> &[Recording] {
@@ -136,8 +107,7 @@ impl Folder {
     pub(crate) fn update(&mut self, selection: &Selection) -> Result<Update> {
         let mut update = Update::default();
         // Without `--replace`, a route with an outdated recording gets nothing. Its new path would not be new later.
-        let waiting = self.recordings.iter().filter(|(_, recordings)| !self.replaces && has_outdated(recordings));
-        let waiting: BTreeSet<Route> = waiting.map(|(path, _)| path.route.clone()).collect();
+        let waiting = if self.replaces { BTreeSet::new() } else { self.outdated_routes() };
         let mut additions = Vec::new();
         for path in selection.paths.keys() {
             let present = self.on(path).iter().filter(|it| !self.replaces || it.outdated.is_none());
@@ -150,12 +120,12 @@ impl Folder {
                 additions.extend(chosen.into_iter().map(|candidate| (path, candidate)));
             }
         }
-        let replaced = self.take_replaced(&additions);
+        let replaced = self.take_replaced(&additions, selection)?;
         update.replaced = replaced.iter().map(|recording| recording.file.clone()).collect();
         // Nothing is deleted until all that replaces it has been written.
         let mut obsolete = BTreeSet::from_iter(update.replaced.clone());
         additions.into_iter().try_for_each(|(path, candidate)| self.add(path, candidate, selection, &mut obsolete))?;
-        obsolete.iter().try_for_each(|file| remove(file))?;
+        obsolete.iter().try_for_each(|file| files::remove(file))?;
         replaced.iter().try_for_each(Recording::remove_side_files)?;
         self.update_startups(selection, !replaced.is_empty())?;
         Ok(update)
@@ -165,35 +135,39 @@ impl Folder {
     ///
     /// Each added path replaces one outdated path of its route, and its own if that is outdated. So traffic that covers
     /// only some of a route's paths cannot shrink the suite unnoticed.
-    fn take_replaced(&mut self, additions: &[(&Path, &Candidate)]) -> Vec<Recording> {
-        let mut successors = BTreeMap::<&Path, SystemTime>::new();
-        for (path, candidate) in additions.iter().filter(|_| self.replaces) {
-            let latest = successors.entry(path).or_insert(candidate.started);
-            *latest = candidate.started.max(*latest);
+    fn take_replaced(&mut self, additions: &[(&Path, &Candidate)], selection: &Selection) -> Result<Vec<Recording>> {
+        let outdated = self.outdated_routes();
+        let mut successors = BTreeMap::<&Path, Vec<Run>>::new();
+        for (path, candidate) in additions.iter().filter(|(path, _)| outdated.contains(&path.route)) {
+            let run = Runs::read(selection.text(&candidate.text)?.as_bytes())?.only()?;
+            successors.entry(path).or_default().push(run);
         }
-        let is_older = |it: &Recording, time| it.outdated.is_some() && it.has_own_file && it.started < time;
         let mut replaced = Vec::new();
         for needs_same_path in [true, false] {
-            for (path, recordings) in self.recordings.iter_mut().filter(|(_, recordings)| has_outdated(recordings)) {
-                let successor = successors.iter().find(|&(&new, &time)| {
+            for (path, recordings) in self.recordings.iter_mut().filter(|(path, _)| outdated.contains(&path.route)) {
+                let successor = successors.iter().find(|&(&new, runs)| {
                     let fits = if needs_same_path { new == path } else { new.route == path.route };
-                    fits && recordings.iter().any(|it| is_older(it, time))
+                    fits && recordings.iter().any(|it| it.is_replaced_by(runs))
                 });
-                if let Some((&new, &time)) = successor {
-                    successors.remove(new);
-                    replaced.extend(recordings.extract_if(.., |it| is_older(it, time)));
+                if let Some(runs) = successor.map(|(&new, _)| new).and_then(|new| successors.remove(new)) {
+                    replaced.extend(recordings.extract_if(.., |it| it.is_replaced_by(&runs)));
                 }
             }
         }
         self.recordings.retain(|_, recordings| !recordings.is_empty());
-        replaced
+        Ok(replaced)
+    }
+
+    fn outdated_routes(&self) -> BTreeSet<Route> {
+        let paths = self.recordings.iter().filter(|(_, recordings)| recordings.iter().any(|it| it.outdated.is_some()));
+        paths.map(|(path, _)| path.route.clone()).collect()
     }
 
     /// Removes what `suite` saved of failures that now have a test of their own, and says so.
     pub(crate) fn leave_to_incidents(&mut self) -> Result<()> {
         for (path, recordings) in self.recordings.iter_mut().filter(|(path, _)| self.incidents.contains(path)) {
             for recording in recordings.extract_if(.., |it| it.has_own_file && path.is_name_of(&it.file)) {
-                remove(&recording.file)?;
+                files::remove(&recording.file)?;
                 recording.remove_side_files()?;
                 let file = recording.file.display();
                 output::note(format_args!("removed {file}, since an incident in tests/runs has the same failure"));
@@ -241,13 +215,6 @@ impl Folder {
         }
         let mut unused =
             self.startups.iter().filter(|(id, file)| has_removed && !named.contains(id) && **file == file_of(**id));
-        unused.try_for_each(|(_, file)| remove(file))
-    }
-}
-
-fn remove(file: &path::Path) -> Result<()> {
-    match fs::remove_file(file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        removed => removed.with_context(|| format!("cannot remove {}", file.display())),
+        unused.try_for_each(|(_, file)| files::remove(file))
     }
 }

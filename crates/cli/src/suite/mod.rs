@@ -5,6 +5,7 @@
 
 mod folder;
 mod path;
+mod recording;
 mod sample;
 mod selection;
 mod table;

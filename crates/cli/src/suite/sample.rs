@@ -6,7 +6,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value as Json;
 use tower_replay::Run;
-use tower_replay::run::{Answer, Input, Output};
+use tower_replay::run::http::BodyEnd;
+use tower_replay::run::{Answer, Input, Output, Part, Step};
 
 /// Up to this many bytes of values, a run is small enough, and one that fills more fields is the better test.
 const SMALL: usize = 16 << 10;
@@ -14,7 +15,7 @@ const SMALL: usize = 16 << 10;
 /// The best run has the lowest rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Rank {
-    /// A run that leaves something out needs a pin, if it replays at all.
+    /// A run that leaves something out needs a pin.
     has_gaps: bool,
     lacks_startup: bool,
     excess_bytes: usize,
@@ -28,6 +29,20 @@ pub(super) struct Rank {
 /// What tells runs of one path apart, as hashes. Each stands for a field of the request or the response together with
 /// its sort of value, such as "`total` is a positive number of three digits".
 pub(super) type Traits = BTreeSet<u64>;
+
+/// Whether the run lacks something that its replay must be given. No pin can make up for that.
+pub(super) fn cannot_replay(run: &Run) -> bool {
+    let lacks_input = match &run.input {
+        Input::Request(request) => request.body.omitted.is_some() && request.body.end != BodyEnd::Unread,
+        Input::Value(value) => value.omission().is_some(),
+        _ => false,
+    };
+    let lacks_answer = |step: &Step| matches!(&step.answer, Answer::Output(output) if output.omission().is_some());
+    !run.omitted.is_empty()
+        && (lacks_input
+            || run.omitted.iter().any(|omission| omission.place == Part::RequestHead)
+            || run.steps.iter().any(|step| step.kind.is_command() && lacks_answer(step)))
+}
 
 pub(super) fn measure(run: &Run, lacks_startup: bool) -> (Rank, Traits) {
     let mut survey = Survey::default();

@@ -12,7 +12,7 @@ use tower_replay::Run;
 use tower_replay::run::{Omission, RunId};
 
 use super::path::Path;
-use super::sample::{Rank, Traits, measure};
+use super::sample::{Rank, Traits, cannot_replay, measure};
 
 /// For each run of a path that is wanted, up to this many candidates are held.
 const CHOICE: usize = 16;
@@ -22,6 +22,8 @@ pub(crate) struct Selection {
     each: usize,
     pub(super) paths: BTreeMap<Path, Candidates>,
     pub(crate) services: BTreeSet<String>,
+    /// How many runs were passed over because they cannot replay.
+    pub(crate) unusable: usize,
     pub(super) startups: HashMap<RunId, Range<u64>>,
     /// A temporary file with each candidate's JSON, which would not fit in memory if most runs had a path of their own.
     texts: File,
@@ -48,7 +50,14 @@ pub(super) struct Candidate {
 impl Selection {
     pub(crate) fn new(each: usize) -> Result<Self> {
         let texts = tempfile::tempfile().context("cannot make a temporary file")?;
-        Ok(Self { each, paths: BTreeMap::new(), services: BTreeSet::new(), startups: HashMap::new(), texts })
+        Ok(Self {
+            each,
+            paths: BTreeMap::new(),
+            services: BTreeSet::new(),
+            unusable: 0,
+            startups: HashMap::new(),
+            texts,
+        })
     }
 
     pub(crate) fn add_startup(&mut self, startup: &Run) -> Result<()> {
@@ -71,6 +80,10 @@ impl Selection {
         self.services.extend(run.service.clone());
         let Candidates { seen, best } = self.paths.entry(path).or_default();
         *seen += 1;
+        if cannot_replay(&run) {
+            self.unusable += 1;
+            return Ok(());
+        }
         // A run competes with the candidate that has its traits. If there is none, it gets a free slot, half of which
         // are saved for runs with a trait that no candidate has. Without a slot, only the best run so far gets in.
         let alike = best.iter().position(|other| other.traits == traits);

@@ -21,7 +21,7 @@ pub(crate) struct Row {
     paths: usize,
     files: Vec<String>,
     /// The files that were added just now, and those that need a new recording.
-    new: Vec<String>,
+    pub(crate) new: Vec<String>,
     outdated: Vec<String>,
 }
 
@@ -47,7 +47,7 @@ impl Folder {
             for recording in recordings {
                 let name = recording.file.file_name().unwrap_or_default().to_string_lossy().into_owned();
                 row.new.extend(recording.is_new.then(|| name.clone()));
-                row.outdated.extend(recording.outdated.map(|_| name.clone()));
+                row.outdated.extend(recording.outdated.as_ref().map(|_| name.clone()));
                 row.files.push(name);
             }
         }
@@ -64,7 +64,7 @@ pub(crate) fn write_table(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
         "ROUTE", "STATUS", "RUNS", "PATHS", "NEW"
     )?;
     for (flow, Row { status, runs, paths, files, new, outdated, .. }) in flows.iter().zip(rows) {
-        let first = files.first().map_or("an incident's test".into(), |file| printable(file));
+        let first = files.first().map_or("nothing".into(), |file| printable(file));
         let more = if files.len() > 1 { format!(" and {} more", files.len() - 1) } else { String::new() };
         let outdated = if outdated.is_empty() { String::new() } else { format!(", {} outdated", outdated.len()) };
         writeln!(

@@ -81,8 +81,15 @@ fn a_server_that_limits_the_rate_is_asked_again_a_few_times() {
     let busy = ("429 Too Many Requests\r\nretry-after: 0", String::new());
     let (url, _) = serve(vec![busy.clone(), busy.clone(), ("200 OK", bad().to_json())]);
     assert_eq!(Folder::new().run(&format!("pull abc --jaeger {url}")).ok(), format!("{BAD_FILE}\n"));
-    let (url, _) = serve(vec![busy; 5]);
+    let (url, _) = serve(vec![busy; 4]);
     Folder::new().run(&format!("pull abc --jaeger {url}")).assert_fails(2, "answered 429");
+}
+
+#[test]
+fn a_search_that_tempo_did_not_finish_is_a_warning() {
+    let (url, _) = serve(vec![("200 OK", r#"{"metrics":{"completedJobs":1,"totalJobs":40}}"#.to_owned())]);
+    let ran = Folder::new().run(&format!("pull --tempo {url} --service shop --outcome ok"));
+    ran.assert_fails(1, "only 1 of a search's 40 jobs");
 }
 
 #[test]
@@ -91,14 +98,15 @@ fn every_other_reply_is_explained() {
         ("404 Not Found", r#"{"errors":[{"code":404,"msg":"trace not found"}]}"#, 1, "has no trace"),
         ("404 Not Found", "404 page not found", 2, "answered 404 Not Found: 404 page"),
         ("401 Unauthorized", "", 2, "Pass your credentials with --header"),
+        ("401 Unauthorized", "no org id", 2, "X-Scope-OrgID"),
         ("302 Found\r\nlocation: /login?token=1", "", 2, "redirects to /login."),
         ("200 OK\r\ncontent-type: text/html", "<html>", 2, "HTML page"),
-        ("500 Oops", "\x1b[2J", 2, r"answered 500 Internal Server Error: \u{1b}[2J"),
+        ("500 Oops\r\nretry-after: 0", "\x1b[2J", 2, r"answered 500 Internal Server Error: \u{1b}[2J"),
         ("200 OK", r#"{"data":[]}"#, 1, "no such run"),
         ("200 OK", r#"{"data":[]}{"error":{"message":"storage is down"}}"#, 2, "storage is down"),
     ];
     for (status, body, code, cause) in cases {
-        let (url, _) = serve(vec![(status, body.to_owned()); 2]);
+        let (url, _) = serve(vec![(status, body.to_owned()); 4]);
         Folder::new().run(&format!("pull abc --jaeger {url}")).assert_fails(code, cause);
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use insta::assert_snapshot;
 use serde_json::{Value as Json, json};
-use tower_replay::run::{Answer, Input, Output};
+use tower_replay::run::{Answer, Input, Omission, Output};
 use tower_replay::{Run, Value};
 
 use crate::support::*;
@@ -184,6 +184,31 @@ fn bad_input_is_explained_and_writes_nothing() {
     folder.run(&format!("suite two.jsonl --recorded-by shop {SERVICE}")).ok();
 }
 
+#[test]
+fn a_run_that_cannot_replay_is_passed_over() {
+    let mut run = numbered(good(), 1);
+    let Input::Request(request) = &mut run.input else { unreachable!() };
+    (request.body.bytes, request.body.omitted) = (Vec::new(), Some("it is too large".to_owned()));
+    run.omitted.push(Omission { place: "request body".into(), reason: "it is too large".to_owned() });
+    let folder = Folder::new();
+    save(&folder, "traffic.jsonl", [run, bad()]);
+    let ran = folder.run("suite traffic.jsonl --out suite");
+    assert!(ran.err.contains("passed over 1 run") && ran.out.contains("nothing"), "{ran:?}");
+    assert_eq!(names(&folder, "suite").len(), 1);
+}
+
+#[test]
+fn a_damaged_suite_is_not_added_to() {
+    let folder = Folder::new();
+    folder.run("suite good.json --out suite").ok();
+    let file = names(&folder, "suite").remove(0);
+    for damaged in [String::new(), good().to_json().replace("Bobby", "Robby")] {
+        folder.write(&format!("suite/{file}"), damaged);
+        folder.run("suite good.json --out suite").assert_fails(1, &file);
+        assert_eq!(names(&folder, "suite"), [&*file]);
+    }
+}
+
 /// Leaves what a failed `Replay::all` does.
 fn leave_pending(folder: &Folder, file: &str, run: &Run, remedy: Json) {
     fs::create_dir_all(folder.path("suite/.pending")).unwrap();
@@ -246,6 +271,26 @@ fn one_new_path_replaces_only_one_outdated_path() {
         assert_eq!((&row["paths"], row["outdated"].as_array().unwrap().len()), (&json!(2), outdated), "{row}");
     }
     assert_eq!(names(&folder, "suite").len(), 2);
+}
+
+#[test]
+fn nothing_is_replaced_without_a_failed_test_or_by_a_run_that_lacks_the_new_command_too() {
+    let folder = Folder::new();
+    folder.run("suite good.json --out suite").ok();
+    let old = names(&folder, "suite").remove(0);
+    save(&folder, "later.jsonl", [renamed(2)]);
+    folder.run("suite later.jsonl --out suite --replace").assert_fails(1, "Run the tests first");
+    assert_eq!(names(&folder, "suite"), [&*old]);
+
+    let remedy = json!({ "record": { "reason": "", "has_other_steps": true, "lacks": "check_fraud" } });
+    leave_pending(&folder, &old, &good(), remedy);
+    let ran = folder.run("suite later.jsonl --out suite --replace");
+    assert!(ran.err.contains(&format!("is gone:\n  suite/{old}")), "{ran:?}");
+    let mut new = renamed(3);
+    new.steps[2].name = "check_fraud".into();
+    save(&folder, "new.jsonl", [new]);
+    folder.run("suite new.jsonl --out suite --replace").ok();
+    assert!(!names(&folder, "suite").contains(&old));
 }
 
 #[test]
