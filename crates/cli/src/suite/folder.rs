@@ -67,7 +67,7 @@ impl Folder {
                 this.startups.insert(run.id, file);
                 return;
             }
-            let (outdated, traits) = (outdated.get(&run.id).cloned(), measure(&run, false).1);
+            let (outdated, traits) = (outdated.get(&run.id).cloned(), measure(&run, false, true).1);
             let recording = Recording {
                 file,
                 has_own_file: false,

@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::UNIX_EPOCH;
 
 use serde_json::Value as Json;
 use tower_replay::Run;
 use tower_replay::run::http::BodyEnd;
-use tower_replay::run::{Answer, Input, Output, Part, Step};
+use tower_replay::run::{Answer, Input, Output, Part, Step, StepKind};
 
 /// Up to this many bytes of values, a run is small enough, and one that fills more fields is the better test.
 const SMALL: usize = 16 << 10;
@@ -26,7 +27,7 @@ pub(super) struct Rank {
     id: u64,
 }
 
-/// What tells runs of one path apart, as hashes. Each stands for a field of the request or the response together with
+/// What tells runs of one path apart, as hashes. Each stands for a field of the request, of an answer or of the response, together with
 /// its sort of value, such as "`total` is a positive number of three digits".
 pub(super) type Traits = BTreeSet<u64>;
 
@@ -44,8 +45,10 @@ pub(super) fn cannot_replay(run: &Run) -> bool {
             || run.steps.iter().any(|step| step.kind.is_command() && lacks_answer(step)))
 }
 
-pub(super) fn measure(run: &Run, lacks_startup: bool) -> (Rank, Traits) {
-    let mut survey = Survey::default();
+/// Reading the commands' answers takes the most time, so it is left out where only one run of a path is kept.
+pub(super) fn measure(run: &Run, lacks_startup: bool, reads_answers: bool) -> (Rank, Traits) {
+    let now = run.started.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+    let mut survey = Survey { now, ..Survey::default() };
     let input = match &run.input {
         Input::Request(request) => {
             let query = request.uri.split_once('?').map_or("", |(_, query)| query);
@@ -67,10 +70,17 @@ pub(super) fn measure(run: &Run, lacks_startup: bool) -> (Rank, Traits) {
         Output::Fault(fault) => (fault.message().as_bytes(), true),
         _ => (&[][..], false),
     };
-    for (part, bytes, is_refusal) in [("input", input, false), ("output", output, is_refusal)] {
+    let mut parts = vec![(hash("input"), input, false), (hash("output"), output, is_refusal)];
+    // The other kinds of step are mostly reads of the clock and of chance, which differ in every run.
+    for step in run.steps.iter().filter(|step| reads_answers && step.kind == StepKind::Command) {
+        if let Answer::Output(answer) = &step.answer {
+            parts.push((hash(("answer", &*step.name)), answer.as_str().as_bytes(), false));
+        }
+    }
+    for (place, bytes, is_refusal) in parts {
         if (1..=SMALL).contains(&bytes.len()) {
             let json = serde_json::from_slice(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into());
-            survey.note(hash(part), &json, is_refusal);
+            survey.note(place, &json, is_refusal);
         }
     }
 
@@ -101,9 +111,21 @@ struct Survey {
     /// All the items of a list count as one field.
     filled: BTreeSet<u64>,
     traits: Traits,
+    /// When the run began, in seconds since 1970.
+    now: f64,
 }
 
 impl Survey {
+    /// A number's sign and its count of digits. All Unix times are alike in those, and code branches on how far off
+    /// they are. So a number within ten years of the run counts by that distance: under a day, under two, four, and so on.
+    fn size(&self, number: f64) -> u64 {
+        let days = [1.0, 1e3].map(|per_second| (number / per_second - self.now) / 86_400.0);
+        match days.into_iter().find(|days| days.abs() < 3650.0) {
+            Some(days) => hash(("time", days < 0.0, (days.abs() as u32).checked_ilog2())),
+            None => hash((number < 0.0, number.abs().log10().floor() as i32)),
+        }
+    }
+
     /// Texts are told apart only in a refusal, whose message says which check the request failed.
     fn note(&mut self, place: u64, value: &Json, is_refusal: bool) {
         let sort = match value {
@@ -114,11 +136,7 @@ impl Survey {
                 items.iter().for_each(|item| self.note(hash((place, "[]")), item, is_refusal));
                 hash(("list", items.len().min(2)))
             }
-            Json::Number(number) => {
-                let number = number.as_f64().unwrap_or_default();
-                // Its sign and its number of digits.
-                hash((number < 0.0, number.abs().log10().floor() as i32))
-            }
+            Json::Number(number) => self.size(number.as_f64().unwrap_or_default()),
             Json::String(text) if is_refusal => hash(text.replace(|c: char| c.is_ascii_digit(), "")),
             Json::String(text) => hash(("text", text.is_empty())),
             Json::Bool(is_true) => hash(is_true),

@@ -73,7 +73,8 @@ impl Selection {
             self.add_startup(&startup)?;
         }
         let startup = run.startup.as_ref().map(|startup| startup.id);
-        let (rank, mut traits) = measure(&run, startup.is_some_and(|id| !self.startups.contains_key(&id)));
+        let (rank, mut traits) =
+            measure(&run, startup.is_some_and(|id| !self.startups.contains_key(&id)), self.each > 1);
         if self.each == 1 {
             traits.clear();
         }

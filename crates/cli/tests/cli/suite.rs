@@ -1,7 +1,7 @@
 //! `suite` and `review`.
 
 use std::fs;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use insta::assert_snapshot;
 use serde_json::{Value as Json, json};
@@ -96,6 +96,20 @@ fn each_keeps_more_runs_of_a_path_as_long_as_they_are_unlike() {
         folder.run(&format!("suite traffic.jsonl --out suite --each {each}")).ok();
         assert_eq!(names(&folder, "suite").len(), expected);
     }
+}
+
+#[test]
+fn runs_are_unlike_if_an_answer_has_a_time_that_is_much_further_off() {
+    let now = good().started.duration_since(UNIX_EPOCH).unwrap().as_secs();
+    let runs = [1, 2, 3, 9 * 24, 10 * 24].map(|hours| {
+        let mut run = numbered(good(), hours);
+        run.steps[0].answer = Answer::Output(Value::of(&json!({ "expires": now + hours * 3600 })).unwrap());
+        run
+    });
+    let folder = Folder::new();
+    save(&folder, "traffic.jsonl", runs);
+    folder.run("suite traffic.jsonl --out suite --each 5").ok();
+    assert_eq!(names(&folder, "suite").len(), 2);
 }
 
 #[test]
