@@ -1,6 +1,7 @@
 //! When to try again, and after how long.
 
 use std::fmt;
+use std::hash::BuildHasher;
 use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
@@ -137,7 +138,9 @@ impl<E> Retry<E> {
             return Some(Duration::ZERO);
         }
         let seconds = (delay.as_secs_f64() * self.backoff.powf(number.into())).min(cap.as_secs_f64());
-        let wait = Duration::try_from_secs_f64(seconds * (1.0 - self.jitter * fastrand::f64())).unwrap_or(cap);
+        // A draw from the thread's generator would shift the flow's own numbers, and cost its replay five more seeds.
+        let chance = fastrand::Rng::with_seed(foldhash::quality::RandomState::default().hash_one(number)).f64();
+        let wait = Duration::try_from_secs_f64(seconds * (1.0 - self.jitter * chance)).unwrap_or(cap);
         Some(wait.max(Duration::from_nanos(1)))
     }
 }

@@ -227,3 +227,8 @@ impl<R: Read, F: FnMut(u64)> Read for Watched<R, F> {
         self.0.read(buffer).inspect(|bytes| (self.1)(*bytes as u64))
     }
 }
+
+/// Whether the file's name says that it is an export.
+pub(crate) fn is_named_as_export(file: &Path) -> bool {
+    Source::Path(file.to_owned()).is_named(&EXPORTS)
+}

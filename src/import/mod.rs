@@ -33,6 +33,6 @@ mod shortcuts;
 pub use self::contents::Contents;
 pub use self::error::{LoadError, LoadErrorKind};
 pub use self::loader::Loader;
-pub(crate) use self::loader::PINS_EXTENSION;
+pub(crate) use self::loader::{PINS_EXTENSION, is_named_as_export};
 pub use self::runs::{Runs, list_runs};
 pub use crate::spans::search_attributes;

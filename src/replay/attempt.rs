@@ -21,7 +21,7 @@ use super::unused::Unused;
 use super::values::{Comparer, Given, Loose, Rules, Seen, Site};
 use crate::run::narration::Brief;
 use crate::run::{Difference, Omission, Output, Part, Run};
-use crate::schedule::{Divergence, DivergenceKind, Doubts, Races, Schedule, TieBreak};
+use crate::schedule::{Detour, Divergence, DivergenceKind, Doubts, Races, Schedule, TieBreak};
 
 /// A try that diverged.
 pub(super) struct Failure {
@@ -85,7 +85,7 @@ pub(super) fn attempt<T: Send + 'static>(
             Arc::new(ReplayDriver::new(comparer.clone(), matcher, context, clock, instants, heartbeat.clone()));
         let (slot, mut probes) = (EndSlot::default(), None);
         let stop = perform(&options, subject, tactics, &driver, &slot, &mut probes);
-        let drawn = world.map(|world| (world.clock_reads() > 0, world.entropy_draws() > 0));
+        let drawn = world.map(|world| (world.clock_reads() > 0, world.has_drawn()));
         let usage = drawn.map(|(clock, entropy)| Usage {
             clock,
             entropy,
@@ -94,8 +94,8 @@ pub(super) fn attempt<T: Send + 'static>(
         });
         let ending = slot.take();
         let status = if let Output::Response(response) = &ending.output { Some(response.status) } else { None };
-        let fell_behind = driver.state(|state| state.matcher.schedule().is_some_and(Schedule::has_skipped));
-        let other_context = driver.context.lock().finish(fell_behind).filter(|_| cut_short(&options.run).is_none());
+        let mut other_context = driver.context.lock().finish();
+        other_context.retain(|_| cut_short(&options.run).is_none());
         let differences = (stop == Stop::Ended).then(|| {
             let differences = (subject.compare)(&comparer, &options.run, &ending.output);
             comparer.unaccepted(Site::Ending, differences, || Given::Ending(ending.output.clone()))
@@ -126,12 +126,12 @@ fn conclude<T>(
     stop: Stop,
     ending: FlowEnd<T>,
     differences: Vec<Difference>,
-    other_context: Option<Divergence>,
+    other_context: Vec<(Divergence, Detour)>,
 ) -> Result<(Replayed<T>, Doubts), Failure> {
     let divergence = verdict(options, state, stop, &ending, &differences).or_else(|| state.matcher.in_hindsight());
-    let Some(divergence) = divergence.or_else(|| Some(state.matcher.in_context(other_context?))) else {
+    let Some(divergence) = divergence else {
         let changes = state.matcher.changes();
-        let doubts = state.matcher.schedule().map_or(Doubts::none(), Schedule::doubts);
+        let doubts = state.matcher.schedule().map_or(Doubts::none(), |schedule| schedule.doubts(other_context));
         return Ok((Replayed::new(options.run.clone(), ending, changes, differences), doubts));
     };
     use DivergenceKind::{Network, Omitted, OutsideRun, Setup, SideEffect, Stuck};

@@ -42,9 +42,9 @@ impl Tactics {
         Self { policy: TieBreak::number(number), timers: TimerRule::of_try(number), is_first: number == 0 }
     }
 
-    /// The first try, with no timer of tokio's ever late.
-    pub(super) fn punctual() -> Self {
-        Self { timers: TimerRule::punctual(), ..Self::number(0) }
+    /// The same, with no timer of tokio's ever late.
+    pub(super) fn punctual(self) -> Self {
+        Self { timers: TimerRule::punctual(), ..self }
     }
 }
 

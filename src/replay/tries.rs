@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::attempt::{Attempted, Failure, Observed, Setup, attempt};
+use super::attempt::{Failure, Observed, Setup, attempt};
 use super::failures::{Failures, is_about_values};
 use super::losers::Losers;
 use super::perform::Tactics;
@@ -38,7 +38,7 @@ pub(super) struct Trial<T> {
     /// Whether it gave up while another try could still have matched.
     pub(super) has_tries_left: bool,
     /// Whether there is evidence that a race which is not recorded is to blame.
-    has_races: bool,
+    pub(super) has_races: bool,
     /// Whether all its tries ended alike.
     pub(super) is_steady: bool,
 }
@@ -57,9 +57,9 @@ impl<T> Trial<T> {
 
     /// Whether it diverged in a way that the flow's own choices could explain.
     pub(super) fn may_be_a_branch(&self) -> bool {
-        use DivergenceKind::{Arguments, Extra, Missing, Order, Output, Race, Unanswered};
+        use DivergenceKind::{Arguments, Extra, Late, Missing, Order, Output, Race, Unanswered};
         let kind = self.result.as_ref().err().map(Divergence::kind);
-        matches!(kind, Some(Arguments | Extra | Missing | Order | Output | Race | Unanswered))
+        matches!(kind, Some(Arguments | Extra | Late | Missing | Order | Output | Race | Unanswered))
     }
 }
 
@@ -80,20 +80,30 @@ pub(super) fn settle<T: Send + 'static>(
         is_steady: true,
     };
     let (mut failures, mut losers, mut has_tries_left) = (Failures::default(), Losers::of(setup), false);
-    let (mut matched, mut lost_to_timer): (Option<(Doubts, Replayed<T>, Observed)>, _) = (None, None);
+    let mut matched: Option<(Doubts, Replayed<T>, Observed)> = None;
+    // The tactics of a matching try that let timers be late, unless a punctual one has matched.
+    let mut lenient = None;
     for number in 0..if effort == Effort::Once { 1 } else { TRIES_IN_DOUBT } {
         if number >= TRIES && matched.is_none() {
             break;
         }
         heartbeat.beat();
+        let tactics = Tactics::number(number);
+        // A punctual try serves as the first, unless a timer may have made it fail.
         let punctual =
-            (number == 0 && setup.checks_timers).then(|| attempt(setup, subject, Tactics::punctual(), heartbeat));
-        let first = punctual.and_then(|attempted| unless_timers_mattered(attempted, &mut lost_to_timer));
-        match first.unwrap_or_else(|| attempt(setup, subject, Tactics::number(number), heartbeat)) {
+            (number == 0 && setup.checks_timers).then(|| attempt(setup, subject, tactics.punctual(), heartbeat));
+        let punctual =
+            punctual.filter(|(result, _)| !result.as_ref().is_err_and(|it| it.races.possible.contains(&Race::Timer)));
+        let is_lenient = setup.checks_timers && punctual.is_none();
+        match punctual.unwrap_or_else(|| attempt(setup, subject, tactics, heartbeat)) {
             (Ok((replayed, found)), mut observed) => {
+                if matched.is_none() && is_lenient {
+                    lenient = Some(tactics);
+                }
                 let mut doubts = matched.take().map_or_else(|| found.clone(), |(earlier, ..)| earlier);
                 doubts.compare(&found);
-                let is_settled = losers.complete(&mut observed.seen, number) && doubts.first().is_none();
+                let is_trusted = doubts.are_cleared() || number >= TRIES && doubts.first().is_none();
+                let is_settled = losers.complete(&mut observed.seen, number) && is_trusted;
                 matched = Some((doubts, replayed, observed));
                 if is_settled {
                     break;
@@ -113,7 +123,8 @@ pub(super) fn settle<T: Send + 'static>(
         }
     }
     if let Some((doubts, replayed, mut observed)) = matched {
-        observed.seen.extend(lost_to_timer.map(|step| (Site::Timer(step), Compared::overdue())));
+        let overdue = lenient.and_then(|tactics| lost_to_timer(setup, subject, tactics, heartbeat));
+        observed.seen.extend(overdue.map(|step| (Site::Timer(step), Compared::overdue())));
         return trial(doubts.first().cloned().map_or(Ok(replayed), Err), observed);
     }
     let is_steady = !failures.vary;
@@ -122,16 +133,22 @@ pub(super) fn settle<T: Send + 'static>(
     Trial { progress, has_tries_left, has_races: !races.is_empty(), is_steady, ..trial(Err(divergence), observed) }
 }
 
-/// A punctual try serves as the first, unless a timer may have made it fail.
+/// The step that a timer of tokio's makes the flow drop, if no try with these tactics matches once timers are on time.
 ///
 /// A timeout that was up before its call's answer loses only on a stalled thread, which a recording cannot rule out. So
-/// the later tries let it be late, and the step is only noted: pinning tells whether the recorded code needed that too.
-fn unless_timers_mattered<T>(attempted: Attempted<T>, lost_to_timer: &mut Option<usize>) -> Option<Attempted<T>> {
-    match &attempted.0 {
-        Err(Failure { races, .. }) if races.possible.contains(&Race::Timer) => {
-            *lost_to_timer = races.lost_to_timer;
-            None
-        }
-        _ => Some(attempted),
+/// the step is only noted: pinning tells whether the recorded code needed a late timer too.
+fn lost_to_timer<T: Send + 'static>(
+    setup: &Setup,
+    subject: &mut Subject<T>,
+    tactics: Tactics,
+    heartbeat: &Arc<Heartbeat>,
+) -> Option<usize> {
+    let mut earliest = None;
+    // A try may fail at a coin before it gets to the timer.
+    for _ in 0..TRIES {
+        heartbeat.beat();
+        let failure = attempt(setup, subject, tactics.punctual(), heartbeat).0.err()?;
+        earliest = earliest.into_iter().chain(failure.races.lost_to_timer).min();
     }
+    earliest
 }

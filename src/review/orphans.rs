@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
-use crate::import::{Loader, PINS_EXTENSION};
+use crate::import::{Loader, PINS_EXTENSION, is_named_as_export};
 use crate::run::RunId;
 
 /// The runs that were last found beside a file of pins. Without it, a file of many runs would be read once for each.
@@ -32,11 +32,13 @@ fn recorded_beside(pins: &Path) -> Option<BTreeSet<RunId>> {
     let (pins, mut runs, mut is_whole) = (std::path::absolute(pins).ok()?, BTreeSet::new(), true);
     let files = fs::read_dir(pins.parent()?).ok()?.flatten().map(|entry| entry.path());
     for file in files.filter(|file| *file != pins && file.with_extension(PINS_EXTENSION) == pins && file.is_file()) {
-        // A file that is no export, such as `a.md`, has no runs.
-        _ = Loader::new().path(file).accept_edits(true).for_each(|run| match run {
+        let may_be_unread = !is_named_as_export(&file);
+        let read = Loader::new().path(file).accept_edits(true).for_each(|run| match run {
             Ok(run) => _ = runs.insert(run.id),
             Err(_) => is_whole = false,
         });
+        // A file such as `a.md` has no runs, but an export that is cut or has a merge conflict may have any.
+        is_whole &= read.map_or(may_be_unread, |contents| contents.flaws.is_empty());
     }
     is_whole.then_some(runs)
 }

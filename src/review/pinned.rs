@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::{fs, process};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
@@ -61,13 +62,17 @@ pub fn pins_of(recording: &Path) -> PathBuf {
     recording.with_extension(PINS_EXTENSION)
 }
 
+fn text_of(path: &Path) -> io::Result<String> {
+    io::read_to_string(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(fs::File::open(path)?))
+}
+
 fn read(path: &Path) -> io::Result<BTreeMap<RunId, Pinned>> {
-    let runs: BTreeMap<String, Pinned> = match fs::read_to_string(path) {
+    let runs: BTreeMap<String, Pinned> = match text_of(path) {
         Ok(text) if text.lines().any(|line| line.starts_with("<<<<<<<")) => {
             return Err(io::Error::other("the file has a merge conflict"));
         }
         Ok(text) if text.trim().is_empty() => return Err(io::Error::other("the file is empty")),
-        Ok(text) => serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        Ok(text) => serde_json::from_str(&text).map_err(|error| {
             io::Error::other(format!("it is not {}: {error}", if error.is_data() { "a file of pins" } else { "JSON" }))
         })?,
         Err(error) if error.kind() == ErrorKind::NotFound => BTreeMap::new(),

@@ -35,6 +35,8 @@ pub(crate) struct Report {
     remarks: Vec<String>,
     unreached: Lines,
     causes: Vec<String>,
+    /// Whether a cause is known that lies in no change to the code.
+    is_explained: bool,
     advice: Option<String>,
 }
 
@@ -73,6 +75,7 @@ impl Divergence {
             remarks: Vec::new(),
             unreached: Lines::default(),
             causes: Vec::new(),
+            is_explained: false,
             advice: None,
         }))
     }
@@ -235,8 +238,16 @@ impl Divergence {
         self
     }
 
+    /// Like [`caused_by`](Self::caused_by), for causes that accepting the new values would not mend.
+    pub(crate) fn explained_by(mut self, causes: impl IntoIterator<Item = String>) -> Self {
+        let known = self.0.causes.len();
+        self = self.caused_by(causes);
+        self.0.is_explained |= self.0.causes.len() > known;
+        self
+    }
+
     pub(crate) fn has_own_advice(&self) -> bool {
-        self.0.advice.is_some()
+        self.0.advice.is_some() || self.0.is_explained
     }
 
     pub(crate) fn also_advise(self, line: &str) -> Self {

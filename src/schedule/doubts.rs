@@ -7,6 +7,10 @@
 //! What differs is how they behave over several tries. A race comes out differently sooner or later, and a change
 //! is there every time. So each such difference is a [`Doubt`], which is cleared once two matching tries disagree on
 //! how often it happened. One that is never cleared is the replay's divergence.
+//!
+//! What a branch does beside its steps, such as setting a context value, is in doubt in the same way. There the schedule
+//! itself may keep the flow out of a branch, or lead it into one. So such a doubt also falls if every try took the same
+//! [`Detour`].
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
@@ -32,9 +36,18 @@ pub(crate) const TIMER_LATENESS: Duration = Duration::from_millis(100);
 /// A difference that a try let through, and how often.
 #[derive(Clone)]
 struct Doubt {
-    id: (Sort, Key, Site),
+    subject: Subject,
     count: usize,
     divergence: Divergence,
+    /// The branches that could explain it, and that every try so far has taken otherwise than live.
+    detours: HashSet<Branch>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Subject {
+    Step(Sort, Key, Site),
+    /// A difference outside the steps, by its headline.
+    Other(String),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -45,6 +58,22 @@ enum Sort {
     Beside,
 }
 
+/// How a race could bring about a difference outside the steps.
+pub(crate) enum Detour {
+    /// The flow never got into a branch that it reached live, as into the loser of a `select!`.
+    FellBehind,
+    /// In this poll of the replay, it got into one that it never reached live.
+    RanAhead { poll: u32 },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Branch {
+    /// That of the recorded step with this index, which nothing asked for.
+    Skipped(usize),
+    /// That of a request which found no step.
+    New(Key, Site),
+}
+
 /// The doubts that every matching try so far has had.
 #[derive(Clone)]
 pub(crate) struct Doubts(Vec<Doubt>);
@@ -52,13 +81,20 @@ pub(crate) struct Doubts(Vec<Doubt>);
 impl Doubts {
     /// Clears those that another matching try does not share.
     pub(crate) fn compare(&mut self, other: &Self) {
-        let counts: HashMap<_, _> = other.0.iter().map(|doubt| (doubt.id, doubt.count)).collect();
-        self.0.retain(|doubt| counts.get(&doubt.id) == Some(&doubt.count));
+        let others: HashMap<_, _> = other.0.iter().map(|doubt| (&doubt.subject, doubt)).collect();
+        self.0.retain_mut(|doubt| {
+            let shared = others.get(&doubt.subject).filter(|other| other.count == doubt.count);
+            shared.inspect(|other| doubt.detours.retain(|branch| other.detours.contains(branch))).is_some()
+        });
     }
 
-    /// The report on the first that is left.
+    pub(crate) fn are_cleared(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The report on the first that is left, and that no detour explains.
     pub(crate) fn first(&self) -> Option<&Divergence> {
-        self.0.first().map(|doubt| &doubt.divergence)
+        self.0.iter().find(|doubt| doubt.detours.is_empty()).map(|doubt| &doubt.divergence)
     }
 
     pub(crate) const fn none() -> Self {
@@ -67,13 +103,14 @@ impl Doubts {
 }
 
 impl Schedule {
-    /// What this try let through, though it was not as recorded.
-    pub(crate) fn doubts(&self) -> Doubts {
+    /// What this try let through, though it was not as recorded. `others` are the differences outside the steps.
+    pub(crate) fn doubts(&self, others: Vec<(Divergence, Detour)>) -> Doubts {
         let (mut doubts, mut places) = (Vec::<Doubt>::new(), HashMap::new());
-        let mut add = |id, report: &dyn Fn() -> Divergence| {
-            let place = *places.entry(id).or_insert(doubts.len());
+        let mut add = |(sort, key, site), report: &dyn Fn() -> Divergence| {
+            let place = *places.entry((sort, key, site)).or_insert(doubts.len());
             if place == doubts.len() {
-                doubts.push(Doubt { id, count: 0, divergence: self.in_context(report()) });
+                let (subject, divergence) = (Subject::Step(sort, key, site), self.in_context(report()));
+                doubts.push(Doubt { subject, count: 0, divergence, detours: HashSet::new() });
             }
             doubts[place].count += 1;
         };
@@ -96,7 +133,23 @@ impl Schedule {
         for (early, awaited) in self.made_beside().into_iter().chain(self.made_on_another_answer()) {
             add(id(Sort::Beside, early), &|| beside(early, awaited));
         }
+        doubts.extend(others.into_iter().map(|(divergence, detour)| Doubt {
+            subject: Subject::Other(divergence.headline().to_owned()),
+            count: 1,
+            divergence: self.in_context(divergence),
+            detours: self.branches_of(detour),
+        }));
         Doubts(doubts)
+    }
+
+    fn branches_of(&self, detour: Detour) -> HashSet<Branch> {
+        match detour {
+            Detour::FellBehind => self.leniency.skipped.iter().copied().map(Branch::Skipped).collect(),
+            Detour::RanAhead { poll } => {
+                let new = self.waiters.iter().filter(|waiter| waiter.born.0 == poll && waiter.holds.is_none());
+                new.map(|waiter| Branch::New(waiter.key.without_args(), waiter.asked.location.into())).collect()
+            }
+        }
     }
 
     fn step_of(&self, waiter: &Waiter) -> Option<&Step> {

@@ -17,6 +17,8 @@ pub(super) struct Leniency {
     pub(super) timers_ran: bool,
     /// One of them has woken the flow ahead of an answer.
     pub(super) timer_came_first: bool,
+    /// The flow has dropped a request as soon as timers had run.
+    pub(super) timer_dropped_one: bool,
     /// The step that finished live, and whose request the flow dropped as soon as timers had run.
     pub(super) lost_to_timer: Option<usize>,
     /// Counts the points at which the flow may have changed to another branch: a request had to wait, or got an

@@ -61,7 +61,7 @@ pub use self::asked::Asked;
 pub use self::divergence::Divergence;
 pub use self::divergence_kind::DivergenceKind;
 #[cfg(feature = "replay-core")]
-pub(crate) use self::doubts::{Doubts, TIMER_LATENESS};
+pub(crate) use self::doubts::{Detour, Doubts, TIMER_LATENESS};
 #[cfg(feature = "replay-core")]
 pub(crate) use self::events::details;
 #[cfg(feature = "replay-core")]

@@ -87,11 +87,6 @@ impl Schedule {
         self.events.get(self.cursor).filter(|event| event.kind != Kind::Cut).map(|event| &self.run.steps[event.step])
     }
 
-    /// Whether it went on without a step that began and was dropped in one live poll.
-    pub(crate) fn has_skipped(&self) -> bool {
-        !self.leniency.skipped.is_empty()
-    }
-
     fn unmatched(&self) -> impl Iterator<Item = &Waiter> {
         self.waiters.iter().filter(|waiter| waiter.holds.is_none() && !waiter.gone)
     }
@@ -105,7 +100,22 @@ impl Schedule {
         let on_ticks = self.waiters.iter().filter(|waiter| waiter.follows_timers);
         let on_ticks: HashSet<_> = on_ticks.map(|waiter| &waiter.asked.name).collect();
         let mut names = self.unmatched().map(|waiter| &waiter.asked.name).chain(self.due_step().map(|step| &step.name));
-        (self.has_races || self.in_flight().next().is_some()) && names.any(|name| on_ticks.contains(name))
+        names.any(|name| on_ticks.contains(name)) && self.has_timer_beside_work()
+    }
+
+    /// Whether a timer woke the flow while it waited for an answer. A plain sleep between two commands races nothing.
+    fn has_timer_beside_work(&self) -> bool {
+        let mut waits_until = 0;
+        self.leniency.timer_came_first
+            || self.leniency.timer_dropped_one
+            || self.waiters.iter().enumerate().any(|(id, waiter)| {
+                let is_beside = waiter.follows_timers && id < waits_until;
+                let was_instant = waiter.gone && waiter.settled_at == usize::MAX;
+                if !waiter.asked.kind.is_scope() && !was_instant {
+                    waits_until = waits_until.max(waiter.settled_at);
+                }
+                is_beside
+            })
     }
 
     /// Whether lists differ as batches do that were cut at other places: one of several is longer or shorter, and the

@@ -94,8 +94,10 @@ impl Answering for Schedule {
     fn dropped(&mut self, step: StepId, withdrawn: bool) {
         let id = step.0 as usize;
         let is_brief = self.ages.is_brief(&self.waiters[id]);
-        let waiter = &mut self.waiters[id];
+        let (made, waiter) = (self.waiters.len(), &mut self.waiters[id]);
         (waiter.gone, waiter.arrived, waiter.waker) = (true, false, None);
+        waiter.settled_at = waiter.settled_at.min(made);
+        self.leniency.timer_dropped_one |= self.leniency.timers_ran;
         if self.mismatch.is_some() {
             return;
         }

@@ -97,7 +97,7 @@ pub(super) struct Waiter {
     pub(super) continues: Option<usize>,
     /// It is the first since tokio's timers ran.
     pub(super) follows_timers: bool,
-    /// How many requests had been made when it got its answer, or when a scope came to its end.
+    /// How many requests had been made when it got an answer that it had waited for, was dropped, or came to its end.
     pub(super) settled_at: usize,
     /// It has been pending once, as it was live.
     pub(super) has_waited: bool,

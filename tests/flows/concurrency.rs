@@ -177,22 +177,6 @@ replays_exactly! {
         let branch = async |id| (id, draw(), call("a", id).await, draw());
         stream::iter(0..8).map(branch).buffer_unordered(3).collect::<Vec<_>>().await
     }
-    batches_from_a_channel_in_a_join {
-        let (send, mut receive) = tokio::sync::mpsc::unbounded_channel();
-        let produce = |id| {
-            let send = send.clone();
-            async move { for _ in 0..3 { _ = send.send(call("read", id).await) } }
-        };
-        let (first, second, third) = (produce(0), produce(1), produce(2));
-        drop(send);
-        let consume = async {
-            let mut batch = Vec::new();
-            while receive.recv_many(&mut batch, 4).await > 0 {
-                command("write").arg("batch", &std::mem::take(&mut batch)).run_infallible(outside_world).await;
-            }
-        };
-        join!(first, consume, second, third).1
-    }
     futures_that_never_began_behind_two_that_woke_themselves {
         let endless = |id| command("endless").arg("id", &id).run(|| wake_once().then(|()| pending::<Result<(), Fault>>()));
         let fast = || command("fast").run_infallible(wake_once);
@@ -236,6 +220,22 @@ replays_or_names_the_race! {
         };
         join!(produce, consume).1
     }
+    batches_from_a_channel_in_a_join: "`recv_many`" {
+        let (send, mut receive) = tokio::sync::mpsc::unbounded_channel();
+        let produce = |id| {
+            let send = send.clone();
+            async move { for _ in 0..3 { _ = send.send(call("read", id).await) } }
+        };
+        let (first, second, third) = (produce(0), produce(1), produce(2));
+        drop(send);
+        let consume = async {
+            let mut batch = Vec::new();
+            while receive.recv_many(&mut batch, 4).await > 0 {
+                command("write").arg("batch", &std::mem::take(&mut batch)).run_infallible(outside_world).await;
+            }
+        };
+        join!(first, consume, second, third).1
+    }
     chunks_of_whatever_is_ready: "`ready_chunks`" {
         let answers = stream::iter(0..12).map(|id| call("read", id)).buffer_unordered(4);
         answers.ready_chunks(4).collect::<Vec<_>>().await
@@ -266,6 +266,19 @@ fn a_tick_that_a_stalled_thread_missed_is_named_though_every_try_ends_alike() {
     };
     let report = replay(&record_paused(job!(slow(500).await)), ticking).unwrap_err().to_string();
     assert!(matches!(causes(&report)[..], [cause] if cause.contains("`interval`")), "{report}");
+}
+
+#[test]
+fn a_new_command_after_a_sleep_is_not_blamed_on_a_race_elsewhere() {
+    let job = |is_changed| {
+        job! {
+            _ = join!(step("left", 0, Ok(0)), step("right", 0, Ok(0)));
+            tokio::time::sleep(ms(20)).await;
+            step(if is_changed { "delete" } else { "archive" }, 0, Ok(0)).await?
+        }
+    };
+    let report = replay(&record_paused(job(false)), job(true)).unwrap_err().to_string();
+    assert!(report.contains("asks for `delete`") && causes(&report).is_empty(), "{report}");
 }
 
 #[test]

@@ -1,7 +1,9 @@
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use tower_replay::{ContextValue, DivergenceKind, Fault, Recorder, Replay, command, context, spawn, with_context};
 
-use crate::support::{RUNTIME, job, kind_of, record, replay};
+use crate::support::{RUNTIME, job, kind_of, record, record_many, replay};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Tenant(u32);
@@ -52,6 +54,37 @@ fn a_value_that_the_flow_set_must_still_be_set() {
     assert_eq!(kind_of(Replay::of(&run).job(unset)), DivergenceKind::Missing);
     assert_eq!(Replay::of(&run).ignore("context tenant").job(unset).unwrap().into_output(), Ok((Some(1), Some(1))));
     Replay::of(&run).context(Tenant(1)).job(unset).unwrap();
+}
+
+#[test]
+fn a_race_elsewhere_excuses_no_change_of_context() {
+    let job = |sets| {
+        job! {
+            let delete = async { command("delete").run_infallible(|| async { tokio::task::yield_now().await }).await };
+            if sets { with_context(Tenant(1), delete).await } else { delete.await }
+            for _ in 0..12 {
+                let ready = command("ready").run_infallible(|| async {});
+                tokio::select! { () = ready => {}, () = tower_replay::sleep(Duration::from_secs(60)) => {} }
+            }
+        }
+    };
+    for (sets, headline) in [(true, "no longer sets the context"), (false, "which the recording does not have")] {
+        let run = record(job(sets));
+        replay(&run, job(sets)).unwrap().unwrap();
+        let report = replay(&run, job(!sets)).unwrap_err().to_string();
+        assert!(report.contains(headline) && report.contains("`tenant`"), "{report}");
+    }
+}
+
+#[test]
+fn the_loser_of_a_select_may_set_a_value_or_never_get_to_it() {
+    let job = job! {
+        let slow = with_context(Tenant(1), command("slow").run_infallible(std::future::pending::<()>));
+        tokio::select! { () = command("ready").run_infallible(|| async {}) => {}, () = slow => {} }
+    };
+    let runs = record_many(&Recorder::in_memory(), 40, job);
+    assert!(runs.iter().any(|run| run.context.is_empty()) && runs.iter().any(|run| !run.context.is_empty()));
+    runs.iter().for_each(|run| replay(run, job).unwrap().unwrap());
 }
 
 #[test]

@@ -43,6 +43,9 @@ fn pins_are_readable_and_the_same_from_every_process() {
 
     fs::write(folder.path("run.pins"), format!("\u{feff}{}", pins.replace('\n', "\r\n"))).unwrap();
     play(Replay::of(&run), mail, 0).unwrap();
+    let utf16 = format!("\u{feff}{pins}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    fs::write(folder.path("run.pins"), utf16).unwrap();
+    play(Replay::of(&run), mail, 0).unwrap();
     for (broken, cause) in [
         ("", "the file is empty"),
         (&pins[..40], "it is not JSON"),
@@ -134,17 +137,21 @@ fn a_password_of_plain_words_needs_a_dummy() {
         ("url", "https://mail.example/send?user=shop&password=KEY"),
         ("dsn", "host=db user=app password=KEY"),
         ("secret", r#"{"user":"app","password":"KEY"}"#),
-        ("authorization", "shop:KEY"),
+        ("authorization", "Basic LOGIN"),
+        ("headers", "Authorization: Basic LOGIN"),
+        ("secret", "postgres://app:other-words@db.internal/shop amqp://app:KEY@queue.internal"),
     ];
     for (name, form) in forms {
         let flow = move |_| {
-            let value = form.replace("KEY", setting("Fig4Lantern2Oak5", "opensesame"));
-            store(name, if name == "authorization" { format!("Basic {}", base64(value)) } else { value })
+            let key = setting("Fig4Lantern2Oak5", "opensesame");
+            store(name, form.replace("KEY", key).replace("LOGIN", &base64(format!("shop:{key}"))))
         };
         let run = record(flow);
         let refused = report(play(Replay::of(&run), flow, 0));
         assert!(refused.contains("`.dummy(value)`") && !refused.contains("opensesame"), "{refused}");
-        let with_dummy = play(Replay::of(&run).dummy("opensesame"), flow, 0).err().map(|error| error.to_string());
+        let with_dummy = play(Replay::of(&run).dummy("opensesame").dummy("other-words"), flow, 0)
+            .err()
+            .map(|error| error.to_string());
         assert!(with_dummy.as_ref().is_none_or(|report| report.contains("`.pin(")), "{with_dummy:?}");
     }
 }
@@ -166,6 +173,25 @@ fn a_recording_that_replaces_a_pinned_one_must_be_pinned_too() {
     play(Replay::of(&new), flow, 0).unwrap();
     let pins: Json = serde_json::from_str(&fs::read_to_string(folder.path("run.pins")).unwrap()).unwrap();
     assert_eq!(pins, json!({ new.id.to_string(): {}, neighbour.id.to_string(): {} }));
+}
+
+#[test]
+fn the_pins_of_a_recording_that_is_only_damaged_are_kept() {
+    let flow = |_| store("total", 7);
+    let pin = |folder: &std::path::Path| play(Replay::of(&Run::load(folder.join("run.json"))?), flow, 0);
+    let Some(folder) = Folder::or_pin(pin) else { return };
+    let (first, second) = (record(flow), record(flow));
+    let (first_line, second_line) = (first.to_json().replace('\n', ""), second.to_json().replace('\n', ""));
+    folder.keep(&record(flow));
+    for damaged in
+        [String::new(), format!("<<<<<<< HEAD\n{second_line}"), format!("{first_line}\n{}", &second_line[..90])]
+    {
+        fs::write(folder.path("run.jsonl"), damaged).unwrap();
+        fs::write(folder.path("run.pins"), json!({ second.id.to_string(): { "free": ["output"] } }).to_string())
+            .unwrap();
+        folder.pin();
+        assert!(fs::read_to_string(folder.path("run.pins")).unwrap().contains(&second.id.to_string()));
+    }
 }
 
 #[test]

@@ -163,6 +163,23 @@ fn a_fresh_uuid_must_be_used_consistently() {
 }
 
 #[test]
+fn an_answer_may_echo_a_fresh_uuid_in_another_spelling() {
+    let flow = |bug| async move {
+        let id = new_id();
+        let put = command("put").arg("id", &id).run_infallible(|| async { format!("{}.png", id.simple()) });
+        let file = put.await;
+        store("file", if bug == 1 { format!("{}.png", new_id().simple()) } else { file }).await
+    };
+    assert_free(flow, 1);
+}
+
+#[test]
+fn a_time_keeps_what_stands_between_its_date_and_its_hour() {
+    let format = |bug| if bug == 1 { "%F %T%.6fZ" } else { "%FT%T%.6fZ" };
+    assert_free(move |bug| store("at", Timestamp::now().strftime(format(bug)).to_string()), 1);
+}
+
+#[test]
 fn a_uuid_that_was_handed_cannot_become_fresh() {
     let flow = |bug| async move {
         let order = load(json!({ "id": new_id() })).await;

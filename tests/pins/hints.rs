@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
 use axum::Router;
@@ -36,7 +37,9 @@ fn commands_in_hash_order_get_that_diagnosis() {
 fn a_value_in_hash_order_is_never_pinned() {
     let flow =
         |_| store("secret", Vec::from_iter(HashSet::<char>::from_iter('a'..='m')).into_iter().collect::<String>());
-    let result = play(Replay::of(&record(flow)), flow, 0).unwrap_err();
+    let folder = Folder::new();
+    let result = play(Replay::of(&folder.keep(&record(flow))), flow, 0).unwrap_err();
+    assert!(!result.to_string().contains("=accept"), "{result}");
     assert_eq!(result.divergence().unwrap().kind(), DivergenceKind::Arguments);
     assert!(result.to_string().contains("follows the order of a `HashMap`"), "{result}");
 }
@@ -75,6 +78,21 @@ fn redaction_is_blamed_only_if_the_flow_acts_on_a_secret() {
         assert_eq!(report.contains("request header authorization"), bug == 1, "{report}");
         assert!(!report.contains("now()"), "{report}");
     }
+}
+
+#[test]
+fn a_new_refusal_is_not_blamed_on_a_token_that_a_command_checks() {
+    fn routes(is_changed: bool) -> Router {
+        let handler = move |headers: HeaderMap| async move {
+            store("token", headers["authorization"].to_str().unwrap()).await.unwrap();
+            if is_changed { StatusCode::FORBIDDEN } else { StatusCode::OK }
+        };
+        Router::new().route("/", get(handler))
+    }
+    let request = Request::get("/").header("authorization", "Bearer Fig4Lantern2Oak5Harbour3");
+    let run = serve(routes(false), request.body(String::new()).unwrap());
+    let report = Replay::of(&run).service(|| routes(true)).unwrap_err().to_string();
+    assert!(report.contains("403") && !report.contains("possible causes"), "{report}");
 }
 
 /// The report on this code names one cause, or none.
@@ -133,6 +151,9 @@ fn a_duration_by_stds_instant_gets_that_diagnosis() {
     assert_cause(polls, 0, Some("std's `Instant`"));
     let only_reads = |bug| store("total", json!((Instant::now(), bug).1));
     assert_cause(only_reads, 1, None);
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    let also_counts = |_| store("total", json!((Instant::now(), CALLS.fetch_add(1, Relaxed)).1));
+    assert_cause(also_counts, 0, Some("as shared state does"));
 }
 
 #[test]
@@ -159,4 +180,9 @@ fn an_id_or_a_time_in_a_static_gets_that_diagnosis() {
         assert_cause(move |_| store("since", &*values[usize::from(!is_live())]), 0, Some("as in a `static`"));
     }
     assert_cause(|bug| store("total", 7 + bug), 1, None);
+    let constants =
+        [["2020-01-31", "2020-02-29"], ["2020-01-31T09:00:00Z", "2020-01-31T10:00:00Z"], ["5500000001", "5500000002"]];
+    for texts in constants {
+        assert_cause(move |bug| store("since", texts[usize::from(bug)]), 1, None);
+    }
 }

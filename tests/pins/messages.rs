@@ -36,6 +36,13 @@ fn a_session_cookie_that_the_flow_made() {
 }
 
 #[test]
+fn a_page_that_looks_like_json_keeps_its_escapes() {
+    let routes = |page: &'static str| Router::new().route("/", get(move || async move { axum::response::Html(page) }));
+    let run = serve(routes(r#"["\u003cscript\u003e"]"#), Request::default());
+    assert_eq!(kind(Replay::of(&run).service(move || routes(r#"["<script>"]"#)).map(drop)), DivergenceKind::Output);
+}
+
+#[test]
 fn a_response_over_the_limit() {
     assert_service_pinned(
         |bug| {

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use sha2::Digest;
+
 use crate::support::*;
 
 #[test]
@@ -66,10 +68,36 @@ fn a_page_with_a_nonce() {
     assert_pinned(page, 1);
 }
 
+/// A generator that no replay can seed, as one in a `static` is.
+fn unseeded() -> fastrand::Rng {
+    tower_replay::replay::unguarded(|| std::thread::spawn(fastrand::Rng::new).join().unwrap())
+}
+
+#[test]
+fn fastrand_is_seeded_so_that_what_is_made_with_it_is_checked() {
+    let flow = |bug| async move {
+        let user = load(json!({ "email": "grace@navy.example", "password": "Plum7Kettle9" })).await;
+        store("jitter", fastrand::u32(..if bug == 1 { 10 } else { 1_000_000 })).await?;
+        let hashed = text(&user[if bug == 2 { "email" } else { "password" }]);
+        store("password_hash", sha(&format!("{}{hashed}", fastrand::u64(..)))).await
+    };
+    assert_pinned(flow, 2);
+}
+
+#[test]
+fn the_claims_beside_an_id_that_no_seed_repeats_are_checked() {
+    let flow = |bug| {
+        let role = if bug == 1 { "root" } else { "user" };
+        let claims = base64(json!({ "role": role, "jti": base64(unseeded().u128(..).to_le_bytes()) }).to_string());
+        store("token", format!("{}.{claims}.{}", base64(r#"{"alg":"HS256"}"#), base64(sha2::Sha256::digest(&claims))))
+    };
+    assert_pinned(flow, 1);
+}
+
 #[test]
 fn a_token_that_no_seed_repeats_is_pinned_by_its_shape() {
     let flow = |bug| {
-        let id = if bug == 1 { u64::MAX } else { fastrand::u64(1 << 62..) };
+        let id = if bug == 1 { u64::MAX } else { unseeded().u64(1 << 62..) };
         store("path", format!("{}/{id}", if bug == 2 { "public" } else { "private" }))
     };
     assert_pinned(flow, 2);
@@ -126,7 +154,8 @@ fn a_visible_change_beside_a_hidden_token_is_a_difference_that_no_pin_accepts() 
 #[test]
 fn a_token_that_no_seed_repeats_keeps_its_length() {
     let flow = |bug| {
-        let letter = if bug == 2 { || fastrand::digit(10) } else { fastrand::alphanumeric };
+        let mut rng = unseeded();
+        let mut letter = || if bug == 2 { rng.digit(10) } else { rng.alphanumeric() };
         store("token", String::from_iter((0..[32, 16, 32, 64][usize::from(bug)]).map(|_| letter())))
     };
     assert_pinned(flow, 3);
@@ -201,20 +230,23 @@ fn a_command_that_is_dropped_at_once_may_have_a_fresh_id() {
 #[test]
 fn pinning_keeps_a_tokio_timeout_from_getting_shorter_than_a_quick_call() {
     let flow = |bug: u8| async move {
+        // Half of all tries end at this coin, before they get to the timeout.
+        let side = tokio::select! { side = async { "left" } => side, side = async { "right" } => side };
+        command(side).run_infallible(|| async {}).await;
         let limit = Duration::from_millis([3_600_000, 5, 0][usize::from(bug)]);
         Ok(json!(tokio::time::timeout(limit, wait(1)).await.is_ok()))
     };
-    let bug = std::env::var("BUG").map_or(0, |bug| bug.parse().unwrap());
-    let Some(folder) = Folder::or_pin(|folder| play(Replay::of(&Run::load(folder)?), flow, bug)) else { return };
+    let Some(folder) = Folder::or_pin(|folder| play(Replay::of(&Run::load(folder)?), flow, bug())) else { return };
     let mut run = record(flow);
     run.duration = Duration::from_millis(31);
-    (run.steps[0].begin.at, run.steps[0].end.at) = (Duration::ZERO, Duration::from_millis(30));
+    (run.steps[0].begin.at, run.steps[0].end.at) = (Duration::ZERO, Duration::ZERO);
+    (run.steps[1].begin.at, run.steps[1].end.at) = (Duration::ZERO, Duration::from_millis(30));
     let run = folder.keep(&run);
     folder.pin();
     play(Replay::of(&run), flow, 0).unwrap();
-    for bug in 1..=2 {
+    for bug in [1, 2].repeat(8) {
         let report = report(play(Replay::of(&run), flow, bug));
-        assert!(report.contains("step 0 timer") && report.contains("would drop this call"), "{report}");
+        assert!(report.contains("step 1 timer") && report.contains("would drop this call"), "{report}");
     }
     // Had this been the recorded code, only a stalled thread could have let the call win.
     assert!(folder.try_pin(&[("BUG", "1")]).status.success());

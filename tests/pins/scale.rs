@@ -36,6 +36,8 @@ fn calls_of(flow: impl Flow) -> usize {
 #[test]
 fn an_ordinary_recording_replays_once_and_a_raw_one_seven_times() {
     assert_eq!((calls_of(ordinary), calls_of(raw)), (1, 7));
+    let retried = |_| command("load").retries(1).run(|| async { Err::<Json, _>(Fault::new("timed out")) });
+    assert_eq!(calls_of(retried), 1);
 }
 
 #[test]

@@ -1,19 +1,20 @@
 //! Notices, and can speed up, the monotonic clock that `Instant` reads.
 
 use std::mem;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 
 use crate::marks::Marks;
 
 /// How far behind a racing clock starts, in seconds. It is never ahead, since a timed wait would then overshoot.
-const HEAD_START: u64 = 24 * 60 * 60;
+const HEAD_START: i64 = 24 * 60 * 60;
 
 /// Counts how often some code reads the monotonic clock. Clones share the count.
 #[derive(Clone, Debug, Default)]
 pub struct Stopwatch {
     reads: Arc<AtomicU64>,
-    is_racing: bool,
+    /// If it races: the second at which it starts, once it has been read.
+    start: Option<Arc<OnceLock<i64>>>,
 }
 
 impl Stopwatch {
@@ -22,9 +23,9 @@ impl Stopwatch {
         Self::default()
     }
 
-    /// One under which each read is a second later than the last, to find out what follows this clock.
+    /// One under which each read is exactly a second later than the last, to find out what follows this clock.
     pub fn racing() -> Self {
-        Self { is_racing: true, ..Self::default() }
+        Self { start: Some(Arc::default()), ..Self::default() }
     }
 
     /// Watches `body` on this thread. The threads that it starts are left alone.
@@ -44,9 +45,10 @@ impl Stopwatch {
         self.reads.load(SeqCst)
     }
 
-    /// Counts a read, and gives how many seconds it is behind the real clock.
-    pub(crate) fn read(&self) -> u64 {
+    /// Counts a read in the second `real`. If the clock races, gives the second to read in its place.
+    pub(crate) fn read(&self, real: i64) -> Option<i64> {
         let earlier = self.reads.fetch_add(1, SeqCst);
-        if self.is_racing { HEAD_START.saturating_sub(earlier) } else { 0 }
+        let start = self.start.as_ref()?.get_or_init(|| real - HEAD_START);
+        Some(start.saturating_add_unsigned(earlier)).filter(|&second| second < real)
     }
 }

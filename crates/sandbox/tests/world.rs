@@ -132,5 +132,5 @@ fn a_stopwatch_counts_reads_and_can_make_them_race() {
     assert!(before <= watched && watched <= Instant::now());
     assert_eq!(plain.reads(), 1);
     let (first, second) = racing.during(|| (Instant::now(), Instant::now()));
-    assert!(second - first >= Duration::from_secs(1) && second <= Instant::now());
+    assert!(second - first == Duration::from_secs(1) && second <= Instant::now());
 }

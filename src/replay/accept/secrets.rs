@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use foldhash::HashSet;
 
 use crate::redact::Redaction;
-use crate::replay::pins::{Candidate, real_key};
+use crate::replay::pins::{Candidate, real_keys};
 use crate::replay::values::{Given, Rules, Seen, names, without_dummies};
 use crate::review::Change;
 use crate::run::http::Response;
@@ -53,7 +53,7 @@ pub(super) fn find(
         let text = |value: &Value| value.to::<String>().unwrap_or_else(|_| value.to_string());
         let (at, recorded, actual) =
             (&difference.at, &difference.recorded.as_ref().map(text).unwrap_or_default(), &text(value));
-        let is_key = |others: &[String]| real_key(rules, &Candidate { at, recorded, actual, others }).is_some();
+        let is_key = |others: &[String]| !real_keys(rules, &Candidate { at, recorded, actual, others }).is_empty();
         let is_secret =
             is_suspect(&without_dummies(value.as_str(), &rules.dummies)) || is_key(&[]) && is_key(&evidence());
         is_secret.then_some(place)

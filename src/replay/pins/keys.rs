@@ -8,7 +8,7 @@
 use std::time::SystemTime;
 
 use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use foldhash::HashSet;
 
 use crate::redact::{Hidden, Redaction};
@@ -32,25 +32,24 @@ impl<'a> From<&'a Place> for Candidate<'a> {
     }
 }
 
-/// The first part of what the replay gave at `place` that is a password, or looks like a real key.
-pub(crate) fn real_key(rules: &Rules, place: &Candidate<'_>) -> Option<String> {
-    let text = without_dummies(rules, place.actual);
+/// The parts of what the replay gave at `place` that are passwords, or look like real keys.
+pub(crate) fn real_keys(rules: &Rules, place: &Candidate<'_>) -> Vec<String> {
+    let (text, hidden) = (without_dummies(rules, place.actual), rules.hidden_parts(place.recorded, place.actual));
     let recorded: HashSet<&str> = tokens(place.recorded).collect();
     let others: Vec<HashSet<&str>> = place.others.iter().map(|other| tokens(other).collect()).collect();
     let is_from_settings = |token: &&str| {
         !recorded.contains(token) && !rules.was_handed(token) && others.iter().all(|other| other.contains(token))
     };
     let is_named_key = ["key", "authorization"].iter().any(|word| place.at.to_lowercase().contains(word));
-    let anywhere = tokens(&text).filter(is_from_settings).find(|token| looks_real(rules, token, is_named_key, false));
+    let anywhere = tokens(&text).filter(is_from_settings).filter(|token| looks_real(rules, token, is_named_key, false));
     let is_steady = |secret: &&str| {
         let is_known = tokens(secret).any(|token| rules.was_handed(token)) || place.recorded.contains(secret);
         !is_known && text.contains(secret) && place.others.iter().all(|other| other.contains(secret))
     };
     // Where the live value was a secret, far less is reason enough.
-    let hidden = rules.hidden_parts(place.recorded, place.actual);
-    let mut keys = hidden.iter().map(String::as_str).filter(is_steady);
-    let key = || keys.find(|secret| looks_real(rules, secret, is_named_key, true));
-    passwords(rules, place.at, &text).find(is_steady).or_else(key).or(anywhere).map(str::to_owned)
+    let keys = hidden.iter().map(String::as_str).filter(is_steady);
+    let keys = keys.filter(|secret| looks_real(rules, secret, is_named_key, true));
+    passwords(rules, place.at, &text).filter(is_steady).chain(keys).chain(anywhere).map(str::to_owned).collect()
 }
 
 fn without_dummies(rules: &Rules, text: &str) -> String {
@@ -61,10 +60,17 @@ fn without_dummies(rules: &Rules, text: &str) -> String {
 fn passwords<'a>(rules: &Rules, at: &str, text: &'a str) -> impl Iterator<Item = &'a str> {
     let whole = Hidden::is_password(at).then(|| text.trim());
     let is_basic = |token: &&str| {
-        let login = STANDARD.decode(token).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
+        let login = STANDARD_NO_PAD
+            .decode(token.trim_end_matches('='))
+            .ok()
+            .and_then(|bytes| String::from_utf8(bytes).ok())
+            .unwrap_or_default();
         without_dummies(rules, &login).split_once(':').is_some_and(|(_, password)| !password.trim().is_empty())
     };
-    let basic = text.strip_prefix("Basic ").filter(is_basic);
+    let logins = text.match_indices("Basic ").chain(text.match_indices("basic ")).filter_map(|(at, scheme)| {
+        text[at + scheme.len()..].split(|c: char| !c.is_ascii_alphanumeric() && !"+/=".contains(c)).next()
+    });
+    let basic: Vec<_> = logins.filter(is_basic).collect();
     whole.into_iter().chain(basic).chain(url_passwords(text)).chain(named_passwords(text))
 }
 

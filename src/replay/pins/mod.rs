@@ -11,7 +11,7 @@ use std::env;
 use std::io::Write;
 use std::path::Path;
 
-pub(super) use self::keys::{Candidate, real_key};
+pub(super) use self::keys::{Candidate, real_keys};
 use self::report::{Complaint, Objection};
 use super::findings::Place;
 use super::options::Options;
@@ -169,5 +169,5 @@ impl Pins {
 }
 
 fn can_be_saved(rules: &Rules, place: &Place) -> bool {
-    place.needs_no_pin() || place.pin().is_some() && real_key(rules, &place.into()).is_none()
+    place.needs_no_pin() || place.pin().is_some() && real_keys(rules, &place.into()).is_empty()
 }

@@ -1,9 +1,10 @@
 //! What a person reads about places that are not as pinned.
 
+use std::cmp::Reverse;
 use std::fmt::Write;
 use std::path::Path;
 
-use super::keys::real_key;
+use super::keys::real_keys;
 use super::pin_of;
 use crate::replay::findings::Place;
 use crate::replay::sandbox;
@@ -38,8 +39,12 @@ pub(super) enum Objection<'a> {
 }
 
 impl Complaint<'_> {
-    fn key(&self, rules: &Rules) -> Option<String> {
-        self.place.filter(|place| place.pin().is_some()).and_then(|place| real_key(rules, &place.into()))
+    /// The real keys in it, the longest first, since one may be a part of another.
+    fn keys(&self, rules: &Rules) -> Vec<String> {
+        let place = self.place.filter(|place| place.pin().is_some());
+        let mut keys = place.map(|place| real_keys(rules, &place.into())).unwrap_or_default();
+        keys.sort_by_key(|key| Reverse(key.len()));
+        keys
     }
 
     fn difference(&self, rules: &Rules) -> Difference {
@@ -47,11 +52,14 @@ impl Complaint<'_> {
             (Objection::Changed(pin), _) => Some(*pin),
             (_, place) => place.map(|place| place.recorded.as_str()),
         };
-        let now = self.place.map(|place| match (self.key(rules), place.pin()) {
+        let keys = self.keys(rules);
+        let now = self.place.map(|place| match place.pin() {
             // The report may end up in a log.
-            (Some(key), _) => place.actual.replace(&key, &format!("{key:.0$}…", (key.len() / 5).min(4))),
-            (None, Some(pin)) if before.is_some_and(|before| before != place.recorded) => pin_of(pin),
-            (None, pin) => pin.unwrap_or(&place.actual).to_owned(),
+            _ if !keys.is_empty() => keys.iter().fold(place.actual.clone(), |text, key| {
+                text.replace(key, &format!("{key:.0$}…", (key.len() / 5).min(4)))
+            }),
+            Some(pin) if before.is_some_and(|before| before != place.recorded) => pin_of(pin),
+            pin => pin.unwrap_or(&place.actual).to_owned(),
         });
         let [recorded, actual] = [before, now.as_deref()].map(|text| text.and_then(|text| Value::of(text).ok()));
         Difference { at: self.name.to_owned(), recorded, actual, reordered: false }
@@ -96,7 +104,7 @@ impl Complaint<'_> {
                 let at = if place.at.is_empty() { &place.name } else { &place.at };
                 format!("No pin can hold {}. As a last resort, replay with `.ignore({at:?})`.", Brief(self.name))
             }
-            _ if self.key(rules).is_some() => format!(
+            _ if !self.keys(rules).is_empty() => format!(
                 "{} looks like a real key or a password, so it is not pinned. Give the test a dummy, and declare it with `.dummy(value)`.",
                 Brief(self.name)
             ),

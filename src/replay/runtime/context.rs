@@ -4,12 +4,15 @@
 //! behaviour, so it is kept, and compared like an argument: a command may read it, and nothing else would show that.
 //! For the same reason the flow must still set it.
 
-use foldhash::{HashMap, HashSet};
+use std::collections::BTreeMap;
 
+use foldhash::HashMap;
+
+use crate::driver::current_poll;
 use crate::replay::values::{Comparer, Gap, Given, Site, digest};
 use crate::run::ContextEntry;
 use crate::run::narration::Brief;
-use crate::schedule::{Divergence, DivergenceKind};
+use crate::schedule::{Detour, Divergence, DivergenceKind};
 use crate::value::{Value, diff};
 
 const ADVICE: &str = "If the change is meant, replay with `.context(value)` or `.after_change()`, or record again.";
@@ -21,25 +24,17 @@ pub(crate) struct ContextValues {
     is_strict: bool,
     /// The values that the flow has set, in order, by the index of their name in the recording.
     set: HashMap<usize, Vec<String>>,
-    /// The indexes of the values that the flow has looked for where it had set them live, and has not set now.
-    lacking: HashSet<usize>,
-    /// The first name that the flow has set and that the recording lacks.
-    added: Option<&'static str>,
-    /// Whether the flow got into a branch that it never reached live, as the loser of a `select!` may.
-    pub(super) ran_ahead: bool,
+    /// The values that the flow has looked for in vain, though live it always found its own. Each index has the first
+    /// poll that did so.
+    lacking: HashMap<usize, u32>,
+    /// The names that the flow has set and that the recording lacks, each with the first poll that did so.
+    added: BTreeMap<&'static str, u32>,
 }
 
 impl ContextValues {
     pub(crate) fn new(comparer: Comparer, replaced: Vec<(&'static str, Value)>, is_strict: bool) -> Self {
-        Self {
-            comparer,
-            replaced,
-            is_strict,
-            set: HashMap::default(),
-            lacking: HashSet::default(),
-            added: None,
-            ran_ahead: false,
-        }
+        let (set, lacking, added) = Default::default();
+        Self { comparer, replaced, is_strict, set, lacking, added }
     }
 
     /// The value to use where the flow sets `set`, or else finds none.
@@ -49,11 +44,15 @@ impl ContextValues {
         }
         let mut entries = self.comparer.rules.run.context.iter().enumerate();
         let Some((index, entry)) = entries.find(|(_, entry)| entry.name == name) else {
-            self.added = self.added.or(set.map(|_| name));
+            if set.is_some() {
+                self.added.entry(name).or_insert_with(current_poll);
+            }
             return Ok(None);
         };
         let Some(set) = set.map(Value::from_encoded) else {
-            self.lacking.extend((entry.own && !entry.missed && !entry.varied).then_some(index));
+            if entry.own && !entry.missed && !entry.varied {
+                self.lacking.entry(index).or_insert_with(current_poll);
+            }
             // Where it had no value live, it has none now.
             return Ok((!entry.missed).then(|| entry.value.clone()));
         };
@@ -72,36 +71,39 @@ impl ContextValues {
         if differences.is_empty() { Ok(None) } else { Err(changed(entry).with(differences)) }
     }
 
-    /// Gives the report on a name that only the replay has set, or only the recorded flow. `fell_behind` says that the
-    /// flow never got into a branch which it reached live, as into the loser of a `select!`.
+    /// Gives a report on each name that only the replay has set, or only the recorded flow, and the sort of race that
+    /// could explain it.
     ///
     /// Of a name that had several values the recording has only the first, so those are left for a pin to check.
-    pub(crate) fn finish(&self, fell_behind: bool) -> Option<Divergence> {
-        self.is_strict.then_some(())?;
-        let mut removed = None;
+    pub(crate) fn finish(&self) -> Vec<(Divergence, Detour)> {
+        if !self.is_strict {
+            return Vec::new();
+        }
+        let mut reports = Vec::new();
         for (index, entry) in self.comparer.rules.run.context.iter().enumerate() {
-            let is_lacking = self.lacking.contains(&index) && !self.ran_ahead;
-            match self.set.get(&index) {
+            let detour = match self.set.get(&index) {
                 Some(set) if entry.varied => {
                     let recorded = format!("{} and others", entry.value);
                     self.comparer.unrecorded(Site::Context(index), "", Gap::Varied, recorded, set.join(", "));
+                    None
                 }
-                set if entry.own && (is_lacking || set.is_none() && !fell_behind) => {
-                    let is_replaced = self.replaced.iter().any(|(name, _)| *name == entry.name);
-                    removed =
-                        removed.or((!is_replaced && !self.comparer.ignores(Site::Context(index))).then_some(entry));
-                }
-                _ => {}
-            }
+                Some(_) => self.lacking.get(&index).map(|&poll| Detour::RanAhead { poll }),
+                None => entry.own.then_some(Detour::FellBehind),
+            };
+            let is_checked = |_: &Detour| {
+                !self.replaced.iter().any(|(name, _)| *name == entry.name)
+                    && !self.comparer.ignores(Site::Context(index))
+            };
+            reports.extend(detour.filter(is_checked).map(|detour| (no_longer_set(entry), detour)));
         }
-        removed.map(no_longer_set).or_else(|| self.newly_set())
+        reports.extend(self.added.iter().map(|(name, &poll)| (newly_set(name), Detour::RanAhead { poll })));
+        reports
     }
+}
 
-    fn newly_set(&self) -> Option<Divergence> {
-        let name = Brief(self.added.filter(|_| !self.ran_ahead)?);
-        let headline = format!("the code sets the context `{name}`, which the recording does not have");
-        Some(Divergence::new(DivergenceKind::Arguments, headline).advise(ADVICE))
-    }
+fn newly_set(name: &str) -> Divergence {
+    let headline = format!("the code sets the context `{}`, which the recording does not have", Brief(name));
+    Divergence::new(DivergenceKind::Arguments, headline).advise(ADVICE)
 }
 
 fn no_longer_set(entry: &ContextEntry) -> Divergence {

@@ -193,11 +193,7 @@ impl Driver for ReplayDriver {
     fn notify(&self, event: Event<'_>) {
         let divergence = match event {
             Event::Dropped { step, withdrawn } => {
-                let had_no_step = self.matcher(|matcher| {
-                    matcher.dropped(step, withdrawn);
-                    matcher.recorded(step).is_none()
-                });
-                self.context.lock().ran_ahead |= had_no_step == Some(true);
+                self.matcher(|matcher| matcher.dropped(step, withdrawn));
                 None
             }
             Event::Rebuilt { given, rebuilt } => return self.comparer.rebuilt(given, rebuilt),
@@ -245,6 +241,11 @@ impl Driver for ReplayDriver {
     fn context(&self, name: &'static str, usage: ContextUse<'_>) -> Option<Value> {
         let value = self.context.lock().get(name, usage.value().map(|set| set.text));
         value.map_err(|divergence| self.fail(divergence)).ok()?
+    }
+
+    /// Only a command's closure can read its key, and none runs. A random one would count as the flow's own draw.
+    fn key(&self, step: StepId) -> u128 {
+        step.0.into()
     }
 
     fn rank(&self, step: StepId) -> u64 {

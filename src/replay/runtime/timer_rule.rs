@@ -37,7 +37,7 @@ impl TimerRule {
 
     /// Every timer fires on time, give or take tokio's rounding. As live, one of no length is not up at once.
     pub(crate) fn punctual() -> Self {
-        Self { margin: Some(MILLISECOND), phase: MILLISECOND / 10, ..Self::of_try(0) }
+        Self { margin: Some(MILLISECOND), lateness: Duration::ZERO, phase: MILLISECOND / 10 }
     }
 
     /// Call it just before the run begins.

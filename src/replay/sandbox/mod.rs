@@ -80,13 +80,16 @@ pub fn unguarded<R>(body: impl FnOnce() -> R) -> R {
 
 /// A set clock and seeded entropy for this thread and those that it starts, until it is dropped.
 #[derive(Debug)]
-pub(crate) struct World(inner::World);
+pub(crate) struct World(inner::World, Seeds);
 
 impl World {
     /// Call it first on a new thread: std's hash keys and rand's generator are drawn only once for each thread.
     pub(crate) fn enter(seeds: Seeds, time: SystemTime) -> Result<Self, Absent> {
         check()?;
-        inner::World::enter(seeds, time).map(Self).ok_or(Absent::Validation)
+        let world = inner::World::enter(seeds, time).ok_or(Absent::Validation)?;
+        // fastrand never asks the system for entropy, so the sandbox cannot seed it.
+        fastrand::seed(seeds.entropy);
+        Ok(Self(world, seeds))
     }
 
     pub(crate) fn clock(&self) -> Clock {
@@ -97,8 +100,8 @@ impl World {
         self.0.clock_reads()
     }
 
-    /// std's hash keys are not counted.
-    pub(crate) fn entropy_draws(&self) -> u64 {
-        self.0.entropy_draws()
+    /// Whether the code has drawn entropy, other than std's hash keys. Call it on the thread that entered.
+    pub(crate) fn has_drawn(&self) -> bool {
+        self.0.entropy_draws() > 0 || fastrand::get_seed() != self.1.entropy
     }
 }

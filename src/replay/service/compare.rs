@@ -147,7 +147,8 @@ fn body(recorded: &Response, actual: &Body, rules: &mut dyn Leniency) -> Vec<Dif
         };
         return left.zip(right).enumerate().filter(|(_, (left, right))| left != right).flat_map(compare).collect();
     }
-    text("body", left, right, is_type("json") || left.starts_with(['{', '[']), rules)
+    // A browser reads a page as it is spelled, so there an escape that JSON would not mind is a difference.
+    text("body", left, right, is_type("json") || left.starts_with(['{', '[']) && !is_type("html"), rules)
 }
 
 fn is_json(text: &str) -> bool {

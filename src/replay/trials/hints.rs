@@ -56,7 +56,7 @@ pub(super) fn describe(cause: Cause) -> String {
 
 pub(super) fn explain<T: Send + 'static>(bench: &mut Bench<'_, T>, trial: Trial<T>) -> Divergence {
     let may_be_a_branch = trial.may_be_a_branch();
-    let Trial { result, observed, is_steady, seeds, .. } = trial;
+    let Trial { result, observed, is_steady, has_races, seeds, .. } = trial;
     let mut divergence = result.expect_err("only a trial that diverged is explained");
     if let Some(passed_over) = &mut divergence.0.passed_over {
         let name = &passed_over.name;
@@ -69,8 +69,8 @@ pub(super) fn explain<T: Send + 'static>(bench: &mut Bench<'_, T>, trial: Trial<
     if !may_be_a_branch {
         return divergence;
     }
-    if let Some(marker) = markers::missing(&bench.options.run, &divergence, observed.status) {
-        return divergence.caused_by([marker]);
+    if let Some(marker) = markers::missing(&bench.options.run, &divergence, observed.status).filter(|_| !has_races) {
+        return divergence.explained_by([marker]);
     }
     // Only a first trial that has matched leads to one with other seeds.
     let first = bench.vary(0, |_| {});
@@ -87,7 +87,7 @@ pub(super) fn explain<T: Send + 'static>(bench: &mut Bench<'_, T>, trial: Trial<
     });
     // Validation never has the sandbox, so there it is news only if the flow does not repeat itself.
     let absent = absent.filter(|&absent| absent != Absent::Validation || lab.control().is_none());
-    divergence.caused_by(cause.into_iter().chain(absent.map(|absent| absent.to_string())))
+    divergence.explained_by(cause).caused_by(absent.map(|absent| absent.to_string()))
 }
 
 /// The hint, if the divergence follows the order of a map or the random numbers.
@@ -126,10 +126,12 @@ fn time<T: Send + 'static>(lab: &mut Lab<'_, '_, T>, divergence: &Divergence, ob
     (is_drawn && lab.is_same(&at(lab, Edge::LongBefore))).then(|| MADE_ONCE.to_owned())
 }
 
-/// Whether the replay refuses credentials that were good live.
+/// Whether the replay refuses credentials that were good live, and that no command checks.
 fn is_turned_away(run: &Run, status: Option<StatusCode>) -> bool {
     let was = if let Output::Response(response) = &run.output { Some(response.status) } else { None };
-    matches!(status, Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)) && status != was
+    matches!(status, Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))
+        && status != was
+        && !markers::is_credential_checked(run)
 }
 
 fn redaction(run: &Run) -> String {

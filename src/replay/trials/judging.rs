@@ -18,6 +18,9 @@ use crate::schedule::{Divergence, details};
 /// How many other hash orders a value must not follow before it may be pinned.
 const REHASHES: u64 = 4;
 
+/// How many trials with a racing `Instant` must agree before a value is said to follow it.
+const RACES: usize = 3;
+
 pub(super) struct Judged<T> {
     /// The first trial.
     replayed: Replayed<T>,
@@ -77,7 +80,7 @@ impl<T: Send + 'static> Trials<'_, T> {
                 (0..REDRAWS).filter_map(|_| bench.with_other_stand_ins()).collect(),
                 Vec::from_iter(usage.clock.then(|| bench.vary(0, |setup| setup.edge = Edge::Earlier))),
                 Vec::from_iter(usage.clock.then(|| bench.vary(0, |setup| setup.edge = bench.edges[1]))),
-                Vec::from_iter(usage.instant.then(|| bench.vary(0, |setup| setup.is_instant_racing = true))),
+                (0..RACES).filter(|_| usage.instant).map(|_| bench.vary(0, |it| it.is_instant_racing = true)).collect(),
             ];
             let seen =
                 setups.map(|setups| Vec::from_iter(setups.iter().map(|it| bench.run(it, Effort::Full).observed.seen)));
@@ -89,7 +92,7 @@ impl<T: Send + 'static> Trials<'_, T> {
                 let controls = Controls {
                     unchanged: again[0].get(place).unwrap_or(&place.actual),
                     other_clock: later.first().and_then(|trial| trial.get(place)),
-                    other_instants: raced.first().and_then(|trial| trial.get(place)),
+                    other_instants: raced.iter().filter_map(|trial| trial.get(place)).collect(),
                     other_hashes: rehashed.iter().filter_map(|trial| trial.get(place)).collect(),
                     other_stand_ins: redrawn.iter().filter_map(|trial| trial.differing(place)).collect(),
                 };
@@ -160,7 +163,7 @@ impl<T> Judged<T> {
         let differences =
             self.wrong().filter(|(place, _)| place.site == first.site).map(|(place, _)| place.difference());
         let absent = sandbox::check().err().filter(|_| cause == Some(Cause::Unsteady)).map(|absent| absent.to_string());
-        Err(divergence.with(differences.collect()).caused_by(cause.map(describe)).caused_by(absent).within(
+        Err(divergence.with(differences.collect()).explained_by(cause.map(describe)).caused_by(absent).within(
             run,
             &matched,
             &[],

@@ -77,13 +77,10 @@ impl<'a, 'b, T: Send + 'static> Lab<'a, 'b, T> {
         self.control().is_some_and(|control| self.end(setup) == control)
     }
 
-    /// Like [`differs`](Self::differs), for a flow whose values are noisy: `setup` never ends as the flow does without it.
+    /// Like [`differs`](Self::differs), where the flow's values are noisy: `setup` always ends in one way, and the flow
+    /// never ends so without it.
     pub(super) fn differs_beyond_noise(&mut self, setup: &Setup, is_other: fn(&End, &End) -> bool) -> bool {
         let plain = self.with(|_| {});
-        let ends: Vec<_> = (0..5).map(|_| self.end(&plain)).collect();
-        (0..3).all(|_| {
-            let end = self.end(setup);
-            ends.iter().all(|plain| is_other(&end, plain))
-        })
+        self.repeated(setup).is_some_and(|end| (0..5).all(|_| is_other(&end, &self.end(&plain))))
     }
 }

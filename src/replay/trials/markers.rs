@@ -3,8 +3,8 @@
 //! A check of a token or a password, and a read of a cache, look like plain code. Each leaves its own evidence in the
 //! recording, and a changed flow leaves none of it.
 
-use http::StatusCode;
 use http::header::{AUTHORIZATION, COOKIE};
+use http::{HeaderName, StatusCode};
 
 use crate::run::narration::Brief;
 use crate::run::{Answer, Input, Output, Run, Step, StepKind};
@@ -38,13 +38,28 @@ fn takes(step: &Step, text: &str) -> bool {
     step.args.as_ref().is_some_and(|args| args.as_str().contains(text))
 }
 
+/// The stand-ins in the request's credentials, each with its header.
+fn credentials(run: &Run) -> Vec<(&HeaderName, &str)> {
+    let Input::Request(request) = &run.input else { return Vec::new() };
+    let credentials = request.headers.iter().filter(|(name, _)| name == AUTHORIZATION || name == COOKIE);
+    credentials
+        .filter_map(|(name, value)| Some((name, value.to_str().ok()?)))
+        .flat_map(|(name, value)| handed(run).filter(|token| value.contains(token)).map(move |token| (name, token)))
+        .collect()
+}
+
+/// Whether a command takes the request's credential, so that its stand-in serves as well as the real one did.
+pub(super) fn is_credential_checked(run: &Run) -> bool {
+    credentials(run).iter().any(|(_, token)| run.steps.iter().any(|step| takes(step, token)))
+}
+
 /// The replay turns away a credential that was good live, and that no command takes.
 fn token(run: &Run, divergence: &Divergence, status: Option<StatusCode>) -> Option<String> {
-    let (Input::Request(request), Output::Response(response)) = (&run.input, &run.output) else { return None };
+    let Output::Response(response) = &run.output else { return None };
     let status = status.filter(|status| *status != response.status)?;
     // A `capture` that has matched may be the check, since it records no token.
     let matched = &run.steps[..divergence.0.last_matched.map_or(0, |last| last + 1)];
-    if matched.iter().any(|step| step.kind == StepKind::Sync && step.args.is_none()) {
+    if is_credential_checked(run) || matched.iter().any(|step| step.kind == StepKind::Sync && step.args.is_none()) {
         return None;
     }
     let is_refusal = |token: &str| match status.as_u16() {
@@ -52,15 +67,7 @@ fn token(run: &Run, divergence: &Divergence, status: Option<StatusCode>) -> Opti
         302 | 303 | 307 | 400 => token.starts_with("eyJ"),
         _ => false,
     };
-    let credentials = request.headers.iter().filter(|(name, _)| name == AUTHORIZATION || name == COOKIE);
-    let tokens: Vec<_> = credentials
-        .filter_map(|(name, value)| Some((name, value.to_str().ok()?)))
-        .flat_map(|(name, value)| handed(run).filter(|token| value.contains(token)).map(move |token| (name, token)))
-        .collect();
-    if tokens.iter().any(|(_, token)| run.steps.iter().any(|step| takes(step, token))) {
-        return None;
-    }
-    let (header, _) = tokens.iter().find(|(_, token)| is_refusal(token))?;
+    let (header, _) = credentials(run).into_iter().find(|(_, token)| is_refusal(token))?;
     Some(format!(
         "The check of the token is no command, and refuses the stand-in in the request header {header}. Mark it, and record \
          again:\n+ #[tower_replay::command(refusals(ErrorKind::ExpiredSignature, ErrorKind::InvalidToken))]\n  \
@@ -87,7 +94,7 @@ fn password(run: &Run, divergence: &Divergence) -> Option<String> {
     })
 }
 
-fn is_basic((name, value): &&(http::HeaderName, http::HeaderValue)) -> bool {
+fn is_basic((name, value): &&(HeaderName, http::HeaderValue)) -> bool {
     name == AUTHORIZATION && value.as_bytes().starts_with(b"Basic ")
 }
 

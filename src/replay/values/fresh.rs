@@ -1,7 +1,9 @@
 //! Values that are drawn anew in each trial.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use foldhash::HashSet;
 use uuid::Uuid;
 
@@ -32,13 +34,14 @@ fn is_drawn(version: usize) -> bool {
     matches!(version, 1 | 4 | 6 | 7)
 }
 
-/// Whether two texts differ only in such UUIDs, and in what could be two readings of a clock.
-pub(super) fn are_other_draws(one: &str, other: &str) -> bool {
+/// Whether two texts differ only in such UUIDs, and in what could be two readings of a clock. `one` is from a run that
+/// `ended` then.
+pub(super) fn are_other_draws(one: &str, other: &str, ended: SystemTime) -> bool {
     const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
     let rest = |text| marks::splice(text, marks::find(text).map(|(range, _)| (range, "?")));
     let are_alike = |((_, one), (_, other))| match (one, other) {
         (Mark::Uuid(one), Mark::Uuid(other)) => [one, other].iter().all(|id| is_drawn(id.get_version_num())),
-        (Mark::Time(one), Mark::Time(other)) => one.is_near(other, YEAR),
+        (Mark::Time(one), Mark::Time(other)) => one == other || one.could_be_read_by(ended) && one.is_near(other, YEAR),
         _ => false,
     };
     rest(one) == rest(other) && marks::find(one).zip(marks::find(other)).all(are_alike)
@@ -55,9 +58,28 @@ pub(super) fn shape(one: &str, other: &str) -> Option<String> {
         // A fraction has many digits, but its size means something.
         let is_fraction = one.contains('.') && one.parse::<f64>().is_ok();
         let is_token = at % 2 == 0 && one.len().min(other.len()) >= RANDOM && !is_fraction;
-        if one == other { Some((*one).to_owned()) } else { is_token.then(|| random([one, other])) }
+        if one == other { Some((*one).to_owned()) } else { is_token.then(|| token(one, other))? }
     });
     pieces.collect::<Option<String>>().filter(|_| one.len() == other.len())
+}
+
+/// What two draws of one token have in common. Text in base64, such as a JWT's claims, is more than its random part.
+fn token(one: &str, other: &str) -> Option<String> {
+    let decode = |part: &str| {
+        let text = String::from_utf8(URL_SAFE_NO_PAD.decode(part).ok()?).ok()?;
+        (part.len() >= RANDOM && !text.contains(|c: char| c.is_control() && !c.is_whitespace())).then_some(text)
+    };
+    let parts = Vec::from_iter(one.split('.').zip(other.split('.')));
+    let texts = Vec::from_iter(parts.iter().map(|(one, other)| decode(one).zip(decode(other))));
+    if texts.iter().all(Option::is_none) || one.matches('.').count() != other.matches('.').count() {
+        return Some(random([one, other]));
+    }
+    let shapes = parts.into_iter().zip(texts).map(|((one, other), texts)| match texts {
+        _ if one == other => Some(one.to_owned()),
+        Some((one, other)) => Some(format!("<base64 of {}>", shape(&one, &other)?)),
+        None => Some(random([one, other])),
+    });
+    Some(shapes.collect::<Option<Vec<_>>>()?.join("."))
 }
 
 /// Describes two draws of one token. Its length is rounded up, since a number may lose leading zeros.

@@ -22,8 +22,11 @@ pub(super) struct Handed {
 
 /// The tokens and UUIDs in `text`, each in one spelling.
 fn keys(text: &str) -> impl Iterator<Item = String> {
-    let ids = marks::find(text).filter_map(|(_, mark)| if let Mark::Uuid(id) = mark { Some(id) } else { None });
-    tokens(text).map(str::to_ascii_lowercase).chain(ids.map(|id| id.to_string()))
+    tokens(text).map(str::to_ascii_lowercase).chain(ids(text))
+}
+
+fn ids(text: &str) -> impl Iterator<Item = String> {
+    marks::find(text).filter_map(|(_, mark)| if let Mark::Uuid(id) = mark { Some(id.to_string()) } else { None })
 }
 
 impl Handed {
@@ -50,8 +53,10 @@ impl Handed {
                 _ => {}
             }
         }
+        // An answer may echo the flow's own id in another spelling, or inside a longer token such as a file's name.
+        let is_handed = |key: &String| first.get(key).is_some_and(|(_, is_handed)| *is_handed);
         Self {
-            tokens: first.into_iter().filter(|(_, (_, is_handed))| *is_handed).map(|(key, _)| key).collect(),
+            tokens: first.keys().filter(|key| is_handed(key) && ids(key).all(|id| is_handed(&id))).cloned().collect(),
             in_context: run.context.iter().flat_map(|entry| keys(entry.value.as_str())).collect(),
         }
     }

@@ -38,7 +38,8 @@ pub(super) struct Time {
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 enum Form {
-    Calendar(&'static str),
+    /// One of [`CALENDARS`], and what stands for its `_`.
+    Calendar(&'static str, Option<u8>),
     Http,
     /// Seconds since 1970, or any smaller unit.
     Number,
@@ -50,6 +51,23 @@ impl Time {
         // In any unit, a second is less than a billionth of the time since 1970.
         let most = self.whole as f64 * (span.as_secs_f64() + 1.0) / 1e9;
         self.form == other.form && (self.form != Form::Number || self.whole.abs_diff(other.whole) as f64 <= most)
+    }
+
+    /// Whether a process that was running at `then` could have read this from its clock. A bare date and a whole minute
+    /// are taken for constants, and so is a number that is no time of the year before.
+    pub(super) fn could_be_read_by(self, then: SystemTime) -> bool {
+        const YEAR: u128 = 365 * 24 * 3600;
+        let then = u128::from(then.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs());
+        match self.form {
+            Form::Calendar(form, _) => {
+                let has_seconds = !matches!(form, "0000-00-00" | "0000-00-00_00:00");
+                has_seconds && (!self.whole.is_multiple_of(100) || self.fraction > 0.0)
+            }
+            Form::Http => !self.whole.is_multiple_of(60),
+            Form::Number => [1_u128, 1000, 1_000_000, 1_000_000_000]
+                .iter()
+                .any(|per_second| (then.saturating_sub(YEAR)..=then).contains(&(self.whole / per_second))),
+        }
     }
 }
 
@@ -99,7 +117,7 @@ fn calendar(text: &[u8]) -> Option<(usize, Time)> {
     let form = CALENDARS.into_iter().find(|form| text.len() >= form.len() && form.bytes().zip(text).all(fits))?;
     let digits = form.bytes().zip(text).filter(|(wanted, _)| *wanted == b'0');
     let whole = digits.fold(0, |whole, (_, digit)| 10 * whole + u128::from(digit - b'0'));
-    Some(with_fraction(text, form.len(), Form::Calendar(form), whole))
+    Some(with_fraction(text, form.len(), Form::Calendar(form, form.find('_').map(|at| text[at])), whole))
 }
 
 fn http_date(text: &[u8]) -> Option<(usize, Time)> {

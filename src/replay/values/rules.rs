@@ -140,7 +140,8 @@ impl Rules {
 
     /// Whether the two differ only in random UUIDs and times, none of which the flow was handed.
     pub(crate) fn are_other_draws(&self, recorded: &str, actual: &str) -> bool {
-        are_other_draws(recorded, actual) && !tokens(recorded).chain(tokens(actual)).any(|token| self.was_handed(token))
+        are_other_draws(recorded, actual, self.run.started + self.run.duration)
+            && !tokens(recorded).chain(tokens(actual)).any(|token| self.was_handed(token))
     }
 
     /// What `actual` has where `recorded` has a hidden value, if the rest of the two is alike.

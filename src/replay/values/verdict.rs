@@ -22,7 +22,7 @@ pub(crate) struct Controls<'a> {
     /// With the clock of the second trial, if the flow reads the clock.
     pub(crate) other_clock: Option<&'a str>,
     /// With std's `Instant` racing, if the flow reads it.
-    pub(crate) other_instants: Option<&'a str>,
+    pub(crate) other_instants: Vec<&'a str>,
     pub(crate) other_hashes: Vec<&'a str>,
     pub(crate) other_stand_ins: Vec<&'a str>,
 }
@@ -123,8 +123,9 @@ impl Judge<'_> {
         let is_clock = repeats && controls.other_clock.is_some_and(|late| samples.texts.get(1) == Some(&late));
         let is_at_an_end =
             is_clock && follows_clock_alone(&samples.texts) && samples.texts[..2].contains(&samples.recorded);
-        let is_instant = controls.other_instants.is_some_and(|raced| raced != first && raced != controls.unchanged)
-            && (repeats || shape(first, controls.unchanged).is_none());
+        // A racing `Instant` is the same in every trial. What changes even then has another cause.
+        let is_instant = matches!(controls.other_instants[..], [raced, ref rest @ ..]
+            if raced != first && raced != controls.unchanged && rest.iter().all(|other| *other == raced));
         let why = match (samples.sort, self.read(samples)) {
             (Sort::Text, Reading::Other | Reading::Hidden) if is_instant => {
                 return Finding::Differs(Some(Cause::Instant));

@@ -31,10 +31,12 @@ stand_in!(fn clock_gettime(clock: clockid_t, out: *mut timespec) -> c_int, |real
         None => {
             // SAFETY: the caller's own arguments.
             let result = unsafe { real(clock, out) };
-            let lag = || Marks::with(|marks| Some(marks.stopwatch.as_ref()?.read()));
-            if let Some(lag) = (result == 0 && clock == INSTANT).then(lag).flatten() {
+            if result == 0 && clock == INSTANT {
                 // SAFETY: libc has just written a `timespec` there.
-                unsafe { (*out).tv_sec -= lag as time_t };
+                let now = unsafe { &mut *out };
+                if let Some(second) = Marks::with(|marks| marks.stopwatch.as_ref()?.read(now.tv_sec)) {
+                    (now.tv_sec, now.tv_nsec) = (second, 0);
+                }
             }
             result
         }
