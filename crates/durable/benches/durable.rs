@@ -156,6 +156,7 @@ async fn resume(durable: &Durable, steps: u32) -> Result<(), BoxError> {
 }
 
 /// Ten runs a second, with scattered ids. Most are orders that have completed, and one in a hundred is a child.
+/// Each has three entries of data.
 const FILL: &str = "
     INSERT INTO durable_runs (id, owner, parent, flow, queue, key, input, origin, status, began, ended)
     SELECT n * 2654435761 % 4294967311, n * 2654435761 % 4294967311,
@@ -166,21 +167,21 @@ const FILL: &str = "
             ELSE 'completed' END,
         n * 100, CASE WHEN n % 50000 <> 9 AND n % 50 <> 1 THEN n * 100 + 50 END
     FROM numbers;
-    INSERT INTO durable_data (owner, name, value)
-    SELECT id, name, CAST(seq % kinds AS TEXT) FROM durable_runs,
-        (SELECT 'customer' AS name, 100000 AS kinds UNION SELECT 'store', 210 UNION SELECT 'region', 190 UNION SELECT 'plan', 2) names
+    INSERT INTO durable_data (owner, name, value, began, seq)
+    SELECT id, name, CAST(seq / stretch % kinds AS TEXT), began, seq FROM durable_runs,
+        (SELECT 'customer' AS name, 100000 AS kinds, 1 AS stretch UNION SELECT 'store', 501, 1 UNION SELECT 'stage', 3, 333334) names
     ORDER BY id, name";
 
-/// Keeps the last statement that sqlx has logged, or the last plan that PostgreSQL has sent it.
+/// Keeps the statements that sqlx has logged, and the plans that PostgreSQL has sent it.
 #[derive(Clone, Default)]
-struct Overheard(Arc<Mutex<String>>);
+struct Overheard(Arc<Mutex<Vec<String>>>);
 
 impl<S: tracing::Subscriber> Layer<S> for Overheard {
     fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
         event.record(&mut |_: &Field, value: &dyn Debug| {
             let text = format!("{value:?}");
-            if text.contains("FROM durable_runs r") && !self.0.lock().contains("plan:") {
-                *self.0.lock() = serde_json::from_str(&text).unwrap_or(text);
+            if text.contains("FROM durable_runs r") {
+                self.0.lock().push(serde_json::from_str(&text).unwrap_or(text));
             }
         });
     }
@@ -220,11 +221,11 @@ async fn listing(durable: &Durable, url: &str, runs: u32, plans: bool) -> Result
             all.clone().flow("order").status(Status::Failed).since(at(1)).until(at(9)).after(&middle),
         ),
         ("data of 1 run in 100,000", all.clone().data("customer", &one)),
-        ("data of 1 in 210", all.clone().data("store", &one)),
-        ("data of 1 in 190", all.clone().data("region", &one)),
-        ("data of 1 in 2", all.clone().data("plan", &one)),
-        ("data of 1 in 2, and a rare status", all.clone().data("plan", &one).status(Status::Parked)),
-        ("data of 1 in 2, and of 1 in 100,000", all.clone().data("plan", &one).data("customer", &one)),
+        ("data of 1 in 501", all.clone().data("store", &one)),
+        ("data of the middle third of the runs", all.clone().data("stage", &one)),
+        ("the same, and a rare status", all.clone().data("stage", &one).status(Status::Parked)),
+        ("the same, and a status of 1 in 50", all.clone().data("stage", &one).status(Status::Waiting)),
+        ("the same, and data of 1 in 100,000", all.clone().data("stage", &one).data("customer", &one)),
     ];
     println!("{:38} rows  oldest first  newest first", "by");
     for (name, query) in &filters {
@@ -258,11 +259,16 @@ async fn explain(url: &str, filters: &[(&str, Query)]) -> Result<(), BoxError> {
         durable.list(query).await?;
         // SQLite's thread logs a statement after it has given the rows.
         tokio::time::sleep(Duration::from_millis(200)).await;
-        let mut plan = heard.0.lock().clone();
-        if is_sqlite {
-            let explain = sqlx::query(AssertSqlSafe(format!("EXPLAIN QUERY PLAN {plan}")));
-            let rows = explain.fetch_all(&mut SqliteConnection::connect(url).await?).await?;
-            plan = Vec::from_iter(rows.iter().map(|row| row.get::<String, _>(3))).join("\n");
+        let mut plan = String::new();
+        let texts = heard.0.lock().clone();
+        for text in texts {
+            if is_sqlite {
+                let explain = sqlx::query(AssertSqlSafe(format!("EXPLAIN QUERY PLAN {text}")));
+                let rows = explain.fetch_all(&mut SqliteConnection::connect(url).await?).await?;
+                plan.extend(rows.iter().map(|row| row.get::<String, _>(3) + "\n"));
+            } else if text.contains("plan:") {
+                plan += &(text + "\n");
+            }
         }
         println!("{name}:");
         let is_access =

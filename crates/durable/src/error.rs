@@ -49,7 +49,7 @@ pub(crate) enum Cause {
     NoCommand(String),
     #[error("the run has no signal {0:?} that it has yet to receive")]
     NoSignal(String),
-    #[error("the key is that of run {0}, which was started with another {1}")]
+    #[error("the key is that of run {0}, {1}")]
     KeyReused(RunId, &'static str),
     #[error("the journal has no run {0}")]
     NotFound(RunId),
@@ -63,6 +63,8 @@ pub(crate) enum Cause {
     NotFailed(RunId, Status),
     #[error("run {0} has not ended: wait for that, or terminate it")]
     NotEnded(RunId),
+    #[error("its child {0} has not ended: wait for that, or terminate it")]
+    ChildNotEnded(RunId),
     #[error("run {0} has had a signal with this key and another payload")]
     SignalKeyReused(RunId),
     #[error("no event with the id {0:?} is set aside")]
@@ -71,6 +73,12 @@ pub(crate) enum Cause {
     NoStep(String),
     #[error("step {0} has been undone, and a fork from after it would count on it: fork from {0} or earlier")]
     Undone(String),
+    #[error("the run has completed, and a fork from after step {0} would undo that step if it failed")]
+    Stands(String),
+    #[error("the block that is retried at step {0} would give its commands their old keys: fork from {0} or earlier")]
+    InRetriedBlock(String),
+    #[error("run {0} is a fork of this run, and has taken over the undos of its steps: fork that run instead")]
+    Forked(RunId),
     #[error("a worker of an earlier release made the run's undos, and did not note which steps are the failed ones'")]
     UnmarkedUndos,
     #[error("a run's concurrency must be 1 or more")]
@@ -95,6 +103,9 @@ impl Error {
             | Cause::NoSignal(_)
             | Cause::NoStep(_)
             | Cause::Undone(_)
+            | Cause::InRetriedBlock(_)
+            | Cause::Forked(_)
+            | Cause::Stands(_)
             | Cause::UnmarkedUndos
             | Cause::NoRoom => ErrorKind::Invalid,
             #[cfg(feature = "postgres")]
@@ -102,7 +113,7 @@ impl Error {
             #[cfg(feature = "schedules")]
             Cause::Schedule(..) => ErrorKind::Invalid,
             Cause::NotFailed(..) => ErrorKind::NotFailed,
-            Cause::NotEnded(_) => ErrorKind::NotEnded,
+            Cause::NotEnded(_) | Cause::ChildNotEnded(_) => ErrorKind::NotEnded,
             Cause::KeyReused(..) | Cause::SignalKeyReused(_) => ErrorKind::KeyReused,
             Cause::NotFound(_) | Cause::NoEvent(_) => ErrorKind::NotFound,
             Cause::Ended(_) => ErrorKind::Ended,

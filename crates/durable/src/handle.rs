@@ -117,11 +117,13 @@ impl<T> Handle<T> {
         self.control(Control::Cancel).await.map(drop)
     }
 
-    /// Ends the run and its children at once, with no undos. Fails if it has ended.
+    /// Ends the run and its children at once, with no undos. Fails if it has ended, unless as `Failed`: that is how to
+    /// dismiss a run that has been put right by hand.
     pub async fn terminate(&self) -> Result<(), Error> {
+        let Some(recorder) = &self.store.recorder else { return self.control(Control::Terminate).await.map(drop) };
+        let was_exported = self.status().await? == Status::Failed;
         let terminated = self.control(Control::Terminate).await?;
-        let Some(recorder) = &self.store.recorder else { return Ok(()) };
-        for id in terminated {
+        for id in terminated.into_iter().filter(|&id| !(was_exported && id == self.id)) {
             match Self::new(self.store.clone(), id).history().await {
                 Ok((row, origin, log)) => {
                     recorder

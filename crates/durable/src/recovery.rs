@@ -1,6 +1,6 @@
 //! What can be done to a run that has ended badly, through its [`Handle`].
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use tower_replay::run::RunId;
 
@@ -38,28 +38,47 @@ impl<T> Handle<T> {
     }
 
     /// Starts a new run with the key `key`, which has this run's steps up to the one at `path` and goes on live from there,
-    /// with new idempotency keys. It gets copies of this run's signals and of its data as it is now. Calling it again with
-    /// the same key gives the same fork.
+    /// with new idempotency keys. It gets copies of this run's signals with their keys, and of its data without the changes that this run
+    /// made from that step on. Calling it again with the same key gives the same fork.
     ///
-    /// Fails if this run, or a child that it started before that step, has not ended. Also fails if a command before that
-    /// step has been undone, since the fork would count on it; the error names the step to fork from instead.
+    /// Fails if this run, or a child that it started before that step, has not ended. It also fails if:
+    ///
+    /// - A command or a child from before that step has been undone, and the fork would count on it.
+    /// - A command before that step has an undo, and this run has completed or another fork has taken that over.
+    /// - The step is inside a retried block.
     pub async fn fork(&self, path: &str, key: &str) -> Result<Self, Error> {
         let (journal, key) = (&self.store.journal, Some(check_name("a run's key", key)?.to_owned()));
         let (row, origin, log) = self.history().await?;
         if !row.status.has_ended() {
             return Err(Cause::NotEnded(row.id).into());
         }
-        let (fork, children) = log.fork(&row, &origin, path)?;
-        let (mut fork, mut messages) = (NewRun { key, ..fork }, journal.messages(row.id, 0).await?);
-        let heard: HashSet<_> = messages.iter().map(|message| message.topic.clone()).collect();
-        for child in children.into_iter().filter(|&child| !heard.contains(&Message::child_topic(child))) {
-            messages.push(self.ending_of(child).await?);
+        let (messages, data) = (journal.messages(row.id, 0).await?, journal.data(row.owner, None).await?);
+        let endings = messages.iter().filter_map(|message| Some((message.topic.clone(), message.read_ending()?.0)));
+        let endings: HashMap<_, _> = endings.collect();
+        let (fork, children) = log.fork(&row, &origin, path, messages, data)?;
+        let mut fork = NewRun { key, ..fork };
+        for (child, step) in children {
+            let mut status = endings.get(&Message::child_topic(child)).copied();
+            if status.is_none() {
+                let ending = self.ending_of(child).await?;
+                status = ending.read_ending().map(|(status, _)| status);
+                fork.contents.messages.push(ending);
+            }
+            if matches!(status, Some(Status::Cancelled | Status::Failed)) {
+                return Err(Cause::Undone(step).into());
+            }
         }
-        (fork.contents.messages, fork.contents.data) = (messages, journal.data(row.owner, None).await?);
 
-        let id = match journal.create(&fork).await? {
+        let created = match journal.run(fork.id).await? {
+            Some(earlier) if earlier.key != fork.key => return Err(Cause::Forked(earlier.id).into()),
+            Some(earlier) => Created::Held(Box::new(earlier)),
+            None => journal.create(&fork).await?,
+        };
+        let id = match created {
             Created::Held(held) if Origin::read(&held.origin)?.fork_of == Some((row.id, path.to_owned())) => held.id,
-            Created::Held(held) => return Err(Cause::KeyReused(held.id, "history").into()),
+            Created::Held(held) => {
+                return Err(Cause::KeyReused(held.id, "which is no fork of this run from this step").into());
+            }
             Created::New | Created::NoParent => fork.id,
         };
         self.store.notifier.changed([]);
@@ -70,7 +89,7 @@ impl<T> Handle<T> {
     async fn ending_of(&self, child: RunId) -> Result<Message, Error> {
         let (row, _, mut log) = Self::new(self.store.clone(), child).history().await?;
         if !row.status.has_ended() {
-            return Err(Cause::NotEnded(child).into());
+            return Err(Cause::ChildNotEnded(child).into());
         }
         let secrets = write_list(&log.secrets_in(row.result.as_deref().unwrap_or_default()));
         Ok(Message::ending(child, row.status, row.result.as_deref(), secrets.as_deref()))

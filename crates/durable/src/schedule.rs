@@ -54,7 +54,7 @@ pub enum Overlap {
     /// The new run stays queued until the earlier ones have ended.
     #[default]
     Wait,
-    /// The tick gets no run.
+    /// The tick gets no run. Of ticks that were missed, only the latest counts.
     Skip,
     /// The runs go on side by side.
     Allow,
@@ -108,7 +108,9 @@ impl Schedule {
 
     /// The next tick after `mark` that gets a run. It may be to come, or there may be none.
     pub(crate) fn next(&self, mark: u64, now: u64) -> Option<u64> {
-        let latest = (self.missed == Missed::Latest).then(|| self.find(now + 1, false)).flatten();
+        // Otherwise the stalest tick would run, and the latest be skipped for it.
+        let only_latest = self.missed == Missed::Latest || self.overlap == Overlap::Skip;
+        let latest = only_latest.then(|| self.find(now + 1, false)).flatten();
         latest.filter(|&latest| latest > mark).or_else(|| self.find(mark, true))
     }
 

@@ -17,6 +17,11 @@ pub(crate) struct Terms {
 }
 
 impl Terms {
+    /// The run's key, and that of its concurrency.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &String> {
+        self.key.iter().chain(self.concurrency.as_ref().map(|(key, _)| key))
+    }
+
     /// Gives them to a run. One that does an undo's work ignores a cancel, so it must wait for its turn all the same.
     pub(crate) fn apply(self, run: NewRun, is_undo: bool) -> Result<NewRun, Error> {
         let Self { key, concurrency, deadline } = self;
@@ -33,9 +38,9 @@ impl Terms {
 /// Fails unless the run that holds the key of `new` is the same run, started before.
 pub(crate) fn check_held(new: &NewRun, held: RunId, parent: Option<RunId>, input: &str) -> Result<(), Error> {
     if parent != new.parent {
-        Err(Cause::KeyReused(held, "parent").into())
+        Err(Cause::KeyReused(held, "which has another parent").into())
     } else if !beyond_empty_fields(&Value::from_encoded(input), &Value::from_encoded(&*new.input)).is_empty() {
-        Err(Cause::KeyReused(held, "input").into())
+        Err(Cause::KeyReused(held, "which was started with another input").into())
     } else {
         Ok(())
     }

@@ -10,7 +10,7 @@ use tower_replay::{Fault, command};
 
 use crate::error::{Cause, Error};
 use crate::handle::Handle;
-use crate::journal::{Insertion, JournalError, NewRun};
+use crate::journal::{Insertion, NewRun};
 use crate::start::Start;
 use crate::terms::check_held;
 
@@ -38,8 +38,8 @@ impl<I: Serialize + 'static, T: 'static> Start<'_, I, T> {
     ///
     /// # Errors
     ///
-    /// Those of [`Durable::start`](crate::Durable::start), with their [kind](crate::ErrorKind) as the code. Also if the
-    /// journal is not in the connection's database.
+    /// Those of [`Durable::start`](crate::Durable::start), with their [kind](crate::ErrorKind) as the code. If the server
+    /// refuses the statement, as when the journal is in another database, the code is its SQLSTATE.
     #[track_caller]
     pub fn start_in<'c, C: Send>(self, connection: &'c mut C) -> BoxFuture<'c, Result<Handle<T>, Fault>>
     where
@@ -64,7 +64,7 @@ impl<I: Serialize + 'static, T: 'static> Start<'_, I, T> {
         let schema = store.journal.postgres_schema().map(str::to_owned);
         let started = command.run(move || async move {
             let (schema, new) = (schema.ok_or(Error::from(Cause::NotPostgres))?, run()?);
-            Ok::<_, Fault>(insert(connection, query, &schema, &new).await?)
+            insert(connection, query, &schema, &new).await
         });
         async move { Ok(Handle::new(store, started.await?)) }.boxed()
     }
@@ -75,15 +75,23 @@ async fn insert<C>(
     query: for<'q> fn(&'q mut C, String, String) -> Found<'q>,
     schema: &str,
     new: &NewRun,
-) -> Result<RunId, Error> {
+) -> Result<RunId, Fault> {
     let Insertion { statement, parameter } = Insertion::new(schema, new);
     // A statement cannot see a run that took the key while it waited, but the next one can.
     for _ in 0..3 {
-        let found = query(connection, statement.clone(), parameter.clone()).await.map_err(JournalError::unavailable)?;
+        let found = query(connection, statement.clone(), parameter.clone()).await.map_err(refused)?;
         if let Some(found) = found {
-            let (id, parent, input) = Insertion::read(&found)?;
-            return check_held(new, id, parent, &input).map(|()| id);
+            let (id, parent, input) = Insertion::read(&found).map_err(Error::from)?;
+            return Ok(check_held(new, id, parent, &input).map(|()| id)?);
         }
     }
-    Err(JournalError::unavailable("the statement that starts a run gave no row").into())
+    Err(refused("it gave no row".into()))
+}
+
+/// The transaction is the app's, so the app needs the SQLSTATE to know whether to try it again.
+fn refused(error: BoxError) -> Fault {
+    let database = error.downcast_ref().and_then(sqlx::Error::as_database_error);
+    let why = database.map_or_else(|| error.to_string(), |error| error.message().to_owned());
+    let code = database.and_then(|error| error.code()).unwrap_or("Journal".into());
+    Fault::new(format!("the statement that starts a run has failed: {why}")).with_code(code.into_owned())
 }

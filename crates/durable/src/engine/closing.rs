@@ -16,7 +16,7 @@ use crate::journal::{Flags, Journal, Message, Query, Status, Then};
 use crate::retry::until_available;
 
 impl Execution {
-    /// Closes the run, or leaves it waiting for its children.
+    /// Closes the run or begins its next turn, or leaves it waiting for its children.
     ///
     /// If `may_revoke`, a run that a cancel would undo is closed only if none came first. Otherwise nothing is written,
     /// and this gives the synchronous steps that the journal lacks, which must not run a second time.
@@ -35,10 +35,13 @@ impl Execution {
             let state = &mut *player.state();
             (state.conclusion.take().expect("the flow's own task has ended"), state.undo_failed)
         };
+        let mut next_input = None;
         let (mut status, mut result) = match conclusion {
             Ok(Ok(Concluded::Ended(status, result))) => (status, result),
+            // The turn is exported as a run that has completed.
             Ok(Ok(Concluded::Continued { input, output })) => {
-                return self.restart(player, code, input, output).await.map(|()| None);
+                next_input = Some(input);
+                (Status::Completed, output)
             }
             Ok(Err(error)) => {
                 let park = self.setup.park(printable(&error.to_string()).into_owned());
@@ -52,15 +55,15 @@ impl Execution {
         // The flow has gone another way than before, and never came to an undo that it was to retry.
         if let Some(redo) = player.run.origin.redo.as_ref().filter(|_| !player.state().carried.failed.is_empty()) {
             player.state().log.keep_conclusion(status, result);
-            (status, result) = (Status::Failed, redo.fault.clone());
+            (status, result, next_input) = (Status::Failed, redo.fault.clone(), None);
         }
         let unless_cancelled = may_revoke
             && status == Status::Completed
             && !player.run.origin.is_undo
-            && (self.row.parent.is_some() || player.state().cancel_undoes_a_child());
+            && (player.run.is_revocable || player.state().cancel_undoes_a_child());
         let carried = if unless_cancelled { player.state().log.unwritten_sync() } else { Vec::new() };
 
-        if player.is_cancelled && !unless_cancelled {
+        if player.is_cancelled && !unless_cancelled && next_input.is_none() {
             let (journal, mail) = (self.setup.journal.clone(), player.state().inbox.len());
             let Some(endings) = self.lease.during(last_messages(&*journal, self.row.id, mail)).await else {
                 return Ok(None);
@@ -75,12 +78,19 @@ impl Execution {
         }
 
         let run = player.run.clone();
-        let events = if status == Status::Completed { player.state().log.events(run.id, &run.origin) } else { vec![] };
-        // The run that a side flow is attached to never sees its result.
-        let is_awaited = self.row.parent.is_some() && self.row.owner == self.row.id;
-        let secrets = is_awaited.then(|| write_list(&player.state().log.secrets_in(&result))).flatten();
         (self.row.status, self.row.result) = (status, Some(result.clone()));
-        if self.leave(Some(player), Then::Close { status, result, events, secrets, unless_cancelled }).await? {
+        let then = match next_input {
+            Some(input) => self.next_turn(&player, input, unless_cancelled),
+            None => {
+                let log = &mut player.state().log;
+                let events = if status == Status::Completed { log.events(run.id, &run.origin) } else { vec![] };
+                // The run that a side flow is attached to never sees its result.
+                let is_awaited = self.row.parent.is_some() && self.row.owner == self.row.id;
+                let secrets = is_awaited.then(|| write_list(&log.secrets_in(&result))).flatten();
+                Then::Close { status, result, events, secrets, unless_cancelled }
+            }
+        };
+        if self.leave(Some(player), then).await? {
             run.export(&self.row, code);
         } else if unless_cancelled {
             // The write was refused for a cancel, unless the lease is lost.

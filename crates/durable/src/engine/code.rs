@@ -13,13 +13,11 @@ use super::setup::{Code, Concluded, OnFailure};
 use crate::error::{Error, decode, encode};
 use crate::journal::Status;
 
+/// Gives the encoded input that an output continues the run with, if it does.
+type NextInput<T> = fn(&T) -> Option<Result<String, Error>>;
+
 impl Code {
-    /// `next_input` gives the encoded input that an output continues the run with, if it does.
-    pub(crate) fn new<I, T, E, F, Fut>(
-        name: &'static str,
-        code: F,
-        next_input: fn(&T) -> Option<Result<String, Error>>,
-    ) -> Self
+    pub(crate) fn new<I, T, E, F, Fut>(name: &'static str, code: F, next_input: Option<NextInput<T>>) -> Self
     where
         I: DeserializeOwned + Send + 'static,
         T: Serialize + Send + 'static,
@@ -35,7 +33,8 @@ impl Code {
                 let body = code(input).inspect_err(|error| on_failure(error.to_fault().message()));
                 let error = match in_saga(name, cancel, body).await {
                     Ok(output) => {
-                        let (input, output) = (next_input(&output).transpose()?, encode("the run's output", &output)?);
+                        let input = next_input.and_then(|next_input| next_input(&output)).transpose()?;
+                        let output = encode("the run's output", &output)?;
                         return Ok(match input {
                             Some(input) => Concluded::Continued { input, output },
                             None => Concluded::Ended(Status::Completed, output),
@@ -52,6 +51,6 @@ impl Code {
             };
             run.boxed()
         };
-        Self { start: Box::new(start), input_probe: Probe::of::<I>() }
+        Self { start: Box::new(start), input_probe: Probe::of::<I>(), has_turns: next_input.is_some() }
     }
 }

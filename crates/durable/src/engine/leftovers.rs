@@ -1,4 +1,4 @@
-//! Keeps a child's saga open while tasks that its body left behind go on.
+//! Keeps the saga of a child or a turn open while tasks that its body left behind go on.
 //!
 //! The run cannot end before they do, and until it ends a cancel must still be able to undo it.
 
@@ -27,7 +27,7 @@ pub(crate) fn in_saga<T, E>(
 async fn outlast_tasks() {
     let may_need = RUN.try_with(|run| {
         let state = run.state.lock();
-        run.is_child && (state.catch_up.is_some() || state.leftovers.tasks > 0)
+        run.is_revocable && (state.catch_up.is_some() || state.leftovers.tasks > 0)
     });
     if may_need.unwrap_or(true) && changed("tasks outlast the flow") {
         let none_left = poll_fn(|cx| {

@@ -89,7 +89,7 @@ impl Player {
             setup: setup.clone(),
             id: row.id,
             owner: row.owner,
-            is_child: row.parent.is_some(),
+            is_revocable: row.parent.is_some() || code.has_turns,
             origin,
             span: span.clone(),
             polls: log.last_poll().into(),
@@ -225,8 +225,8 @@ impl Flow {
     /// Passes a cancel on to a flow that is live, and says whether it did. One that catches up is cancelled where it was
     /// before, by the journal.
     ///
-    /// A child is undone even if it gets to its end, since its parent no longer waits for its output. So is a run
-    /// whose own child the cancel takes back.
+    /// A run whose own child the cancel takes back is undone even if it gets to its end, like one that is
+    /// [revocable](Journalled::is_revocable).
     fn pass_on_cancel(&self, is_quiet: bool) -> bool {
         let revokes = {
             let state = &mut *self.state();
@@ -235,7 +235,7 @@ impl Flow {
             }
             // While the worker shuts down no step starts, and the next worker settles the race.
             let may_move = !is_quiet || !state.ticketed.is_empty() || state.is_draining;
-            let revokes = self.run.is_child || state.cancel_undoes_a_child();
+            let revokes = self.run.is_revocable || state.cancel_undoes_a_child();
             if may_move && !revokes && state.holds_back_cancel() {
                 return false;
             }

@@ -61,4 +61,6 @@ type Start = dyn Fn(String, CancelHandle, OnFailure) -> BoxFuture<'static, Concl
 pub(crate) struct Code {
     pub(super) start: Box<Start>,
     pub(super) input_probe: Probe,
+    /// Whether it may continue as new.
+    pub(super) has_turns: bool,
 }

@@ -4,35 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::execution::Execution;
 use super::player::Player;
-use super::setup::Code;
-use crate::error::Error;
-use crate::journal::{RunRow, Status, Then};
+use crate::journal::Then;
 
 impl Execution {
-    /// The turn that is over is exported as a run that has completed with `output`.
-    ///
     /// The journal is told which messages to forget, and not which to keep, so it keeps those that came meanwhile.
-    pub(super) async fn restart(
-        &mut self,
-        player: Player,
-        code: &Code,
-        input: String,
-        output: String,
-    ) -> Result<(), Error> {
-        let run = player.run.clone();
-        let then = {
-            let state = &mut *player.state();
-            let kept: BTreeMap<_, _> = state.inbox.unread().filter(|(_, message)| message.is_signal()).collect();
-            let forget = (0..state.inbox.len()).filter(|number| !kept.contains_key(number)).collect();
-            let values =
-                kept.values().map(|message| &message.payload).chain(run.origin.context.values()).chain([&input]);
-            let secrets: BTreeSet<_> = values.flat_map(|value| state.log.secrets_in(value)).collect();
-            let origin = run.origin.continued(input, Vec::from_iter(secrets)).text();
-            Then::Restart { origin, events: state.log.events(run.id, &run.origin), forget }
-        };
-        if self.leave(Some(player), then).await? {
-            run.export(&RunRow { status: Status::Completed, result: Some(output), ..self.row.clone() }, code);
-        }
-        Ok(())
+    pub(super) fn next_turn(&self, player: &Player, input: String, unless_cancelled: bool) -> Then {
+        let (run, state) = (&player.run, &mut *player.state());
+        let kept: BTreeMap<_, _> = state.inbox.unread().filter(|(_, message)| message.is_signal()).collect();
+        let forget = (0..state.inbox.len()).filter(|number| !kept.contains_key(number)).collect();
+        let keys = self.row.key.iter().chain(self.row.limit.as_ref().map(|limit| &limit.key));
+        let payloads = kept.values().map(|message| &message.payload);
+        let values = payloads.chain(run.origin.context.values()).chain([&input]).chain(keys);
+        let secrets: BTreeSet<_> = values.flat_map(|value| state.log.secrets_in(value)).collect();
+        let origin = run.origin.continued(input, Vec::from_iter(secrets)).text();
+        Then::Restart { origin, events: state.log.events(run.id, &run.origin), forget, unless_cancelled }
     }
 }

@@ -1,17 +1,21 @@
 //! A run's steps in memory, and the text that a journal keeps for them: format 1.
 
+mod data;
 mod entry;
 mod first_revision;
+mod fork;
 mod log;
 mod origin;
 mod recording;
 mod redo;
 mod rewind;
 mod secrets;
+mod successor;
 
+pub(crate) use self::data::{DELETE, GET, INCREMENT, SET};
 pub(crate) use self::entry::{Entry, START, StoredRequest};
 pub(crate) use self::first_revision::secrets_entry;
 pub(crate) use self::log::{Log, Take};
-pub(crate) use self::origin::{Origin, Redo, new_run};
+pub(crate) use self::origin::{Origin, Redo, derived_id, new_run};
 pub(crate) use self::recording::{EMIT, panic_fault};
 pub(crate) use self::secrets::{read_list, write_list};

@@ -25,7 +25,7 @@ pub(crate) struct Origin {
     seed: Uuid,
     /// The encoded context values that were set where it was started.
     pub(crate) context: BTreeMap<String, String>,
-    /// The secrets in those and in its input that the run which started it has marked.
+    /// The secrets in those, in its input and in its keys that the run which started it has marked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) secrets: Vec<String>,
     /// It does the work of an undo of its parent's, so no cancel stops it.
@@ -46,10 +46,14 @@ pub(crate) struct Origin {
 
 /// What a run [whose undos are retried](super::redo) keeps of the steps that it was rewound past. An undo is named by the
 /// [address](super::Log::address) of its saga's task, and its number there.
+///
+/// A child that [takes another's place](super::successor) begins with one too, which has only keys.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Redo {
     /// The requests by their addresses, each with its answer unless it must run again.
     pub(super) steps: BTreeMap<String, (String, Option<String>)>,
+    /// The children whose places others will take, by the idempotency keys of the steps that started them.
+    pub(crate) replaced: BTreeMap<Uuid, RunId>,
     pub(crate) failed: BTreeSet<(String, u32)>,
     pub(crate) succeeded: BTreeSet<(String, u32)>,
     /// The encoded fault that the run had ended with.
@@ -65,13 +69,13 @@ pub(crate) struct ParentSpan {
 }
 
 /// A run that begins now, under the current span, with the current context values and then those of `outer`.
-/// `secrets_in` lists the marked secrets in an encoded value.
+/// `secrets_in` gets its encoded values, and lists the marked secrets that it takes along.
 pub(crate) fn new_run<I, T>(
     flow: Flow<I, T>,
     input: String,
     outer: Option<&Origin>,
     is_undo: bool,
-    secrets_in: impl Fn(&str) -> Vec<String>,
+    secrets_in: impl FnOnce(&[&String]) -> Vec<String>,
 ) -> Result<NewRun, Error> {
     let span = current_span();
     let trace = span.as_ref().map_or_else(rand::random, |span| u128::from_be_bytes(span.trace_id().to_bytes()));
@@ -86,21 +90,18 @@ pub(crate) fn new_run<I, T>(
     if let Some(reason) = context.values().find_map(|value| Value::from_encoded(value.as_str()).omission()) {
         return Err(Cause::Unstorable("a context value", reason).into());
     }
-    let secrets = context.values().chain([&input]).flat_map(|value| secrets_in(value)).collect();
-    let (trace, seed) = (TraceId(trace.max(1)), Uuid::from_u128(rand::random()));
-    let (started, (turn_input, recorded_as, fork_of, redo)) = (SystemTime::now(), Default::default());
     let origin = Origin {
-        started,
-        trace,
+        started: SystemTime::now(),
+        trace: TraceId(trace.max(1)),
         parent,
-        seed,
+        seed: Uuid::from_u128(rand::random()),
+        secrets: secrets_in(&Vec::from_iter(context.values().chain([&input]))),
         context,
-        secrets,
         is_undo,
-        input: turn_input,
-        recorded_as,
-        fork_of,
-        redo,
+        input: None,
+        recorded_as: None,
+        fork_of: None,
+        redo: None,
     };
     Ok(NewRun {
         id: random_id(),
@@ -121,6 +122,12 @@ pub(super) fn random_id() -> RunId {
     RunId(rand::random::<u64>().max(1))
 }
 
+/// An id that is the same whenever `text` is.
+pub(crate) fn derived_id(text: &str) -> RunId {
+    let digest = Sha256::digest(text);
+    RunId(u64::from_le_bytes(std::array::from_fn(|index| digest[index])).max(1))
+}
+
 impl Origin {
     pub(crate) fn read(text: &str) -> Result<Self, Error> {
         serde_json::from_str(text).map_err(|error| Cause::Unreadable("the run's origin", error.to_string()).into())
@@ -136,6 +143,11 @@ impl Origin {
         Self { started, seed, recorded_as: Some(random_id()), redo: None, ..self.clone() }
     }
 
+    /// That of a child which takes another's place.
+    pub(crate) fn succeeding(self, keys: Redo) -> Self {
+        Self { redo: Some(keys), ..self }
+    }
+
     /// That of a fork, which is a run of its own.
     pub(super) fn forked(self, of: RunId, path: &str) -> Self {
         Self { fork_of: Some((of, path.to_owned())), recorded_as: None, is_undo: false, ..self }
@@ -145,6 +157,10 @@ impl Origin {
     pub(crate) fn continued(&self, input: String, secrets: Vec<String>) -> Self {
         let trace = TraceId(rand::random::<u128>().max(1));
         Self { trace, parent: None, input: Some(input), secrets, ..self.rewound(Duration::ZERO) }
+    }
+
+    pub(super) fn has_continued(&self) -> bool {
+        self.input.is_some()
     }
 
     /// The encoded input that the flow is called with.

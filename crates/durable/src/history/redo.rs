@@ -6,7 +6,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tower_replay::run::{Answer, Builtin, StepKind, Suffix};
+use tower_replay::run::{Answer, Builtin, RunId, StepKind, Suffix};
+use uuid::Uuid;
 
 use super::entry::{Entry, Events, to_json};
 use super::log::Log;
@@ -63,20 +64,18 @@ impl Log {
         redo.failed.extend(failed.iter().map(|&undo| self.undo_name(undo)));
         let broken = self.broken_steps();
         let has_broken: HashSet<Undo> = broken.iter().map(|(undo, _)| *undo).collect();
-        let refused = self.entries.iter().filter(|entry| matches!(entry.answer, Some(Answer::Fault(_))));
-        let refused: HashSet<_> =
-            refused.filter_map(|entry| Some(&messages.get(entry.message? as usize)?.topic)).collect();
+        let runs_again = |place: (Undo, u32)| {
+            failed.contains(&place.0) && (broken.contains(&place) || !has_broken.contains(&place.0))
+        };
+        let replaced = self.children_that_broke(messages, runs_again);
+        redo.replaced.extend(&replaced);
 
         for index in (steps.len()..self.entries.len()).filter(|&index| !self.entries[index].request.detail) {
             let (entry, place) = (self.keyed(origin, index), self.undo_around(Some(index)));
             let (address, is_command) = (self.address(&entry.request), entry.request.kind.is_command());
             let keeps_answer = match place.filter(|(undo, _)| failed.contains(undo)) {
                 None => is_command || (entry.request.wait.is_some() && !entry.events.dropped),
-                // The child did the undo's work and did not complete, so another takes its place.
-                Some(_) if entry.child().is_some_and(|id| refused.contains(&Message::child_topic(id))) => {
-                    redo.steps.remove(&address);
-                    continue;
-                }
+                Some(_) if entry.once.is_some_and(|key| replaced.contains_key(&key)) => false,
                 Some((undo, _)) if matches!(entry.answer, Some(Answer::Output(_))) => {
                     let is_unrepeatable =
                         entry.request.kind == StepKind::Sync || entry.once.is_some() || entry.message.is_some();
@@ -91,6 +90,24 @@ impl Log {
         }
         rewound.redo = Some(redo);
         Ok((rewound, steps))
+    }
+
+    /// The children that did not complete, and were awaited at a place that runs again. Each is the last that a step with
+    /// this idempotency key started: if a later attempt's child has completed, the work is done.
+    fn children_that_broke(
+        &self,
+        messages: &[Message],
+        runs_again: impl Fn((Undo, u32)) -> bool,
+    ) -> HashMap<Uuid, RunId> {
+        let broken_wait = |(index, entry): (usize, &Entry)| {
+            let has_broken = matches!(entry.answer, Some(Answer::Fault(_)));
+            let topic = &messages.get(entry.message? as usize)?.topic;
+            (has_broken && runs_again(self.undo_around(Some(index))?)).then_some(topic)
+        };
+        let topics: HashSet<_> = self.entries.iter().enumerate().filter_map(broken_wait).collect();
+        let mut last: HashMap<_, _> = self.entries.iter().filter_map(|entry| entry.once.zip(entry.child())).collect();
+        last.retain(|_, child| topics.contains(&Message::child_topic(*child)));
+        last
     }
 
     /// Whether a worker of an earlier revision made some of the undos. Those did not note where one undo ends.

@@ -39,8 +39,8 @@ pub trait Journal: Send + Sync + 'static {
     /// last write is a repeat: it changes nothing and gives the flags. Numbers may be skipped.
     async fn write(&self, writes: &[Write]) -> Result<Vec<Option<Flags>>, JournalError>;
 
-    /// Acts on a run from outside, and gives the runs that this changed. Only [`Control::Reopen`] changes an
-    /// ended run.
+    /// Acts on a run from outside, and gives the runs that this changed. No ended run changes but a
+    /// `Failed` one, by [`Control::Reopen`] or [`Control::Terminate`].
     async fn control(&self, run: RunId, control: &Control) -> Result<Vec<RunId>, JournalError>;
 
     /// Sends a run a message as [`Control::Post`] does, unless it has a receipt with this key, and keeps the receipt.
@@ -76,7 +76,7 @@ pub trait Journal: Send + Sync + 'static {
 
     /// Deletes up to `limit` runs that ended at least `age` ago, with all that they have, and says how many. A run stays
     /// while another shares its data, and a child until its parent has ended or [restarted](super::Then::Restart) after
-    /// it. Events stay in the outbox.
+    /// it. A `Failed` run counts as one that has not ended. Events stay in the outbox.
     async fn expire(&self, age: Duration, limit: usize) -> Result<usize, JournalError>;
 
     /// Gives up to `limit` events from the outbox, and hides them for `lease`.

@@ -17,7 +17,8 @@ pub struct NewRun {
     pub flow: String,
     /// Its queue.
     pub queue: String,
-    /// Its idempotency key. A child takes it from another child of its parent that is `Compensated` or `Cancelled`.
+    /// Its idempotency key. A child takes it from another child that is `Compensated` or `Cancelled`, if that has the same
+    /// parent or one that has ended.
     pub key: Option<String>,
     /// Its encoded input.
     pub input: String,
@@ -44,6 +45,8 @@ pub struct Contents {
     pub messages: Vec<Message>,
     /// The receipt for one of those.
     pub receipt: Option<Receipt>,
+    /// A run whose receipts it gets copies of.
+    pub receipts_of: Option<RunId>,
     /// Its data.
     pub data: BTreeMap<String, Datum>,
 }
@@ -115,7 +118,8 @@ pub enum Control {
     Post(Message),
     /// Sets the cancellation flag of it and its descendants, and makes those due that wait for anything but a worker.
     Cancel,
-    /// Ends it and its descendants, fences out their holders, and sends their parents [`Message::ending`].
+    /// Ends it and its descendants, fences out their holders, and sends their parents [`Message::ending`]. The run itself
+    /// may also be one that is `Failed`.
     Terminate,
     /// If it is parked, writes these steps and queues it. It forgets its takeovers, and who has parked it.
     Resume(Vec<StepRow>),

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use tower_replay::run::RunId;
 
 /// Where a run stands. The last five are endings. Only `Failed` ever changes, when its
-/// [undos are retried](crate::Handle::retry_undos).
+/// [undos are retried](crate::Handle::retry_undos) or it is terminated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Status {
     /// It is ready for a worker, or waits for its turn under a [`Limit`].
@@ -126,7 +126,7 @@ pub struct RunRow {
 /// A limit on how many runs with one key, of any flow, have begun their work and not ended.
 ///
 /// A [claim](super::Journal::claim) admits a run if fewer than `at_most` others with its key have not ended, and are
-/// admitted or older. Otherwise the run stays queued, and is not due until one of those ends.
+/// admitted, or older and wait for a turn. Otherwise the run stays queued, and is not due until there is room for it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Limit {
     /// What the runs share.

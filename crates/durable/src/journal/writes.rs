@@ -111,6 +111,8 @@ pub enum Then {
         events: Vec<Event>,
         /// The numbers of the messages to delete. The others keep their order, and are numbered from 0 again.
         forget: Vec<u64>,
+        /// As for [`Close`](Self::Close).
+        unless_cancelled: bool,
     },
     /// It ends, its parent gets [`Message::ending`], and its events go to the outbox, except those that are in it.
     Close {
@@ -125,4 +127,11 @@ pub enum Then {
         /// If the run has been cancelled, the whole write changes nothing and gives `None`.
         unless_cancelled: bool,
     },
+}
+
+impl Then {
+    /// Whether the whole write changes nothing if the run has been cancelled.
+    pub fn yields_to_cancel(&self) -> bool {
+        matches!(self, Self::Close { unless_cancelled: true, .. } | Self::Restart { unless_cancelled: true, .. })
+    }
 }

@@ -1,5 +1,6 @@
 //! The steps that start another run.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
@@ -14,9 +15,9 @@ use super::children::Child;
 use crate::engine::{Current, STARTS};
 use crate::error::{Cause, Error, encode};
 use crate::flow::Flow;
-use crate::history::{START, new_run};
+use crate::history::{Log, Origin, START, derived_id, new_run};
 use crate::journal::{Effect, NewRun, Status};
-use crate::once::digest;
+use crate::retry::until_available;
 use crate::terms::{Terms, check_held};
 
 /// Starts another run, exactly once, which is cancelled or terminated along with this one. A cancelled run ends only
@@ -95,8 +96,8 @@ enum Tie {
 impl<I: Serialize, T> Launch<'_, I, T> {
     /// Gives the run a key, by which it can be [found](crate::Durable::find).
     ///
-    /// A child fails with the code `KeyReused` if another run has the key, unless that is an earlier child of the same
-    /// run which was undone. For other runs, keys work as in [`Durable::start`](crate::Durable::start).
+    /// A child fails with the code `KeyReused` if another run has the key, unless that is a child which was undone,
+    /// of this run or of one that has ended. For other runs, keys work as in [`Durable::start`](crate::Durable::start).
     pub fn key(mut self, key: impl Into<String>) -> Self {
         self.terms.key = Some(key.into());
         self
@@ -124,6 +125,8 @@ impl<I: Serialize, T> Launch<'_, I, T> {
 
     /// Starts it as a child and gives its [result](Child::result). If it is `Compensated`, another child takes its place
     /// and its key, as `policy` says. One that is cancelled, is terminated or fails an undo is not tried again.
+    ///
+    /// The commands that a child has not undone keep their idempotency keys in the next.
     #[must_use = "futures do nothing unless awaited"]
     pub async fn retry(self, policy: Retry<Fault>) -> Result<T, Fault>
     where
@@ -183,10 +186,14 @@ impl<I: Serialize, T> Launch<'_, I, T> {
                 return Ok(id);
             }
             let is_undo = tie == Tie::Child && step.is_in_undo();
-            let run =
-                terms.apply(new_run(flow, text?, Some(step.origin()), is_undo, |it| step.secrets_in(it))?, is_undo)?;
+            let secrets_in = |values: &[&String]| {
+                let texts = values.iter().copied().chain(terms.keys());
+                Vec::from_iter(BTreeSet::from_iter(texts.flat_map(|text| step.secrets_in(text))))
+            };
+            let run = new_run(flow, text?, Some(step.origin()), is_undo, secrets_in)?;
+            let run = terms.apply(run, is_undo)?;
             let run = match tie {
-                Tie::Child => NewRun { parent: Some(step.id()), ..run },
+                Tie::Child => NewRun { parent: Some(step.id()), ..in_place_of(&step, earlier, run).await? },
                 Tie::Detached => run,
                 Tie::Beside(other) => NewRun { parent: Some(other), shares_data: true, ..run },
             };
@@ -200,6 +207,17 @@ impl<I: Serialize, T> Launch<'_, I, T> {
     }
 }
 
+/// Gives a child the idempotency keys of the one whose place it takes: that of an `earlier` attempt, or else one from before
+/// this run's undos were retried or this run took another's place.
+async fn in_place_of(step: &Current, earlier: Option<RunId>, child: NewRun) -> Result<NewRun, Error> {
+    let from_before = || step.origin().redo.as_ref()?.replaced.get(&idempotency_key()).copied();
+    let Some(id) = earlier.or_else(from_before) else { return Ok(child) };
+    let Some(row) = find(step, id).await? else { return Ok(child) };
+    let (origin, steps) = (Origin::read(&row.origin)?, until_available(|| step.journal().steps(id)).await?);
+    let keys = Log::read(&origin, &steps, &[])?.keys_for_successor(&origin);
+    Ok(NewRun { origin: Origin::read(&child.origin)?.succeeding(keys).text(), ..child })
+}
+
 /// Starts a run that the journal may refuse, in place of the child `replaced`.
 async fn try_start(step: Current, run: NewRun, tie: Tie, replaced: Option<RunId>) -> Result<RunId, Error> {
     // After a crash the step must find the same reply, and know the run in it for its own.
@@ -209,12 +227,11 @@ async fn try_start(step: Current, run: NewRun, tie: Tie, replaced: Option<RunId>
         step.origin().recorded_as(step.id()),
         replaced.unwrap_or(RunId(0))
     );
-    let run =
-        NewRun { id: RunId(u64::from_str_radix(&digest(&[topic.as_bytes()])[..16], 16).unwrap_or(0).max(1)), ..run };
+    let run = NewRun { id: derived_id(&topic), ..run };
     let reply = step.ask(Effect::TryStart { run: run.clone(), reply: topic.clone() }, topic).await;
     match (reply.parse(), run.parent) {
         (Ok(id), _) if id == run.id => Ok(id),
-        (Ok(held), _) if tie == Tie::Child => Err(Cause::KeyReused(held, "step").into()),
+        (Ok(held), _) if tie == Tie::Child => Err(Cause::KeyReused(held, "and a child needs a key of its own").into()),
         (Ok(id), _) => {
             find(&step, id).await?.map_or(Ok(()), |held| check_held(&run, id, held.parent, &held.input)).map(|()| id)
         }

@@ -101,14 +101,14 @@ impl WorkerBuilder {
         F: Fn(I) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<T, E>> + Send + 'static,
     {
-        self.with_code(flow.name, Code::new(flow.name, code, |_| None))
+        self.with_code(flow.name, Code::new(flow.name, code, None))
     }
 
     /// Like [`flow`](Self::flow), for code that may [continue as new](Next), so that a run which goes on for ever stays
     /// quick to resume.
     ///
     /// Each turn is a saga and a recording of its own. One that has continued stands: its events are delivered, and
-    /// nothing undoes it.
+    /// nothing undoes it. A cancel undoes the turn that it comes in, even if that gets to its end.
     ///
     /// # Panics
     ///
@@ -126,7 +126,7 @@ impl WorkerBuilder {
             Next::ContinueAsNew(input) => Some(encode("the run's next input", input)),
             Next::Done(_) => None,
         };
-        self.with_code(flow.name, Code::new(flow.name, code, next_input))
+        self.with_code(flow.name, Code::new(flow.name, code, Some(next_input)))
     }
 
     #[track_caller]
@@ -210,7 +210,8 @@ impl WorkerBuilder {
         self
     }
 
-    /// Deletes the runs of every flow once they have been over for this long, which frees their keys.
+    /// Deletes the runs of every flow once they have been over for this long, which frees their keys. A `Failed`
+    /// run stays, with its children, until its undos have been retried or it is terminated.
     pub fn retention(mut self, age: Duration) -> Self {
         self.intake.retention = Some(age);
         self

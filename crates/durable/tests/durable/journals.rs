@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
+use tower_replay::Value;
 use tower_replay_durable::journal::{MemoryJournal, SqlJournal, conformance};
 use tower_replay_durable::{Durable, ErrorKind, Query};
 
@@ -100,33 +101,70 @@ async fn runs_of_the_first_revision_have_their_times_on_postgres() {
 /// One run is there before the migration, and a worker of that revision adds another after it.
 async fn first_revision_runs_have_their_times(backend: Backend) {
     let (url, is_sqlite) = (backend.url().await, matches!(backend, Backend::Sqlite(_)));
-    let execute = async |script: String| match is_sqlite {
-        true => {
-            let mut connection = SqliteConnection::connect(&format!("{url}?mode=rwc")).await.unwrap();
-            sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut connection).await.map(drop).unwrap()
-        }
-        false => {
-            let mut connection = PgConnection::connect(&url).await.unwrap();
-            sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut connection).await.map(drop).unwrap()
-        }
-    };
     let insert = |id: u8| {
         let origin =
             r#"{"started":{"secs_since_epoch":1700000000,"nanos_since_epoch":250000999},"context":{"a":"\u0000"}}"#;
         format!(
             "INSERT INTO durable_runs (id, owner, flow, queue, input, origin, due)
-             VALUES ({id}, {id}, 'job', 'default', 'null', '{origin}', 1700000009000);"
+             VALUES ({id}, {id}, 'job', 'default', 'null', '{origin}', 1700000009000);
+             INSERT INTO durable_data (owner, name, value) VALUES ({id}, 'a', '1');"
         )
     };
     let format = "CREATE TABLE durable_format (version BIGINT PRIMARY KEY); INSERT INTO durable_format VALUES (1);";
     let tables = [include_str!("../../migrations/postgres/1.sql"), include_str!("../../migrations/sqlite/1.sql")];
-    execute([format, tables[usize::from(is_sqlite)], &insert(1)].concat()).await;
+    execute(&url, [format, tables[usize::from(is_sqlite)], &insert(1)].concat()).await;
     assert!(SqlJournal::open_existing(&url).await.unwrap_err().to_string().contains("has revision 1"));
     let durable = Durable::open(&url).await.unwrap();
-    execute(insert(2)).await;
+    execute(&url, insert(2)).await;
 
     let began = SystemTime::UNIX_EPOCH + Duration::from_millis(1_700_000_000_250);
     let rows = durable.list(&Query::new().since(began)).await.unwrap();
     assert_eq!((rows.len(), rows[0].began, rows[0].moved), (2, began, began));
     assert!(rows[1].began > began);
+    assert_eq!(durable.list(&Query::new().data("a", &Value::from_encoded("1"))).await.unwrap(), rows);
+}
+
+async fn execute(url: &str, script: String) {
+    let script = sqlx::raw_sql(AssertSqlSafe(script));
+    if url.starts_with("sqlite") {
+        script.execute(&mut SqliteConnection::connect(&format!("{url}?mode=rwc")).await.unwrap()).await.unwrap();
+    } else {
+        script.execute(&mut PgConnection::connect(url).await.unwrap()).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn runs_are_found_by_data_that_many_have_on_sqlite() {
+    runs_are_found_by_data_that_many_have(Backend::sqlite()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL at TOWER_REPLAY_POSTGRES"]
+async fn runs_are_found_by_data_that_many_have_on_postgres() {
+    runs_are_found_by_data_that_many_have(Backend::Postgres).await;
+}
+
+/// The oldest 2,000 runs lack the entry, and so do more of the newest. Two runs begin at each time, and every tenth is a side flow.
+async fn runs_are_found_by_data_that_many_have(backend: Backend) {
+    let url = backend.url().await;
+    let durable = Durable::open(&url).await.unwrap();
+    let fill = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 7500)
+                INSERT INTO durable_runs (id, owner, flow, queue, input, origin, began)
+                SELECT n, CASE n % 10 WHEN 3 THEN n - 1 ELSE n END, 'job', 'default', '', '', 1 + (n - 1) / 2 FROM numbers;
+                INSERT INTO durable_data (owner, name, value)
+                SELECT id, 'late', '1' FROM durable_runs WHERE id = owner AND id BETWEEN 2001 AND 5004";
+    execute(&url, fill.to_owned()).await;
+    let late = Query::new().data("late", &Value::from_encoded("1")).limit(4);
+    let at = |millis| SystemTime::UNIX_EPOCH + Duration::from_millis(millis);
+    let last = durable.list(&late).await.unwrap().pop().unwrap();
+    for (query, ids) in [
+        (late.clone(), &[2001, 2002, 2003, 2004][..]),
+        (late.clone().after(&last), &[2005, 2006, 2007, 2008]),
+        (late.clone().newest_first().flow("job"), &[5004, 5003, 5002, 5001]),
+        (late.clone().newest_first().after(&last), &[2003, 2002, 2001]),
+        (late.clone().since(at(2502)), &[5003, 5004]),
+        (late.clone().until(at(1003)).limit(9), &[2001, 2002, 2003, 2004]),
+    ] {
+        assert_eq!(Vec::from_iter(durable.list(&query).await.unwrap().iter().map(|row| row.id.0)), ids, "{query:?}");
+    }
 }

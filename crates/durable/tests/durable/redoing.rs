@@ -1,11 +1,17 @@
 //! Retrying the undos of a run that has failed.
 
+use std::collections::BTreeSet;
+
 use tower_replay::{Fault, Recorder, Replay, Retry, command, saga, sleep, timeout, undoable, uuid};
-use tower_replay_durable::{Durable, Ending, ErrorKind, Flow, Query, Status, child, data, receive};
+use tower_replay_durable::{Durable, Ending, ErrorKind, Flow, Next, Query, Status, child, data, launch, receive};
 
-use crate::support::{Backend, DAY, MILLI, World, brisk, ending, from_spans, reaches, report};
+use crate::support::{Backend, DAY, MILLI, World, brisk, ending, from_spans, reaches, report, until};
 
-on_each_journal!(only_what_broke_runs_again_and_with_its_key, a_cancelled_parent_recovers_with_its_child);
+on_each_journal!(
+    only_what_broke_runs_again_and_with_its_key,
+    a_child_in_anothers_place_keeps_the_keys_of_what_stands,
+    a_cancelled_parent_recovers_with_its_child
+);
 
 const ORDER: Flow<(), ()> = Flow::new("order");
 const SHIP: Flow<(), ()> = Flow::new("ship");
@@ -87,6 +93,31 @@ async fn a_cancelled_parent_recovers_with_its_child(backend: Backend) {
     assert_eq!(durable.list(&Query::new().status(Status::Cancelled)).await.unwrap().len(), 2);
 }
 
+async fn a_child_in_anothers_place_keeps_the_keys_of_what_stands(backend: Backend) {
+    const PAY: Flow<(), ()> = Flow::new("pay");
+    let (durable, world) = (backend.durable().await, World::new());
+    let order = |()| async {
+        let undo = |()| launch(SHIP, &()).retry(Retry::times(1).delay(MILLI));
+        undoable("charge", async { Ok::<_, Fault>(()) }, undo).await?;
+        Err::<(), _>(Fault::new("no stock"))
+    };
+    let ship = world.with(|world, ()| async move {
+        world.call("recall").await?;
+        child(PAY, &()).await?.result().await?;
+        Retry::times(1).run(|| world.undoable("hold", "release")).await?;
+        world.call("broken mail").await.map(drop)
+    });
+    let pay = world.with(|world, ()| async move { Retry::times(1).run(|| world.call("refund")).await.map(drop) });
+    let _worker = brisk(&durable).flow(ORDER, order).flow(SHIP, ship).flow(PAY, pay).start();
+    let run = durable.start(ORDER, "1", &()).await.unwrap();
+    assert_eq!(ending(&run).await.status(), Status::Failed);
+    world.mend("broken mail");
+    assert_eq!(retry(&run, &world).await.1, no_stock());
+
+    let keys = |name| BTreeSet::from_iter(world.calls().into_iter().filter(|call| call.0 == name)).len();
+    assert_eq!(["recall", "refund", "broken mail", "hold", "release"].map(keys), [1, 1, 1, 3, 2]);
+}
+
 /// Fails a run, mends `broken`, and gives what retrying comes to.
 async fn retried<Fut>(flow: fn(World, ()) -> Fut) -> (Vec<String>, Ending<()>)
 where
@@ -133,13 +164,32 @@ async fn a_failure_that_a_fallback_made_up_for_stays() {
 #[tokio::test]
 async fn a_child_that_failed_an_undos_work_is_started_anew() {
     let flow = |_, ()| async {
-        let undo = |()| async {
-            tower_replay_durable::launch(SHIP, &()).key("refund").retry(Retry::times(1).delay(MILLI)).await
-        };
+        let undo = |()| async { launch(SHIP, &()).key("refund").retry(Retry::times(1).delay(MILLI)).await };
         undoable("charge", async { Ok::<_, Fault>(()) }, undo).await?;
         Err(Fault::new("no stock"))
     };
     assert_eq!(retried(flow).await, (vec!["broken".to_owned()], no_stock()));
+}
+
+#[tokio::test]
+async fn a_child_that_another_made_up_for_is_not() {
+    let (durable, world) = (Durable::in_memory(), World::new());
+    let order = world.with(|world, ()| async move {
+        let undo = move |()| async move {
+            launch(SHIP, &()).retry(Retry::times(1).delay(MILLI)).await?;
+            world.call("broken mail").await
+        };
+        undoable("charge", async { Ok::<_, Fault>(()) }, undo).await?;
+        Err::<(), _>(Fault::new("no stock"))
+    });
+    let ship = world.with(|world, ()| async move {
+        world.call("broken refund").await.map(drop).inspect_err(|_| world.mend("broken refund"))
+    });
+    let _worker = brisk(&durable).flow(ORDER, order).flow(SHIP, ship).start();
+    let run = durable.start(ORDER, "1", &()).await.unwrap();
+    assert_eq!(ending(&run).await.status(), Status::Failed);
+    world.mend("broken mail");
+    assert_eq!(retry(&run, &world).await, (vec!["broken mail".to_owned()], no_stock()));
 }
 
 #[tokio::test]
@@ -169,6 +219,28 @@ async fn a_run_stays_failed_if_its_flow_never_comes_to_a_failed_undo() {
     };
     let (calls, ending) = retried(flow).await;
     assert_eq!((calls, ending.status()), (vec!["broken".to_owned()], Status::Failed));
+}
+
+#[tokio::test]
+async fn nor_does_it_continue_as_new_past_one() {
+    let (durable, world) = (Durable::in_memory(), World::new());
+    let flow = world.with(|world, ()| async move {
+        let undone = |call, undo| {
+            let work = world.undoable(call, undo);
+            saga(call).run(async { work.await.and(Err::<(), _>(Fault::new("no"))) })
+        };
+        if undone("wrap", "broken").await.unwrap_err().ending() == "failed" {
+            undone("open", "broken close").await?;
+        }
+        Ok::<_, Fault>(Next::ContinueAsNew(()))
+    });
+    let _worker = brisk(&durable).continuing_flow(ORDER, flow).start();
+    let run = durable.start(ORDER, "1", &()).await.unwrap();
+    reaches(&run, Status::Failed).await;
+    world.mend("broken");
+    run.retry_undos().await.unwrap();
+    until(async || run.status().await.unwrap().has_ended() || world.names().len() > 5).await;
+    assert_eq!((world.names().len(), run.status().await.unwrap()), (5, Status::Failed));
 }
 
 #[tokio::test]

@@ -56,7 +56,10 @@ async fn each_tick_has_one_run_among_workers_and_they_take_turns(backend: Backen
 
 /// The keys of the runs that a schedule starts while none ends. The clock is paused, so the sleep outlasts all the ticks.
 async fn started(schedule: Schedule) -> Vec<String> {
-    let durable = Durable::in_memory();
+    started_in(&Durable::in_memory(), schedule).await
+}
+
+async fn started_in(durable: &Durable, schedule: Schedule) -> Vec<String> {
     let _worker =
         durable.worker().schedule(schedule, REPORT, |tick| tick).flow(REPORT, |_| receive::<()>("go")).start();
     tokio::time::sleep(Duration::from_secs(5)).await;
@@ -69,7 +72,12 @@ async fn the_rules_for_missed_ticks_and_for_overlap() {
     let hourly = || past("h", "0 0 1-3 1 1 * 2020", "UTC");
     assert_eq!(started(hourly()).await, ["01:00 waiting", "02:00 queued", "03:00 queued"]);
     assert_eq!(started(hourly().overlap(Overlap::Allow)).await, ["01:00 waiting", "02:00 waiting", "03:00 waiting"]);
-    assert_eq!(started(hourly().overlap(Overlap::Skip)).await, ["01:00 waiting"]);
+    assert_eq!(started(hourly().overlap(Overlap::Skip)).await, ["03:00 waiting"]);
+    let durable = Durable::in_memory();
+    for hours in ["1", "1-3"] {
+        let schedule = past("h", &format!("0 0 {hours} 1 1 * 2020"), "UTC").overlap(Overlap::Skip);
+        assert_eq!(started_in(&durable, schedule).await, ["01:00 waiting"]);
+    }
     assert_eq!(started(hourly().missed(Missed::Latest)).await, ["03:00 waiting"]);
     assert_eq!(started(Schedule::new("h", "0 0 1-3 1 1 * 2020", "UTC").unwrap()).await, [""; 0]);
     // That night 2:30 came twice.

@@ -62,3 +62,13 @@ async fn a_journal_that_is_elsewhere_is_an_error() {
     let error = start(Backend::Postgres.durable().await, server() + "?dbname=template1").await.unwrap().unwrap_err();
     assert!(error.message().contains("cross-database"), "{error}");
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL at TOWER_REPLAY_POSTGRES"]
+async fn a_transaction_that_must_be_tried_again_is_told_so() {
+    let (durable, pool) = (Backend::Postgres.durable().await, PgPool::connect(&server()).await.unwrap());
+    let mut late = pool.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1").await.unwrap();
+    durable.start(SHIP, "1", &String::new()).await.unwrap();
+    let error = durable.prepare(SHIP, "1", &String::new()).start_in(&mut *late).await.unwrap_err();
+    assert_eq!(error.code(), Some("40001"), "{error}");
+}

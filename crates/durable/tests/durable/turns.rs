@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use tower_replay::{Fault, Recorder, Replay, command};
 use tower_replay_durable::{Durable, Ending, Flow, Next, Status, child, data, emit, receive};
 
-use crate::support::{Backend, DAY, World, brisk, ending, reaches};
+use crate::support::{Backend, DAY, World, brisk, ending, from_spans, reaches, until};
 
-on_each_journal!(no_signal_is_lost_between_turns);
+on_each_journal!(no_signal_is_lost_between_turns, a_cancel_undoes_the_turn_that_it_comes_in);
 
 const LOG: Flow<Vec<u32>, Vec<u32>> = Flow::new("log");
 
@@ -48,6 +48,34 @@ async fn no_signal_is_lost_between_turns(backend: Backend) {
     for turn in &turns {
         Replay::of(turn).job(|seen| LOG.turn(log(seen))).unwrap();
     }
+}
+
+async fn a_cancel_undoes_the_turn_that_it_comes_in(backend: Backend) {
+    const BILL: Flow<(), ()> = Flow::new("bill");
+    const SPIN: Flow<(), ()> = Flow::new("spin");
+    async fn bill(world: World, (): ()) -> Result<Next<(), ()>, Fault> {
+        world.undoable("slow charge", "refund").await?;
+        emit("charged", &()).map(|()| Next::ContinueAsNew(()))
+    }
+    let (journal, world) = (backend.journal().await, World::new());
+    let durable = Durable::shared(journal.clone());
+    let spin = |()| async { Ok::<_, Fault>(Next::ContinueAsNew(())) };
+    let _worker = brisk(&durable).continuing_flow(BILL, world.with(bill)).continuing_flow(SPIN, spin).start();
+    let run = durable.start(BILL, "1", &()).await.unwrap();
+    world.has_had(1).await;
+    run.cancel().await.unwrap();
+    world.let_go();
+    assert_eq!(ending(&run).await, Ending::Cancelled);
+    assert_eq!(world.names(), ["slow charge", "refund"]);
+    assert_eq!(journal.take_events(9, DAY).await.unwrap(), []);
+    Replay::of(&from_spans(&run).await).job(|()| BILL.turn(bill(World::new(), ()))).unwrap();
+
+    // Also one that never waits.
+    let run = durable.start(SPIN, "1", &()).await.unwrap();
+    until(async || run.row().await.unwrap().epoch > 2).await;
+    run.cancel().await.unwrap();
+    assert_eq!(ending(&run).await, Ending::Cancelled);
+    Replay::of(&from_spans(&run).await).job(move |()| SPIN.turn(spin(()))).unwrap();
 }
 
 #[tokio::test]

@@ -50,6 +50,32 @@ pub(super) async fn runs_with_one_key_take_turns(bench: Bench<'_>) -> Checked {
     Ok(())
 }
 
+pub(super) async fn a_backlog_gets_a_limit_that_was_raised(bench: Bench<'_>) -> Checked {
+    let first = bench.running(limited(1, 1), HOUR).await?;
+    for (number, at_most) in [(2, 1), (3, 1), (4, 3), (5, 3), (6, 3), (7, 3)] {
+        bench.0.create(&limited(number, at_most)).await?;
+    }
+    assert_eq!(bench.due().await?, [], "all are held back");
+    bench.write(end_as(&first, Status::Completed)).await?;
+    assert_eq!(bench.due().await?, [id(2)], "each goes by its own limit");
+    bench.write(end_as(&bench.row(2).await?, Status::Completed)).await?;
+    let mut claimed = Vec::new();
+    for _ in 0..5 {
+        claimed.extend(bench.due().await?);
+    }
+    assert_eq!(claimed, [3, 4, 5].map(id), "one ending admits as many as there is room for");
+    Ok(())
+}
+
+pub(super) async fn a_cancelled_run_gives_up_its_place_in_line(bench: Bench<'_>) -> Checked {
+    bench.0.create(&NewRun { queue: "unserved".to_owned(), ..limited(1, 1) }).await?;
+    bench.0.create(&limited(2, 1)).await?;
+    assert_eq!(bench.due().await?, [], "an older run of any queue comes first");
+    bench.0.control(id(1), &Control::Cancel).await?;
+    assert_eq!(bench.due().await?, [id(2)], "until it is cancelled, though no worker has ended it");
+    Ok(())
+}
+
 pub(super) async fn a_cancelled_run_waits_only_under_a_firm_limit(bench: Bench<'_>) -> Checked {
     let first = bench.running(limited(1, 1), HOUR).await?;
     let firm = Some(Limit { key: AWKWARD.to_owned(), at_most: 1, is_firm: true });

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
-use super::bench::{AWKWARD, Bench, Checked, HOUR, child, end_as, id, limited, message, new_run, write};
+use super::bench::{AWKWARD, Bench, Checked, HOUR, child, claim, end_as, id, limited, message, new_run, write};
 use crate::journal::keys::{Posted, Receipt};
-use crate::journal::requests::{Control, NewRun, Tick};
+use crate::journal::requests::{Control, Created, NewRun, Tick};
 use crate::journal::rows::Status;
 use crate::journal::writes::{Effect, Write};
 
@@ -69,6 +69,12 @@ pub(super) async fn a_flow_hears_what_came_of_a_start(bench: Bench<'_>) -> Check
     );
     assert_eq!(start(5, keyed(5, 0)).await?, id(5).to_string(), "until another child takes it");
     assert_eq!(bench.row(1).await?.key, None, "and then has none");
+
+    bench.write(end_as(&bench.0.claim(&claim(HOUR)).await?[0], Status::Cancelled)).await?;
+    bench.0.create(&new_run(6)).await?;
+    assert!(matches!(bench.0.create(&keyed(7, 6)).await?, Created::Held(_)), "its parent may yet want the key");
+    bench.0.control(parent.id, &Control::Terminate).await?;
+    assert_eq!(bench.0.create(&keyed(7, 6)).await?, Created::New, "once that has ended, any child may take it");
     Ok(())
 }
 

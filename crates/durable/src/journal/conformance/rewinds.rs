@@ -16,6 +16,7 @@ pub(super) async fn a_run_begins_with_its_contents(bench: Bench<'_>) -> Checked 
         steps: vec![step(0, Some("asked"), Some("answered"), AWKWARD)],
         messages: vec![message("a"), message("b")],
         receipt: Some(receipt.clone()),
+        receipts_of: None,
         data: [(AWKWARD.to_owned(), datum("1"))].into(),
     };
     let run = bench.running(NewRun { contents: contents.clone(), ..new_run(1) }, HOUR).await?;
@@ -24,6 +25,9 @@ pub(super) async fn a_run_begins_with_its_contents(bench: Bench<'_>) -> Checked 
     let found = (bench.0.steps(run.id).await?, bench.0.messages(run.id, 0).await?, bench.0.data(run.id, None).await?);
     assert_eq!(found, (contents.steps, contents.messages, contents.data), "a run has its own contents, once");
     assert_eq!(bench.0.post_once(run.id, &message(""), &receipt).await?, Posted::Held("a".into()), "and its receipt");
+    let contents = Contents { receipts_of: Some(run.id), ..Contents::default() };
+    bench.0.create(&NewRun { contents, ..new_run(3) }).await?;
+    assert_eq!(bench.0.post_once(id(3), &message(""), &receipt).await?, Posted::Held("a".into()), "or another's");
     Ok(())
 }
 
@@ -34,7 +38,8 @@ pub(super) async fn a_restart_keeps_the_messages_that_it_does_not_forget(bench: 
         bench.0.control(run.id, &Control::Post(message(payload))).await?;
     }
     a_moment().await;
-    let then = Then::Restart { origin: "next".to_owned(), events: vec![event(&run, 0)], forget: vec![0, 2] };
+    let (origin, events) = ("next".to_owned(), vec![event(&run, 0)]);
+    let then = Then::Restart { origin, events, forget: vec![0, 2], unless_cancelled: true };
     let restart =
         Write { steps: vec![step(0, Some(""), None, "")], effects: vec![set("a", "1")], then, ..write(&run, 1) };
     for _ in 0..2 {
@@ -52,6 +57,9 @@ pub(super) async fn a_restart_keeps_the_messages_that_it_does_not_forget(bench: 
     assert_eq!(bench.0.data(run.id, None).await?.len(), 1, "it keeps its data");
     assert_eq!(bench.0.take_events(9, HOUR).await?, [event(&run, 0)], "its events are queued once");
     assert_eq!(bench.0.expire(Duration::ZERO, 9).await?, 1, "a child that had ended may expire");
+    bench.0.control(run.id, &Control::Cancel).await?;
+    let again = Write { epoch: bench.row(1).await?.epoch, ..restart };
+    assert_eq!(bench.write(again).await?, None, "a cancel that came first stops a restart");
     Ok(())
 }
 
@@ -69,5 +77,19 @@ pub(super) async fn only_a_failed_run_is_reopened(bench: Bench<'_>) -> Checked {
     assert_eq!((&*row.origin, row.result, row.ended), ("again", None, None), "it has a new origin, and no ending");
     assert_eq!(bench.0.cancel_overdue(9).await?, [], "it has no deadline");
     assert_eq!((bench.0.steps(run.id).await?, bench.due().await?), (kept, vec![run.id]), "its steps are replaced");
+    Ok(())
+}
+
+pub(super) async fn a_failed_run_stays_until_it_is_terminated(bench: Bench<'_>) -> Checked {
+    let run = bench.running(new_run(1), HOUR).await?;
+    for (number, status) in [(2, Status::Failed), (3, Status::Compensated)] {
+        bench.write(end_as(&bench.running(child(number, 1), HOUR).await?, status)).await?;
+    }
+    bench.write(end_as(&run, Status::Failed)).await?;
+    assert_eq!(bench.0.expire(Duration::ZERO, 9).await?, 0, "a failed run does not expire, nor do its children");
+    assert_eq!(bench.0.control(run.id, &Control::Cancel).await?, [], "it cannot be cancelled");
+    assert_eq!(bench.0.control(run.id, &Control::Terminate).await?, [run.id], "it is terminated, but no failed child");
+    assert_eq!(bench.0.expire(Duration::ZERO, 9).await?, 2, "and then expires");
+    assert_eq!(bench.row(2).await?.status, Status::Failed, "without that child");
     Ok(())
 }

@@ -10,14 +10,17 @@ impl Tables {
     pub(super) fn control(&mut self, id: RunId, control: &Control) -> Vec<RunId> {
         match control {
             Control::Post(message) => self.post(id, message.clone()).into_iter().collect(),
-            Control::Cancel => self.each_descendant(id, |tables, id| {
+            Control::Cancel => self.each_descendant(id, false, |tables, id| {
                 let run = tables.get(id);
                 run.row.flags.cancelled = true;
                 if (run.row.status, run.due) == (Status::Queued, None) || run.row.status == Status::Waiting {
                     tables.queue(id);
                 }
+                if let Some(limit) = tables.runs[&id].row.limit.clone() {
+                    tables.wake_next(&limit.key);
+                }
             }),
-            Control::Terminate => self.each_descendant(id, |tables, id| {
+            Control::Terminate => self.each_descendant(id, true, |tables, id| {
                 tables.get(id).row.epoch += 1;
                 tables.end(id, Status::Terminated, None, None);
             }),
@@ -60,14 +63,17 @@ impl Tables {
         vec![id]
     }
 
-    /// Changes a run that has not ended, then those of its descendants that have not, and lists them.
-    fn each_descendant(&mut self, id: RunId, change: impl Fn(&mut Self, RunId)) -> Vec<RunId> {
-        let (mut changed, mut next) = (Vec::new(), Vec::from_iter(self.unended(id).map(|_| id)));
-        while let Some(id) = next.pop() {
-            next.extend(self.runs.get(&id).into_iter().flat_map(|run| &run.children));
-            if self.unended(id).is_some() {
+    /// Changes a run that has not ended, or `may_have_failed`, then those of its descendants that have not, and lists them.
+    fn each_descendant(&mut self, id: RunId, may_have_failed: bool, change: impl Fn(&mut Self, RunId)) -> Vec<RunId> {
+        let (mut changed, mut next) = (Vec::new(), vec![id]);
+        while let Some(run) = next.pop().and_then(|id| self.runs.get(&id)) {
+            let (id, status, is_first) = (run.row.id, run.row.status, changed.is_empty());
+            next.extend(run.children.iter().filter(|child| self.runs.contains_key(child)));
+            if !status.has_ended() || (is_first && may_have_failed && status == Status::Failed) {
                 change(self, id);
                 changed.push(id);
+            } else if is_first {
+                break;
             }
         }
         changed

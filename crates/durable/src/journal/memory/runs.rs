@@ -30,9 +30,11 @@ impl Tables {
         let name = key.clone().map(|key| (flow.clone(), key));
         if let Some(&held) = name.as_ref().and_then(|name| self.started.get(name)) {
             let is_child = !shares_data && parent.is_some_and(|parent| self.unended(parent).is_some());
+            let its_parent = self.runs[&held].row.parent;
+            let is_let_go = its_parent.is_some_and(|its| Some(its) == parent || self.unended(its).is_none());
             let held = &mut self.get(held).row;
             let is_undone = matches!(held.status, Status::Compensated | Status::Cancelled);
-            if !(is_child && is_undone && held.parent == parent && held.owner == held.id) {
+            if !(is_child && is_undone && is_let_go && held.owner == held.id) {
                 return Created::Held(Box::new(held.clone()));
             }
             held.key = None;
@@ -66,6 +68,9 @@ impl Tables {
             deadline: deadline.and_then(|deadline| self.time().checked_add(deadline)),
             limit,
         };
+        let other = contents.receipts_of.and_then(|other| self.runs.get(&other));
+        let mut receipts = other.map(|other| other.receipts.clone()).unwrap_or_default();
+        receipts.extend(contents.receipt.map(|receipt| (receipt.key, receipt.fingerprint)));
         let run = StoredRun {
             row,
             writes: 0,
@@ -74,7 +79,7 @@ impl Tables {
             children: Vec::new(),
             steps: contents.steps.into_iter().map(|row| (row.step, row)).collect(),
             messages: contents.messages,
-            receipts: contents.receipt.into_iter().map(|receipt| (receipt.key, receipt.fingerprint)).collect(),
+            receipts,
             data: contents.data,
             parked_by: Vec::new(),
             on_request: false,
@@ -144,8 +149,7 @@ impl Tables {
 
     fn is_next(&self, write: &Write) -> bool {
         self.runs.get(&write.run).is_some_and(|run| {
-            let is_too_late =
-                run.row.flags.cancelled && matches!(write.then, Then::Close { unless_cancelled: true, .. });
+            let is_too_late = run.row.flags.cancelled && write.then.yields_to_cancel();
             !is_too_late
                 && run.row.status == Status::Running
                 && run.row.epoch == write.epoch
@@ -197,7 +201,7 @@ impl Tables {
                 (run.row.result, run.row.was_parked, run.on_request) = (Some(report.clone()), true, by.is_none());
                 run.parked_by.extend(by);
             }
-            Then::Restart { origin, events, forget } => {
+            Then::Restart { origin, events, forget, .. } => {
                 let (run, forget): (_, BTreeSet<_>) = (self.get(id), forget.iter().collect());
                 let mut numbers = 0..;
                 run.messages.retain(|_| numbers.next().is_some_and(|number| !forget.contains(&number)));

@@ -8,7 +8,7 @@ use tower_replay::run::RunId;
 use crate::journal::events::Event;
 use crate::journal::health::Health;
 use crate::journal::query::Query;
-use crate::journal::rows::{Datum, Message, RunRow, StepRow};
+use crate::journal::rows::{Datum, Message, RunRow, Status, StepRow};
 
 /// Times are since 1970.
 #[derive(Clone, Debug, Default, Hash)]
@@ -106,15 +106,16 @@ impl Tables {
 
     pub(super) fn expire(&mut self, age: Duration, limit: usize) -> usize {
         let rows = self.runs.values().map(|run| &run.row);
+        let final_end = |run: &StoredRun| run.row.ended.filter(|_| run.row.status != Status::Failed);
         let may_await =
-            |parent: &StoredRun, child: &RunRow| parent.row.ended.is_none() && parent.restarted <= child.ended;
+            |parent: &StoredRun, child: &RunRow| final_end(parent).is_none() && parent.restarted <= child.ended;
         let is_awaited =
             |row: &RunRow| row.parent.and_then(|id| self.runs.get(&id)).is_some_and(|up| may_await(up, row));
         let needs = |row: &RunRow| (row.owner != row.id || is_awaited(row)).then_some(row.owner);
         let needed: BTreeSet<_> = rows.filter_map(needs).collect();
         let now = self.time();
         let is_over =
-            |run: &StoredRun| run.row.ended.is_some_and(|at| now.duration_since(at).is_ok_and(|it| it >= age));
+            |run: &StoredRun| final_end(run).is_some_and(|at| now.duration_since(at).is_ok_and(|it| it >= age));
         let expired = self.runs.extract_if(.., |id, run| is_over(run) && !needed.contains(id)).take(limit);
         let forget = |(_, run): (_, StoredRun)| run.row.key.and_then(|key| self.started.remove(&(run.row.flow, key)));
         expired.map(forget).fold(0, |count, _| count + 1)

@@ -257,14 +257,16 @@ pub(super) fn has_code(error: &sqlx::Error, code: &str) -> bool {
     error.as_database_error().is_some_and(|error| error.code().as_deref() == Some(code))
 }
 
-/// What the database will never take is a refusal: bad data, a broken constraint, or something too large.
+/// What the database will never take is a refusal: bad data, a broken constraint, something too large, or anything if it is
+/// no database.
 pub(super) fn journal_error(error: sqlx::Error) -> JournalError {
     const SQLITE_TOOBIG: &str = "18";
+    const SQLITE_NOTADB: &str = "26";
     let is_refusal = match &error {
         sqlx::Error::Database(error) => {
             let code = error.code().unwrap_or_default();
             let is_bad_data = code.len() == 5 && (code.starts_with("22") || code.starts_with("54"));
-            error.is_unique_violation() || is_bad_data || code == SQLITE_TOOBIG
+            error.is_unique_violation() || is_bad_data || [SQLITE_TOOBIG, SQLITE_NOTADB].contains(&&*code)
         }
         sqlx::Error::Encode(_) | sqlx::Error::Configuration(_) => true,
         _ => false,

@@ -40,7 +40,7 @@ pub(super) async fn post_once(
 ) -> sqlx::Result<Posted> {
     session.query(sql!("SELECT id FROM durable_runs WHERE id = $1" LOCK), params![run]).await?;
     let find = sql!("SELECT fingerprint FROM durable_keys WHERE key = $1");
-    if let Some(held) = session.query(find, params![&receipt_key(run, receipt)]).await?.pop() {
+    if let Some(held) = session.query(find, params![&receipt_key(run, &receipt.key)]).await?.pop() {
         return held.text(0).map(Posted::Held);
     } else if !post(session, run, message).await? {
         return Ok(Posted::NoRun);

@@ -17,9 +17,11 @@ use url::Url;
 use super::database::{Access, Database, Opening, Param, Rows, Session, Sql, boxed, fetch, millis, sql};
 use crate::journal::writes::Write;
 
-/// A stalled worker must not keep rows locked. And a table's statistics may date from when it was small.
+/// A stalled worker must not keep rows locked. And a table's statistics may date from when it was small, so the
+/// planner is kept to plain scans of indexes, which stop as soon as they have enough.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s';
-                     SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL client_min_messages = warning";
+                     SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off;
+                     SET LOCAL client_min_messages = warning";
 
 const SEARCH_PATH: &str = "options[search_path]";
 

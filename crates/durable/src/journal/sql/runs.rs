@@ -56,8 +56,9 @@ pub(super) async fn create(session: &mut dyn Session, new: &NewRun) -> sqlx::Res
          ON CONFLICT (flow, key) DO NOTHING RETURNING id"
     );
     let take_key = sql!(
-        "UPDATE durable_runs SET key = NULL WHERE flow = $1 AND key = $2 AND parent + 0 = $3 AND owner = id
-           AND status || '' IN ('compensated', 'cancelled')"
+        "UPDATE durable_runs SET key = NULL WHERE flow = $1 AND key = $2 AND parent + 0 IS NOT NULL AND owner = id
+           AND status || '' IN ('compensated', 'cancelled')
+           AND NOT EXISTS (SELECT 1 FROM durable_runs up WHERE up.id = durable_runs.parent AND up.id <> $3 AND up.ended IS NULL)"
     );
     let find_held = sql!("SELECT" RUN "FROM durable_runs WHERE flow = $1 AND key = $2");
 
@@ -118,6 +119,13 @@ async fn fill(session: &mut dyn Session, run: RunId, contents: &Contents) -> sql
     if let Some(receipt) = &contents.receipt {
         put_receipt(session, run, receipt).await?;
     }
+    if let Some(other) = contents.receipts_of {
+        let copy = sql!(
+            "INSERT INTO durable_keys (key, fingerprint, run, token, due)
+             SELECT $1 || substr(key, length($2) + 1), fingerprint, $3, token, due FROM durable_keys WHERE run = $4"
+        );
+        session.query(copy, params![&receipt_key(run, ""), &receipt_key(other, ""), run, other]).await?;
+    }
     Ok(())
 }
 
@@ -175,19 +183,28 @@ pub(super) async fn cancel_overdue(session: &mut dyn Session, limit: usize) -> s
 
 /// Each run is changed before its children are looked for, so its lock keeps it from starting one unseen.
 async fn stop(session: &mut dyn Session, run: RunId, terminate: bool) -> sqlx::Result<Vec<RunId>> {
-    let fence = sql!("UPDATE durable_runs SET epoch = epoch + 1 WHERE id = $1 AND ended IS NULL RETURNING id");
+    let fence = sql!(
+        "UPDATE durable_runs SET epoch = epoch + 1
+         WHERE id = $1 AND (ended IS NULL OR ($2 = 1 AND status || '' = 'failed')) RETURNING id"
+    );
     let cancel = sql!(
         "UPDATE durable_runs SET cancelled = 1,
              due = CASE status WHEN 'waiting' THEN" NOW "WHEN 'queued' THEN coalesce(due," NOW ") ELSE due END,
              status = CASE status WHEN 'waiting' THEN 'queued' ELSE status END
-         WHERE id = $1 AND ended IS NULL RETURNING id"
+         WHERE id = $1 AND ended IS NULL RETURNING CASE admitted WHEN 0 THEN limit_key END"
     );
     let (mut changed, mut next) = (Vec::new(), vec![run]);
     while let Some(run) = next.pop() {
-        if !session.query(if terminate { fence } else { cancel }, params![run]).await?.is_empty() {
+        let mut rows = match terminate {
+            true => session.query(fence, params![run, changed.is_empty()]).await?,
+            false => session.query(cancel, params![run]).await?,
+        };
+        if let Some(row) = rows.pop() {
             changed.push(run);
             if terminate {
                 end(session, run, Status::Terminated, None, None).await?;
+            } else if let Some(key) = row.optional_text(0)? {
+                pass_turn(session, &key).await?;
             }
         } else if changed.is_empty() {
             break;
@@ -256,11 +273,11 @@ pub(super) async fn put_datum(session: &mut dyn Session, owner: RunId, name: &st
 }
 
 /// A receipt's key in `durable_keys`. Those of reservations are hashes, which have no space.
-pub(super) fn receipt_key(run: RunId, receipt: &Receipt) -> String {
-    format!("receipt {run} {}", receipt.key)
+pub(super) fn receipt_key(run: RunId, key: &str) -> String {
+    format!("receipt {run} {key}")
 }
 
 pub(super) async fn put_receipt(session: &mut dyn Session, run: RunId, receipt: &Receipt) -> sqlx::Result<()> {
     let put = sql!("INSERT INTO durable_keys (key, fingerprint, run, token, due) VALUES ($1, $2, $3, 0," NEVER ")");
-    session.query(put, params![&receipt_key(run, receipt), &receipt.fingerprint, run]).await.map(drop)
+    session.query(put, params![&receipt_key(run, &receipt.key), &receipt.fingerprint, run]).await.map(drop)
 }

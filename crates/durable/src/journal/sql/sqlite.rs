@@ -31,8 +31,9 @@ impl File {
         if opening == Opening::Migrate {
             create_private(&path)?;
             options = options.journal_mode(SqliteJournalMode::Wal);
-        } else if let Err(error) = path.metadata() {
-            return Err(sqlx::Error::Configuration(format!("cannot open {path:?}: {error}").into()));
+        } else if !path.is_file() {
+            let why = path.metadata().map_or_else(|error| error.to_string(), |_| "it is no file".to_owned());
+            return Err(sqlx::Error::Configuration(format!("cannot open {path:?}: {why}").into()));
         }
         let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
         Ok(Self { writer: pool(1).connect_with(options.clone()).await?, readers: pool(2).connect_lazy_with(options) })

@@ -8,9 +8,10 @@ use crate::journal::rows::Status;
 
 pub(super) async fn expire(session: &mut dyn Session, age: Duration, limit: usize) -> sqlx::Result<usize> {
     let find = sql!(
-        "SELECT id FROM durable_runs r WHERE ended <=" NOW "- $1
+        "SELECT id FROM durable_runs r WHERE ended <=" NOW "- $1 AND status || '' <> 'failed'
            AND NOT EXISTS (SELECT 1 FROM durable_runs side WHERE side.owner = r.id AND side.id <> r.id)
-           AND NOT EXISTS (SELECT 1 FROM durable_runs up WHERE up.id = r.parent AND r.owner = r.id AND up.ended IS NULL
+           AND NOT EXISTS (SELECT 1 FROM durable_runs up WHERE up.id = r.parent AND r.owner = r.id
+                           AND (up.ended IS NULL OR up.status || '' = 'failed')
                            AND coalesce(up.restarted, 0) <= r.ended)
          LIMIT $2" SKIP_LOCKED
     );

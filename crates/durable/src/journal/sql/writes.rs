@@ -33,9 +33,7 @@ pub(super) async fn write(session: &mut dyn Session, all: &[Write]) -> sqlx::Res
     let mut writes = Cow::Borrowed(all);
     if !all.iter().all(only_appends) {
         let cancelled = lock(session, all).await?;
-        let is_too_late = |write: &Write| {
-            matches!(write.then, Then::Close { unless_cancelled: true, .. }) && cancelled.contains(&write.run)
-        };
+        let is_too_late = |write: &Write| write.then.yields_to_cancel() && cancelled.contains(&write.run);
         if all.iter().any(is_too_late) {
             writes.to_mut().retain(|write| !is_too_late(write));
         }
@@ -155,7 +153,7 @@ async fn move_on(session: &mut dyn Session, run: RunId, then: &Then) -> sqlx::Re
         Then::Wait { seen, at_most } => {
             _ = session.query(wait, params![run, seen.cancelled, seen.mail, *at_most]).await?
         }
-        Then::Restart { origin, events, forget } => {
+        Then::Restart { origin, events, forget, .. } => {
             queue_events(session, events).await?;
             restart(session, run, origin, forget).await?;
         }
