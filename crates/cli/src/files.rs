@@ -27,9 +27,14 @@ pub(crate) fn ensure_free(path: &Path, text: &str) -> Result<()> {
 
 /// Writes a new file and the folders above it. A file that already holds `text` is left as it is.
 pub(crate) fn create(path: &Path, text: &str) -> Result<()> {
+    create_with(File::options(), path, text)
+}
+
+/// Like [`create`], with further options for the new file.
+pub(crate) fn create_with(mut options: fs::OpenOptions, path: &Path, text: &str) -> Result<()> {
     ensure_free(path, text)?;
     let folders = path.parent().map_or(Ok(()), fs::create_dir_all);
-    match folders.and_then(|()| File::create_new(path)?.write_all(text.as_bytes())) {
+    match folders.and_then(|()| options.write(true).create_new(true).open(path)?.write_all(text.as_bytes())) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists && holds(path, text) => Ok(()),
         written => written.with_context(|| format!("cannot write {}", path.display())),
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tower_replay::{Fault, Replay, Run, command, undoable};
-use tower_replay_durable::{Durable, Ending, Flow, Handle, Status, data, emit, receive};
+use tower_replay_durable::{Durable, Ending, Flow, Handle, Next, Status, data, emit, launch, receive};
 
 use crate::support::{Folder, Ran};
 
@@ -183,4 +183,40 @@ fn a_journal_is_never_created_or_migrated() {
         folder.run("journal cancel sqlite://runs.db --run 0000000000000001").assert_fails(2, cause);
         assert!(std::fs::read(folder.path("runs.db")).unwrap() == content, "{cause}");
     }
+}
+
+#[test]
+fn a_key_is_listed_without_the_secrets_that_its_run_has_marked() {
+    const PAINT: Flow<(), ()> = Flow::new("paint");
+    const MIX: Flow<u8, ()> = Flow::new("mix");
+    let folder = Folder::new();
+    let url = format!("sqlite://{}", folder.path("runs.db").display());
+    block_on(async {
+        let durable = Durable::open(&url).await.unwrap();
+        let paint = |()| async {
+            let colour = command("pick").secret().run_infallible(|| async { SECRETS[0].to_owned() }).await;
+            launch(MIX, &0).key(format!("mix {colour}")).concurrency(colour, 1).child().await?.result().await
+        };
+        let mix = |turn| async move { Ok::<_, Fault>(if turn == 0 { Next::ContinueAsNew(1) } else { Next::Done(()) }) };
+        let _worker = durable.worker().flow(PAINT, paint).continuing_flow(MIX, mix).start();
+        let run = durable.start(PAINT, &format!("paint {}", SECRETS[0]), &()).await.unwrap();
+        assert_eq!(run.ending().await.unwrap(), Ending::Completed(()));
+    });
+    let listed = private(folder.run(&format!("journal list {url} --json")).ok());
+    assert!(listed.contains(r#""paint "#), "{listed}");
+    assert_eq!(folder.run(&format!("journal list {url} --json --reveal")).ok().matches(SECRETS[0]).count(), 3);
+
+    let id = folder.run(&format!("journal list {url} --json")).json()[0]["id"].as_str().unwrap().to_owned();
+    folder.run(&format!("journal export {url} --run {id} --reveal --out real.json")).ok();
+    #[cfg(unix)]
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&folder.path("real.json").metadata().unwrap()) & 0o777, 0o600);
+}
+
+#[test]
+fn a_run_that_is_asked_to_stop_is_marked() {
+    let folder = Folder::new();
+    let url = format!("sqlite://{}", folder.path("runs.db").display());
+    block_on(async { drop(Durable::open(&url).await.unwrap().start(ORDER, "1", &String::new()).await.unwrap()) });
+    folder.run(&format!("journal cancel {url} --flow order --key 1")).ok();
+    assert!(folder.run(&format!("journal list {url}")).ok().contains("queued*"));
 }

@@ -4,18 +4,22 @@ use std::time::SystemTime;
 use anstyle::Style;
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::value::RawValue;
-use tower_replay::Value;
 use tower_replay::run::{RunId, excerpt};
+use tower_replay::{Redaction, Value};
 use tower_replay_durable::journal::RunRow;
-use tower_replay_durable::{Query, Status};
+use tower_replay_durable::{Durable, ErrorKind, Query, Status};
 
-use super::privacy::Privacy;
+use super::privacy::{Privacy, WITHHELD, redact};
 use super::target::Journal;
 use crate::output::{self, BOLD, DIM, GREEN, RED, YELLOW};
 use crate::time::{self, parse_time};
+
+/// How many runs are read at the same time.
+const AT_ONCE: usize = 4;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -94,7 +98,10 @@ impl Args {
             query = query.after(&durable.handle::<()>(last).row().await?);
         }
         let mut rows = Vec::from_iter(durable.list(&query).await?.into_iter().map(Summary::of));
-        self.privacy.redact_alone(rows.iter_mut().flat_map(Summary::texts).collect())?;
+        if let Some(rules) = self.privacy.rules()? {
+            let rows = stream::iter(&mut rows).map(Ok);
+            rows.try_for_each_concurrent(AT_ONCE, |row| row.redact(&durable, &rules)).await?;
+        }
 
         if self.json {
             output::print_json(&rows)?;
@@ -102,6 +109,9 @@ impl Args {
             output::note("no run matches");
         } else {
             output::print(|out| write_table(out, &rows))?;
+            if rows.iter().any(Summary::is_stopping) {
+                output::note("* has been asked to stop");
+            }
         }
         if let Some(last) = rows.last().filter(|_| rows.len() == self.limit) {
             output::note(format_args!("there may be more: add --after {}", last.id));
@@ -154,9 +164,28 @@ impl Summary {
         }
     }
 
+    pub(super) fn is_stopping(&self) -> bool {
+        self.cancelled && self.ended.is_none()
+    }
+
     /// Those that an app makes from its users' data.
     pub(super) fn texts(&mut self) -> impl Iterator<Item = &mut String> {
         self.key.iter_mut().chain(&mut self.concurrency_key)
+    }
+
+    /// Reads the run, since only its steps say which parts of its keys are secret.
+    async fn redact(&mut self, durable: &Durable, rules: &Redaction) -> Result<()> {
+        let (run, texts) = (durable.handle::<()>(self.id), Vec::from_iter(self.texts()));
+        if texts.is_empty() {
+            return Ok(());
+        }
+        match run.recording().await {
+            Ok(mut run) => return redact(rules, &mut run, texts),
+            Err(error) if error.kind() == ErrorKind::Journal => return Err(error.into()),
+            // It is damaged, or has just expired.
+            Err(_) => texts.into_iter().for_each(|text| *text = WITHHELD.to_owned()),
+        }
+        Ok(())
     }
 }
 
@@ -166,7 +195,8 @@ fn write_table(out: &mut dyn Write, rows: &[Summary]) -> io::Result<()> {
     let heading =
         format!("{:16}  {:11}  {:24}  {:24}  {:24}  {:width$}  KEY", "ID", "STATUS", "BEGAN", "MOVED", "ENDED", "FLOW");
     writeln!(out, "{BOLD}{heading}{BOLD:#}")?;
-    for Summary { id, flow, key, status, began, moved, ended, style, .. } in rows {
+    for row @ Summary { id, flow, key, status, began, moved, ended, style, .. } in rows {
+        let status = if row.is_stopping() { format!("{status}*") } else { (*status).to_owned() };
         let (ended, flow, key) = (ended.as_deref().unwrap_or("-"), text(flow), text(key.as_deref().unwrap_or("-")));
         writeln!(
             out,

@@ -1,10 +1,11 @@
 //! A journal holds real values, so what comes out of it is redacted first.
 
-use std::time::SystemTime;
-
 use anyhow::{Context, Result};
-use tower_replay::run::{Answer, Input, Moment, RunId, Step, StepKind, TraceId};
+use tower_replay::run::{Answer, Moment, Step, StepKind};
 use tower_replay::{Redaction, Run, Value};
+
+/// What stands for a text that could not be redacted.
+pub(super) const WITHHELD: &str = "(withheld)";
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Redaction")]
@@ -21,32 +22,28 @@ pub(super) struct Privacy {
 }
 
 impl Privacy {
-    /// Redacts a run, and in the same pass some texts that may quote its secrets.
-    pub(super) fn redact(&self, run: &mut Run, mut texts: Vec<&mut String>) -> Result<()> {
-        if self.reveal {
-            return Ok(());
-        }
-        let mut redaction = self.redact_name.iter().fold(Redaction::new(), |rules, name| rules.secret_name(name));
+    /// The rules to redact by, unless real values were asked for.
+    pub(super) fn rules(&self) -> Result<Option<Redaction>> {
+        let mut rules = self.redact_name.iter().fold(Redaction::new(), |rules, name| rules.secret_name(name));
         for pattern in &self.redact_pattern {
-            redaction = redaction.secret_pattern(pattern).context("--redact-pattern")?;
+            rules = rules.secret_pattern(pattern).context("--redact-pattern")?;
         }
-        let own = run.steps.len();
-        for text in &texts {
-            let mut step = Step::new(1, StepKind::Command, "text", Moment::default());
-            step.answer = Answer::Output(Value::of(text)?);
-            run.steps.push(step);
-        }
-        redaction.apply(run);
-        for (text, step) in texts.iter_mut().zip(run.steps.split_off(own)) {
-            let redacted = if let Answer::Output(value) = step.answer { value.to().ok() } else { None };
-            **text = redacted.unwrap_or_else(|| "(withheld)".to_owned());
-        }
-        Ok(())
+        Ok((!self.reveal).then_some(rules))
     }
+}
 
-    /// Redacts texts whose runs are not at hand.
-    pub(super) fn redact_alone(&self, texts: Vec<&mut String>) -> Result<()> {
-        let input = Input::Value(Value::from_encoded("null"));
-        self.redact(&mut Run::new(TraceId(1), RunId(1), "texts", SystemTime::UNIX_EPOCH, input), texts)
+/// Redacts a run, and in the same pass some texts that may quote its secrets.
+pub(super) fn redact(rules: &Redaction, run: &mut Run, mut texts: Vec<&mut String>) -> Result<()> {
+    let own = run.steps.len();
+    for text in &texts {
+        let mut step = Step::new(1, StepKind::Command, "text", Moment::default());
+        step.answer = Answer::Output(Value::of(text)?);
+        run.steps.push(step);
     }
+    rules.apply(run);
+    for (text, step) in texts.iter_mut().zip(run.steps.split_off(own)) {
+        let redacted = if let Answer::Output(value) = step.answer { value.to().ok() } else { None };
+        **text = redacted.unwrap_or_else(|| WITHHELD.to_owned());
+    }
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! One run with its steps: for people, as JSON, or as a recording.
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -11,7 +12,7 @@ use tower_replay::{Run, Value};
 use tower_replay_durable::Status;
 
 use super::list::Summary;
-use super::privacy::Privacy;
+use super::privacy::{Privacy, redact};
 use super::target::Target;
 use crate::files;
 use crate::output::{self, BOLD, DIM, nested};
@@ -64,7 +65,9 @@ impl Show {
         };
         let mut parked = row.result.as_deref().filter(|_| row.status == Status::Parked).map(brief);
         let mut summary = Summary::of(row);
-        self.privacy.redact(&mut run, summary.texts().chain(&mut parked).collect())?;
+        if let Some(rules) = self.privacy.rules()? {
+            redact(&rules, &mut run, summary.texts().chain(&mut parked).collect())?;
+        }
 
         let report = Report::of(summary, parked, &run);
         if self.json {
@@ -93,7 +96,7 @@ impl<'a> Report<'a> {
 
     fn write(&self, out: &mut dyn Write, chars: usize) -> io::Result<()> {
         let (run, style) = (&self.run, self.run.style);
-        let cancelled = if run.cancelled && run.ended.is_none() { ", and asked to stop" } else { "" };
+        let cancelled = if run.is_stopping() { ", and asked to stop" } else { "" };
         writeln!(out, "{BOLD}{}{BOLD:#}  {style}{}{style:#}{cancelled}", excerpt(&run.flow, chars), run.status)?;
         let (id, parent) = (run.id.to_string(), run.parent.map(|parent| parent.to_string()));
         let fields = [
@@ -148,7 +151,9 @@ pub(crate) struct Export {
 impl Export {
     pub(super) async fn run(self) -> Result<()> {
         let mut run = self.target.open().await?.recording().await?;
-        self.privacy.redact(&mut run, Vec::new())?;
+        if let Some(rules) = self.privacy.rules()? {
+            rules.apply(&mut run);
+        }
         for omission in &run.omitted {
             output::warning(format_args!("left out the {}: {}", omission.place, omission.reason));
         }
@@ -156,7 +161,13 @@ impl Export {
         if path.as_os_str() == "-" {
             return Ok(output::print_bytes(run.to_json().as_bytes())?);
         }
-        files::create(&path, &run.to_json())?;
+        let mut options = File::options();
+        #[cfg(unix)]
+        if self.privacy.reveal {
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        }
+        files::create_with(options, &path, &run.to_json())?;
+        output::note("a flow replays in its saga: give `tower-replay test` --job '|input| FLOW.saga(code(input))'");
         Ok(output::print(|out| writeln!(out, "{}", printable(&path.to_string_lossy())))?)
     }
 }
