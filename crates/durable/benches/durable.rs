@@ -169,7 +169,7 @@ const FILL: &str = "
     FROM numbers;
     INSERT INTO durable_data (owner, name, value, began, seq)
     SELECT id, name, CAST(seq / stretch % kinds AS TEXT), began, seq FROM durable_runs,
-        (SELECT 'customer' AS name, 100000 AS kinds, 1 AS stretch UNION SELECT 'store', 501, 1 UNION SELECT 'stage', 3, 333334) names
+        (SELECT 'customer' AS name, 100000 AS kinds, 1 AS stretch UNION SELECT 'store', 501, 1 UNION SELECT 'stage', 3, {third}) names
     ORDER BY id, name";
 
 /// Keeps the statements that sqlx has logged, and the plans that PostgreSQL has sent it.
@@ -188,7 +188,8 @@ impl<S: tracing::Subscriber> Layer<S> for Overheard {
 }
 
 async fn listing(durable: &Durable, url: &str, runs: u32, plans: bool) -> Result<(), BoxError> {
-    let (is_sqlite, fill) = (url.starts_with("sqlite"), FILL.replace("{padding}", &"x".repeat(250)));
+    let is_sqlite = url.starts_with("sqlite");
+    let fill = FILL.replace("{padding}", &"x".repeat(250)).replace("{third}", &(runs / 3 + 1).to_string());
     let count = format!(
         "WITH RECURSIVE numbers (n) AS (SELECT CAST(1 AS BIGINT) UNION ALL SELECT n + 1 FROM numbers WHERE n < {runs})"
     );

@@ -18,6 +18,8 @@ impl Log {
             return Redo::default();
         }
         let Redo { mut steps, mut replaced, .. } = origin.redo.clone().unwrap_or_default();
+        // If its own undos were retried it was given answers too, which are not another run's.
+        steps.retain(|_, (_, answer)| answer.is_none());
         let taken_back = self.taken_back();
         for (index, entry) in self.entries.iter().enumerate().filter(|(_, entry)| !entry.request.detail) {
             let (request, address) = (&entry.request, self.address(&entry.request));
