@@ -7,6 +7,7 @@ use crate::driver::frame::Frame;
 #[cfg(feature = "replay-core")]
 #[doc(no_inline)]
 pub use crate::replay::unguarded;
+pub use crate::value::{EncodedList, Hole, Template};
 
 /// Where the caller stands in a run.
 #[derive(Clone, Copy, Debug)]

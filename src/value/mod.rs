@@ -10,6 +10,7 @@ mod label;
 mod likeness;
 #[cfg(feature = "replay-core")]
 mod outline;
+mod prepared;
 mod storage;
 #[cfg(test)]
 mod tests;
@@ -36,6 +37,7 @@ pub use self::label::Label;
 pub(crate) use self::likeness::Likeness;
 #[cfg(feature = "replay-core")]
 pub(crate) use self::outline::{Focus, outline};
+pub use self::prepared::{EncodedList, Hole, Template};
 pub(crate) use self::storage::Storage;
 pub(crate) use self::text::{encode_key, write_str};
 use self::tree::{Dialect, Kind, Tree};

@@ -98,6 +98,7 @@ impl<'a> Cell<'a> {
 }
 
 impl Serialize for Cell<'_> {
+    #[inline]
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Null => to.serialize_unit(),

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
+use tower_replay::facade::{Hole, Template};
 use tower_replay::run::Label;
 
 use crate::cell::Cell;
@@ -41,13 +42,9 @@ impl Layout {
         Self(entries.collect())
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// The object, with `value` giving what stands at each index.
-    pub(crate) fn of<T: Serialize>(&self, value: impl Fn(usize) -> T + Copy) -> impl Serialize {
-        Filled(self, value)
+    /// The object, with a hole for the value of each index.
+    pub(crate) fn template(&self) -> Template {
+        Template::of(self)
     }
 
     /// Copies the values of `object` to their indexes in `values`.
@@ -87,21 +84,19 @@ where
     groups.into_iter()
 }
 
-struct Filled<'a, T, F>(&'a T, F);
-
-impl<T: Serialize, F: Fn(usize) -> T + Copy> Serialize for Filled<'_, Layout, F> {
+impl Serialize for Layout {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_map(self.0.0.iter().map(|(key, entry)| (Label(key), Filled(entry, self.1))))
+        to.collect_map(self.0.iter().map(|(key, entry)| (Label(key), entry)))
     }
 }
 
-impl<T: Serialize, F: Fn(usize) -> T + Copy> Serialize for Filled<'_, Entry, F> {
+impl Serialize for Entry {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
-            Entry::Table(layout) => Filled(layout, self.1).serialize(to),
-            Entry::Values(indexes) => match indexes[..] {
-                [index] => self.1(index).serialize(to),
-                _ => to.collect_seq(indexes.iter().copied().map(self.1)),
+        match self {
+            Self::Table(layout) => layout.serialize(to),
+            Self::Values(indexes) => match indexes[..] {
+                [index] => Hole(index).serialize(to),
+                _ => to.collect_seq(indexes.iter().copied().map(Hole)),
             },
         }
     }

@@ -6,7 +6,7 @@ use opentelemetry::trace::SpanKind;
 use real::{Database, Error};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tower_replay::run::{Convention, Label, Name, RedactedCall};
+use tower_replay::run::{Convention, Name, RedactedCall};
 use tower_replay::{Command, Fault, StoredError, facade};
 
 use crate::sql::Shape;
@@ -53,11 +53,8 @@ pub(crate) fn with_sql<DB: Database>(step: Command, sql: &str) -> Command {
 
 /// Inside a command a query leaves no values, because the command chooses what is recorded of it.
 pub(crate) fn with_shape(step: Command, shape: &Shape, is_in_command: bool) -> Command {
-    let step = step.arg("sql", &Label(&shape.text));
-    if shape.literals.is_empty() || is_in_command {
-        return step;
-    }
-    step.arg("literals", &shape.literal_layout.of(|index| &shape.literals[index]))
+    let step = step.arg("sql", &shape.text);
+    shape.literals.iter().filter(|_| !is_in_command).fold(step, |step, literals| step.arg("literals", literals))
 }
 
 /// Makes `live` a step, unless this is outside any run.

@@ -56,7 +56,7 @@ impl<'e, 'a> Compound<'e, 'a> {
 
     #[inline(always)]
     fn field<T: Serialize + ?Sized>(&mut self, name: &str, value: &T) -> Result {
-        // The one field of a raw value is written bare.
+        // The fields of a raw value and of joined text are written bare.
         if !self.closing.is_empty() {
             self.separate();
             encode_key(name, self.encoder.out);

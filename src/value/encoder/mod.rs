@@ -17,18 +17,25 @@ use self::compound::{Compound, Offsets};
 
 type Result<T = ()> = std::result::Result<T, Error>;
 
+/// The name of a struct whose fields are written one after another, with no names and nothing between them.
+pub(super) const JOINED: &str = "$tower_replay::Joined";
+/// The name of a newtype around bytes that are written as they are.
+pub(super) const VERBATIM: &str = "$tower_replay::Verbatim";
+
 pub(super) struct Encoder<'a> {
     out: &'a mut Vec<u8>,
     limit: usize,
     /// The length that `out` may reach.
     end: usize,
     depth: usize,
+    /// Whether the bytes that come next are [`VERBATIM`].
+    is_verbatim: bool,
 }
 
 impl<'a> Encoder<'a> {
     #[inline]
     pub(super) fn new(out: &'a mut Vec<u8>, limit: usize) -> Self {
-        Self { end: out.len().saturating_add(limit), out, limit, depth: 0 }
+        Self { end: out.len().saturating_add(limit), out, limit, depth: 0, is_verbatim: false }
     }
 
     #[inline]
@@ -153,9 +160,15 @@ impl<'e, 'a> Serializer for &'e mut Encoder<'a> {
         serde_json::Serializer::new(bounded).collect_str(value).map_err(|_| self.too_big())
     }
 
+    #[inline]
     fn serialize_bytes(self, bytes: &[u8]) -> Result {
+        let is_verbatim = std::mem::take(&mut self.is_verbatim);
         self.room_for(bytes.len())?;
-        write_bytes(bytes, self.out);
+        if is_verbatim {
+            self.out.extend_from_slice(bytes)
+        } else {
+            write_bytes(bytes, self.out)
+        }
         Ok(())
     }
 
@@ -195,6 +208,10 @@ impl<'e, 'a> Serializer for &'e mut Encoder<'a> {
 
     #[inline]
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: &'static str, value: &T) -> Result {
+        if name == VERBATIM {
+            self.is_verbatim = true;
+            return value.serialize(self);
+        }
         self.nested(value)?;
         if name == LABEL { self.write(" ") } else { Ok(()) }
     }
@@ -241,7 +258,7 @@ impl<'e, 'a> Serializer for &'e mut Encoder<'a> {
 
     #[inline]
     fn serialize_struct(self, name: &'static str, _: usize) -> Result<Compound<'e, 'a>> {
-        if name == RAW_VALUE { Compound::open(self, "", "") } else { Compound::open(self, "{", "}") }
+        if name == RAW_VALUE || name == JOINED { Compound::open(self, "", "") } else { Compound::open(self, "{", "}") }
     }
 
     fn serialize_struct_variant(

@@ -21,15 +21,19 @@ use crate::version::Arguments;
 /// A row, or the end of a statement.
 pub(crate) type Item<DB> = Either<<DB as Database>::QueryResult, <DB as Database>::Row>;
 
+#[derive(Default)]
+pub(crate) struct Binds {
+    pub(crate) values: Vec<Cell<'static>>,
+    /// The name of each value's type, if the database is told it. A UUID and its text read alike, and only one may work.
+    pub(crate) types: Vec<Cell<'static>>,
+}
+
 pub(crate) trait Backend: Database {
     /// Why its results are not stored, if they are not.
     const UNRECORDED: Option<&'static str> = None;
 
     /// The bind values, or why they cannot be stored. It may give up on more than `limit` bytes.
-    fn binds(arguments: &mut Arguments<'_, Self>, limit: usize) -> Result<Vec<Cell<'static>>, &'static str>;
-
-    /// About how many bytes the row takes in a recording.
-    fn size(row: &Self::Row) -> usize;
+    fn binds(arguments: &mut Arguments<'_, Self>, limit: usize) -> Result<Binds, &'static str>;
 
     fn cell(row: &Self::Row, index: usize) -> Cell<'_>;
 

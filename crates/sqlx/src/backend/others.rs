@@ -2,7 +2,7 @@
 
 use real::Error;
 
-use super::{Backend, Done, Item, Table};
+use super::{Backend, Binds, Done, Item, Table};
 use crate::cell::Cell;
 use crate::version::Arguments;
 
@@ -11,12 +11,8 @@ macro_rules! unrecorded {
         impl Backend for $db {
             const UNRECORDED: Option<&'static str> = Some($reason);
 
-            fn binds(_: &mut Arguments<'_, Self>, _: usize) -> Result<Vec<Cell<'static>>, &'static str> {
-                Ok(Vec::new())
-            }
-
-            fn size(_: &Self::Row) -> usize {
-                0
+            fn binds(_: &mut Arguments<'_, Self>, _: usize) -> Result<Binds, &'static str> {
+                Err($reason)
             }
 
             fn cell(_: &Self::Row, _: usize) -> Cell<'_> {

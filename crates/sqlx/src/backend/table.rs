@@ -52,15 +52,15 @@ impl Table {
         Ok(table)
     }
 
-    fn recorded(columns: &Cell<'static>, rows: &[Cell<'static>]) -> Result<Self, String> {
-        let column = |column: &Cell<'static>| {
+    fn recorded<'a>(columns: &'a Cell<'static>, rows: &[Cell<'static>]) -> Result<Self, String> {
+        let column = |column: &'a Cell<'static>| {
             let [name, type_, table] = column.as_list()? else { return None };
-            let name = name.as_text()?.to_owned();
-            Some(((name.clone(), table.as_text().map(str::to_owned)), StoredColumn { name, type_: type_.clone() }))
+            let name = name.as_text()?;
+            Some(((name, table.as_text()), StoredColumn { name: name.to_owned(), type_: type_.clone() }))
         };
         let columns: Option<(Vec<_>, Vec<_>)> = columns.as_list().and_then(|list| list.iter().map(column).collect());
         let (names, columns) = columns.ok_or("each column must be a list of its name, type and table")?;
-        let layout = Columns::new(names).layout;
+        let layout = Columns::layout(&names);
         let row = |row| {
             let mut values = vec![Cell::Null; columns.len()];
             layout.read(row, &mut values).map(|()| values)

@@ -9,14 +9,14 @@
 use std::sync::Arc;
 
 use real::{Column, Either, Error, Row};
-use serde::ser::SerializeMap;
+use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use tower_replay::run::Label;
+use tower_replay::facade::EncodedList;
 
 use super::call::Call;
-use crate::backend::{Backend, Item, Table};
+use crate::backend::{Backend, Done, Item, Table};
 use crate::cell::Cell;
-use crate::sql::Shape;
+use crate::sql::Columns;
 
 pub(super) struct Batch<DB: Backend> {
     content: Content<DB>,
@@ -24,19 +24,81 @@ pub(super) struct Batch<DB: Backend> {
 }
 
 enum Content<DB: Backend> {
-    /// The driver's own items, which the flow gets untouched. They are stored only if there is a shape.
-    Live(Vec<Item<DB>>, Option<Arc<Shape>>),
+    Live(Live<DB>),
     Stored(Vec<Table>),
 }
 
-impl<DB: Backend> Batch<DB> {
-    pub(super) fn live(call: &Call, items: Vec<Item<DB>>, more: bool) -> Self {
-        Self { content: Content::Live(items, (!call.run.is_in_command).then(|| call.shape.clone())), more }
+/// The driver's own items, which the flow gets untouched, and what is stored of them.
+pub(super) struct Live<DB: Backend> {
+    items: Vec<Item<DB>>,
+    ended: Vec<Statement>,
+    /// The statement of the last item.
+    last: Statement,
+    bytes: usize,
+}
+
+#[derive(Default)]
+struct Statement {
+    rows: Option<Rows>,
+    done: Option<Done>,
+}
+
+struct Rows {
+    list: EncodedList,
+    columns: Arc<Columns>,
+    /// Where the first of them is among the items.
+    first: usize,
+}
+
+impl<DB: Backend> Live<DB> {
+    pub(super) fn new() -> Self {
+        Self { items: Vec::new(), ended: Vec::new(), last: Statement::default(), bytes: 0 }
     }
 
+    /// Encodes a row as it comes, which is the only way to know its size.
+    #[inline]
+    pub(super) fn push(&mut self, item: Item<DB>, call: &Call) {
+        if self.last.done.is_some() {
+            self.ended.push(std::mem::take(&mut self.last));
+        }
+        match &item {
+            Either::Left(result) => self.last.done = Some(DB::done(result)),
+            Either::Right(row) => {
+                let rows = self.last.rows.get_or_insert_with(|| Rows {
+                    list: EncodedList::default(),
+                    columns: call.shape.columns(row.columns().iter().map(Column::name)),
+                    first: self.items.len(),
+                });
+                let before = rows.list.size();
+                rows.list.push(&rows.columns.row.fill(|index| DB::cell(row, index)), call.run.info.value_limit);
+                self.bytes += rows.list.size() - before;
+            }
+        }
+        self.items.push(item);
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    /// How many bytes its rows take in a recording.
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn finish(self, more: bool) -> Batch<DB> {
+        Batch { content: Content::Live(self), more }
+    }
+
+    fn statement(&self, index: usize) -> StoredStatement<'_, DB> {
+        StoredStatement(self.ended.get(index).unwrap_or(&self.last), &self.items)
+    }
+}
+
+impl<DB: Backend> Batch<DB> {
     pub(super) fn into_items(self, call: &Call) -> Result<Vec<Item<DB>>, Error> {
         let tables = match self.content {
-            Content::Live(items, _) => return Ok(items),
+            Content::Live(live) => return Ok(live.items),
             Content::Stored(tables) => tables,
         };
         let mut items = Vec::new();
@@ -50,64 +112,47 @@ impl<DB: Backend> Batch<DB> {
 
 impl<DB: Backend> Serialize for Batch<DB> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let Content::Live(items, Some(shape)) = &self.content else { return to.serialize_unit() };
-        if let Some(reason) = DB::UNRECORDED {
-            return Err(serde::ser::Error::custom(reason));
-        }
-        let mut statements = items.split_inclusive(Either::is_left);
-        let mut map = to.serialize_map(None)?;
-        write_statement::<DB, _>(statements.next().unwrap_or_default(), shape, &mut map)?;
-        let further: Vec<_> = statements.map(|items| Further::<DB>(items, shape)).collect();
-        if !further.is_empty() {
-            map.serialize_entry("then", &further)?;
+        let Content::Live(live) = &self.content else { return to.serialize_unit() };
+        let mut fields = to.serialize_struct("Batch", 7)?;
+        live.statement(0).write(&mut fields)?;
+        if !live.ended.is_empty() {
+            fields.serialize_field("then", &Vec::from_iter((1..=live.ended.len()).map(|at| live.statement(at))))?;
         }
         if self.more {
-            map.serialize_entry("more", &true)?;
+            fields.serialize_field("more", &true)?;
         }
-        map.end()
+        fields.end()
     }
 }
 
-fn write_statement<DB: Backend, M: SerializeMap>(
-    items: &[Item<DB>],
-    shape: &Shape,
-    map: &mut M,
-) -> Result<(), M::Error> {
-    if let Some(Either::Right(first)) = items.first() {
-        let columns = shape.columns(first.columns().iter().map(Column::name));
-        let rows = items.iter().filter_map(|item| item.as_ref().right());
-        map.serialize_entry("rows", &List(rows.map(|row| columns.layout.of(move |index| DB::cell(row, index)))))?;
-        let described = columns.list.iter().zip(first.columns());
-        let described = described
-            .map(|((name, table), column)| (Label(name), DB::type_of(column.type_info()), table.as_deref().map(Label)));
-        map.serialize_entry("columns", &List(described))?;
-        if DB::is_text(first) {
-            map.serialize_entry("as_text", &true)?;
+struct StoredStatement<'a, DB: Backend>(&'a Statement, &'a [Item<DB>]);
+
+impl<DB: Backend> StoredStatement<'_, DB> {
+    fn write<S: SerializeStruct>(&self, fields: &mut S) -> Result<(), S::Error> {
+        let Self(Statement { rows, done }, items) = self;
+        if let Some(rows) = rows
+            && let Either::Right(first) = &items[rows.first]
+        {
+            let type_of = |index: usize| DB::type_of(first.columns()[index].type_info());
+            fields.serialize_field("rows", &rows.list)?;
+            fields.serialize_field("columns", &rows.columns.described.fill(type_of))?;
+            if DB::is_text(first) {
+                fields.serialize_field("as_text", &true)?;
+            }
         }
-    }
-    if let Some(Either::Left(result)) = items.last() {
-        let done = DB::done(result);
-        map.serialize_entry("affected", &done.affected)?;
-        done.last_insert_rowid.iter().try_for_each(|id| map.serialize_entry("last_insert_rowid", id))?;
-    }
-    Ok(())
-}
-
-struct Further<'a, DB: Backend>(&'a [Item<DB>], &'a Shape);
-
-impl<DB: Backend> Serialize for Further<'_, DB> {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let mut map = to.serialize_map(None)?;
-        write_statement::<DB, _>(self.0, self.1, &mut map)?;
-        map.end()
+        if let Some(done) = done {
+            fields.serialize_field("affected", &done.affected)?;
+            done.last_insert_rowid.iter().try_for_each(|id| fields.serialize_field("last_insert_rowid", id))?;
+        }
+        Ok(())
     }
 }
 
-struct List<I>(I);
-
-impl<I: Iterator<Item: Serialize> + Clone> Serialize for List<I> {
+impl<DB: Backend> Serialize for StoredStatement<'_, DB> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(self.0.clone())
+        let mut fields = to.serialize_struct("Statement", 5)?;
+        self.write(&mut fields)?;
+        fields.end()
     }
 }
 

@@ -1,5 +1,6 @@
 //! The name and the arguments of a query's step.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use real::Database;
@@ -7,7 +8,7 @@ use tower_replay::Command;
 use tower_replay::facade::Current;
 use tower_replay::run::Label;
 
-use crate::backend::Backend;
+use crate::backend::{Backend, Binds};
 use crate::cell::Cell;
 use crate::server::Server;
 use crate::sql::Shape;
@@ -25,12 +26,14 @@ pub(super) enum Wanted {
 pub(super) struct Call {
     pub(super) shape: Arc<Shape>,
     pub(super) run: Current,
+    /// Whether its values and its rows are recorded.
+    pub(super) is_stored: bool,
     wanted: Wanted,
     /// How many transactions it is inside.
     depth: usize,
     server: Server,
     /// The bind values, or why they cannot be stored.
-    binds: Result<Vec<Cell<'static>>, &'static str>,
+    binds: Result<Binds, &'static str>,
     /// The texts that were taken out of `binds`, since nothing says what they are.
     unnamed: Vec<Cell<'static>>,
 }
@@ -45,13 +48,14 @@ impl Call {
         server: Server,
     ) -> Self {
         let shape = Shape::of::<DB>(sql);
-        let arguments = arguments.filter(|_| !run.is_in_command);
-        let mut binds = arguments.map_or(Ok(Vec::new()), |arguments| DB::binds(arguments, run.info.value_limit));
+        let is_stored = !run.is_in_command && DB::UNRECORDED.is_none();
+        let arguments = arguments.filter(|_| is_stored);
+        let mut binds = arguments.map_or(Ok(Binds::default()), |arguments| DB::binds(arguments, run.info.value_limit));
         let mut unnamed = Vec::new();
-        for (index, cell) in binds.iter_mut().flatten().enumerate() {
+        for (index, cell) in binds.iter_mut().flat_map(|binds| &mut binds.values).enumerate() {
             take_unnamed(cell, shape.named_binds.contains(&index), &mut unnamed);
         }
-        Self { shape, run, wanted, depth, server, binds, unnamed }
+        Self { shape, run, is_stored, wanted, depth, server, binds, unnamed }
     }
 
     /// The step for the result's first batch, or else for a later one.
@@ -59,8 +63,7 @@ impl Call {
         let name = if is_first { self.shape.name.clone() } else { format!("{} (more)", self.shape.name) };
         let mut step = with_shape(self.server.command::<DB>(name), &self.shape, self.run.is_in_command);
         step = match &self.binds {
-            Ok(binds) if binds.is_empty() || self.shape.bind_layout.is_empty() => step,
-            Ok(binds) => step.arg("binds", &self.shape.bind_layout.of(|index| binds.get(index).unwrap_or(&Cell::Null))),
+            Ok(binds) => with_binds(step, &self.shape, binds),
             Err(reason) => step.arg("binds", &Unstored((), reason)),
         };
         if !self.unnamed.is_empty() {
@@ -75,6 +78,14 @@ impl Call {
             Wanted::All => step,
         }
     }
+}
+
+fn with_binds(mut step: Command, shape: &Shape, Binds { values, types }: &Binds) -> Command {
+    const MISSING: &Cell<'_> = &Cell::Label(Cow::Borrowed("(missing)"));
+    if let Some(template) = shape.binds.as_ref().filter(|_| !values.is_empty()) {
+        step = step.arg("binds", &template.fill(|index| values.get(index).unwrap_or(MISSING)));
+    }
+    if types.is_empty() { step } else { step.arg("types", types) }
 }
 
 /// Moves the texts that no name describes to `unnamed`. Any of them could be a password.

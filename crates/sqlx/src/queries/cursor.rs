@@ -12,7 +12,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use real::Error;
 
-use super::batch::Batch;
+use super::batch::{Batch, Live};
 use super::call::Call;
 use crate::backend::{Backend, Item};
 use crate::step::Failure;
@@ -49,21 +49,18 @@ impl<DB: Backend> Cursor<'_, DB> {
         }
         // Another process could not go on from the middle of a result, so a run that may be resumed takes it whole.
         let may_split = !call.run.info.is_resumable;
-        let (mut items, mut bytes, mut timer) = (Vec::new(), 0, pin!(None));
+        let (mut items, mut timer) = (Live::new(), pin!(None));
         let more = poll_fn(|cx| {
-            while !may_split || items.len() < BATCH_ITEMS && bytes < BATCH_BYTES {
+            while !may_split || items.len() < BATCH_ITEMS && items.bytes() < BATCH_BYTES {
                 match self.live.poll_next_unpin(cx) {
-                    Poll::Ready(Some(Ok(item))) => {
-                        bytes += item.as_ref().right().map_or(0, DB::size);
-                        items.push(item);
-                    }
+                    Poll::Ready(Some(Ok(item))) => items.push(item, call),
                     Poll::Ready(None) => return Poll::Ready(Ok(false)),
-                    Poll::Ready(Some(Err(error))) if items.is_empty() || !may_split => return Poll::Ready(Err(error)),
+                    Poll::Ready(Some(Err(error))) if items.len() == 0 || !may_split => return Poll::Ready(Err(error)),
                     Poll::Ready(Some(Err(error))) => {
                         self.error = Some(error);
                         break;
                     }
-                    Poll::Pending if items.is_empty() || !may_split => return Poll::Pending,
+                    Poll::Pending if items.len() == 0 || !may_split => return Poll::Pending,
                     Poll::Pending => {
                         if timer.is_none() && tokio::runtime::Handle::try_current().is_ok() {
                             timer.set(Some(tokio::time::sleep(BATCH_WAIT)));
@@ -76,6 +73,6 @@ impl<DB: Backend> Cursor<'_, DB> {
             Poll::Ready(Ok(true))
         });
         let more = more.await?;
-        Ok(Batch::live(call, items, more))
+        Ok(items.finish(more))
     }
 }

@@ -8,9 +8,10 @@ use real::error::BoxDynError;
 use real::{Database, Describe, Either, Error, Execute, Executor};
 use tower_replay::facade::{self, Current};
 
-use super::batch::Batch;
+use super::batch;
 use super::call::{Call, Wanted};
 use super::cursor::{self, Items};
+use super::unstored;
 use crate::backend::{Backend, Item};
 use crate::handles::{Conn, Pool};
 use crate::server::Server;
@@ -84,15 +85,22 @@ fn live_items<'e, X, DB: Database>(
     executor.map_or_else(|error| stream::iter([Err(error)]).boxed(), start)
 }
 
-/// One step for all of a query. `store` turns its result into items, and `restore` turns those back.
+/// One step for all of a query. `store` turns its result into an item, and `restore` turns items back.
 fn one_step<'e, DB: Backend, T: Send + 'e>(
     call: Call,
     live: Live<'e, T>,
-    store: fn(T) -> Vec<Item<DB>>,
+    store: fn(T) -> Option<Item<DB>>,
     restore: fn(Vec<Item<DB>>) -> T,
 ) -> Live<'e, T> {
+    if !call.is_stored {
+        return Box::pin(unstored::result::<DB, T>(call, live));
+    }
     Box::pin(async move {
-        let batch = call.step::<DB>(true).run(|| async { Ok(Batch::<DB>::live(&call, store(live.await?), false)) });
+        let batch = call.step::<DB>(true).run(|| async {
+            let (item, mut batch) = (store(live.await?), batch::Live::<DB>::new());
+            item.into_iter().for_each(|item| batch.push(item, &call));
+            Ok(batch.finish(false))
+        });
         batch.await.map_err(|failure: Failure| failure.0)?.into_items(&call).map(restore)
     })
 }
@@ -103,12 +111,15 @@ fn count<DB: Backend>(call: Call, live: Live<'_, DB::QueryResult>) -> Live<'_, D
         sum.extend(items.into_iter().filter_map(Either::left));
         sum
     };
-    one_step::<DB, _>(call, live, |result| vec![Either::Left(result)], sum)
+    one_step::<DB, _>(call, live, |result| Some(Either::Left(result)), sum)
 }
 
 fn first_row<DB: Backend>(call: Call, live: Live<'_, Option<DB::Row>>) -> Live<'_, Option<DB::Row>> {
-    let store = |row: Option<DB::Row>| row.into_iter().map(Either::Right).collect();
-    one_step::<DB, _>(call, live, store, |items| items.into_iter().find_map(Either::right))
+    one_step::<DB, _>(call, live, |row| row.map(Either::Right), |items| items.into_iter().find_map(Either::right))
+}
+
+fn all_rows<DB: Backend>(call: Call, live: Items<'_, DB>) -> Items<'_, DB> {
+    if call.is_stored { cursor::in_steps::<DB>(call, live) } else { unstored::stream::<DB>(call, live) }
 }
 
 /// A step that asks the database about a statement, which a replay cannot answer.
@@ -159,7 +170,7 @@ macro_rules! executor {
                     return live_items::<_, $db>(self.real(), |real| real.fetch_many(query));
                 };
                 let (call, query) = open(run, query, Wanted::All, self.depth(), self.server());
-                cursor::in_steps::<$db>(call, live_items::<_, $db>(self.real(), |real| real.fetch_many(query)))
+                all_rows::<$db>(call, live_items::<_, $db>(self.real(), |real| real.fetch_many(query)))
             }
 
             #[cfg(sqlx08)]

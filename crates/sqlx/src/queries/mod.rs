@@ -7,3 +7,4 @@ mod batch;
 mod call;
 mod cursor;
 mod executor;
+mod unstored;

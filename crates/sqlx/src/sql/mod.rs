@@ -13,6 +13,8 @@ use std::sync::Arc;
 use foldhash::fast::FixedState;
 use parking_lot::Mutex;
 use real::Database;
+use tower_replay::facade::{Hole, Template};
+use tower_replay::run::Label;
 
 use self::names::{Names, Owner};
 use self::outputs::Outputs;
@@ -36,10 +38,11 @@ pub(crate) struct Shape {
     pub(crate) operation: String,
     pub(crate) table: Option<String>,
     /// With regular spacing, no comments, and a `?` for each literal.
-    pub(crate) text: String,
-    pub(crate) literals: Vec<Cell<'static>>,
-    pub(crate) literal_layout: Layout,
-    pub(crate) bind_layout: Layout,
+    pub(crate) text: Template,
+    /// The literals by column, if it has any.
+    pub(crate) literals: Option<Template>,
+    /// A hole for each bind value by table and column, if it has any.
+    pub(crate) binds: Option<Template>,
     /// The indexes of the bind values for which a column was found.
     pub(crate) named_binds: BTreeSet<usize>,
     pub(crate) outputs: Outputs,
@@ -47,18 +50,31 @@ pub(crate) struct Shape {
     last_columns: Mutex<Option<Arc<Columns>>>,
 }
 
-/// The name and the table of each column of a result, and how its rows are stored.
+/// How the rows of a result are stored.
 #[derive(Debug)]
 pub(crate) struct Columns {
-    pub(crate) list: Vec<(String, Option<String>)>,
-    pub(crate) layout: Layout,
+    names: Vec<String>,
+    /// A row, with a hole for each column's value.
+    pub(crate) row: Template,
+    /// The name, the type and the table of each column, with a hole for the type.
+    pub(crate) described: Template,
 }
 
 impl Columns {
-    pub(crate) fn new(list: Vec<(String, Option<String>)>) -> Self {
-        let slots = list.iter().enumerate();
-        let slots = slots.map(|(index, (name, table))| Slot { index, table: table.as_deref(), name: bare(name) });
-        Self { layout: Layout::new(&slots.collect::<Vec<_>>()), list }
+    /// `list` has the name and the table of each.
+    fn new(list: &[(&str, Option<&str>)]) -> Self {
+        let described =
+            list.iter().enumerate().map(|(index, (name, table))| (Label(name), Hole(index), table.map(Label)));
+        Self {
+            names: list.iter().map(|(name, _)| (*name).to_owned()).collect(),
+            row: Self::layout(list).template(),
+            described: Template::of(&Vec::from_iter(described)),
+        }
+    }
+
+    pub(crate) fn layout(list: &[(&str, Option<&str>)]) -> Layout {
+        let slots = list.iter().enumerate().map(|(index, &(name, table))| Slot { index, table, name: bare(name) });
+        Layout::new(&Vec::from_iter(slots))
     }
 }
 
@@ -114,17 +130,15 @@ impl Shape {
         }
         let named_binds: BTreeSet<_> = named.iter().map(|(index, ..)| *index).collect();
         let binds = named.into_iter().chain(unnamed.difference(&named_binds).map(|&index| (index, None, OTHER)));
+        let template = |slots: &[Slot<'_>]| (!slots.is_empty()).then(|| Layout::new(slots).template());
         let (operation, table) = (operation(&tokens), names.table(Owner::Main).map(str::to_owned));
         Self {
             name: table.as_ref().map_or_else(|| operation.clone(), |table| format!("{operation} {table}")),
             operation,
             table,
-            text,
-            literals,
-            literal_layout: Layout::new(&literal_slots),
-            bind_layout: Layout::new(
-                &binds.map(|(index, table, name)| Slot { index, table, name }).collect::<Vec<_>>(),
-            ),
+            text: Template::of(&Label(&text)),
+            literals: template(&literal_slots).map(|holes| Template::of(&holes.fill(|index| &literals[index]))),
+            binds: template(&binds.map(|(index, table, name)| Slot { index, table, name }).collect::<Vec<_>>()),
             named_binds,
             outputs: Outputs::of(&tokens, &names),
             dialect,
@@ -135,12 +149,13 @@ impl Shape {
     /// The columns of a result of this statement that has these names.
     pub(crate) fn columns<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> Arc<Columns> {
         let mut last = self.last_columns.lock();
-        last.take_if(|last| !last.list.iter().map(|(name, _)| name.as_str()).eq(names.clone()));
-        let column = |(index, name): (usize, &str)| {
+        last.take_if(|last| !last.names.iter().map(String::as_str).eq(names.clone()));
+        let column = |(index, name): (usize, &'a str)| {
             let earlier = names.clone().take(index).filter(|other| *other == name).count();
-            (name.to_owned(), self.outputs.table(name, earlier).map(str::to_owned))
+            (name, self.outputs.table(name, earlier))
         };
-        last.get_or_insert_with(|| Arc::new(Columns::new(names.clone().enumerate().map(column).collect()))).clone()
+        last.get_or_insert_with(|| Arc::new(Columns::new(&Vec::from_iter(names.clone().enumerate().map(column)))))
+            .clone()
     }
 }
 

@@ -5,7 +5,11 @@ use super::*;
 
 /// The layout of the bind values, with each value's number in its place.
 fn binds(sql: &str, dialect: Dialect) -> Value {
-    serde_json::to_value(Shape::read(sql, dialect).bind_layout.of(|index| index.wrapping_add(1))).unwrap()
+    Shape::read(sql, dialect).binds.map_or(Value::Null, |binds| stored(&binds.fill(|index| index.wrapping_add(1))))
+}
+
+fn stored(value: &impl serde::Serialize) -> Value {
+    tower_replay::Value::of(value).unwrap().to().unwrap()
 }
 
 #[test]
@@ -66,7 +70,7 @@ fn no_literal_or_comment_stays_in_the_text() {
         (Other, r#"SELECT 'x\'x', "x" # x"#, "SELECT '?', '?'"),
     ];
     for (dialect, sql, text) in cases {
-        assert_eq!(Shape::read(sql, dialect).text, text);
+        assert_eq!(stored(&Shape::read(sql, dialect).text), text);
     }
 }
 
@@ -90,7 +94,7 @@ fn a_step_is_named_by_its_operation_and_table() {
 fn result_columns_go_under_their_tables() {
     let stored = |sql, names: &[&str]| {
         let columns = Shape::read(sql, Postgres).columns(names.iter().copied());
-        serde_json::to_value(columns.layout.of(|index| index)).unwrap()
+        stored(&columns.row.fill(|index| index))
     };
     let sql = r#"SELECT t.a, u.a, u.b::text AS "c!: C", count(*) FROM t JOIN u USING (a)"#;
     assert_eq!(stored(sql, &["a", "a", "c!: C", "count"]), json!({"t": {"a": 0}, "u": {"a": 1, "c": 2}, "count": 3}));

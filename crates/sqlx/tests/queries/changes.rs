@@ -1,8 +1,9 @@
 //! What a replay makes of changed code, and of a test's own answers.
 
+use futures_util::FutureExt;
 use serde_json::json;
-use sqlx::{Error, query, query_as, query_scalar};
-use tower_replay::{Answers, Fault, Replay};
+use sqlx::{Error, PgPool, query, query_as, query_scalar};
+use tower_replay::{Answers, Fault, Limits, Recorder, Replay};
 
 use crate::support::{assert_has, on_each_database, record, replay, report};
 
@@ -42,6 +43,20 @@ on_each_database! {
         let select = || query_scalar::<_, i64>("SELECT id FROM books ORDER BY id");
         let run = record(&pool, move |pool: Pool| async move { Ok(vec![select().fetch_one(&pool).await?]) }).await;
         assert_has(&report(&run, &pool, move |pool: Pool| async move { select().fetch_all(&pool).await }), &["fetch"]);
+    }
+
+    async fn rows_that_grow_when_stored_stay_under_the_limit_on_a_value(pool: Pool) {
+        let select = |pool: Pool| async move {
+            let columns = (0..40).map(|index| format!("i AS {}_{index}", "column".repeat(10))).collect::<Vec<_>>().join(",");
+            let mut select = sqlx::QueryBuilder::new(format!(
+                "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 200) SELECT {columns} FROM n"
+            ));
+            Ok(select.build().fetch_all(&pool).await?.len())
+        };
+        let recorder = Recorder::builder().limits(Limits::new().value_bytes(128 << 10)).in_memory();
+        recorder.run("job", (), |()| select(pool.clone())).await.unwrap();
+        let run = recorder.runs().await.unwrap().remove(0);
+        assert_eq!(replay(Replay::of(&run), &pool, select).unwrap().into_output().unwrap(), 200);
     }
 
     async fn after_a_change_each_query_gets_the_rows_of_its_own_sql(pool: Pool) {
@@ -90,4 +105,25 @@ on_each_database! {
             assert!(matches!(case.replayed.into_output(), Err(Error::Database(error)) if error.is_unique_violation()));
         }
     }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run it with .ci/with-postgres"]
+async fn a_bind_value_of_another_type_or_a_missing_one_diverges() {
+    let (pool, ()) = crate::cases::postgres::fresh().await;
+    let (id, select) = (sqlx::types::Uuid::from_u128(7), || query("SELECT $1 = gen_random_uuid(), $2::int4"));
+    let good = move |pool: PgPool| async move { select().bind(id).bind(None::<i32>).execute(&pool).await.map(drop) };
+    let as_text = move |pool: PgPool| async move {
+        select().bind(id.to_string()).bind(None::<i32>).execute(&pool).await.map(drop)
+    };
+    let short = move |pool: PgPool| async move { select().bind(id).execute(&pool).await.map(drop) };
+    // Each on a connection of its own, since one keeps the types that it has first seen for a statement.
+    for flow in [as_text(crate::cases::postgres::fresh().await.0).boxed(), short(pool.clone()).boxed()] {
+        flow.await.unwrap_err();
+    }
+
+    let run = record(&crate::cases::postgres::fresh().await.0, good).await;
+    replay(Replay::of(&run), &pool, good).unwrap().into_output().unwrap();
+    assert_has(&report(&run, &pool, as_text), &["types[0]", "uuid", "text"]);
+    assert_has(&report(&run, &pool, short), &["(missing)"]);
 }

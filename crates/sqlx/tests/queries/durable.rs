@@ -49,6 +49,24 @@ on_each_database! {
         worker.shutdown().await;
     }
 
+    async fn inside_a_command_a_stream_is_not_taken_whole(pool: Pool) {
+        let durable = Durable::in_memory();
+        let flow = move |()| {
+            let pool = pool.clone();
+            command("first").run(async move || {
+                // Its last row fails, which only a caller that reads so far may see.
+                let sql = "WITH RECURSIVE n(i) AS (SELECT CAST(1 AS BIGINT) UNION ALL SELECT i + 1 FROM n WHERE i < 5000) \
+                           SELECT abs(-9223372036854775807 - i / 5000) FROM n";
+                let first = query_scalar::<_, i64>(sql).fetch(&pool).try_next().await?;
+                first.ok_or(sqlx::Error::RowNotFound)
+            })
+        };
+        let worker = durable.worker().flow(FLOW, flow).start();
+        let ending = durable.start(FLOW, "one", &()).await.unwrap().ending().await.unwrap();
+        assert!(matches!(ending, Ending::Completed(i64::MAX)), "{ending:?}");
+        worker.shutdown().await;
+    }
+
     async fn a_transaction_across_steps_parks_the_run(pool: Pool) {
         let durable = Durable::in_memory();
         let flow = move |()| {

@@ -14,27 +14,25 @@ use real::{Arguments, Encode, Postgres, Type};
 use super::decode::{self, nullable};
 use super::types::{JSON, JSONB, built_in_name, built_in_oid, element_of};
 use super::wire::Reader;
-use crate::backend::TOO_LARGE;
+use crate::backend::{Binds, TOO_LARGE};
 use crate::cell::Cell;
-
-type Binds = Result<Vec<Cell<'static>>, &'static str>;
 
 const UNREADABLE: &str = "this release of sqlx keeps its bind values in a way that is not known";
 
-pub(super) fn read(arguments: &mut PgArguments, limit: usize) -> Binds {
+pub(super) fn read(arguments: &mut PgArguments, limit: usize) -> Result<Binds, &'static str> {
     if arguments.len() == 0 {
-        return Ok(Vec::new());
+        return Ok(Binds::default());
     }
-    let oids = oids(arguments).filter(|oids| oids.len() == arguments.len()).ok_or(UNREADABLE)?;
+    let (oids, types) = types(arguments).filter(|(oids, _)| oids.len() == arguments.len()).ok_or(UNREADABLE)?;
     let found = RefCell::new(Err(UNREADABLE));
     _ = arguments.add(Peek { oids: &oids, limit, found: &found });
-    found.into_inner()
+    Ok(Binds { values: found.into_inner()?, types })
 }
 
 struct Peek<'a> {
     oids: &'a [u32],
     limit: usize,
-    found: &'a RefCell<Binds>,
+    found: &'a RefCell<Result<Vec<Cell<'static>>, &'static str>>,
 }
 
 impl Type<Postgres> for Peek<'_> {
@@ -74,10 +72,10 @@ fn value(oid: u32, bytes: &[u8], depth: usize) -> Cell<'_> {
     cell.unwrap_or_else(|| decode::built_in(oid, bytes))
 }
 
-/// The OID of each value's type, or 0 if it is not built in.
+/// The OID of each value's type, or 0 if it is not built in, and its name.
 ///
 /// They are read from `PgArguments { types: [PgTypeInfo(Int8), PgTypeInfo(DeclareWithName(mood))], buffer: ..`.
-fn oids(arguments: &PgArguments) -> Option<Vec<u32>> {
+fn types(arguments: &PgArguments) -> Option<(Vec<u32>, Vec<Cell<'static>>)> {
     /// Stops before the buffer, which may be large.
     struct Head(String);
 
@@ -90,17 +88,26 @@ fn oids(arguments: &PgArguments) -> Option<Vec<u32>> {
 
     let mut head = Head(String::with_capacity(256));
     _ = write!(head, "{arguments:?}");
-    let (list, mut oids, mut depth, mut start) = (head.0.split_once('[')?.1, Vec::new(), 0_usize, 0);
+    let (list, mut types, mut depth, mut start) = (head.0.split_once('[')?.1, (Vec::new(), Vec::new()), 0_usize, 0);
     for (at, byte) in list.bytes().enumerate() {
         if byte == b'(' {
             start = if depth == 0 { at + 1 } else { start };
             depth += 1;
         } else if byte == b')' {
             depth = depth.checked_sub(1)?;
-            oids.extend((depth == 0).then(|| oid(&list[start..at]).unwrap_or(0)));
+            types.extend((depth == 0).then(|| type_(&list[start..at])));
         }
     }
-    Some(oids)
+    Some(types)
+}
+
+fn type_(shown: &str) -> (u32, Cell<'static>) {
+    if let Some((oid, name)) = oid(shown).and_then(|oid| Some((oid, built_in_name(oid)?))) {
+        return (oid, Cell::label(name));
+    }
+    // The other ways to name a type have OIDs, which differ between databases.
+    let name = shown.strip_prefix("DeclareWithName(").and_then(|rest| rest.strip_suffix(')'));
+    (0, Cell::label(name.unwrap_or("custom")).into_owned())
 }
 
 fn oid(shown: &str) -> Option<u32> {

@@ -13,11 +13,13 @@ use super::wire::{DAY, EPOCH, Reader};
 use crate::cell::Cell;
 
 /// A column's value, in a form that [`encode`](super::encode) turns into the same bytes again.
+#[inline]
 pub(super) fn column<'a>(info: &'a PgTypeInfo, bytes: &'a [u8]) -> Cell<'a> {
     let oid = info.oid().map_or(0, |oid| oid.0);
-    if built_in_name(oid).is_some() {
-        return built_in(oid, bytes);
-    }
+    if built_in_name(oid).is_some() { built_in(oid, bytes) } else { custom(info, bytes) }
+}
+
+fn custom<'a>(info: &'a PgTypeInfo, bytes: &'a [u8]) -> Cell<'a> {
     let cell = match types::kind(info) {
         Some(PgTypeKind::Enum(_)) => str::from_utf8(bytes).ok().map(Cell::label),
         Some(PgTypeKind::Domain(base)) => Some(column(base, bytes)),

@@ -17,19 +17,16 @@ use real::{Column, Either, Error, Postgres, Row, ValueRef};
 
 use self::types::Type;
 use self::wire::{Reply, Rows};
-use super::{Backend, Done, Item, Table};
+use super::{Backend, Binds, Done, Item, Table};
 use crate::cell::Cell;
 use crate::version::Arguments;
 
 impl Backend for Postgres {
-    fn binds(arguments: &mut Arguments<'_, Self>, limit: usize) -> Result<Vec<Cell<'static>>, &'static str> {
+    fn binds(arguments: &mut Arguments<'_, Self>, limit: usize) -> Result<Binds, &'static str> {
         binds::read(arguments, limit)
     }
 
-    fn size(row: &PgRow) -> usize {
-        (0..row.len()).map(|index| bytes(row, index).map_or(0, <[u8]>::len) + 24).sum()
-    }
-
+    #[inline]
     fn cell(row: &PgRow, index: usize) -> Cell<'_> {
         let Some(value) = row.try_get_raw(index).ok().filter(|value| !value.is_null()) else { return Cell::Null };
         let bytes = value.as_bytes().unwrap_or_default();
@@ -63,10 +60,6 @@ impl Backend for Postgres {
         items.retain(|item| item.is_right() || table.done.is_some());
         Ok(items)
     }
-}
-
-fn bytes(row: &PgRow, index: usize) -> Option<&[u8]> {
-    row.try_get_raw(index).ok().filter(|value| !value.is_null())?.as_bytes().ok()
 }
 
 fn on_the_wire(table: &Table) -> Result<Rows, String> {

@@ -12,8 +12,16 @@ use crate::cell::Cell;
 macro_rules! built_in {
     ($($constant:ident $name:literal $oid:literal $array:literal,)*) => {
         $(pub(super) const $constant: u32 = $oid;)*
-        const BUILT_IN: &[BuiltIn] =
-            &[$(BuiltIn { name: $name, array_name: concat!($name, "[]"), oid: $constant, array: $array },)*];
+        const BUILT_IN: &[BuiltIn] = &[$(BuiltIn { name: $name, oid: $constant, array: $array },)*];
+
+        #[inline]
+        pub(super) fn built_in_name(oid: u32) -> Option<&'static str> {
+            match oid {
+                $($constant => Some($name),)*
+                $(_ if oid == $array && oid != 0 => Some(concat!($name, "[]")),)*
+                _ => None,
+            }
+        }
     };
 }
 
@@ -34,14 +42,8 @@ built_in! {
 
 struct BuiltIn {
     name: &'static str,
-    array_name: &'static str,
     oid: u32,
     array: u32,
-}
-
-pub(super) fn built_in_name(oid: u32) -> Option<&'static str> {
-    let plain = BUILT_IN.iter().find(|it| it.oid == oid).map(|it| it.name);
-    plain.or_else(|| BUILT_IN.iter().find(|it| it.array == oid && oid != 0).map(|it| it.array_name))
 }
 
 /// Case makes no difference.
