@@ -12,6 +12,7 @@ use super::frame::{Ambient, Frame};
 use super::retry_state::{RetryState, derive_key};
 use super::seam::{Decision, Driver, Event, StepEnd, StepId, StepRequest};
 use super::spec::{Relation, Spec};
+use crate::fault::row_detail::without_row_details;
 use crate::run::{Answer, Place, StepKind, Suffix};
 
 pub(crate) struct OpenStep {
@@ -243,7 +244,7 @@ pub(crate) fn halt() -> ! {
 /// The text of a panic.
 pub fn panic_message(payload: &(dyn Any + Send)) -> String {
     let text = payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref::<String>().map(String::as_str));
-    text.unwrap_or("a panic whose payload is not text").to_owned()
+    without_row_details(text.unwrap_or("a panic whose payload is not text").to_owned())
 }
 
 /// Lends out this thread's buffer, so that the user's `Serialize` impls run outside any driver's lock.

@@ -4,6 +4,7 @@ use std::{fmt, iter};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::row_detail::without_row_details;
 use crate::value::{self, Value, ValueError};
 
 /// An error's stored form: type name, message, source chain, and optional code and data.
@@ -53,7 +54,8 @@ impl Fault {
 
     /// A fault with a message and nothing else.
     pub fn new(message: impl Into<String>) -> Self {
-        Self(Box::new(Parts { type_name: Self::UNTYPED.to_owned(), message: message.into(), ..Parts::default() }))
+        let message = without_row_details(message.into());
+        Self(Box::new(Parts { type_name: Self::UNTYPED.to_owned(), message, ..Parts::default() }))
     }
 
     /// The same type and code, with this message and no other text.

@@ -5,6 +5,7 @@ mod boxed;
 pub(crate) mod derive;
 mod error;
 mod io;
+pub(crate) mod row_detail;
 #[cfg(any(feature = "sqlx", feature = "sqlx08"))]
 mod sqlx;
 mod stored_error;

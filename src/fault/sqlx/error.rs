@@ -173,11 +173,22 @@ fn foreign(fault: Fault) -> Error {
 }
 
 /// Stands for the error of any database driver.
-#[derive(Debug)]
 struct Rebuilt {
     details: Details,
     display: String,
     fault: Fault,
+}
+
+/// `unwrap` puts this text into its panic, which a replay compares. For SQLite it can be the driver's own.
+impl fmt::Debug for Rebuilt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (code, message) = (self.fault.code().unwrap_or_default(), &self.details.message);
+        if self.display == format!("(code: {code}) {message}") {
+            f.debug_struct("SqliteError").field("code", &format_args!("{code}")).field("message", message).finish()
+        } else {
+            f.debug_struct("Rebuilt").field("code", &code).field("details", &self.details).finish()
+        }
+    }
 }
 
 impl fmt::Display for Rebuilt {

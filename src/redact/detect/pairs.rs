@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::looks::{is_digits, is_opaque, is_token};
 use super::{personal, settings};
+use crate::fault::row_detail::is_row_detail;
 use crate::redact::rules::class::Class;
 use crate::redact::rules::names::Names;
 use crate::redact::rules::vocabulary::Words;
@@ -61,6 +62,7 @@ pub(crate) fn after(text: &[u8], separator: usize, names: &Names) -> Option<Pair
     let in_query = matches!(text[..range.start], [.., b'?' | b'&' | b'#']);
     let name = Escapes::strip(&text[range.clone()]);
     let class = match names.class(&name) {
+        _ if is_row_detail(text, separator) => Class::Secret,
         class if class.is_quiet() && in_query && is_oauth(&name) => Class::Opaque,
         Class::Ip if text[separator..].starts_with(b"::") => return None,
         Class::Allowed | Class::Webhook => return None,

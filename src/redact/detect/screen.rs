@@ -6,6 +6,7 @@
 
 use super::links::Link;
 use super::{cards, code, encoded, pairs, personal, shapes};
+use crate::fault::row_detail::is_row_detail;
 use crate::redact::escapes::Escapes;
 use crate::redact::rules::class::Class;
 use crate::redact::rules::names::Names;
@@ -232,6 +233,7 @@ impl Screen<'_> {
                 false
             }
             [b':', b'/', b'/', ..] => Link::Any.tokens_at(text, at).next().is_some(),
+            [b':', b' ', b'S', ..] if is_row_detail(text, at) => true,
             [sign @ (b':' | b'='), ..] => pairs::name_before(text, at).is_none_or(|range| {
                 let name = &text[range.clone()];
                 // It may be only the end of a name, as in a form's `First+Name` and `card.number`.

@@ -1,7 +1,7 @@
 //! What a recording must not hold, under the default rules.
 
 use sqlx::{Database, PgPool, query, query_as, query_scalar};
-use tower_replay::{Recorder, Replay, Run, command};
+use tower_replay::{Fault, Recorder, Replay, Run, command};
 
 use crate::cases::postgres::fresh;
 use crate::support::{assert_has, on_each_database, record, replay};
@@ -79,6 +79,31 @@ on_each_database! {
         assert_private(&run);
         let error = replay(Replay::of(&run), &pool, flow).unwrap().into_output().unwrap_err();
         assert!(error.as_database_error().unwrap().is_check_violation());
+    }
+
+    async fn an_error_that_is_unwrapped_or_printed_does_not_quote_the_row_and_replays(pool: Pool) {
+        sqlx::raw_sql(SEED).execute(&pool).await.unwrap();
+        let fail = async |pool: Pool| query("UPDATE users SET visits = 0").execute(&pool).await.unwrap_err();
+        let job = move |pool: Pool, way: u8| async move {
+            match (way, fail(pool).await) {
+                (0, error) => panic!("unwrapped {error:?}"),
+                (1, error) => Err(Fault::new(format!("{error:#?}"))),
+                (_, error) => Ok(serde_json::json!({ "error": format!("{error:?}") }).to_string()),
+            }
+        };
+        let recorder = Recorder::in_memory();
+        for way in 0..3 {
+            let pool = pool.clone();
+            _ = tokio::spawn(recorder.run("job", way, move |way| job(pool, way))).await;
+        }
+        let runs = recorder.runs().await.unwrap();
+        runs.iter().for_each(assert_private);
+        // What the service gives out is only hidden, so it differs from the replay's `None`.
+        for run in &runs[..2] {
+            let pool = pool.clone();
+            Replay::of(run).job(move |way| job(pool.clone(), way)).unwrap();
+        }
+        assert_eq!(runs.len(), 3);
     }
 
     async fn inside_a_command_a_query_leaves_only_its_sql(pool: Pool) {
