@@ -46,7 +46,7 @@ fn text(value: Option<&Value>) -> &str {
 /// `location`, unless it is in this library or in another dependency, as it is for a call through a middleware.
 pub(crate) fn users_line(location: &'static Location<'static>) -> Option<&'static Location<'static>> {
     let file = Path::new(location.file());
-    let folders = ["src", "crates/sqlx/src", "crates/sqlx08/../sqlx/src"];
+    let folders = ["src", "crates/sqlx/src", "crates/sqlx08/src"];
     let root = Path::new(file!()).ancestors().nth(3);
     let is_ours = root.is_some_and(|root| folders.iter().any(|folder| file.starts_with(root.join(folder))));
     let is_fetched =

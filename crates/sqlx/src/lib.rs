@@ -15,20 +15,21 @@
     allow(dead_code, unused_imports, unused_macros, reason = "shared by the databases; the full build checks it")
 )]
 
-mod backend;
-mod cell;
-mod handles;
-mod layout;
+// tower-replay-sqlx08 has this file as a module, whose parts it must see.
+pub(crate) mod backend;
+pub(crate) mod cell;
+pub(crate) mod handles;
+pub(crate) mod layout;
 #[cfg(feature = "migrate")]
 pub mod migrate;
-mod queries;
-mod server;
-mod sql;
-mod step;
+pub(crate) mod queries;
+pub(crate) mod server;
+pub(crate) mod sql;
+pub(crate) mod step;
 #[cfg(feature = "migrate")]
 #[doc(hidden)]
 pub mod testing;
-mod version;
+pub(crate) mod version;
 
 // A name that is declared below hides the one that this brings in.
 pub use real::*;
