@@ -1,6 +1,10 @@
 //! Splits SQL into tokens. It never fails: what is not closed runs to the end of the text.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use foldhash::fast::FixedState;
 
 /// The rules for quotes, comments and placeholders.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,8 +45,11 @@ const OPERATORS: &[u8] = b"+-*/<>=~!@#%^&|";
 
 impl<'a> Token<'a> {
     /// Whether it is one of these words or marks, which are separated by spaces. Case makes no difference.
+    #[inline]
     pub(super) fn is(&self, any_of: &str) -> bool {
-        any_of.split(' ').any(|word| word.eq_ignore_ascii_case(self.raw))
+        let is_own = |word: &[u8]| word.eq_ignore_ascii_case(self.raw.as_bytes());
+        matches!(self.kind, Kind::Keyword | Kind::Name | Kind::Mark)
+            && any_of.as_bytes().split(|byte| *byte == b' ').any(is_own)
     }
 
     /// A name without its quotes.
@@ -104,8 +111,7 @@ fn first(sql: &str, dialect: Dialect, anonymous: &mut impl Iterator<Item = usize
         [b'0'..=b'9', ..] => (Kind::Number, run(1, |byte| byte.is_ascii_alphanumeric() || b"._".contains(&byte))),
         [byte, ..] if is_word(*byte) => {
             let length = run(1, |byte| is_word(byte) || byte == b'$');
-            let is_keyword = KEYWORDS.split(' ').any(|keyword| keyword.eq_ignore_ascii_case(&sql[..length]));
-            (if is_keyword { Kind::Keyword } else { Kind::Name }, length)
+            (if is_keyword(&sql[..length]) { Kind::Keyword } else { Kind::Name }, length)
         }
         [b':', b':', ..] => (Kind::Mark, 2),
         [byte, ..] if OPERATORS.contains(byte) || *byte == b'?' => {
@@ -118,6 +124,11 @@ fn first(sql: &str, dialect: Dialect, anonymous: &mut impl Iterator<Item = usize
         _ => (Kind::Mark, 1),
     };
     (Some(kind), length)
+}
+
+fn is_keyword(word: &str) -> bool {
+    static SET: LazyLock<HashSet<&str, FixedState>> = LazyLock::new(|| KEYWORDS.split(' ').collect());
+    SET.contains(&*word.to_ascii_uppercase())
 }
 
 fn is_word(byte: u8) -> bool {
