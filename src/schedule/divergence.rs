@@ -32,6 +32,8 @@ pub(crate) struct Report {
     /// How many of them are shown.
     shown: usize,
     /// A line under each of the first differences.
+    /// The cause in a few words, if it seems to be a check that is no command and so refuses a stand-in.
+    pub(crate) unmarked_check: Option<&'static str>,
     remarks: Vec<String>,
     unreached: Lines,
     causes: Vec<String>,
@@ -72,6 +74,7 @@ impl Divergence {
             last_matched: None,
             differences: Vec::new(),
             shown: SHOWN,
+            unmarked_check: None,
             remarks: Vec::new(),
             unreached: Lines::default(),
             causes: Vec::new(),

@@ -6,7 +6,8 @@ use std::sync::{Arc, LazyLock, Mutex};
 use argon2::password_hash::{self, PasswordHasher, PasswordVerifier};
 use argon2::{Argon2, PasswordHash};
 use axum::body::Body;
-use axum::http::{HeaderMap, Request, StatusCode};
+use axum::http::{HeaderMap, Request, StatusCode, Uri};
+use axum::response::Response;
 use axum::{Json, Router, routing};
 use serde_json::{Value, json};
 use tower::ServiceExt;
@@ -122,6 +123,33 @@ async fn only_an_unmarked_token_is_blamed() {
     let run = record(guarded(marked_decode, 0), bearing(jwt::GOOD)).await;
     let changed = report(&run, || guarded(marked_decode, 7));
     assert!(!changed.contains("Mark it"), "{changed}");
+}
+
+#[tokio::test]
+async fn the_refusals_of_an_unmarked_check_are_one_group_and_cannot_be_accepted() {
+    let app = || {
+        let crash = guarded(jwt::decode, 0).layer(axum::middleware::map_response(async |response: Response| {
+            assert!(!response.status().is_success(), "a bug behind the check");
+            response
+        }));
+        guarded(jwt::decode, 0).nest("/crash", crash).nest("/login", login(verify, "greet"))
+    };
+    let at = |path: &'static str, mut request: Request<Body>| {
+        *request.uri_mut() = Uri::from_static(path);
+        request
+    };
+    let (folder, recorder) = (tempfile::tempdir().unwrap(), Recorder::in_memory());
+    for request in [bearing(jwt::GOOD), at("/crash", bearing(jwt::GOOD)), at("/login", logging_in(PASSWORD))] {
+        let response = app().layer(recorder.layer()).oneshot(request);
+        _ = tokio::spawn(async { whole(response.await.unwrap()).await }).await;
+    }
+    for run in recorder.runs().await.unwrap() {
+        run.save(folder.path().join(format!("{}.json", run.id))).unwrap();
+    }
+    let report = Replay::all(folder.path(), |replay| replay.service(app)).unwrap_err().to_string();
+    assert!(report.contains("2 × the check of a token is not marked"), "{report}");
+    assert!(report.contains("1 × the check of a password is not marked"), "{report}");
+    assert!(!report.contains("can be accepted") && !folder.path().join(".pending").exists(), "{report}");
 }
 
 const PASSWORD: &str = "Tr0ub4dor&3";

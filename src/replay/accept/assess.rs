@@ -62,6 +62,12 @@ impl Assessment {
         Self { divergence, cause, remedy }
     }
 
+    /// Whether the flow still takes every step, and responds with the recorded status.
+    fn changes_only_values(&self) -> bool {
+        matches!(&self.remedy, Some(Remedy::Accept(Proposal { changes, pinned }))
+            if pinned.removed.is_empty() && changes.iter().all(|change| change.place != "response.status"))
+    }
+
     /// Whether it found an obstacle to accepting, such as a new command, later in the run than the replay's `first`
     /// difference. Otherwise `first` is the better report, since it has the values and the possible causes.
     fn lies_beyond(&self, first: &Divergence) -> bool {
@@ -91,6 +97,13 @@ impl<T: Send + 'static> Assessor<'_, T> {
             Unchecked => self.only_pins(),
             _ => None,
         };
+        // Accepting a refusal would leave a recording that tests nothing behind the check.
+        if let Some(cause) = divergence.0.unmarked_check
+            && !assessment.as_ref().is_some_and(Assessment::changes_only_values)
+        {
+            let advice = "Mark the check, and record again. Its refusal cannot be accepted.";
+            return Assessment { divergence: divergence.advise(advice), cause: cause.to_owned(), remedy: None };
+        }
         match assessment {
             Some(found) if found.lies_beyond(&divergence) => found,
             Some(found) => Assessment { divergence, ..found },

@@ -69,7 +69,9 @@ pub(super) fn explain<T: Send + 'static>(bench: &mut Bench<'_, T>, trial: Trial<
     if !may_be_a_branch {
         return divergence;
     }
-    if let Some(marker) = markers::missing(&bench.options.run, &divergence, observed.status).filter(|_| !has_races) {
+    let marker = markers::missing(&bench.options.run, &divergence, observed.status);
+    if let Some((marker, check)) = marker.filter(|_| !has_races) {
+        divergence.0.unmarked_check = check;
         return divergence.explained_by([marker]);
     }
     // Only a first trial that has matched leads to one with other seeds.

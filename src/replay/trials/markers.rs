@@ -15,11 +15,19 @@ const HASHES: [&str; 6] = ["$argon2", "$2a$", "$2b$", "$2y$", "$scrypt$", "$pbkd
 
 const CACHE_LINE: &str = "+ let cached = tower_replay::capture(\"cache\", || cache.get(&key).cloned());";
 
+/// The hint, and the cause in a few words if it is a check that refuses a stand-in.
+///
 /// `status` is that of the replay's response, if it got so far.
-pub(super) fn missing(run: &Run, divergence: &Divergence, status: Option<StatusCode>) -> Option<String> {
-    let hint =
-        password(run, divergence).or_else(|| token(run, divergence, status)).or_else(|| cache(run, divergence))?;
-    Some(hint.replace('\n', "\n    "))
+pub(super) fn missing(
+    run: &Run,
+    divergence: &Divergence,
+    status: Option<StatusCode>,
+) -> Option<(String, Option<&'static str>)> {
+    let (hint, check) = password(run, divergence)
+        .map(|hint| (hint, Some("the check of a password is not marked")))
+        .or_else(|| Some((token(run, divergence, status)?, Some("the check of a token is not marked"))))
+        .or_else(|| Some((cache(run, divergence)?, None)))?;
+    Some((hint.replace('\n', "\n    "), check))
 }
 
 /// For a flow that took the recorded steps in one replay, and does not in the very same replay again.
@@ -55,8 +63,7 @@ pub(super) fn is_credential_checked(run: &Run) -> bool {
 
 /// The replay turns away a credential that was good live, and that no command takes.
 fn token(run: &Run, divergence: &Divergence, status: Option<StatusCode>) -> Option<String> {
-    let Output::Response(response) = &run.output else { return None };
-    let status = status.filter(|status| *status != response.status)?;
+    let status = status.filter(|status| !matches!(&run.output, Output::Response(live) if live.status == *status))?;
     // A `capture` that has matched may be the check, since it records no token.
     let matched = &run.steps[..divergence.0.last_matched.map_or(0, |last| last + 1)];
     if is_credential_checked(run) || matched.iter().any(|step| step.kind == StepKind::Sync && step.args.is_none()) {
@@ -84,7 +91,9 @@ fn password(run: &Run, divergence: &Divergence) -> Option<String> {
     let (body, basic) = (String::from_utf8_lossy(&request.body.bytes), request.headers.iter().find(is_basic));
     // An address is hidden too, and may be all that the request has.
     let has_secret = basic.is_some() || handed(run).any(|secret| body.contains(secret) && !secret.contains('@'));
-    let is_taken = run.steps.iter().any(|step| step.kind == StepKind::Sync && HASHES.iter().any(|it| takes(step, it)));
+    let has_taken = |step: &Step| HASHES.iter().any(|start| takes(step, start));
+    // A step that gives back the hash which it was given has stored it, as for a new user.
+    let is_taken = has_taken(step) || run.steps.iter().any(|step| step.kind == StepKind::Sync && has_taken(step));
     (has_hash(output.as_str()) && has_secret && !is_taken).then(|| {
         format!(
             "The check of the password is no command, and the stand-in does not fit the hash from `{}`. Mark it, and \
