@@ -42,6 +42,12 @@ impl Layout {
         Self(entries.collect())
     }
 
+    /// Adds an object of `slots` under `key`, if there are any.
+    pub(crate) fn with(mut self, key: &str, slots: &[Slot<'_>]) -> Self {
+        self.0.extend((!slots.is_empty()).then(|| (key.to_owned(), Entry::Table(Self::new(slots)))));
+        self
+    }
+
     /// The object, with a hole for the value of each index.
     pub(crate) fn template(&self) -> Template {
         Template::of(self)

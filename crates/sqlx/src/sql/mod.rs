@@ -26,6 +26,9 @@ use crate::layout::{Layout, Slot};
 /// The key of the values for which no column was found.
 const OTHER: &str = "other";
 
+/// The key under which a row repeats a renamed value by its own column's name, for redaction to know it by that too.
+const SOURCES: &str = "(sources)";
+
 /// Each thread remembers this many statements, of up to this many bytes each.
 const KEPT: usize = 512;
 const KEPT_BYTES: usize = 8 << 10;
@@ -61,17 +64,19 @@ pub(crate) struct Columns {
 }
 
 impl Columns {
-    /// `list` has the name and the table of each.
-    fn new(list: &[(&str, Option<&str>)]) -> Self {
-        let described =
-            list.iter().enumerate().map(|(index, (name, table))| (Label(name), Hole(index), table.map(Label)));
-        Self {
-            names: list.iter().map(|(name, _)| (*name).to_owned()).collect(),
-            row: Self::layout(list).template(),
-            described: Template::of(&Vec::from_iter(described)),
+    fn new(names: Vec<String>, outputs: &Outputs) -> Self {
+        let (mut list, mut copies) = (Vec::new(), Vec::new());
+        for (index, name) in names.iter().enumerate() {
+            let (table, sources) = outputs.origin(name, names[..index].iter().filter(|other| *other == name).count());
+            list.push((name.as_str(), table));
+            copies.extend(sources.iter().map(|(table, name)| Slot { index, table: table.as_deref(), name }));
         }
+        let described = list.iter().zip(0..).map(|((name, table), at)| (Label(name), Hole(at), table.map(Label)));
+        let described = Template::of(&Vec::from_iter(described));
+        Self { row: Self::layout(&list).with(SOURCES, &copies).template(), described, names }
     }
 
+    /// `list` has the name and the table of each column.
     pub(crate) fn layout(list: &[(&str, Option<&str>)]) -> Layout {
         let slots = list.iter().enumerate().map(|(index, &(name, table))| Slot { index, table, name: bare(name) });
         Layout::new(&Vec::from_iter(slots))
@@ -150,12 +155,7 @@ impl Shape {
     pub(crate) fn columns<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> Arc<Columns> {
         let mut last = self.last_columns.lock();
         last.take_if(|last| !last.names.iter().map(String::as_str).eq(names.clone()));
-        let column = |(index, name): (usize, &'a str)| {
-            let earlier = names.clone().take(index).filter(|other| *other == name).count();
-            (name, self.outputs.table(name, earlier))
-        };
-        last.get_or_insert_with(|| Arc::new(Columns::new(&Vec::from_iter(names.clone().enumerate().map(column)))))
-            .clone()
+        last.get_or_insert_with(|| Arc::new(Columns::new(names.map(str::to_owned).collect(), &self.outputs))).clone()
     }
 }
 

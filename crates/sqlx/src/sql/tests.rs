@@ -97,10 +97,31 @@ fn result_columns_go_under_their_tables() {
         stored(&columns.row.fill(|index| index))
     };
     let sql = r#"SELECT t.a, u.a, u.b::text AS "c!: C", count(*) FROM t JOIN u USING (a)"#;
-    assert_eq!(stored(sql, &["a", "a", "c!: C", "count"]), json!({"t": {"a": 0}, "u": {"a": 1, "c": 2}, "count": 3}));
+    let expected = json!({"t": {"a": 0}, "u": {"a": 1, "c": 2}, "count": 3, "(sources)": {"u": {"b": 2}}});
+    assert_eq!(stored(sql, &["a", "a", "c!: C", "count"]), expected);
     assert_eq!(stored("SELECT * FROM t, u", &["a", "b", "a"]), json!({"t": {"a": 0, "b": 1}, "u": {"a": 2}}));
     assert_eq!(stored("SELECT x.* FROM t JOIN u x ON true", &["a"]), json!({"u": {"a": 0}}));
     assert_eq!(stored("DELETE FROM t RETURNING a", &["a"]), json!({"t": {"a": 0}}));
+}
+
+#[test]
+fn a_renamed_value_is_repeated_under_the_columns_that_it_may_come_from() {
+    let cases = [
+        ("a x", json!({"t": {"a": 0}})),
+        ("coalesce(lower(a), CAST(u.b AS text), '') || c::text AS x", json!({"t": {"a": 0, "c": 0}, "u": {"b": 0}})),
+        ("CASE WHEN a = 1 THEN b WHEN c THEN NULL ELSE d END AS x", json!({"t": {"b": 0, "d": 0}})),
+        ("(SELECT max(v.a) FROM v WHERE b = 1) AS x", json!({"v": {"a": 0}})),
+        ("string_agg(a, ',' ORDER BY b) FILTER (WHERE c) AS x", json!({"t": {"a": 0}})),
+        ("t.x", Value::Null),
+        ("x AS \"x\"", Value::Null),
+        ("count(a) AS x", Value::Null),
+        ("a IS NULL AS x", Value::Null),
+        ("EXISTS (SELECT a FROM v) AS x", Value::Null),
+    ];
+    for (item, expected) in cases {
+        let columns = Shape::read(&format!("SELECT {item} FROM t, u"), Postgres).columns(["x"].into_iter());
+        assert_eq!(stored(&columns.row.fill(|index| index))[SOURCES], expected, "{item}");
+    }
 }
 
 #[test]

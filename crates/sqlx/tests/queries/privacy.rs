@@ -55,6 +55,19 @@ on_each_database! {
         assert_private(&record(&pool, flow).await);
     }
 
+    async fn a_renamed_column_is_hidden_by_either_name(pool: Pool) {
+        sqlx::raw_sql(SEED).execute(&pool).await.unwrap();
+        let flow = |pool: Pool| async move {
+            let sql = "SELECT coalesce(u.password, '') AS label, api_key AS k, s.id sid, title AS client_secret \
+                       FROM users u, sessions s, books b WHERE b.id = 2";
+            query_as::<_, (String, String, String, String)>(sql).fetch_one(&pool).await
+        };
+        let run = record(&pool, flow).await;
+        assert_private(&run);
+        assert!(!run.to_json().contains("Ulysses"));
+        replay(Replay::of(&run), &pool, flow).unwrap().into_output().unwrap();
+    }
+
     async fn bind_values_and_literals_are_redacted_by_column(pool: Pool) {
         let bound = async |pool: Pool, secret: String| {
             query("INSERT INTO users (id, password) VALUES (1, $1)").bind(secret).execute(&pool).await.map(drop)
