@@ -2,6 +2,8 @@
 //!
 //! Only our own encoder takes these for what they are. Any other serializer sees their pieces as bytes.
 
+use std::cell::Cell;
+
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
@@ -15,7 +17,7 @@ const HOLE: u8 = 0;
 struct Verbatim<'a>(&'a [u8]);
 
 impl Serialize for Verbatim<'_> {
-    #[inline]
+    #[inline(always)]
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         struct Bytes<'a>(&'a [u8]);
 
@@ -90,16 +92,37 @@ impl<T: Serialize, F: Fn(usize) -> T> Serialize for Filled<'_, F> {
 }
 
 /// A list whose items are encoded as they come, so that its size is known all along.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct EncodedList(Vec<u8>);
+
+thread_local! {
+    /// The memory of the last list that was dropped, for the next.
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+impl Default for EncodedList {
+    #[inline]
+    fn default() -> Self {
+        Self(SPARE.try_with(Cell::take).unwrap_or_default())
+    }
+}
+
+impl Drop for EncodedList {
+    #[inline]
+    fn drop(&mut self) {
+        const KEPT_BYTES: usize = 128 << 10;
+        if self.0.capacity() <= KEPT_BYTES {
+            self.0.clear();
+            _ = SPARE.try_with(|spare| spare.set(std::mem::take(&mut self.0)));
+        }
+    }
+}
 
 impl EncodedList {
     /// Adds `item`, or else an omission if that takes more than `limit` bytes.
     #[inline]
     pub fn push(&mut self, item: &impl Serialize, limit: usize) {
-        if self.0.is_empty() {
-            self.0.reserve(512);
-        } else {
+        if !self.0.is_empty() {
             self.0.push(b',');
         }
         encode_or_omit(item, &mut self.0, limit);

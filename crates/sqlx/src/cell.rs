@@ -32,6 +32,38 @@ pub(crate) enum Cell<'a> {
     Object(Vec<(Cow<'a, str>, Cell<'a>)>),
 }
 
+/// The commonest values. They own nothing, which makes them much cheaper to store than a [`Cell`].
+#[derive(Clone, Copy)]
+pub(crate) enum Plain<'a> {
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Text(&'a str),
+}
+
+impl Serialize for Plain<'_> {
+    #[inline(always)]
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self::Bool(value) => to.serialize_bool(value),
+            Self::Int(value) => to.serialize_i64(value),
+            Self::Float(value) => to.serialize_f64(value),
+            Self::Text(text) => to.serialize_str(text),
+        }
+    }
+}
+
+impl<'a> From<Plain<'a>> for Cell<'a> {
+    fn from(plain: Plain<'a>) -> Self {
+        match plain {
+            Plain::Bool(value) => Self::Bool(value),
+            Plain::Int(value) => Self::Int(value),
+            Plain::Float(value) => Self::Float(value),
+            Plain::Text(text) => Self::Text(text.into()),
+        }
+    }
+}
+
 impl<'a> Cell<'a> {
     pub(crate) fn label(text: &'a str) -> Self {
         Self::Label(text.into())
@@ -98,7 +130,6 @@ impl<'a> Cell<'a> {
 }
 
 impl Serialize for Cell<'_> {
-    #[inline]
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Null => to.serialize_unit(),

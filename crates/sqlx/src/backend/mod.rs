@@ -12,6 +12,7 @@ mod sqlite;
 mod table;
 
 use real::{Database, Either, Error};
+use serde::Serializer;
 use tower_replay::facade;
 
 pub(crate) use self::table::{Done, Table};
@@ -35,9 +36,10 @@ pub(crate) trait Backend: Database {
     /// The bind values, or why they cannot be stored. It may give up on more than `limit` bytes.
     fn binds(arguments: &mut Arguments<'_, Self>, limit: usize) -> Result<Binds, &'static str>;
 
-    fn cell(row: &Self::Row, index: usize) -> Cell<'_>;
+    /// Writes a column's value, as a [`Cell`] would be written.
+    fn write_value<S: Serializer>(row: &Self::Row, index: usize, to: S) -> Result<S::Ok, S::Error>;
 
-    fn type_of(info: &Self::TypeInfo) -> Cell<'_>;
+    fn write_type<S: Serializer>(info: &Self::TypeInfo, to: S) -> Result<S::Ok, S::Error>;
 
     /// Whether every value came as text, whatever its type.
     fn is_text(_row: &Self::Row) -> bool {

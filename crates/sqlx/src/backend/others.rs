@@ -1,9 +1,9 @@
 //! The databases whose queries work live and leave a span, but cannot be replayed.
 
 use real::Error;
+use serde::Serializer;
 
 use super::{Backend, Binds, Done, Item, Table};
-use crate::cell::Cell;
 use crate::version::Arguments;
 
 macro_rules! unrecorded {
@@ -15,12 +15,12 @@ macro_rules! unrecorded {
                 Err($reason)
             }
 
-            fn cell(_: &Self::Row, _: usize) -> Cell<'_> {
-                Cell::Null
+            fn write_value<S: Serializer>(_: &Self::Row, _: usize, to: S) -> Result<S::Ok, S::Error> {
+                to.serialize_unit()
             }
 
-            fn type_of(_: &Self::TypeInfo) -> Cell<'_> {
-                Cell::Null
+            fn write_type<S: Serializer>(_: &Self::TypeInfo, to: S) -> Result<S::Ok, S::Error> {
+                to.serialize_unit()
             }
 
             fn done(_: &Self::QueryResult) -> Done {

@@ -70,7 +70,7 @@ impl<DB: Backend> Live<DB> {
                     first: self.items.len(),
                 });
                 let before = rows.list.size();
-                rows.list.push(&rows.columns.row.fill(|index| DB::cell(row, index)), call.run.info.value_limit);
+                rows.list.push(&rows.columns.row.fill(|index| ValueAt::<DB>(row, index)), call.run.info.value_limit);
                 self.bytes += rows.list.size() - before;
             }
         }
@@ -125,6 +125,23 @@ impl<DB: Backend> Serialize for Batch<DB> {
     }
 }
 
+struct ValueAt<'a, DB: Backend>(&'a DB::Row, usize);
+
+impl<DB: Backend> Serialize for ValueAt<'_, DB> {
+    #[inline]
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        DB::write_value(self.0, self.1, to)
+    }
+}
+
+struct TypeOf<'a, DB: Backend>(&'a DB::TypeInfo);
+
+impl<DB: Backend> Serialize for TypeOf<'_, DB> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        DB::write_type(self.0, to)
+    }
+}
+
 struct StoredStatement<'a, DB: Backend>(&'a Statement, &'a [Item<DB>]);
 
 impl<DB: Backend> StoredStatement<'_, DB> {
@@ -133,7 +150,7 @@ impl<DB: Backend> StoredStatement<'_, DB> {
         if let Some(rows) = rows
             && let Either::Right(first) = &items[rows.first]
         {
-            let type_of = |index: usize| DB::type_of(first.columns()[index].type_info());
+            let type_of = |index: usize| TypeOf::<DB>(first.columns()[index].type_info());
             fields.serialize_field("rows", &rows.list)?;
             fields.serialize_field("columns", &rows.columns.described.fill(type_of))?;
             if DB::is_text(first) {

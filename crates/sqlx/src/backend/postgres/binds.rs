@@ -23,7 +23,7 @@ pub(super) fn read(arguments: &mut PgArguments, limit: usize) -> Result<Binds, &
     if arguments.len() == 0 {
         return Ok(Binds::default());
     }
-    let (oids, types) = types(arguments).filter(|(oids, _)| oids.len() == arguments.len()).ok_or(UNREADABLE)?;
+    let (oids, types) = Some(types(arguments)).filter(|(oids, _)| oids.len() == arguments.len()).ok_or(UNREADABLE)?;
     let found = RefCell::new(Err(UNREADABLE));
     _ = arguments.add(Peek { oids: &oids, limit, found: &found });
     Ok(Binds { values: found.into_inner()?, types })
@@ -74,31 +74,37 @@ fn value(oid: u32, bytes: &[u8], depth: usize) -> Cell<'_> {
 
 /// The OID of each value's type, or 0 if it is not built in, and its name.
 ///
-/// They are read from `PgArguments { types: [PgTypeInfo(Int8), PgTypeInfo(DeclareWithName(mood))], buffer: ..`.
-fn types(arguments: &PgArguments) -> Option<(Vec<u32>, Vec<Cell<'static>>)> {
-    /// Stops before the buffer, which may be large.
-    struct Head(String);
+/// They are read from `PgArguments { types: [PgTypeInfo(Int8), PgTypeInfo(DeclareWithName(mood))], buffer: ..`, of
+/// which each bracket comes as a piece of its own. If it did not, no type would be found, and the caller would say so.
+fn types(arguments: &PgArguments) -> (Vec<u32>, Vec<Cell<'static>>) {
+    /// Keeps what stands between the parentheses of each `PgTypeInfo`, and stops before the buffer, which may be large.
+    struct Head {
+        shown: String,
+        depth: usize,
+        types: (Vec<u32>, Vec<Cell<'static>>),
+    }
 
     impl Write for Head {
         fn write_str(&mut self, piece: &str) -> fmt::Result {
-            self.0.push_str(piece);
-            if self.0.ends_with("], buffer") { Err(fmt::Error) } else { Ok(()) }
+            self.depth -= usize::from(piece == ")" && self.depth > 0);
+            match (self.depth, piece) {
+                (0, "]") => return Err(fmt::Error),
+                (0, ")") => {
+                    self.types.extend([type_(&self.shown)]);
+                    self.shown.clear();
+                }
+                (0, _) => {}
+                _ => self.shown.push_str(piece),
+            }
+            self.depth += usize::from(piece == "(");
+            Ok(())
         }
     }
 
-    let mut head = Head(String::with_capacity(256));
+    let types = (Vec::with_capacity(arguments.len()), Vec::with_capacity(arguments.len()));
+    let mut head = Head { shown: String::with_capacity(32), depth: 0, types };
     _ = write!(head, "{arguments:?}");
-    let (list, mut types, mut depth, mut start) = (head.0.split_once('[')?.1, (Vec::new(), Vec::new()), 0_usize, 0);
-    for (at, byte) in list.bytes().enumerate() {
-        if byte == b'(' {
-            start = if depth == 0 { at + 1 } else { start };
-            depth += 1;
-        } else if byte == b')' {
-            depth = depth.checked_sub(1)?;
-            types.extend((depth == 0).then(|| type_(&list[start..at])));
-        }
-    }
-    Some(types)
+    head.types
 }
 
 fn type_(shown: &str) -> (u32, Cell<'static>) {
@@ -106,15 +112,17 @@ fn type_(shown: &str) -> (u32, Cell<'static>) {
         return (oid, Cell::label(name));
     }
     // The other ways to name a type have OIDs, which differ between databases.
-    let name = shown.strip_prefix("DeclareWithName(").and_then(|rest| rest.strip_suffix(')'));
-    (0, Cell::label(name.unwrap_or("custom")).into_owned())
+    (0, Cell::label(declared_name(shown).unwrap_or("custom")).into_owned())
 }
 
 fn oid(shown: &str) -> Option<u32> {
-    match shown.split_once('(') {
-        Some(("DeclareWithOid", oid)) => oid.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok(),
-        Some(("DeclareWithName", name)) => built_in_oid(name.strip_suffix(')')?, false),
-        Some(_) => None,
-        None => built_in_oid(shown.trim_end_matches("Array"), shown.ends_with("Array")),
+    if let Some(oid) = shown.strip_prefix("DeclareWithOid(") {
+        return oid.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok();
     }
+    let element = shown.strip_suffix("Array");
+    built_in_oid(declared_name(shown).or(element).unwrap_or(shown), element.is_some())
+}
+
+fn declared_name(shown: &str) -> Option<&str> {
+    shown.strip_prefix("DeclareWithName(")?.strip_suffix(')')
 }

@@ -10,16 +10,14 @@ use real::postgres::{PgTypeInfo, PgTypeKind};
 use super::numeric;
 use super::types::{self, *};
 use super::wire::{DAY, EPOCH, Reader};
-use crate::cell::Cell;
+use crate::cell::{Cell, Plain};
 
 /// A column's value, in a form that [`encode`](super::encode) turns into the same bytes again.
-#[inline]
 pub(super) fn column<'a>(info: &'a PgTypeInfo, bytes: &'a [u8]) -> Cell<'a> {
     let oid = info.oid().map_or(0, |oid| oid.0);
-    if built_in_name(oid).is_some() { built_in(oid, bytes) } else { custom(info, bytes) }
-}
-
-fn custom<'a>(info: &'a PgTypeInfo, bytes: &'a [u8]) -> Cell<'a> {
+    if built_in_name(oid).is_some() {
+        return built_in(oid, bytes);
+    }
     let cell = match types::kind(info) {
         Some(PgTypeKind::Enum(_)) => str::from_utf8(bytes).ok().map(Cell::label),
         Some(PgTypeKind::Domain(base)) => Some(column(base, bytes)),
@@ -44,25 +42,32 @@ pub(super) fn unknown(bytes: &[u8]) -> Cell<'_> {
 }
 
 pub(super) fn built_in(oid: u32, bytes: &[u8]) -> Cell<'_> {
-    readable(oid, bytes).unwrap_or_else(|| Cell::binary(bytes))
+    plain(oid, bytes).map(Cell::from).or_else(|| readable(oid, bytes)).unwrap_or_else(|| Cell::binary(bytes))
 }
 
+#[inline(always)]
+pub(super) fn plain(oid: u32, bytes: &[u8]) -> Option<Plain<'_>> {
+    Some(match oid {
+        TEXT | VARCHAR | BPCHAR | NAME | UNKNOWN | JSON => Plain::Text(str::from_utf8(bytes).ok()?),
+        JSONB => Plain::Text(str::from_utf8(bytes.strip_prefix(&[1])?).ok()?),
+        BOOL => Plain::Bool(u8::from_be_bytes(bytes.try_into().ok()?) != 0),
+        CHAR => Plain::Int(i8::from_be_bytes(bytes.try_into().ok()?).into()),
+        INT2 => Plain::Int(i16::from_be_bytes(bytes.try_into().ok()?).into()),
+        INT4 => Plain::Int(i32::from_be_bytes(bytes.try_into().ok()?).into()),
+        OID => Plain::Int(u32::from_be_bytes(bytes.try_into().ok()?).into()),
+        INT8 | MONEY => Plain::Int(i64::from_be_bytes(bytes.try_into().ok()?)),
+        FLOAT4 => Plain::Float(f32::from_be_bytes(bytes.try_into().ok()?).into()),
+        FLOAT8 => Plain::Float(f64::from_be_bytes(bytes.try_into().ok()?)),
+        _ => return None,
+    })
+}
+
+/// A value that is not [`plain`].
 fn readable(oid: u32, bytes: &[u8]) -> Option<Cell<'_>> {
-    let text = |bytes| str::from_utf8(bytes).ok().map(|text| Cell::Text(text.into()));
     let (int4, int8) =
         (|| bytes.try_into().ok().map(i32::from_be_bytes), || bytes.try_into().ok().map(i64::from_be_bytes));
     Some(match oid {
-        TEXT | VARCHAR | BPCHAR | NAME | UNKNOWN | JSON => text(bytes)?,
-        JSONB => text(bytes.strip_prefix(&[1])?)?,
         BYTEA => Cell::Bytes(bytes.into()),
-        BOOL => Cell::Bool(u8::from_be_bytes(bytes.try_into().ok()?) != 0),
-        CHAR => Cell::Int(i8::from_be_bytes(bytes.try_into().ok()?).into()),
-        INT2 => Cell::Int(i16::from_be_bytes(bytes.try_into().ok()?).into()),
-        INT4 => Cell::Int(int4()?.into()),
-        OID => Cell::Int(int4()?.cast_unsigned().into()),
-        INT8 | MONEY => Cell::Int(int8()?),
-        FLOAT4 => Cell::Float(f32::from_bits(int4()?.cast_unsigned()).into()),
-        FLOAT8 => Cell::Float(f64::from_bits(int8()?.cast_unsigned())),
         NUMERIC => Cell::Spelled(numeric::decode(bytes)?),
         UUID => spelled(uuid::Uuid::from_slice(bytes).ok()?),
         TIMESTAMPTZ => spelled(instant(int8()?)?),

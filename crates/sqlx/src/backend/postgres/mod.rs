@@ -14,6 +14,8 @@ mod wire;
 
 use real::postgres::{PgQueryResult, PgRow, PgTypeInfo, PgValueFormat};
 use real::{Column, Either, Error, Postgres, Row, ValueRef};
+use serde::{Serialize, Serializer};
+use tower_replay::run::Label;
 
 use self::types::Type;
 use self::wire::{Reply, Rows};
@@ -27,17 +29,25 @@ impl Backend for Postgres {
     }
 
     #[inline]
-    fn cell(row: &PgRow, index: usize) -> Cell<'_> {
-        let Some(value) = row.try_get_raw(index).ok().filter(|value| !value.is_null()) else { return Cell::Null };
-        let bytes = value.as_bytes().unwrap_or_default();
-        match value.format() {
-            PgValueFormat::Binary => decode::column(row.columns()[index].type_info(), bytes),
-            PgValueFormat::Text => decode::unknown(bytes),
+    fn write_value<S: Serializer>(row: &PgRow, index: usize, to: S) -> Result<S::Ok, S::Error> {
+        let Some(value) = row.try_get_raw(index).ok().filter(|value| !value.is_null()) else {
+            return to.serialize_unit();
+        };
+        let (info, bytes) = (row.columns()[index].type_info(), value.as_bytes().unwrap_or_default());
+        if value.format() == PgValueFormat::Text {
+            return decode::unknown(bytes).serialize(to);
+        }
+        match decode::plain(info.oid().map_or(0, |oid| oid.0), bytes) {
+            Some(plain) => plain.serialize(to),
+            None => decode::column(info, bytes).serialize(to),
         }
     }
 
-    fn type_of(info: &PgTypeInfo) -> Cell<'_> {
-        types::describe(info)
+    fn write_type<S: Serializer>(info: &PgTypeInfo, to: S) -> Result<S::Ok, S::Error> {
+        match info.oid().and_then(|oid| types::built_in_name(oid.0)) {
+            Some(name) => Label(name).serialize(to),
+            None => types::describe(info).serialize(to),
+        }
     }
 
     fn is_text(row: &PgRow) -> bool {

@@ -88,8 +88,18 @@ mod this {
         // A byte takes up to five characters.
         let mut shown = Bounded { text: String::with_capacity(256), limit: limit.saturating_mul(5) };
         write!(shown, "{arguments:?}").map_err(|_| TOO_LARGE)?;
-        let mut rest = shown.text.split_once('[').ok_or(UNREADABLE)?.1;
-        (0..arguments.len()).map(|_| value(&mut rest).ok_or(UNREADABLE)).collect()
+        let mut rest = around(&shown.text, b'[').ok_or(UNREADABLE)?.1;
+        let mut values = Vec::with_capacity(arguments.len());
+        for _ in 0..arguments.len() {
+            values.push(value(&mut rest).ok_or(UNREADABLE)?);
+        }
+        Ok(values)
+    }
+
+    /// Like `split_once`, which takes several times as long on texts this short.
+    fn around(text: &str, mark: u8) -> Option<(&str, &str)> {
+        let at = text.bytes().position(|byte| byte == mark)?;
+        Some((&text[..at], &text[at + 1..]))
     }
 
     struct Bounded {
@@ -110,13 +120,13 @@ mod this {
             *rest = after;
             return Some(Cell::Null);
         }
-        let (variant, inside) = start.split_once('(')?;
+        let (variant, inside) = around(start, b'(')?;
         if let "Text" | "TextSlice" = variant {
             *rest = inside.strip_prefix('"')?;
             return unquote(rest).map(|text| super::text(text.into()));
         }
         let shown;
-        (shown, *rest) = inside.split_once(')')?;
+        (shown, *rest) = around(inside, b')')?;
         match variant {
             "Int" | "Int64" => shown.parse().ok().map(Cell::Int),
             "Double" => shown.parse().ok().map(Cell::Float),

@@ -3,8 +3,15 @@
 mod binds;
 mod scratch;
 
-use real::sqlite::{SqliteQueryResult, SqliteRow, SqliteTypeInfo};
+use std::cell::RefCell;
+use std::convert::Infallible;
+use std::str::FromStr;
+
+use real::sqlite::{SqliteQueryResult, SqliteRow, SqliteTypeInfo, SqliteValueRef};
+use real::types::Text;
 use real::{Decode, Error, Row, Sqlite, TypeInfo, ValueRef};
+use serde::{Serialize, Serializer};
+use tower_replay::run::Label;
 
 use super::{Backend, Binds, Done, Item, Table};
 use crate::cell::Cell;
@@ -15,25 +22,23 @@ impl Backend for Sqlite {
         binds::read(arguments, limit).map(|values| Binds { values, types: Vec::new() })
     }
 
-    /// Only owned values are read. Once text has been borrowed, sqlx refuses to read that value as a number.
+    /// No value is borrowed. Once text has been, sqlx refuses to read that value as a number.
     #[inline]
-    fn cell(row: &SqliteRow, index: usize) -> Cell<'_> {
-        let Some(value) = row.try_get_raw(index).ok().filter(|value| !value.is_null()) else { return Cell::Null };
-        let text = |bytes| {
-            String::from_utf8(bytes).map_or_else(|it| Cell::binary(it.into_bytes()), |it| Cell::Text(it.into()))
+    fn write_value<S: Serializer>(row: &SqliteRow, index: usize, to: S) -> Result<S::Ok, S::Error> {
+        let Some(value) = row.try_get_raw(index).ok().filter(|value| !value.is_null()) else {
+            return to.serialize_unit();
         };
         let info = value.type_info().into_owned();
-        let cell = match info.name() {
-            "INTEGER" => Decode::<Sqlite>::decode(value).map(Cell::Int),
-            "REAL" => Decode::<Sqlite>::decode(value).map(Cell::Float),
-            "TEXT" => Decode::<Sqlite>::decode(value).map(text),
-            _ => Decode::<Sqlite>::decode(value).map(|bytes: Vec<u8>| Cell::Bytes(bytes.into())),
-        };
-        cell.unwrap_or(Cell::Null)
+        match info.name() {
+            "INTEGER" => to.serialize_i64(read(value)?),
+            "REAL" => to.serialize_f64(read(value)?),
+            "TEXT" if read::<Text<Copied>, S::Error>(value).is_ok() => COPY.with_borrow(|text| to.serialize_str(text)),
+            _ => write_bytes(row, index, info.name() == "TEXT", to),
+        }
     }
 
-    fn type_of(info: &SqliteTypeInfo) -> Cell<'_> {
-        Cell::label(info.name())
+    fn write_type<S: Serializer>(info: &SqliteTypeInfo, to: S) -> Result<S::Ok, S::Error> {
+        Label(info.name()).serialize(to)
     }
 
     fn done(result: &SqliteQueryResult) -> Done {
@@ -46,5 +51,36 @@ impl Backend for Sqlite {
 
     fn rebuild(table: Table) -> Result<Vec<Item<Self>>, Error> {
         scratch::rebuild(&table)
+    }
+}
+
+#[inline]
+fn read<'r, T: Decode<'r, Sqlite>, E: serde::ser::Error>(value: SqliteValueRef<'r>) -> Result<T, E> {
+    T::decode(value).map_err(E::custom)
+}
+
+/// Writes a blob, or text that is not UTF-8.
+fn write_bytes<S: Serializer>(row: &SqliteRow, index: usize, is_text: bool, to: S) -> Result<S::Ok, S::Error> {
+    let bytes: Vec<u8> = row.try_get_unchecked(index).map_err(serde::ser::Error::custom)?;
+    if is_text { Cell::binary(bytes) } else { Cell::Bytes(bytes.into()) }.serialize(to)
+}
+
+thread_local!(static COPY: RefCell<String> = const { RefCell::new(String::new()) });
+
+/// Parsing it leaves the text in [`COPY`]. That is the only way in which sqlx shows text without lending or allocating it.
+struct Copied;
+
+impl FromStr for Copied {
+    type Err = Infallible;
+
+    #[inline]
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        const KEPT_BYTES: usize = 64 << 10;
+        COPY.with_borrow_mut(|copy| {
+            copy.clear();
+            copy.shrink_to(KEPT_BYTES);
+            copy.push_str(text);
+        });
+        Ok(Self)
     }
 }
