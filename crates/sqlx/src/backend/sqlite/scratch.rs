@@ -1,9 +1,11 @@
 //! Makes SQLite's rows and results by selecting the stored values from a scratch database in memory.
 
+use futures_executor::block_on;
 use parking_lot::Mutex;
 use real::query::Query;
 use real::sqlite::{SqliteConnectOptions, SqliteQueryResult};
 use real::{ConnectOptions, Either, Error, Sqlite, SqliteConnection};
+use tower_replay::facade;
 
 use crate::backend::{Done, Item, Table, aside};
 use crate::cell::Cell;
@@ -34,24 +36,23 @@ pub(super) fn check(table: &Table) -> Result<(), String> {
 pub(super) fn rebuild(table: &Table) -> Result<Vec<Item<Sqlite>>, Error> {
     static SCRATCH: Mutex<Option<SqliteConnection>> = Mutex::new(None);
 
-    // Each trip to the scratch database wakes two threads, and a start-up is answered again for every try.
+    // Each trip to the scratch database wakes a thread, and a start-up is answered again for every try.
     let is_blank = |done: Done| done.affected == 0 && done.last_insert_rowid.unwrap_or(0) == 0;
     if table.rows.is_empty() && table.done.is_none_or(is_blank) {
         return Ok(table.done.iter().map(|_| Either::Left(SqliteQueryResult::default())).collect());
     }
-    aside(|| {
+    // SQLite has a thread of its own and needs no runtime, so only starting that thread is done aside.
+    facade::unguarded(|| {
         let mut scratch = SCRATCH.lock();
-        tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(async {
-            let conn = match &mut *scratch {
-                Some(conn) => conn,
-                none => none.insert(open().await?),
-            };
-            let mut items = rows(conn, table).await?;
-            if let Some(done) = table.done {
-                items.push(Either::Left(result(conn, done).await?));
-            }
-            Ok(items)
-        })
+        let conn = match &mut *scratch {
+            Some(conn) => conn,
+            none => none.insert(aside(|| block_on(open()))?),
+        };
+        let mut items = block_on(rows(conn, table))?;
+        if let Some(done) = table.done {
+            items.push(Either::Left(block_on(result(conn, done))?));
+        }
+        Ok(items)
     })
 }
 
