@@ -22,13 +22,15 @@ const VALUES: &[&str] = &[
     "https://shop.example/reset/k3j5h2g8f1", "https://hooks.chat.example/T0/k3j5h2g8f1d7s4a6", "<a><pin>8141</pin></a>",
     "insert into t (pin) values ('8141')", "sk_live_Zx81Qm27Lp93", "--pin",
     "cGxhbj1wcm8mcGFzc3dvcmQ9ODE0MQ==", "iVBORw0KGgoA", "447700900461", "4242424242424241", "Your IP is 203.0.113.7", "Name: Ada Lovelace",
-    "BEGIN:VCARD\nFN:Ada", "update t set a = 1 where pin like ?", "insert into t (pin) values ($1)",
+    "BEGIN:VCARD\nFN:Ada", "update t set a = 1 where pin like ?", "select 1 where pin like @P1", "ada.engine.example",
+    "NL55INGB0000000000", "IBAN NL55 INGB 0000 0000 00", "415-555-0143", "900-55-4321", "4242 4242 4242 4241",
+    "authorization_code", "insert into t (pin) values ($1)",
 ];
 
 fn name(rng: &mut Rng, words: &[&str]) -> String {
-    const COMMON: [&str; 15] = [
+    const COMMON: [&str; 19] = [
         "name", "name", "value", "value", "key", "type", "user", "to", "data", "first", "id", "x", "field", "text",
-        "params",
+        "params", "email", "account", "number", "code",
     ];
     match rng.u8(..6) {
         0..3 => COMMON[rng.usize(..COMMON.len())].to_owned(),

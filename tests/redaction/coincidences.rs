@@ -42,3 +42,41 @@ async fn the_examples_on_a_page() {
     serve(|| Router::new().route("/", route(async || Html(PAGE))), upload("text/plain", "")).await.replays();
     hides(job("you@example.com").calling("mailed you@example.com"), &["you@example.com"]);
 }
+
+#[test]
+fn an_amount_that_equals_a_one_time_code() {
+    let run = job(json!({ "otp": "100000", "amount": 100000 })).calling(json!({ "id": "100000" })).redacted();
+    assert_eq!(input(&run)["amount"], 100000);
+    assert!(input(&run)["otp"] != "100000" && args(&run, 0)["id"] == input(&run)["otp"]);
+}
+
+#[test]
+fn a_name_that_is_nobodys_or_has_a_word_of_the_schema() {
+    keeps(job(json!({ "full_name": "Test User" })).calling("User created"));
+    let own = json!({ "object": "customer", "url": "/customers/7", "wild_rose": 1 });
+    let run = job(json!({ "full_name": "Customer Okonkwo" })).calling(json!({ "surname": "rose" })).calling(&own);
+    assert_eq!(args(&hides(run, &["Okonkwo"]), 1), own);
+}
+
+#[test]
+fn settings_masks_and_captions_under_the_name_of_a_secret() {
+    keeps(job(json!({
+        "password": { "minLowerCase": 1, "description": "Eight or more", "href": "https://shop.example/help" },
+        "passwordChange": { "access": "ALLOW" }, "tokenLifetimeMinutes": 10080, "credentials": "include",
+        "session": "Morning Keynote", "new_password": "********", "api_key": "[REDACTED]",
+    })));
+    let captions = json!({ "password": "Password", "first_name": "First name" });
+    keeps(job(()).calling(&captions));
+    hides(job(json!({ "pw": "Password" })).calling(&captions), &["Password"]);
+    hides(job(json!({ "password": "enabled" })), &["enabled"]);
+}
+
+#[tokio::test]
+async fn text_that_a_handler_echoes_as_bytes_is_no_file() {
+    let app = || Router::new().route("/", route(async |body: axum::body::Bytes| body));
+    for form in ["plan=pro&count=3", "plan=pro&pin=k3j5h2g8f1"] {
+        let served = serve(app, upload("application/x-www-form-urlencoded", form)).await;
+        assert!(served.hides(&["k3j5h2g8f1"]).replays().body().starts_with(b"plan=pro&"));
+    }
+    serve(app, upload("application/octet-stream", "a private diary")).await.hides(&["private"]).replays();
+}

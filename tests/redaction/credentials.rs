@@ -234,3 +234,38 @@ fn the_data_of_an_event_about_a_password_stays() {
 fn an_apostrophe_in_a_comment_does_not_hide_a_literal_from_the_rules() {
     hides(served(post("text/javascript", "// don't edit\nconst password = 'plainwords';")), &["plainwords"]);
 }
+
+#[test]
+fn a_route_about_logging_in_names_what_is_sent_to_it() {
+    let sent = |path: &str, content_type, body: &str| {
+        served(tower_replay::run::http::Request { uri: path.to_owned(), ..post(content_type, body) })
+    };
+    for (content_type, change, code) in [
+        ("application/json", r#"{"old":"moonshine","new":"sunshine"}"#, r#"{"code":"482913"}"#),
+        ("application/x-www-form-urlencoded", "old=moonshine&new=sunshine", "code=482913"),
+    ] {
+        hides(sent("/account/password", content_type, change), &["shine"]);
+        hides(sent("/mfa", content_type, code), &["482913"]);
+        keeps(sent("/login/theme", content_type, change));
+        keeps(sent("/coupons", content_type, code));
+    }
+    hides(job(json!({ "code": "SplxlOBeZQQ", "grant_type": "authorization_code" })), &["SplxlOBeZQQ"]);
+}
+
+#[test]
+fn a_token_in_a_list_of_protocols_and_a_password_that_broke_its_url() {
+    for (name, value) in [("sec-websocket-protocol", "chat.v2, dK9xQ2mZ7pL4vB8"), ("authentication", "dK9xQ2mZ7pL4vB8")]
+    {
+        let request = tower_replay::run::http::Request { headers: headers(&[(name, value)]), ..get("/") };
+        hides(served(request), &["dK9xQ2mZ7pL4vB8"]);
+    }
+    hides_marked("text/plain", "postgres://«shop»:«moon@light»/«sun#shine»@db/shop");
+    hides_marked("text/plain", "https://«shop»:«k3j5h2g8f1»@registry/@shop/site");
+}
+
+#[test]
+fn a_stand_in_passes_the_checks_that_a_service_makes_of_its_own_keys_and_passwords() {
+    assert!(by_name("acme_live_K9xQ2mZ7pL4vB8nC3").starts_with("acme_live_"));
+    assert!(!by_name("correct_horse_battery").contains("correct"));
+    assert!((0..20).all(|_| by_name("Abcdefg1#").ends_with('!')));
+}

@@ -1,10 +1,11 @@
 //! Files inside values: in base64, and as bytes that only commands see.
 
 use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
 use serde_json::json;
 use tower_replay::{Redaction, Run};
 
+use crate::served::{pass_on, serve, upload};
 use crate::support::*;
 
 const EXIF: &[u8] = b"\xff\xd8\xff\xe1";
@@ -59,4 +60,14 @@ fn a_file_that_a_command_loads_becomes_filler_unless_its_type_is_kept() {
 fn a_public_key_a_certificate_and_a_file_that_the_flow_made_stay() {
     let encoded = |signature: &[u8], length| BASE64_STANDARD.encode(file(signature, length));
     keeps(job(json!({ "n": encoded(b"", 512), "x5c": [encoded(b"\x30\x82", 2000)] })).calling(encoded(EXIF, 200)));
+}
+
+#[tokio::test]
+async fn an_upload_that_is_passed_on_in_the_base64_of_urls() {
+    let app = || {
+        let send = async |body: axum::body::Bytes| pass_on(BASE64_URL_SAFE.encode(body)).await;
+        axum::Router::new().route("/", axum::routing::post(send))
+    };
+    let photo = file(EXIF, 400);
+    serve(app, upload("image/jpeg", photo.clone())).await.hides(&[&BASE64_URL_SAFE.encode(photo)[8..40]]).replays();
 }

@@ -140,7 +140,7 @@ fn no_damage_to_a_body_makes_its_reader_panic_or_lose_a_secret_that_is_known() {
         ("application/json", r#"[[["dob","pin"],["9.3.71",1]],{"sql":"update t set pin=$1","args":[1]}]"#.into()),
         (
             "text/html",
-            "<select name=dob><option>a<option selected=1>b</select><select name=street>IP 203.0.113.7".into(),
+            "<tr><th>Pin<th>Name<tr><td>a<td>b</td><select name=dob><option>a<option selected=1>b</select><select name=street>IP 203.0.113.7".into(),
         ),
         ("text/plain", "Name: Zoë Neil\nTo: A B\nIBAN: DE89 3704\n<pin>a<b</pin>{\"pin\":\"a\" b\"}".into()),
         ("application/grpc", crate::protobuf::framed(&crate::protobuf::order().encode_to_vec())),
@@ -174,6 +174,7 @@ fn no_damage_to_a_body_makes_its_reader_panic_or_lose_a_secret_that_is_known() {
 fn the_memory_of_each_reader_is_linear() {
     for (content_type, start, unit) in [
         ("text/html", "<p>", "<input name=pin value=8141>"),
+        ("text/html", "<table><tr><th>Pin<th>Id", "<tr><td>8141<td><b>Pin:</b> 8141"),
         ("text/xml", "<a>", "<a b='c'>"),
         ("text/csv", "pin,a\n", "8141,b\n"),
         ("multipart/form-data; boundary=b", "", "--b\r\n\r\na@b.example\r\n"),
@@ -200,6 +201,8 @@ fn long_values_that_invite_quadratic_work_are_read() {
     for input in [
         json!({ "phone": "a ".repeat(count) }),
         json!("pin=ANY(".repeat(count / 3)),
+        json!("/**/".repeat(count / 3)),
+        json!("IBAN DE00 a".repeat(count / 10)),
         json!(format!("SELECT {} in ({})", "a".repeat(count), "'',".repeat(count / 10))),
     ] {
         keeps(job(input));

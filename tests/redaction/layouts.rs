@@ -56,6 +56,11 @@ fn labelled_lines_of_plain_text() {
         "Account number: «31926819»\nOrder number: 55120034\nIP address: «203.0.113.77»\n",
         "Name: Cast Iron Skillet\nPrice: 25\n",
         "Card number: «4111 1111» «1111 1111»\nIBAN: «DE89 3704 0044» «0532 0130» is due",
+        "Plan: pro\nDate of birth: «17 March 1984»\nMother's maiden name: «Okonkwo»\nPassport no.: «X1234567»\n",
+        "**Last name:** «Okonkwo»\n**Phone:** «07700 900461»\n",
+        "| Last name | Plan |\n| --- | --- |\n| «Okonkwo» | pro |\n",
+        "last_name:\nphone: «07700900461»\n",
+        "plan: pro\nlast_name\u{a0}: \"«Okonkwo»\"\n",
         "no such user: Not Found",
     ] {
         hides_marked("text/plain", text);
@@ -96,6 +101,7 @@ fn vcards_and_calendars() {
     let card = "BEGIN:VCARD\r\nFN:«Marguerite» «Okonkwo»\r\nN:«Okonkwo»;«Marguerite»;;Dr.;\r\n\
                 item1.TEL;TYPE=CELL:«07700900461»\r\nBDAY:«1984-03-17»\r\nADR;TYPE=HOME:;;«Lindenweg»;Leeds\r\nEND:VCARD";
     hides_marked("text/vcard", card);
+    hides_marked("text/vcard", &card.replace('\n', ""));
     hides_marked("application/octet-stream", card);
     hides(job(card.replace(['«', '»'], "")), &["Okonkwo", "900461", "Lindenweg"]);
     hides_marked(
@@ -201,4 +207,25 @@ fn a_quantity_that_equals_a_house_number_stays_and_so_does_a_complaint_about_a_p
     let run = job(json!({ "house_number": "1" })).calling(json!({ "quantity": 1 })).redacted();
     assert!(input(&run)["house_number"] != "1" && args(&run, 0)["quantity"] == 1);
     keeps(job(()).ending(Output::Value(value(json!({ "password": ["must be at least 8 characters"] })))));
+}
+
+#[test]
+fn moving_a_selection_never_breaks_what_holds_it() {
+    hides_marked("text/html", r#"<select name=dob_month><option>May<option title="a selected one">June</select>"#);
+    let page = r#"<select name="dob_month"><option value="5">May<option value="6" selected>June</select>"#;
+    let run = job(()).getting("render", page).redacted();
+    assert!(stored(&run, 0).omission().unwrap().contains("`select`"));
+}
+
+#[test]
+fn xml_with_a_tag_that_never_ends() {
+    hides_marked("text/xml", r#"<a><login password="«abcd»"«sunshine»" plan="pro"/><pin>«8141»</pin></a>"#);
+    hides_marked("text/xml", r#"<a><pin>«8141»</pin><item sku="te"#);
+    hides_marked("application/json", "{'password':'«abcd»'«sunshine»','plan':'pro'}");
+}
+
+#[test]
+fn numbers_that_their_layout_gives_away() {
+    hides_marked("text/plain", "Call 415-«555-0143», SSN «900-55-4321», IBAN DE«89 3704 0044» «0532 0130 00» Is due");
+    hides_marked("text/plain", "Order 112-415-555-0143 of 2027-01-02, part A900-55-4321, IBAN NEEDED");
 }

@@ -16,8 +16,8 @@ fn secret_names_match_as_whole_words_in_any_case_style() {
                  cookie card_number cardNumber iban account_number ssn tax_id passport_number pin otp password2";
     for name in names.split(' ') {
         // Both at the start of a short value, and far into a long one.
-        hides(job(json!({ name: "plainwords" })), &["plainwords"]);
-        hides(job(json!({ "A": "x".repeat(70), name: "plainwords" })), &["plainwords"]);
+        hides(job(json!({ name: "plainwords7" })), &["plainwords"]);
+        hides(job(json!({ "A": "x".repeat(70), name: "plainwords7" })), &["plainwords"]);
     }
 }
 

@@ -255,3 +255,51 @@ fn a_name_never_rewrites_a_part_of_a_field_or_a_label() {
     let run = job(json!({ "surname": "Shepherd", "germanShepherd": 1, "type": "germanShepherd" })).redacted();
     assert!(input(&run)["germanShepherd"] == 1 && input(&run)["type"] == "germanShepherd");
 }
+
+#[test]
+fn what_shops_and_identity_providers_send() {
+    for record in [
+        json!({ "streetAndNumber": "Lindenweg 42424" }),
+        json!({ "details": { "consumerAccount": "NL55INGB0004242400" } }),
+        json!({ "receiver": { "address": "110000025-42424001" } }),
+        json!({ "dni": "42424001Z" }),
+        json!({ "number": "4242 4242 4242 4241" }),
+    ] {
+        hides(job(record), &["4242"]);
+    }
+    for record in [
+        json!({ "consumerName": "Pip Thistlewood" }),
+        json!({ "surname": "<b>Thistlewood</b>" }),
+        json!({ "surname": "\u{1b}[31mThistlewood\u{1b}[0m" }),
+        json!({ "first": "Pip", "last": "Thistlewood", "email": "pip@post.example" }),
+        json!({ "text": "Thistlewood", "field": { "ref": "name" } }),
+        json!({ "email": "Thistlewood.post.example" }),
+        json!({ "email": "Thistlewood@post" }),
+    ] {
+        hides(job(record), &["Thistlewood"]);
+    }
+    assert_eq!(text(&input(&job(json!({ "email": "pip@post,example" })).redacted())["email"]).find('@'), Some(3));
+    keeps(job(json!([
+        { "street_view": "on", "account": "AB12", "consumer_name": "billing-worker", "email": "is invalid." },
+        { "identity_document": "drivers_license", "ssn": "not_provided", "first": "Alpha", "last": "Omega" },
+    ])));
+}
+
+#[test]
+fn a_name_is_followed_however_it_was_first_spelled() {
+    let user =
+        json!({ "user": { "name": "pippa", "first_name": "Pippa", "last_name": "Quist" }, "slip": "TO P QUIST" });
+    let run = hides(job(user).calling("Dear Pippa,"), &["Pippa", "QUIST"]);
+    assert_eq!(args(&run, 0), format!("Dear {},", text(&input(&run)["user"]["first_name"])));
+}
+
+#[test]
+fn a_month_in_another_language_keeps_the_age_in_every_month() {
+    // On 20 June 1970.
+    let now = SystemTime::UNIX_EPOCH + Duration::from_secs(170 * 86_400);
+    for _ in 0..40 {
+        let mut run = job(json!({ "dob": "17. März 1952" }));
+        run.started = now;
+        assert!(text(&input(&run.redacted())["dob"]).ends_with(". März 1952"));
+    }
+}

@@ -16,6 +16,10 @@ fn rows_under_the_names_of_their_columns() {
         r#"{"fields":[{"name":"id"},{"name":"surname"}],"rows":[[7,"«Okonkwo»"]]}"#,
         r#"{"columns":["id","surname"],"values":[7,"«Okonkwo»"]}"#,
         r#"[["id","surname"],[[7,"«Okonkwo»"],[8,"«Quist»"]]]"#,
+        r#"[["id","password"],[7,"«sunshine»","a note"]]"#,
+        r#"[[null,"Last name","Phone","2024",2025],[0,"«Okonkwo»","«07700900461»",7,8]]"#,
+        r#"{"values":[["Staff List"],[],["Last name","Phone"],["«Okonkwo»","«07700900461»"]]}"#,
+        r#"[["surname"],["«Okonkwo»"],["«Quist»"]]"#,
         r#"[["sku","name"],["tea","Earl Grey"]]"#,
         r#"[["password","«sunshine»"],["theme","dark"]]"#,
         r#"[["first_name","«Marguerite»"],["colour","red"]]"#,
@@ -31,6 +35,9 @@ fn the_parameters_of_a_query() {
         r#"{"params":["pro","«sunshine»"],"sql":"UPDATE t\nSET \"password\" = crypt($2)\nWHERE plan = $1"}"#,
         r#"{"sql":"select 1 from t where lower(surname) like ? limit ?","args":["«Okonkwo»",10]}"#,
         r#"["insert into t (surname, plan) values (?, ?)",[["«Okonkwo»","pro"],["«Quist»","free"]]]"#,
+        r#"{"sql":"update t set plan = @P1, password = @P2","params":["pro","«sunshine»"]}"#,
+        r#"{"sql":"/* shop */ update t set password = ? /* why? */ where id = ?","params":["«sunshine»",7]}"#,
+        r#"{"sql":"select 1 from t where surname = any($1)","params":[["«Okonkwo»","«Quist»"]]}"#,
         r#"{"sql":"select 1 from t where surname = ?","tags":["slow"]}"#,
     ] {
         hides_marked(JSON, query);
@@ -59,5 +66,40 @@ fn either_end_of_a_message_is_hidden_if_it_is_a_person() {
         { "from": "New York", "to": { "name": "In Progress" } },
         { "from": "1790000000", "to": "1790000000000" },
         { "from": "2027-01-02", "to": 447700900461_u64, "author": "octocat" },
+        { "from": "Pending Approval", "to": "Fully Paid" },
     ])));
+}
+
+#[test]
+fn the_cells_of_a_table_in_a_page() {
+    for table in [
+        "<table><tr><th>Name</th><th>Phone</th><th>Plan</th></tr><tr><td><a href=/7>«Okonkwo»</a> <a>Edit</a></td>\
+         <td>«07700900461»</td><td>Pro Plus</td></tr><tr><td colspan=3>No More</td></tr></table><p>Thanks</p>",
+        "<table><thead><tr><th>Id<th>Token<tbody><tr><th>1<td>«sunshine»<tr><td>2<td><button>Create</button>\
+         <tfoot><tr><th>Id<th>Token</td></table>",
+        "<table><tr><th>Name</th><th>Price</th></tr><tr><td>Earl Grey</td><td>4</td></tr></table>",
+    ] {
+        hides_marked("text/html", table);
+        hides_marked(JSON, &json!({ "html": table }).to_string());
+    }
+}
+
+#[test]
+fn what_follows_a_label_in_a_page() {
+    for page in [
+        "<p><strong>Password:</strong> «Tr0ub4dor»</p><p>Keep it safe</p>",
+        "<table><tr><td>Last name:</td><td>«Okonkwo»</td></tr><tr><th>Phone</th><td>«07700900461»</td></tr></table>",
+        "<form><label>Password:</label> <input name=a><button>Log in</button></form>",
+        "<h2>Password:</h2><p>Choose a long one</p>",
+    ] {
+        hides_marked("text/html", page);
+        hides_marked(JSON, &json!({ "html": page }).to_string());
+    }
+}
+
+#[test]
+fn a_birth_date_as_a_list_keeps_its_age() {
+    let after = input(&job(json!({ "dob": [1954, 3, 17] })).redacted());
+    let [year, month, day]: [u16; 3] = serde_json::from_value(after["dob"].clone()).unwrap();
+    assert!(year == 1954 && (month, day) != (3, 17) && month <= 12 && day <= 28, "{after}");
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use crate::redact::text::{run_end, run_start};
 
 const MIN_CARD: usize = 13;
@@ -77,7 +79,10 @@ fn card_at(text: &[u8], start: usize) -> Option<Range<usize>> {
 
 /// Whether `text` has the start and the usual length of a card number, whatever its checksum.
 pub(crate) fn is_shaped(text: &[u8]) -> bool {
-    matches!(text.len(), 15 | 16) && is_issued(text) && text.iter().all(u8::is_ascii_digit)
+    (15..=19).contains(&text.len()) && text.iter().all(|&byte| byte.is_ascii_digit() || is_gap(byte)) && {
+        let digits: SmallVec<[u8; 19]> = text.iter().copied().filter(u8::is_ascii_digit).collect();
+        matches!(digits.len(), 15 | 16) && is_issued(&digits)
+    }
 }
 
 /// Whether a card network issues numbers with this start and length.

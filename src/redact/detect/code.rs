@@ -44,11 +44,19 @@ fn is_any(word: &[u8], of: &[&str]) -> bool {
     of.iter().any(|listed| listed.as_bytes().eq_ignore_ascii_case(word))
 }
 
+/// The end of the comment at `start`: its `*/`, or else the end of its line.
+fn comment_end(text: &[u8], start: usize) -> usize {
+    match text[start..].strip_prefix(b"/*") {
+        Some(rest) => memchr::memmem::find(rest, b"*/").map_or(text.len(), |length| start + length + 4),
+        None => run_end(text, start, |byte| byte != b'\n'),
+    }
+}
+
 /// The language of `text`, if it is a query. A sentence that merely starts with `Update` or `Select` is none.
 pub(crate) fn language(text: &[u8]) -> Option<Language> {
     let mut text = text.trim_ascii_start();
-    while text.starts_with(b"-- ") || text.starts_with(b"# ") {
-        text = text[run_end(text, 0, |byte| byte != b'\n')..].trim_ascii_start();
+    while let [b'-', b'-', b' ', ..] | [b'#', b' ', ..] | [b'/', b'*', ..] = text {
+        text = text[comment_end(text, 0)..].trim_ascii_start();
     }
     let end = run_end(text, 0, in_name);
     let (first, rest) = (&text[..end], &text[end..]);
@@ -111,8 +119,8 @@ pub(crate) fn literals(text: &[u8], language: Language) -> Vec<Literal> {
         let start = at;
         at += 1;
         let word = match byte {
-            b'-' if is_sql && text.get(at) == Some(&b'-') => {
-                at = run_end(text, at, |byte| byte != b'\n');
+            b'-' | b'/' if is_sql && matches!(text[start..], [b'-', b'-', ..] | [b'/', b'*', ..]) => {
+                at = comment_end(text, start);
                 continue;
             }
             b'\'' if !is_sql && is_apostrophe(text, start) => continue,
@@ -135,7 +143,7 @@ pub(crate) fn literals(text: &[u8], language: Language) -> Vec<Literal> {
             // A placeholder is no name and no number.
             b'$' | b'?' | b'@' => {
                 at = run_end(text, at, in_name);
-                if is_sql && byte != b'@' && looks::is_digits(&text[start + 1..at]) {
+                if is_sql && placeholder_digits(&text[start..at]).is_some() {
                     let name = insert.name().unwrap_or(name.clone());
                     found.push(Literal { name, value: start..at, form: Form::Placeholder });
                 }
@@ -188,10 +196,16 @@ pub(crate) fn literals(text: &[u8], language: Language) -> Vec<Literal> {
     found
 }
 
-/// Whether `text` may have SQL with a `?` or a `$1` in it.
+/// The number in `$1`, `?1` or `@P1`, or nothing for `?`, if `word` is one of those.
+fn placeholder_digits(word: &[u8]) -> Option<&[u8]> {
+    let ([b'$' | b'?', digits @ ..] | [b'@', b'p' | b'P', digits @ ..]) = word else { return None };
+    (looks::is_digits(digits) && (word == b"?" || !digits.is_empty())).then_some(digits)
+}
+
+/// Whether `text` may have SQL with a `?`, a `$1` or an `@P1` in it.
 pub(super) fn may_have_placeholder(text: &[u8]) -> bool {
-    memchr::memchr2_iter(b'?', b'$', text).any(|at| match (&text[..at], &text[at..]) {
-        ([.., b' ' | b'(' | b',' | b'='], [b'?', ..]) => true,
+    memchr::memchr3_iter(b'?', b'$', b'@', text).any(|at| match (&text[..at], &text[at..]) {
+        ([.., b' ' | b'(' | b',' | b'='], [b'?', ..] | [b'@', b'p' | b'P', b'1', ..]) => true,
         (_, [b'$', b'1', next @ ..]) => !matches!(next, [b'0'..=b'9' | b'.', ..]),
         _ => false,
     })
@@ -202,7 +216,7 @@ pub(crate) fn parameters(text: &[u8]) -> Option<Vec<&[u8]>> {
     (may_have_placeholder(text) && language(text) == Some(Language::Sql)).then_some(())?;
     let (literals, mut columns) = (literals(text, Language::Sql), Vec::<&[u8]>::new());
     for literal in literals.iter().filter(|literal| literal.form == Form::Placeholder) {
-        let number = str::from_utf8(&text[literal.value.clone()][1..]).ok().and_then(|digits| digits.parse().ok());
+        let number = str::from_utf8(placeholder_digits(&text[literal.value.clone()])?).ok()?.parse().ok();
         let number = Some(number.unwrap_or(columns.len() + 1)).filter(|it| (1..=literals.len()).contains(it))?;
         columns.resize(columns.len().max(number), b"");
         if columns[number - 1].is_empty() {

@@ -81,6 +81,18 @@ pub(crate) fn is_typed_id(text: &[u8]) -> bool {
         && !List::KeyPrefix.has(&text[..end])
 }
 
+/// The length of the words that say what kind of key `text` is, as `acme_live_` does before a long random tail.
+pub(crate) fn label_of_key(text: &[u8]) -> Option<usize> {
+    let after_word = |start: usize| {
+        let end = run_end(text, start, |byte| byte.is_ascii_lowercase());
+        ((2..=10).contains(&(end - start)) && text.get(end) == Some(&b'_')).then_some(end + 1)
+    };
+    let first = after_word(0)?;
+    let tail = after_word(first).unwrap_or(first);
+    let is_key = text.len() - tail >= 16 && text[tail..].iter().all(u8::is_ascii_alphanumeric);
+    (is_key && is_random(&text[tail..])).then_some(tail)
+}
+
 /// Whether `text` could be the name of a field or the label of an enum: a word, or a few that are joined.
 pub(crate) fn is_wordlike(text: &[u8]) -> bool {
     text.len() <= 32
@@ -94,6 +106,13 @@ pub(crate) fn is_plain_words(text: &[u8]) -> bool {
     text.len() <= 16
         && text.first().is_some_and(u8::is_ascii_alphabetic)
         && (is_all(&text[1..], u8::is_ascii_lowercase) || is_all(text, u8::is_ascii_uppercase))
+}
+
+/// Whether `text` stands in the place of a secret that its sender has hidden already.
+pub(crate) fn is_mask(text: &[u8]) -> bool {
+    let is_all = |sign: &str| text.len() >= 3 && text.chunks(sign.len()).all(|it| it == sign.as_bytes());
+    ["*", "•", "."].into_iter().any(is_all)
+        || ["[redacted]", "<redacted>", "[filtered]"].iter().any(|mask| mask.as_bytes().eq_ignore_ascii_case(text))
 }
 
 pub(crate) fn is_digits(text: &[u8]) -> bool {

@@ -19,6 +19,7 @@ const NEAR: usize = 200;
 /// The quotes that a word processor makes of JSON's.
 const OPENING: &[u8] = "“".as_bytes();
 const CLOSING: &[u8] = "”".as_bytes();
+const NO_BREAK_SPACE: &[u8] = "\u{a0}".as_bytes();
 
 /// What follows a separator.
 pub(crate) enum Pair {
@@ -33,7 +34,8 @@ pub(crate) fn name_before(text: &[u8], separator: usize) -> Option<Range<usize>>
     let from = end.saturating_sub(MAX_NAME);
     match text[..end] {
         [.., b'"'] => return Some(from + memchr::memrchr(b'"', &text[from..end - 1])? + 1..end - 1),
-        [.., b'\'' | b']' | b')' | b'`'] => end -= 1,
+        [.., b'\'' | b']' | b')' | b'`' | b'.'] => end -= 1,
+        _ if text[..end].ends_with(NO_BREAK_SPACE) => end -= NO_BREAK_SPACE.len(),
         _ if text[..end].ends_with(CLOSING) => end -= CLOSING.len(),
         _ => {}
     }
@@ -47,6 +49,9 @@ pub(crate) fn name_before(text: &[u8], separator: usize) -> Option<Range<usize>>
         _ => start..end,
     })
 }
+
+/// The `grant_type` beside which a `code` is a credential.
+pub(crate) const CODE_GRANT: &[u8] = b"authorization_code";
 
 /// Whether `name` is secret in a query, though not in a body.
 pub(crate) fn is_oauth(name: &[u8]) -> bool {
@@ -81,15 +86,21 @@ pub(crate) fn after(text: &[u8], separator: usize, names: &Names) -> Option<Pair
         return Some(Pair::Named(class, value));
     }
     let assigned = text[separator] == b'=';
-    let mut start = separator + 1;
+    // Markdown's `**Phone:** 555`.
+    let mut start = separator + if text[separator..].starts_with(b":** ") { 3 } else { 1 };
     if !assigned || text[..separator].ends_with(b" ") {
         start = run_end(text, start, |byte| byte.is_ascii_whitespace() || byte == b'>');
+    }
+    if text[separator..start].contains(&b'\n') && starts_with_name(&text[start..]) {
+        // The value is empty, and that is the next line.
+        return None;
     }
     let spaced = start > separator + 1;
     start = inside_wrappers(text, start);
 
     let (value, quoted) = match *text.get(start)? {
         b'"' if is_credential && text[range.end] == b'"' => (start + 1..last_quote(text, start + 1), true),
+        quote @ (b'"' | b'\'') if is_credential => (start + 1..last_quote_of_word(text, start + 1, quote), true),
         quote @ (b'"' | b'\'' | b'`') => (start + 1..closing_quote(text, start + 1, quote), true),
         _ if text[start..].starts_with(OPENING) => {
             let start = start + OPENING.len();
@@ -107,7 +118,13 @@ pub(crate) fn after(text: &[u8], separator: usize, names: &Names) -> Option<Pair
                 return None;
             }
             // A name at the start of a line is a setting's or a header's, as in YAML and in mail.
-            let indent = run_start(text, range.start, |byte| matches!(byte, b' ' | b'-'));
+            let mut indent = run_start(text, range.start, |byte| matches!(byte, b' ' | b'-' | b'*'));
+            if class.is_personal() {
+                // Its label may have more words: `Date of birth`.
+                let from = indent.saturating_sub(MAX_NAME / 2);
+                let in_label = |byte: u8| byte.is_ascii_alphabetic() || b" '*-".contains(&byte);
+                indent = from + run_start(&text[from..], indent - from, in_label);
+            }
             let starts_line = matches!(text[..indent], [.., b'\n'])
                 || indent == 0 && memchr::memchr(b'\n', &text[start..text.len().min(start + MAX_NAME)]).is_some();
             let value = start..unquoted_end(text, start, class, in_object, starts_line && !assigned);
@@ -127,6 +144,13 @@ pub(crate) fn after(text: &[u8], separator: usize, names: &Names) -> Option<Pair
     };
     let is_vague = matches!(class, Class::Key | Class::Opaque);
     (quoted || !is_vague || is_opaque(&text[value.clone()])).then_some(Pair::Named(class, value))
+}
+
+/// Whether `line` starts with a field's name and its `:` or `=`.
+fn starts_with_name(line: &[u8]) -> bool {
+    let line = &line[..line.len().min(MAX_NAME)];
+    let end = run_end(line, 0, |byte| byte.is_ascii_alphanumeric() || b"_- ".contains(&byte));
+    end > 0 && matches!(line[end..], [b':' | b'=', b' ' | b'\r' | b'\n', ..])
 }
 
 /// The full name after `separator`, in quotes or as in the line `Author: Ada Lovelace`.
@@ -174,6 +198,19 @@ fn last_quote(text: &[u8], start: usize) -> usize {
         let next = closing_quote(text, end + 1, b'"');
         let is_joined = !text[end + 1].is_ascii_whitespace() && !b",)\"\\".contains(&text[end + 1]);
         if next == text.len() || !is_joined && (!ends_member(next) || text[end..next].contains(&b'\n')) {
+            break;
+        }
+        end = next;
+    }
+    end
+}
+
+/// The same where there is no JSON to go by: a quote in the middle of a word ends nothing, as in `'it's'`.
+fn last_quote_of_word(text: &[u8], start: usize, quote: u8) -> usize {
+    let mut end = closing_quote(text, start, quote);
+    while text.get(end + 1).is_some_and(u8::is_ascii_alphanumeric) {
+        let next = closing_quote(text, end + 1, quote);
+        if next == text.len() || text[end..next].iter().any(|&byte| byte.is_ascii_whitespace() || byte == b'=') {
             break;
         }
         end = next;
@@ -248,7 +285,12 @@ pub(crate) fn credentials(text: &[u8], start: usize) -> Option<Pair> {
         // A password with a slash that nobody escaped.
         end = text.len().min(run_end(text, end, |byte| in_url(byte) && !matches!(byte, b'@' | b':')) + 1);
     }
-    let at = start + memchr::memrchr(b'@', &text[start..end])?;
+    let mut at = start + memchr::memrchr(b'@', &text[start..end])?;
+    if colon.is_some_and(|colon| colon < at) && !text[at..end].iter().any(|byte| matches!(byte, b'.' | b':')) {
+        // What follows may be no host, but more of a password that has both an `@` and a slash.
+        let rest = run_end(text, end, |byte| in_url(byte) && !matches!(byte, b'@' | b':' | b'='));
+        at = if text.get(rest) == Some(&b'@') && text[rest - 1] != b'/' { rest } else { at };
+    }
     Some(match colon.filter(|&colon| colon < at) {
         Some(colon) => Pair::Credentials(start..colon, colon + 1..at),
         None => Pair::Credentials(start..at, at..at),

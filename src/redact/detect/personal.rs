@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::ops::Range;
 
 use super::looks::starts_like;
+use super::shapes;
 use crate::redact::rules::vocabulary::{List, Words};
 use crate::redact::text::{run_end, run_start, runs, trim, words};
 
@@ -30,6 +31,7 @@ pub(crate) fn is_name(text: &[u8]) -> bool {
         && !text.iter().any(|byte| matches!(byte, b'/' | b'@' | b':' | b'{'))
         && !is_complaint(text)
         && !is_company(text)
+        && !text.trim_ascii().split(|&byte| byte == b' ').all(|word| Words::PLACEHOLDERS.has(word))
 }
 
 fn is_company(text: &[u8]) -> bool {
@@ -48,7 +50,7 @@ pub(crate) fn is_full_name(text: &[u8]) -> bool {
         && text.iter().all(|&byte| is_letter(byte) || b" +.,'-".contains(&byte))
         && words.by_ref().skip(1).take(3).last().is_some_and(|last| starts_name(text[last.start]))
         && words.next().is_none()
-        && !is_company(text)
+        && is_name(text)
 }
 
 /// Whether `text` is such a name, where it could as well be `New York` or `In Progress`.
@@ -61,7 +63,10 @@ pub(crate) fn name_end(text: &[u8], start: usize) -> usize {
     let (mut end, mut next) = (start, start);
     for _ in 0..4 {
         let word = next..run_end(text, next, |byte| is_letter(byte) || matches!(byte, b'\'' | b'-'));
-        if word.is_empty() || !starts_name(text[next]) || matches!(text.get(word.end), Some(b':' | b'=' | b'@')) {
+        if word.is_empty()
+            || !starts_name(text[next])
+            || matches!(text.get(word.end), Some(b':' | b'=' | b'@' | b'0'..=b'9'))
+        {
             break;
         }
         end = word.end;
@@ -70,11 +75,35 @@ pub(crate) fn name_end(text: &[u8], start: usize) -> usize {
     end
 }
 
+/// The names in a value that has markup around them: `<b>Ada</b>`, `**Ada**`, `(Ada)`.
+pub(crate) fn decorated_names(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let is_decorated = text.first().is_some_and(|first| b"<*_([\"'\x1b".contains(first));
+    runs(if is_decorated { text } else { &[] }, is_letter).filter_map(|word| {
+        let start = run_end(&text[..word.end], word.start, |byte| !starts_name(byte));
+        let is_tag = matches!(text[..word.start], [.., b'<' | b'/']);
+        (start + 1 < word.end && !is_tag).then_some(start..word.end)
+    })
+}
+
 /// Whether `email` is one that a page gives as an example, at a domain that is reserved for those.
 pub(crate) fn is_example(email: &[u8]) -> bool {
     let mut parts = email.split(|&byte| byte == b'@');
     let (local, domain) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
     matches!(domain, b"example.com" | b"example.org" | b"example.net") && Words::NOBODY.has(local)
+}
+
+/// No longer text is taken for a mistyped email address.
+pub(crate) const MAX_EMAIL: usize = 64;
+
+/// Whether `text`, which is named as an email address, is a failed attempt at one: `ada.engine.example`, `ada@engine`.
+pub(crate) fn is_mistyped_email(text: &[u8]) -> bool {
+    let has_sign = text.len() >= 5 && text[1..text.len() - 1].iter().any(|byte| b".@".contains(byte));
+    has_sign
+        && text.len() <= MAX_EMAIL
+        && text.iter().all(|&byte| is_letter(byte) || byte.is_ascii_digit() || b".@-_+,' ".contains(&byte))
+        && memchr::memchr_iter(b' ', text).count() <= 1
+        && !is_complaint(text)
+        && memchr::memchr_iter(b'@', text).all(|at| shapes::email(text, at).is_none())
 }
 
 /// The name in `Ada Lovelace <ada@engine.example>`, given where the address starts.
@@ -141,12 +170,42 @@ pub(crate) fn phone_at(text: &[u8], at: usize) -> Option<Range<usize>> {
     ((10..=15).contains(&digits(&text[at..end])) && !goes_on).then_some(at..end)
 }
 
-/// The phone number whose `-` is at `at`, if it is written as `(415) 555-0143`, which needs no name either.
+/// How America writes a social security number.
+pub(crate) const SSN: &[u8] = b"000-00-0000";
+
+/// The phone or social security number whose last `-` is at `at`, if it is written in a way that needs no name either.
 #[inline]
-pub(crate) fn american_phone_at(text: &[u8], at: usize) -> Option<Range<usize>> {
-    let start = at.checked_sub(9).filter(|&start| text[start] == b'(')?;
-    let is_phone = starts_like(&text[start..], b"(000) 000-0000") && !text.get(at + 5).is_some_and(u8::is_ascii_digit);
-    is_phone.then_some(start..at + 5)
+pub(crate) fn american_number_at(text: &[u8], at: usize) -> Option<Range<usize>> {
+    let end = Some(at + 5).filter(|_| starts_like(&text[at..], b"-0000"))?;
+    let is_joined = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'-';
+    [&b"(000) 000-0000"[..], b"000-000-0000", SSN].into_iter().find_map(|layout| {
+        let start = end.checked_sub(layout.len()).filter(|&start| starts_like(&text[start..], layout))?;
+        let is_apart = match text[..start] {
+            [.., b'\\', b'n' | b'r' | b't'] | [] => true,
+            [.., before] => !is_joined(&before) || layout[0] == b'(',
+        };
+        (is_apart && !text.get(end).is_some_and(is_joined)).then_some(start..end)
+    })
+}
+
+/// Whether `text` starts with a country's two capitals and two check digits, as an IBAN does.
+#[inline]
+pub(crate) fn starts_as_iban(text: &[u8]) -> bool {
+    matches!(text, [b'A'..=b'Z', b'A'..=b'Z', b'0'..=b'9', b'0'..=b'9', ..])
+}
+
+/// The IBAN that starts at `start`, whole or in groups of four, whatever its checksum.
+pub(crate) fn iban_at(text: &[u8], start: usize) -> Option<Range<usize>> {
+    starts_as_iban(&text[start..]).then_some(())?;
+    let (near, mut end, mut length) = (&text[..text.len().min(start + 43)], start, 0);
+    for group in runs(&near[start..], |byte| byte.is_ascii_digit() || byte.is_ascii_uppercase()) {
+        let goes_on = length == 0 || length % 4 == 0 && near[end..start + group.start] == *b" ";
+        if !goes_on || near.get(start + group.end).is_some_and(u8::is_ascii_lowercase) {
+            break;
+        }
+        (end, length) = (start + group.end, length + group.len());
+    }
+    (15..=34).contains(&length).then_some(start..end)
 }
 
 /// Whether `text` is only a number, perhaps in groups or partly masked, with at least this many digits.

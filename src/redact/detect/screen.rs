@@ -95,7 +95,7 @@ impl Screen<'_> {
                 let at = index * BLOCK + signs.trailing_zeros() as usize;
                 let suspect = match text[at] {
                     b':' => self.is_suspect_separator(at) || self.is_before_encoded_text(at),
-                    b'-' => shapes::has_prefix_at(text, at) || personal::american_phone_at(text, at).is_some(),
+                    b'-' => shapes::has_prefix_at(text, at) || personal::american_number_at(text, at).is_some(),
                     b'I' if personal::says_ip(text, at) => true,
                     b'A'..=b'Z' | b'_' | b'$' => shapes::has_prefix_at(text, at),
                     _ => self.is_suspect(at),
@@ -172,9 +172,17 @@ impl Screen<'_> {
                 value.first().is_some_and(|&first| personal::starts_name(first))
                     || class == Class::Party && personal::is_bare_phone(number.trim_ascii())
             }
-            (Class::Number, [b'"', value @ ..] | value) => {
-                cards::is_shaped(&value[..run_end(value, 0, |byte| byte.is_ascii_digit())])
-            }
+            (Class::Number, [b'"', value @ ..] | value) => cards::is_shaped(
+                value[..run_end(value, 0, |byte| byte.is_ascii_digit() || cards::is_gap(byte))].trim_ascii(),
+            ),
+            (Class::Account | Class::Email, [b'[', ..] | [b'"', b'[', ..]) => true,
+            (Class::Account, [b'"', value @ ..] | value) => personal::starts_as_iban(value),
+            (Class::Email, [b'"', value @ ..] | value) => value
+                .iter()
+                .take(personal::MAX_EMAIL)
+                .take_while(|&&byte| byte != b'"')
+                .any(|byte| b".@".contains(byte)),
+            (Class::Tag, [b'"', value @ ..]) if value.starts_with(pairs::CODE_GRANT) => true,
             // A row under a list of columns, and an answer beside its field.
             (Class::Value, [b'[', next, ..]) => !matches!(next, b'{' | b']'),
             (Class::Tag, [b'{', ..]) => true,

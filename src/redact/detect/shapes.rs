@@ -26,7 +26,7 @@ enum Tail {
 }
 
 #[rustfmt::skip]
-const PREFIXES: [(&str, Tail); 56] = [
+const PREFIXES: [(&str, Tail); 57] = [
     ("eyJ", Tail::Jwt), ("-----BEGIN ", Tail::Pem), ("Bearer ", Tail::Bearer), ("Basic ", Tail::Basic),
     ("$argon2", Tail::Hash), ("$2a$", Tail::Hash), ("$2b$", Tail::Hash), ("$2y$", Tail::Hash), ("$scrypt$", Tail::Hash),
     ("$pbkdf2", Tail::Hash), ("pbkdf2_", Tail::Hash), ("$6$", Tail::Hash), ("$y$", Tail::Hash),
@@ -42,7 +42,7 @@ const PREFIXES: [(&str, Tail); 56] = [
     ("H4sI", Tail::Encoded), ("KLUv", Tail::Encoded),
     // And PNG, JPEG and PDF, which may be too small for a long run.
     ("iVBORw0K", Tail::Encoded), ("/9j/4A", Tail::Encoded), ("/9j/2wB", Tail::Encoded), ("JVBERi0", Tail::Encoded),
-    ("\"--", Tail::Layout), ("BEGIN:V", Tail::Layout),
+    ("\"--", Tail::Layout), ("BEGIN:V", Tail::Layout), ("IBAN ", Tail::Layout),
 ];
 
 /// Each prefix has one of these bytes in it, and is looked for only where one stands.

@@ -157,7 +157,15 @@ pub(crate) fn is_markup(text: &[u8]) -> bool {
     }
 }
 
+/// Whether markup is a page, or a piece of one such as the body of a mail.
 pub(crate) fn is_html(text: &[u8]) -> bool {
+    const FIRST: &str = "p div span table tr form select dl ul h1 h2 h3 body";
+    const TELLING: [&str; 7] = ["</p>", "</div>", "</td>", "</dd>", "</li>", "<input ", "<option"];
     let starts = |start: &&[u8]| text.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start));
-    [&b"<!doctype html"[..], b"<html"].iter().any(starts)
+    let head = text.strip_prefix(b"<").map_or(&[][..], |rest| &rest[..rest.len().min(2048)]);
+    let first = &head[..run_end(head, 0, |byte| !byte.is_ascii_whitespace() && byte != b'>')];
+    // XML may have an element that is called `table` or `form` too.
+    let is_piece = FIRST.split(' ').any(|name| name.as_bytes() == first)
+        && TELLING.iter().any(|tag| memchr::memmem::find(head, tag.as_bytes()).is_some());
+    is_piece || [&b"<!doctype html"[..], b"<html"].iter().any(starts)
 }

@@ -24,7 +24,10 @@ pub(crate) fn delimiter(text: &[u8]) -> u8 {
 /// The delimiter of text that nothing declares to be a table, if its first line is a row of names with another below.
 pub(crate) fn sniff(text: &[u8]) -> Option<u8> {
     let (line, delimiter) = (first_line(text), delimiter(text));
+    // Markdown has a bar at each end of a row, and blanks around each cell.
+    let framed = line.strip_prefix(b"|").and_then(|line| line.strip_suffix(b"|"));
     let is_name = |cell: &[u8]| {
+        let cell = if framed.is_some() { cell.trim_ascii() } else { cell };
         let cell = &cell[trim(cell, 0..cell.len(), |byte| byte == b'"')];
         cell.first().is_some_and(u8::is_ascii_alphabetic)
             && cell.len() <= 40
@@ -32,7 +35,7 @@ pub(crate) fn sniff(text: &[u8]) -> Option<u8> {
     };
     let has_columns =
         line.contains(&delimiter) && first_line(text[line.len()..].trim_ascii_start()).contains(&delimiter);
-    (has_columns && line.split(|&byte| byte == delimiter).all(is_name)).then_some(delimiter)
+    (has_columns && framed.unwrap_or(line).split(|&byte| byte == delimiter).all(is_name)).then_some(delimiter)
 }
 
 /// Gives `visit` each row as the places of its cells, without their quotes.

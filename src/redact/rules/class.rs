@@ -30,8 +30,6 @@ classes! {
     Wrapper,
     /// Something whose name is no person's: `product`, `repository`.
     Thing,
-    /// A person's own email address, by which a `name` beside it is theirs.
-    Email,
     /// Part of a street address, inside one.
     Line,
     /// `latitude`, which is personal in a street address.
@@ -40,8 +38,6 @@ classes! {
     Day,
     Month,
     Year,
-    /// `account`, which is a bank account beside a routing number.
-    Account,
 
     /// The value of a name and value pair.
     Value,
@@ -53,7 +49,11 @@ classes! {
     Name,
     /// Just `number`, which is secret inside a card, or if it starts as a card's does.
     Number,
-    /// `given`, which is personal inside a name.
+    /// `account`, which is a bank account beside a routing number, or if it is an IBAN.
+    Account,
+    /// A person's own email address, by which a `name` beside it is theirs.
+    Email,
+    /// `given`, which is personal inside a name, or beside an email address.
     NamePart,
     /// One end of something, which may be a person, a place or a time: `to`, `from`.
     Party,

@@ -30,6 +30,15 @@ pub(crate) fn words(name: &[u8]) -> String {
     b"_".iter().chain(letters).map(|byte| char::from(byte.to_ascii_lowercase())).collect()
 }
 
+/// Whether `text` is `name` as a form would show it: `First name` for `first_name`.
+pub(crate) fn is_caption(text: &[u8], name: &[u8]) -> bool {
+    let is_near = text.len().abs_diff(name.len()) <= 3 && text.len() <= 40;
+    is_near
+        && text.first().is_some_and(u8::is_ascii_uppercase)
+        && text.iter().all(|&byte| byte.is_ascii_alphabetic() || byte == b' ')
+        && words(text) == words(name)
+}
+
 /// Whether one of the first words of `name` is on `list`.
 pub(crate) fn mentions(name: &[u8], list: List) -> bool {
     split(&name[..name.len().min(128)]).any(|word| list.has(word))
@@ -109,6 +118,8 @@ fn class_of(words: &[Word<'_>]) -> Class {
         Some(Class::Email) if words.len() > 1 && !words[0].is(&["email", "primary"]) => Class::Plain,
         Some(Class::NamePart) if words.len() > 1 => Class::Plain,
         Some(class) => class,
+        // `streetAndNumber` and `street_extra`, unlike `street_view`, hold what looks like an address.
+        None if words[0].is(&["street"]) => Class::Address,
         None if last.entry.has(List::Value) && head.is_empty() || words[0].is(&["value"]) => Class::Value,
         None if !head.is_empty() => Class::Plain,
         None if last.entry.has(List::Number) => Class::Number,

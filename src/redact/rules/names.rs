@@ -74,7 +74,8 @@ impl Names {
 
     fn by_user(&self, name: &[u8], by_default: Class) -> Class {
         let by_default = if self.keeps_personal_data
-            && (by_default.is_personal() || matches!(by_default, Class::Person | Class::Party | Class::NamePart))
+            && (by_default.is_personal()
+                || matches!(by_default, Class::Person | Class::Party | Class::NamePart | Class::Email | Class::Account))
         {
             Class::Plain
         } else {

@@ -79,7 +79,7 @@ impl<'a> Record<'a> {
             Class::Key if self.has_value && is_free => Rule::Opaque,
             Class::Number if self.has_card && holder.is_undecided() && holder != Rule::Reference => Rule::Card,
             _ if !hides_personal_data => holder.member(class, base),
-            Class::Name if self.is_person && holder != Rule::Thing => Rule::PersonName,
+            Class::Name | Class::NamePart if self.is_person && holder != Rule::Thing => Rule::PersonName,
             Class::Name if self.has_number && holder == Rule::Card => Rule::PersonName,
             Class::Coordinate if self.has_street => Rule::Coordinate,
             Class::Account if self.has_bank => Rule::Bank,

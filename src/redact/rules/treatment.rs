@@ -21,6 +21,10 @@ pub(crate) enum Rule {
     Person,
     /// It and its `name` are personal if they look like a phone, or like the name of a person rather than a place.
     Party,
+    /// Searched, and personal if it looks like a mistyped email address.
+    Email,
+    /// Searched, and personal if it is an IBAN.
+    Account,
     /// Searched. It belongs to a login, so its `token` is a credential whatever it looks like.
     Login,
 
@@ -106,6 +110,8 @@ impl Rule {
                 (Self::Person | Self::AboutPerson | Self::Thing | Self::Login, Class::Value | Class::Wrapper) => self,
                 (_, Class::Id | Class::Reference) => Self::Reference,
                 (_, Class::Tag | Class::State) => Self::Label,
+                (_, Class::Email) => Self::Email,
+                (_, Class::Account) => Self::Account,
                 (_, Class::Thing) => Self::Thing,
                 (_, Class::Party) | (Self::Party, Class::Name) => Self::Party,
                 (_, Class::Name) => Self::Named,
@@ -201,7 +207,7 @@ impl Rule {
 
     /// Whether no name, mark or setting has made all of the value secret, or exempt.
     pub(crate) fn is_undecided(self) -> bool {
-        self.is_searched() || matches!(self, Self::Person | Self::Party)
+        self.is_searched() || matches!(self, Self::Person | Self::Party | Self::Email | Self::Account)
     }
 
     /// Whether it says that the value itself may be a credential.

@@ -16,10 +16,11 @@ const ENDINGS: &[(Class, &str)] = &[
     (Class::Secret, "pin pan card_number card_numbers card_no card_num cc_number cc_num security_code \
         verification_code validation_code auth_code authorization_code access_code reset_code recovery_code \
         recovery_codes backup_code backup_codes mfa_code sms_code device_code code_verifier security_answer \
-        seed_phrase last_four cc_csc card_csc card_code saml_response gan"),
+        seed_phrase last_four cc_csc card_csc card_code saml_response gan oob_code login_code \
+        activation_code challenge_answer auth_payload psk cek dek kek"),
     (Class::Signature, "signature signatures sig hmac"),
     (Class::Session, "session sessions session_id session_ids sessionid"),
-    (Class::Opaque, "sid tokens auth basic"),
+    (Class::Opaque, "sid tokens auth authentication basic websocket_protocol"),
     (Class::Card, "card cards creditcard"),
     (Class::Authorization, "authorization"),
     (Class::Cookies, "cookie cookies"),
@@ -33,35 +34,38 @@ const ENDINGS: &[(Class, &str)] = &[
         lname cardholdername on_card on_account on_check cardname cc_name additional_name address_name \
         your_name vorname nachname prenom de_famille apellido apellidos sobrenome cognome voornaam achternaam"),
     (Class::Phone, "phone phones telephone tel mobile cell cellphone fax msisdn phonenumber phone_numbers whatsapp \
-        mobilephone homephone workphone tel_national tel_local wa_id telefon telefono telefone telefoon"),
+        mobilephone homephone workphone phone_home phone_work tel_national tel_local wa_id telefon \
+        telefono telefone telefoon"),
     (Class::Address, "address addresses addr line1 line2 line3"),
     (Class::Street, "street streets streetaddress street_address street_name street_line street_secondary \
-        address_line address_lines addressline address1 address2 address3 addr1 addr2 house_number house_no house_name \
-        building_number apartment po_box strt_nm adr_line strasse"),
+        address_line address_lines addressline address1 address2 address3 addr1 addr2 house_number house_no \
+        house_name building_number apartment apt po_box strt_nm adr_line strasse"),
     (Class::Birth, "birth birthdate birthday dateofbirth dob born birth_date birth_day birth_time born_on born_at \
         dob_day bday birth_3i dob_3i birthday_3i birthdate_3i geburtsdatum naissance nacimiento nascimento \
         geboortedatum"),
     (Class::BirthMonth, "birth_month dob_month birth_2i dob_2i birthday_2i birthdate_2i"),
     (Class::BirthYear, "birth_year dob_year birth_1i dob_1i birthday_1i birthdate_1i"),
-    (Class::Bank, "bank bank_account bank_accounts ach eft bacs sepa routing aba bsb clabe transit_number"),
+    (Class::Bank, "bank bank_account bank_accounts ach eft bacs sepa acats routing aba bsb clabe transit_number"),
     (Class::Identifier, "ssn iban tin itin ein nino cpf curp nric aadhaar bsn pesel passport taxpayer \
         social_security social_insurance national_id national_insurance insurance_number tax_id tax_ids tax_number \
         taxpayer_id government_id personal_id id_number id_numbers identification_number identity_number \
         document_number document_numbers identity_document identity_documents identification_data \
-        tax_information tax_info ssn_last nhs_number license_number licence_number drivers_license driver_license driving_licence \
-        account_number account_no account_num acct_no acct_num routing_number sort_code"),
+        tax_information tax_info ssn_last nhs_number medicare_number license_number licence_number drivers_license \
+        driver_license driving_licence sin dni nie nif personnummer codice_fiscale steuer_id \
+        account_number account_identifier account_no account_num acct_no acct_num routing_number sort_code"),
 
     (Class::Person, "customer customers user users person people patient patients owner owners member members \
         employee employees contact contacts recipient recipients sender buyer payer payee holder holders cardholder \
         guest guests passenger passengers traveler traveller student students applicant individual beneficiary counterparty \
         borrower attendee attendees subscriber subscribers assignee caller profile bill_to ship_to dbtr cdtr \
-        actor author authors committer pusher creator reviewer reviewers approver requester reporter organizer participant \
-        participants signatory sold_to assigned_to created_by updated_by modified_by signed_by approved_by \
-        reviewed_by submitted_by requested_by"),
-    (Class::Party, "to from cc bcc attn recipient_id manager driver receiver"),
+        actor author authors committer pusher creator reviewer reviewers approver requester reporter organizer \
+        participant participants signatory sold_to assigned_to created_by updated_by modified_by signed_by \
+        approved_by reviewed_by submitted_by requested_by"),
+    (Class::Party, "to from cc bcc attn recipient_id manager driver receiver consumer candidate spouse guardian"),
     (Class::Thing, "product products repository repositories repo project projects shop shops store stores company \
         companies business merchant merchants organization organizations organisation org team teams institution \
-        app apps application location locations venue warehouse hotel restaurant brand employer employers vendor vendors supplier suppliers"),
+        app apps application location locations venue warehouse hotel restaurant brand employer employers vendor vendors \
+        supplier suppliers"),
     (Class::Email, "email emails email_address email_addresses"),
     (Class::NamePart, "first last middle given family maiden full legal real formatted"),
     (Class::Line, "line lines unit suite building"),
@@ -77,9 +81,11 @@ const ENDINGS: &[(Class, &str)] = &[
         event level category plan policy subtype cvc_check cvv_check cvc_result cvv_result"),
     (Class::Time, "at time timestamp date expires expires_in expiry expiration exp iat nbf ttl age epoch secs seconds \
         nanos ms created updated"),
-    (Class::Reference, "id ids uuid ref reference sku order invoice tracking barcode imei cursor"),
+    (Class::Reference, "id ids uuid ref reference sku order invoice tracking barcode imei cursor kid"),
     (Class::Detail, "count length len size limit url uri endpoint path file error errors strength version issuer \
-        required enabled usage use username amount price total balance cost fee symbol arn"),
+        required enabled usage use username amount price total balance cost fee symbol arn href scheme template audience \
+        methods attempts complexity requirement requirements description title minutes hours days lifetime window \
+        duration timeout"),
 ];
 
 /// The words that matter elsewhere than at the end of a name.
@@ -166,11 +172,11 @@ const LISTS: &[(List, &str)] = &[
     (List::GettingVerb, "get fetch load read find lookup select query request create issue generate make mint new"),
     (List::Login, "login logout signin auth oauth authenticate session sessions token tokens secret secrets password \
         reset verify verification confirm activate activation invite invites invitation invitations unsubscribe \
-        magic refresh"),
+        magic refresh 2fa mfa otp totp"),
     (List::SignUp, "signup register registration me"),
     (List::SessionCookie, "id sess session sid auth login remember identity ticket"),
     (List::Setting, "true false null none yes no on off deleted undefined unknown required preferred \
-        optional match no_match partial_match no_data"),
+        optional match no_match partial_match no_data enabled disabled allow deny verified include omit"),
     (List::Complaint, "is must required invalid cannot can should too not missing"),
     (List::KeyPrefix, "sk rk key api pat secret sess session token auth access refresh live prod test"),
     (List::Amount, "id amount total subtotal price cost fee tax balance cents quantity qty count size limit status"),
@@ -187,11 +193,15 @@ pub(crate) struct Words(&'static str);
 impl Words {
     /// They make capitalised words a place, a group or a state.
     pub(crate) const NO_PERSON: Self = Self("new san los las saint united north south east west hong city airport \
-        station street team in to on not review");
+        station street team in to on not review pending approved paid manager system");
+    /// A name that has only these is a placeholder, and nobody's.
+    pub(crate) const PLACEHOLDERS: Self = Self("test user admin guest demo sample customer anonymous name");
+    /// On a route about a password, the fields with these names hold one.
+    pub(crate) const PASSWORD_FIELDS: Self = Self("old new current confirm confirmation repeat");
     /// They end the name of a company.
     pub(crate) const COMPANY: Self = Self("inc ltd limited llc llp plc gmbh bv corp corporation company partnership");
     /// As a label they go by the word before them: `Last name`, `IP address`.
-    pub(crate) const NEEDS_ANOTHER: Self = Self("name address number code");
+    pub(crate) const NEEDS_ANOTHER: Self = Self("name address number no code");
     /// They label the lines beside a product's name.
     pub(crate) const OF_GOODS: Self = Self("price sku quantity version");
     /// In a URL's path, the hash after one of them names some content, and opens nothing.
@@ -209,7 +219,11 @@ impl Words {
         info support hello noreply no-reply");
 
     pub(crate) fn has(self, word: &[u8]) -> bool {
-        self.0.split(' ').any(|listed| listed.as_bytes().eq_ignore_ascii_case(word))
+        self.all().any(|listed| listed.eq_ignore_ascii_case(word))
+    }
+
+    pub(crate) fn all(self) -> impl Iterator<Item = &'static [u8]> {
+        self.0.split(' ').map(str::as_bytes)
     }
 }
 

@@ -24,6 +24,8 @@ struct Birth {
     unfit_months: u16,
     /// Whether the month and the day could also be read the other way round.
     is_ambiguous: bool,
+    /// Whether the month has a name in another language, so that it is not known which one it is.
+    has_foreign_month: bool,
     drawn: Option<Date>,
 }
 
@@ -36,6 +38,7 @@ impl Births {
                 |month| old[0].is_ascii_digit() || month == layout.date[1] || dates::month_like(old, month).is_some();
             (1..=12).filter(|&month| !fits(month)).for_each(|month| birth.unfit_months |= 1 << month);
             birth.is_ambiguous |= layout.is_ambiguous;
+            birth.has_foreign_month |= !old[0].is_ascii_digit() && dates::month_named(old).is_none();
         }
         let today = Offset::UTC.to_datetime(Timestamp::try_from(now).unwrap_or_default());
         Self { dates: births, today: [today.year() as u16, today.month() as u16, today.day() as u16] }
@@ -95,7 +98,10 @@ impl Birth {
                 day => rng.random_range(like(day, if self.is_ambiguous || old[1] > 12 { 12 } else { 28 })),
             };
             let new = [rng.random_range(old[0] - 1..=old[0] + 1), month.unwrap_or(old[1]), day];
-            let is_as_old = age(new) == age(old) && (!self.is_ambiguous || age(swapped(new)) == age(swapped(old)));
+            let is_as_old = match self.has_foreign_month {
+                true => new[0] == old[0] && (new[2] > today[2]) == (old[2] > today[2]),
+                false => age(new) == age(old) && (!self.is_ambiguous || age(swapped(new)) == age(swapped(old))),
+            };
             if new != old && if exists { is_as_old } else { !dates::exists(new) } {
                 // In another time zone it may be another day, so a birthday within a day of today is the last choice.
                 if new[1] != today[1] || new[2].abs_diff(today[2]) > 1 {

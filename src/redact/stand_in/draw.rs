@@ -12,7 +12,7 @@ use crate::redact::text::{first_char, runs};
 
 /// What code splits a secret at, and what has an escape of its own.
 const KEPT: &[u8] = b" -_.:/+=|,;~*\"'\\&<>";
-/// Valid in a URL, a cookie and JSON, and escaped alike by the usual encoders.
+/// Valid in a URL, a cookie and JSON, and escaped alike by the usual encoders. Password policies all take the first.
 const PUNCTUATION: &[u8] = b"!^";
 /// After this many draws that were taken already, a stand-in is drawn from all that its form allows.
 const CROWDED: usize = 12;
@@ -53,7 +53,8 @@ impl Draw<'_> {
             self.characters(text, true);
         } else {
             // A stored key that starts with `$` has been given a second one, and must keep it.
-            let prefix = shapes::key_prefix(text).unwrap_or(usize::from(text.len() > 1 && text[0] == b'$'));
+            let label = shapes::key_prefix(text).or_else(|| looks::label_of_key(text));
+            let prefix = label.unwrap_or(usize::from(text.len() > 1 && text[0] == b'$'));
             self.characters(&mut text[prefix..], false);
         }
     }
@@ -96,7 +97,7 @@ impl Draw<'_> {
             } else if byte.is_ascii() {
                 let kept = keep_punctuation || KEPT.contains(&byte) && !only_punctuation;
                 if !(kept || byte.is_ascii_control() || b"\"'\\/&<>".contains(&byte)) {
-                    rest[0] = self.pick(PUNCTUATION);
+                    rest[0] = self.pick(if only_punctuation { PUNCTUATION } else { &PUNCTUATION[..1] });
                 }
                 start += 1;
             } else {

@@ -140,9 +140,18 @@ impl Secret {
     /// Whether `found` is replaced.
     pub(super) fn admits(&self, found: Occurrence<'_>) -> bool {
         let Occurrence { text, kind, side, is_whole, .. } = found;
-        let (is_name, is_exact) = (self.sort == Sort::Name, text == &self.text[..]);
+        let (is_name, is_same) = (self.sort == Sort::Name, text == &self.text[..]);
+        // A name may first have been found as a login has it. `Ada` and `LOVELACE` are that name all the same.
+        let is_written_as_name = || match text {
+            [b'A'..=b'Z', b'a'..=b'z', ..] => true,
+            [b'A'..=b'Z', _, _, _, ..] => kind == Kind::String && !Words::WORD_NAMES.has(text),
+            _ => false,
+        };
+        let is_exact = is_same || is_name && is_written_as_name();
         let needed = match kind {
             _ if is_name && !(is_exact && text[0].is_ascii_lowercase()) && found.is_common_word() => return false,
+            // `Customer A` is no reason to rewrite `/customers`.
+            _ if is_name && !is_same && text[0].is_ascii_lowercase() && Entry::of(&[text]).is_known() => return false,
             Kind::Number if !text.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.')) => return false,
             // The last four digits of a card are text. An equal number is an amount or a year.
             Kind::Number if text.len() < 6 && self.reach == Reach::Word && !self.is_marked => return false,
@@ -152,8 +161,8 @@ impl Secret {
                 Reach::Whole
             }
             Kind::Name | Kind::Segment if looks::is_wordlike(text) => {
-                let is_in_word =
-                    [found.before.last(), found.after.first()].into_iter().flatten().any(u8::is_ascii_alphabetic);
+                let mut beside = [found.before.last(), found.after.first()].into_iter().flatten();
+                let is_in_word = beside.any(|&byte| byte.is_ascii_alphabetic() || byte == b'_' && kind == Kind::Name);
                 let is_surely_a_name = !is_in_word && (is_exact || text.len() >= Reach::LONG && !self.is_credential);
                 return is_name && self.reach >= Reach::Word && is_surely_a_name && !Entry::of(&[text]).is_known();
             }

@@ -178,14 +178,14 @@ impl SecretTable {
         Some(&self.secrets[number]).filter(|secret| !secret.stand_in.is_empty())
     }
 
-    /// Whether `text` is a code of a few digits, such as a CVV, that a rule has found and no mark.
+    /// Whether `text` is a code of a few digits, such as a CVV or a one-time code, that a rule has found and no mark.
     pub(crate) fn is_short_code(&self, text: &[u8]) -> bool {
         let is_code = |secret: &Secret| {
             matches!(secret.sort, Sort::Other | Sort::Credential | Sort::Password)
                 && secret.reason == Reason::Name
-                && secret.reach <= Reach::Echoed
+                && secret.reach < Reach::Anywhere
         };
-        text.len() < 6
+        text.len() < Reach::LONG
             && self.short_hints & hint(text) != 0
             && self.number(text).is_some_and(|number| is_code(&self.secrets[number]))
     }

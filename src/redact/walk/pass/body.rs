@@ -6,6 +6,7 @@ use super::piece::{Outcome, Part, Pass, Piece};
 use crate::redact::config::Rules;
 use crate::redact::formats::charset::Charset;
 use crate::redact::formats::media::{self, MediaType};
+use crate::redact::rules::class::Class;
 use crate::redact::walk::scrub::Envelope;
 use crate::run::http::{Body, BodyEnd, Headers, Request};
 
@@ -71,9 +72,14 @@ impl Pass<'_> {
             is_cut: body.end != BodyEnd::Finished && !is_whole(),
             is_kept: exchange.is_kept || self.rules.keeps_type(media_type),
         };
-        let outcome = self.visit(piece, &body.bytes, !envelope.is_screened(&body.bytes), |scrubber, text| {
-            scrubber.body(text, &envelope, scrubber.by_topic(piece.rule));
-        });
+        let is_login = !is_response && self.rules.topic(piece.topic) == Class::Session;
+        let outcome =
+            self.visit(piece, &body.bytes, is_login || !envelope.is_screened(&body.bytes), |scrubber, text| {
+                if is_login {
+                    scrubber.expect_credentials();
+                }
+                scrubber.body(text, &envelope, scrubber.by_topic(piece.rule));
+            });
         match outcome {
             Outcome::Same => {}
             Outcome::Replaced(new) => {

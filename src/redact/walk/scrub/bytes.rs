@@ -101,10 +101,14 @@ impl Scrubber<'_> {
         let is_broken = text.old.contains(&b'\n');
         // Hex has the digits of base64 too.
         let has_both_cases = text.old.iter().any(u8::is_ascii_uppercase) && text.old.iter().any(u8::is_ascii_lowercase);
+        let is_url_safe = text.old.iter().any(|byte| matches!(byte, b'-' | b'_'));
         text.unbroken(|mut text| {
             self.decoded(text.all(), |this, mut plain| {
                 let old = plain.old;
-                if json::is_document(old) {
+                // The table has a file's base64 in the standard alphabet only.
+                if let Some(number) = is_url_safe.then(|| this.filler_of(old)).flatten() {
+                    this.replace(number, plain);
+                } else if json::is_document(old) {
                     this.inner_document(|this| _ = this.document(plain, b"", Rule::Text, Dialect::Json));
                 } else if media::is_text(old) && !old.starts_with(b"%PDF-") {
                     this.inner_document(|this| this.text(plain, Kind::String));
@@ -118,6 +122,12 @@ impl Scrubber<'_> {
                 self.known(text, Kind::Name);
             }
         });
+    }
+
+    /// The number of the filler for `bytes`, if they have one.
+    fn filler_of(&self, bytes: &[u8]) -> Option<usize> {
+        let table = &self.shared.table;
+        table.number(bytes).filter(|&number| table.secret(number).is_some_and(|secret| secret.sort == Sort::Opaque))
     }
 
     /// Makes filler of `bytes` if they are a file, and says whether it did. One that the flow made cannot be compared

@@ -4,12 +4,12 @@ use super::{Dialect, Scrubber, slice};
 use crate::redact::detect::code::Language;
 use crate::redact::formats::charset::Charset;
 use crate::redact::formats::media::{self, Format, MediaType};
-use crate::redact::formats::multipart;
+use crate::redact::formats::{files, multipart};
 use crate::redact::json;
 use crate::redact::rules::record::Record;
 use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Rule;
-use crate::redact::stand_in::secret::Kind;
+use crate::redact::stand_in::secret::{Kind, Side};
 use crate::redact::text::{Text, run_start, runs};
 use crate::run::http::packing::{Packing, Unopened};
 
@@ -123,6 +123,8 @@ impl Scrubber<'_> {
                 self.exempt(old, Reason::Shape);
                 self.lines(content, rule);
             }
+            // A framework gives this type to any bytes. Filler for them would also be filler for the text that they echo.
+            Format::Opaque if self.is_own_text(old, envelope) => self.lines(content, rule),
             Format::Opaque => return self.opaque(text, envelope.is_kept),
             Format::Json => {
                 if !self.document(content, b"", rule, Dialect::Json) {
@@ -154,6 +156,14 @@ impl Scrubber<'_> {
                 self.secret(text.part(tail), Sort::Other, Reason::Name);
             }
         }
+    }
+
+    /// Whether `bytes` are text that the flow gives out under no type of its choosing.
+    fn is_own_text(&self, bytes: &[u8], envelope: &Envelope<'_>) -> bool {
+        matches!(self.sight.side, Side::Out(_))
+            && envelope.media_type.is(&["octet-stream"])
+            && media::is_text(bytes)
+            && files::signature(bytes).is_none()
     }
 
     /// JSON that has more than its strings and numbers, such as `{password: 'x'}`. That is read as free text too.

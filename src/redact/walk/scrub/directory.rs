@@ -32,7 +32,8 @@ fn next_sign(line: &[u8], start: usize, signs: &[u8]) -> usize {
 impl Scrubber<'_> {
     pub(super) fn directory(&mut self, mut text: Text<'_>, holder: Rule) {
         let (old, mut start) = (text.old, 0);
-        let ends = memchr::memchr_iter(b'\n', old).filter(|&at| !matches!(old.get(at + 1), Some(b' ' | b'\t')));
+        let ends = memchr::memchr2_iter(b'\r', b'\n', old)
+            .filter(|&at| !matches!(old.get(at + 1), Some(b' ' | b'\t' | b'\n')));
         for end in ends.chain([old.len()]) {
             let line = trim(old, start..end, |byte| matches!(byte, b'\r' | b'\n'));
             text.part(line).unbroken(|line| self.property(line, holder));

@@ -9,7 +9,7 @@ use super::Scrubber;
 use super::layout::{Node, children, lay_out};
 use super::leaf::{Member, Role};
 use super::rows::{Columns, Rows};
-use crate::redact::detect::looks;
+use crate::redact::detect::{looks, pairs};
 use crate::redact::rules::class::Class;
 use crate::redact::rules::record::Record;
 use crate::redact::rules::treatment::Rule;
@@ -66,8 +66,8 @@ impl Scrubber<'_> {
             let member = match holders.last_mut() {
                 None => Member { name, rule, tag: b"" },
                 Some(Holder { position: Some(position), columns: Some(columns), member, record, .. }) => {
-                    let (name, class) = &columns.names[std::mem::replace(position, *position + 1)];
-                    Member { name: &old[name.clone()], rule: record.rule(member.rule, *class, names, base), tag: b"" }
+                    let (name, class) = columns.name(std::mem::replace(position, *position + 1));
+                    Member { name: &old[name], rule: record.rule(member.rule, class, names, base), tag: b"" }
                 }
                 Some(holder) if node.key.start == 0 => {
                     let labelled = holder.label.take().map(|(name, class)| Member {
@@ -140,9 +140,15 @@ impl Scrubber<'_> {
             match (&json[node.key()], node.scalar(json)) {
                 (_, Some(item)) if is_list => has_email |= draw::is_email(item),
                 (b"query", Some(query)) => self.note_variables(query),
+                (_, Some(pairs::CODE_GRANT)) if node.class == Class::Tag => {
+                    self.aliases.insert(b"code".to_vec(), Class::Secret);
+                }
                 (b"field", None) => {
                     let mut labels = children(nodes, index).filter_map(|(_, it)| it.scalar(json));
-                    holder.subject = labels.find_map(|it| names.class_of_label(it).or(self.aliases.get(it).copied()));
+                    // A form that asks for a `name` mostly asks for a person's.
+                    let class =
+                        |label: &[u8]| names.class_of_label(if label == b"name" { b"your_name" } else { label });
+                    holder.subject = labels.find_map(|it| class(it).or(self.aliases.get(it).copied()));
                 }
                 _ => {}
             }
@@ -154,17 +160,22 @@ impl Scrubber<'_> {
             let class = get(b"title").and_then(|title| names.class_of_label(title));
             self.aliases.extend(get(b"id").map(<[u8]>::to_vec).zip(class));
         }
-        if !member.rule.is_undecided() {
+        let is_date = is_list && member.rule == Rule::Birth && members.clone().all(|(_, it)| it.token == Token::Number);
+        if !member.rule.is_undecided() && !is_date {
             return holder;
         }
         let outer = outer.filter(|outer| is_list && outer.position.is_none()).and_then(|outer| outer.columns.as_ref());
-        holder.columns = outer.filter(|columns| rows.are_for(columns, index)).cloned();
+        holder.columns = match is_date {
+            true => Some(Rc::new(Columns::of_date(index))),
+            false => outer.filter(|columns| rows.are_for(columns, index)).cloned(),
+        };
         match &holder.columns {
             Some(_) if rows.holds_lists(index) => {}
             Some(columns) => {
                 holder.position = Some(0);
-                let cells = columns.names.iter().zip(members);
-                cells.for_each(|((_, class), (_, cell))| holder.record.note(*class, cell.scalar(json), names));
+                for (position, (_, cell)) in members.enumerate() {
+                    holder.record.note(columns.name(position).1, cell.scalar(json), names);
+                }
             }
             None if has_list => holder.columns = rows.columns(index),
             // A tuple with an email address is a person's. The flow's own may as well hold a mail's subject.

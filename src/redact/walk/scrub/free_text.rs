@@ -150,15 +150,20 @@ impl Scrubber<'_> {
             for address in memchr::memchr_iter(b'I', old).filter_map(|at| personal::address_after(old, at)) {
                 self.secret(text.part(address), Sort::Other, Reason::Shape);
             }
-            let phone_at = |at: usize| {
-                if old[at] == b'+' { personal::phone_at(old, at) } else { personal::american_phone_at(old, at) }
+            let announced = memchr::memchr_iter(b'I', old).filter(|&at| old[at..].starts_with(b"IBAN "));
+            for iban in announced.filter_map(|at| personal::iban_at(old, at + 5)) {
+                self.secret(text.part(iban), Sort::Other, Reason::Shape);
+            }
+            let number_at = |at: usize| {
+                if old[at] == b'+' { personal::phone_at(old, at) } else { personal::american_number_at(old, at) }
             };
             let mut done = 0;
-            for phone in memchr::memchr2_iter(b'+', b'-', old)
-                .filter_map(phone_at)
-                .filter(|phone| mem::replace(&mut done, phone.end) <= phone.start)
+            for number in memchr::memchr2_iter(b'+', b'-', old)
+                .filter_map(number_at)
+                .filter(|number| mem::replace(&mut done, number.end) <= number.start)
             {
-                self.secret(text.part(phone), Sort::Phone, Reason::Shape);
+                let is_ssn = number.len() == personal::SSN.len() && old[number.start] != b'+';
+                self.secret(text.part(number), if is_ssn { Sort::Other } else { Sort::Phone }, Reason::Shape);
             }
         }
         // Each stretch is opened once: not the parts of a JWT, nor a prefix in the middle of long base64.

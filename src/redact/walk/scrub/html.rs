@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Scrubber;
+use super::headings::Headings;
 use crate::redact::detect::code::Language;
 use crate::redact::detect::links::Link;
 use crate::redact::detect::personal;
@@ -36,7 +37,7 @@ const LINKS: [&str; 4] = ["href", "src", "action", "formaction"];
 /// The inputs whose `value` is a label or a choice of the page's own.
 const BUTTONS: [&str; 5] = ["submit", "button", "reset", "checkbox", "radio"];
 
-fn is_any(word: &[u8], of: &[&str]) -> bool {
+pub(super) fn is_any(word: &[u8], of: &[&str]) -> bool {
     of.iter().any(|listed| listed.as_bytes().eq_ignore_ascii_case(word))
 }
 
@@ -55,7 +56,13 @@ fn attribute<'a>(html: &'a [u8], items: &[Item], wanted: &str) -> Option<&'a [u8
 fn selected(html: &[u8], start: usize) -> Option<Range<usize>> {
     let tag = &html[start..run_end(html, start, |byte| !matches!(byte, b'>' | b'<'))];
     let is_it = |word: &Range<usize>| tag[word.clone()].get(..8).is_some_and(|it| is_any(it, &["selected"]));
-    runs(tag, |byte| !byte.is_ascii_whitespace()).find(is_it).map(|word| start + word.start - 1..start + word.end)
+    let mut is_quoted = false;
+    let mut words = runs(tag, |byte| !byte.is_ascii_whitespace()).filter(|word| {
+        let has_odd_quotes = memchr::memchr_iter(b'"', &tag[word.clone()]).count() % 2 == 1;
+        is_quoted ^= has_odd_quotes;
+        !is_quoted && !has_odd_quotes
+    });
+    words.find(is_it).map(|word| start + word.start - 1..start + word.end)
 }
 
 /// The `select` element whose options are being read.
@@ -83,15 +90,14 @@ impl Scrubber<'_> {
         }
         let other = if holder.is_searched() { Rule::Text } else { holder };
         let (mut element, mut name, mut rule): (&[u8], &[u8], _) = (b"", b"", other);
-        // The text of a `th` or a `dt`, which names the cell right after it.
-        let mut heading = None;
+        let mut headings = Headings::default();
         let (mut select, mut choices) = (None::<Select<'_>>, Vec::new());
         for (index, item) in items.iter().enumerate() {
             match item {
                 Item::Open(range) => {
                     (element, name) =
                         (&old[range.clone()], self.name_of_input(old, &items[index..]).unwrap_or_default());
-                    name = heading.take().filter(|_| is_any(element, &["td", "dd"])).unwrap_or(name);
+                    headings.open(element, attribute(old, &items[index..], "colspan").is_some(), names);
                     let (inner, class) = self.nested(name, holder);
                     rule = if name.is_empty() { other } else { page.rule(inner, class, names, base) };
                     match &mut select {
@@ -114,9 +120,8 @@ impl Scrubber<'_> {
                     self.attribute(&mut text, key.clone(), value.clone(), (name, rule), other)
                 }
                 Item::Text(range) | Item::Raw(range) => {
-                    if is_any(element, &["th", "dt"]) {
-                        heading = Some(old[range.clone()].trim_ascii()).filter(|it| names.class_of_label(it).is_some());
-                    }
+                    let heading = headings.of_text(old[range.clone()].trim_ascii(), names).filter(|_| name.is_empty());
+                    let (name, rule) = heading.map_or((name, rule), |(name, class)| (name, holder.member(class, base)));
                     let is_code = is_any(element, &["script", "style"]);
                     let has_own_text = !is_any(element, &["input", "meta", "select"]);
                     match text.part(range.clone()) {
@@ -148,12 +153,19 @@ impl Scrubber<'_> {
     }
 
     /// Moves the `selected` at the end of `options` to their start. Among twelve months, its place is the secret.
-    fn choose_first(&mut self, options: Text<'_>, selected: usize) {
+    fn choose_first(&mut self, mut options: Text<'_>, selected: usize) {
         self.shared.table.has_other_changes = true;
-        options.new.rotate_right(selected);
-        if self.is_replacing() && matches!(self.sight.side, Side::Out(_)) {
-            self.shared.made.push((self.sight.place, String::from_utf8_lossy(options.new).into_owned()));
+        if !self.is_replacing() {
+            return;
         }
+        let (end, start) = (options.old.len(), options.old.len() - selected);
+        let attribute = options.old[start..].to_vec();
+        if matches!(self.sight.side, Side::Out(_)) {
+            let moved = [&attribute, &options.new[..start]].concat();
+            self.shared.made.push((self.sight.place, String::from_utf8_lossy(&moved).into_owned()));
+        }
+        self.put(options.part(0..0), attribute);
+        self.put(options.part(start..end), Vec::new());
     }
 
     /// The name that the value or the text of the element at the start of `tag` goes by, if it has one.

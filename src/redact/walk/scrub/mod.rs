@@ -8,6 +8,7 @@ mod content;
 mod directory;
 mod document;
 mod free_text;
+mod headings;
 mod html;
 mod http;
 mod layout;
@@ -33,8 +34,10 @@ use crate::redact::config::Rules;
 use crate::redact::detect::looks;
 use crate::redact::escapes::MAX_LAYERS;
 use crate::redact::rules::class::Class;
+use crate::redact::rules::grammar;
 use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Rule;
+use crate::redact::rules::vocabulary::Words;
 use crate::redact::stand_in::draw;
 use crate::redact::stand_in::filler::Chunks;
 use crate::redact::stand_in::secret::{Kind, Side, Sight};
@@ -46,7 +49,7 @@ const TOO_REPETITIVE: &str = "it is too repetitive for redaction to search";
 const TOO_MANY: &str = "the run has more secrets than redaction has memory for, and one that did not fit may be in \
                         it; raise `Limits::total_bytes`";
 const UNSTEADY: &str = "the redaction function gave two verdicts on it";
-const NO_ROOM: &str = "it has a secret in compressed data under escapes, where a stand-in does not fit";
+const NO_ROOM: &str = "it has a secret under escapes, in compressed data or a `select`, where a stand-in does not fit";
 
 /// Which of the two readings this is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -111,6 +114,7 @@ pub(crate) struct Scrubber<'a> {
     is_inside_text: bool,
     splices: Splices,
     /// The names that another part of this value explains: a GraphQL query's variables, the ids of a form's fields.
+    /// A route may explain some too.
     aliases: HashMap<Vec<u8>, Class>,
     /// Why the value must be withheld, if it must.
     pub(crate) trouble: Option<&'static str>,
@@ -153,6 +157,14 @@ impl<'a> Scrubber<'a> {
             Some(Class::Thing) => Rule::Thing,
             Some(Class::Session) => Rule::Login,
             _ => rule,
+        }
+    }
+
+    /// Takes the value for what is sent to a route about logging in, where a `code` is a credential.
+    pub(crate) fn expect_credentials(&mut self) {
+        self.aliases.insert(b"code".to_vec(), Class::Token);
+        if grammar::words(self.topic.as_bytes()).contains("_password_") {
+            self.aliases.extend(Words::PASSWORD_FIELDS.all().map(|name| (name.to_vec(), Class::Password)));
         }
     }
 

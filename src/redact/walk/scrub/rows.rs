@@ -20,9 +20,30 @@ pub(super) struct Columns {
     /// The index of that member.
     pub(super) source: usize,
     /// Where each name is in the document, and its class.
-    pub(super) names: Vec<(Range<usize>, Class)>,
+    names: Vec<(Range<usize>, Class)>,
     is_query: bool,
 }
+
+impl Columns {
+    /// For a date that is written as `[1971, 3, 9]`.
+    pub(super) fn of_date(source: usize) -> Self {
+        Self {
+            source,
+            names: [Class::Year, Class::Month, Class::Day].map(|class| (0..0, class)).into(),
+            is_query: false,
+        }
+    }
+
+    /// The place and the class of the name for the item at `position`.
+    pub(super) fn name(&self, position: usize) -> (Range<usize>, Class) {
+        // The only parameter of `surname = ANY($1)` is itself a list.
+        let position = if self.is_query && self.names.len() == 1 { 0 } else { position };
+        self.names.get(position).cloned().unwrap_or((0..0, Class::Plain))
+    }
+}
+
+/// How many rows of one cell or none may stand above the names, as a spreadsheet's title does.
+const TITLES: usize = 4;
 
 /// A document that is being read.
 #[derive(Clone, Copy)]
@@ -36,7 +57,16 @@ impl<'a> Rows<'a> {
     /// The names that a member of `holder` gives, if any does.
     pub(super) fn columns(self, holder: usize) -> Option<Rc<Columns>> {
         let is_list = self.nodes[holder].token == Token::List;
-        let members = children(self.nodes, holder).take(if is_list { 2 } else { usize::MAX });
+        let is_title =
+            |&(index, node): &(usize, &Node)| is_list && node.token == Token::List && node.next() <= index + 2;
+        let titles = children(self.nodes, holder).take(TITLES).take_while(is_title).count();
+        // A table of one column has only such rows.
+        self.columns_after(holder, 0).or_else(|| (titles > 0).then(|| self.columns_after(holder, titles))?)
+    }
+
+    fn columns_after(self, holder: usize, titles: usize) -> Option<Rc<Columns>> {
+        let is_list = self.nodes[holder].token == Token::List;
+        let members = children(self.nodes, holder).skip(titles).take(if is_list { 2 } else { usize::MAX });
         // In a list the names come first.
         let lists = members.clone().skip(usize::from(is_list)).filter(|(_, node)| node.token == Token::List);
         let has_parameters = lists.clone().any(|(index, _)| self.may_be_named(index, true));
@@ -61,9 +91,11 @@ impl<'a> Rows<'a> {
 
     /// Whether the list at `index` is a row under `columns`, or a list of such rows.
     pub(super) fn are_for(self, columns: &Columns, index: usize) -> bool {
-        // A spreadsheet leaves out the empty cells at the end of a row.
-        let fits = |count: usize| count == columns.names.len() || count < columns.names.len() && !columns.is_query;
+        // A spreadsheet's rows end at their last cell that is filled, and so does its row of names.
+        let fits = |count: usize| !columns.is_query || [count, 1].contains(&columns.names.len());
+        let is_title = index < columns.source && self.nodes[columns.source].key.start == 0;
         index != columns.source
+            && !is_title
             && self.may_be_named(index, columns.is_query)
             && (self.holds_lists(index) || fits(children(self.nodes, index).count()))
     }
@@ -88,9 +120,9 @@ impl<'a> Rows<'a> {
     /// The items of the list at `index`, if they are the names of columns. One may be an object with a `name`.
     fn header(self, index: usize, is_first_row: bool) -> Option<Vec<&'a [u8]>> {
         let name = |(index, node): (usize, &Node)| match node.token {
-            Token::String => node.scalar(self.json),
+            Token::String | Token::Number => node.scalar(self.json),
             Token::Object => children(self.nodes, index).find(|(_, it)| it.class == Class::Name)?.1.scalar(self.json),
-            _ => None,
+            _ => node.scalar(self.json).filter(|word| *word == b"null").map(|word| &word[..0]),
         };
         let names: Vec<_> = children(self.nodes, index).map(name).collect::<Option<_>>()?;
         // A list of pairs starts alike: `[["pin", "8141"], ["user", "bob"]]`.
@@ -104,7 +136,10 @@ impl<'a> Rows<'a> {
             }
             _ => false,
         };
-        (!is_pair && self.names.are_columns(names.iter().copied())).then_some(names)
+        // Beside two names in words, a column may be called `2024`.
+        let words = names.iter().copied().filter(|name| !name.first().is_some_and(u8::is_ascii_digit));
+        let has_words = words.clone().count() >= names.len().min(2);
+        (!is_pair && has_words && self.names.are_columns(words)).then_some(names)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::redact::rules::class::Class;
 use crate::redact::rules::field::{Field, Verdict};
 use crate::redact::rules::grammar;
 use crate::redact::rules::sort::{Reason, Sort};
-use crate::redact::rules::treatment::Rule;
+use crate::redact::rules::treatment::{Reach, Rule};
 use crate::redact::rules::vocabulary::List;
 use crate::redact::stand_in::derived::iso_date;
 use crate::redact::stand_in::secret::{Kind, Side};
@@ -30,14 +30,23 @@ impl Scrubber<'_> {
                 Err(_) => (self.trouble, rule) = (Some(PANICKED), Rule::Marked),
             }
         }
-        if self.is_replacing() && !self.sight.side.is_in() && rule.is_open() && looks::is_digits(text.old) {
-            if let Some(length) = self.new_length(text.old, name) {
+        if self.is_replacing() && rule.is_open() && looks::is_digits(text.old) {
+            if let Some(length) = self.new_length(text.old, name).filter(|_| !self.sight.side.is_in()) {
                 return self.put(text, length);
             }
-            // A total of 100 is not the CVV 100.
-            if self.shared.table.is_short_code(text.old) && grammar::mentions(name, List::Amount) {
+            // A total of 100 is not the CVV 100. An id of six digits is too rare a coincidence, though.
+            let may_be_chance = text.old.len() < if rule == Rule::Reference { 6 } else { Reach::LONG };
+            if may_be_chance && self.shared.table.is_short_code(text.old) && grammar::mentions(name, List::Amount) {
                 return;
             }
+        }
+        // A translation gives out `{"password": "Password"}`. That is still replaced if the flow was handed it.
+        if matches!(rule, Rule::Secret | Rule::Password | Rule::PersonName | Rule::Street)
+            && matches!(self.sight.side, Side::Out(_))
+            && self.rules.base() == Rule::Text
+            && grammar::is_caption(text.old, name)
+        {
+            rule = Rule::Text;
         }
         // A number is an id or an amount rather than a card, unless it goes by a name such as `number`.
         let is_plain_number = kind == Kind::Number && rule == Rule::Text;
@@ -107,6 +116,8 @@ impl Scrubber<'_> {
             Rule::Secret | Rule::Password if !self.sight.side.is_in() && personal::is_verdict(text.old) => {
                 self.text(text, kind)
             }
+            // The members of a password's policy have no names that say so.
+            Rule::Secret | Rule::Password if self.is_setting(text.old, rule, kind) => self.text(text, kind),
             Rule::Secret | Rule::Returned => self.credential(text, Sort::Credential),
             Rule::Password => self.credential(text, Sort::Password),
             Rule::Marked => self.credential(text, self.marked()),
@@ -117,6 +128,14 @@ impl Scrubber<'_> {
                 None => self.by_looks(text, rule, kind),
             },
         }
+    }
+
+    /// Whether a value under a secret's name is a mask, a count such as `3`, or a label such as `enabled`. A password
+    /// may be any word.
+    fn is_setting(&self, value: &[u8], rule: Rule, kind: Kind) -> bool {
+        let is_count = kind == Kind::Number && value.len() <= 2;
+        let is_label = rule == Rule::Secret && List::Setting.has(value);
+        self.rules.base() != Rule::Unlisted && (is_count || is_label || looks::is_mask(value))
     }
 
     /// The sort of a marked value here. What a command answered has not come in anywhere else.
@@ -157,7 +176,8 @@ impl Scrubber<'_> {
             _ if List::Setting.has(old) && !(rule == Rule::PersonName && personal::starts_name(old[0])) => None,
             Rule::Token | Rule::Session if is_id() => None,
             Rule::Token => (old.len() >= 6 && !looks::is_uuid(old) && !is_short_number(6)).then_some(Sort::Credential),
-            Rule::Session => (!is_short_number(10)).then_some(Sort::Credential),
+            // A conference has sessions too, with titles.
+            Rule::Session => (!is_short_number(10) && !personal::is_full_name(old)).then_some(Sort::Credential),
             Rule::Link if looks::is_uuid(old) => Some(Sort::Credential),
             Rule::Card => {
                 personal::is_number(old, if kind == Kind::Number { 12 } else { 8 }).then_some(Sort::Credential)
@@ -165,9 +185,13 @@ impl Scrubber<'_> {
             Rule::Person => personal::is_full_name(old).then_some(Sort::Name),
             Rule::Party if kind != Kind::Number && personal::is_bare_phone(old) => Some(Sort::Phone),
             Rule::Party => personal::is_name_of_person(old).then_some(Sort::Name),
+            Rule::Email => (kind == Kind::String && personal::is_mistyped_email(old)).then_some(Sort::Email),
+            Rule::Account => (personal::iban_at(old, 0) == Some(0..old.len())).then_some(Sort::Other),
             Rule::Birth if dates::is_unset(old) => None,
             Rule::PersonName => personal::is_name(old).then_some(Sort::Name),
-            Rule::Address => personal::is_street(old).then_some(Sort::Other),
+            // A long number is where a message or a payment is sent.
+            Rule::Address => (personal::is_street(old) || !old.starts_with(b"+") && personal::is_number(old, 10))
+                .then_some(Sort::Other),
             Rule::Street => (!personal::is_complaint(old)).then_some(Sort::Other),
             Rule::Coordinate => (json::is_valid(old) && old.iter().rev().position(|&byte| byte == b'.') > Some(1))
                 .then_some(Sort::Coordinate),
@@ -175,7 +199,8 @@ impl Scrubber<'_> {
                 .then_some(Sort::Birth),
             Rule::Bank => (personal::is_number(old, 5) || personal::is_code(old)).then_some(Sort::Other),
             Rule::Identifier => {
-                (!is_id() && !is_short_number(3) && !personal::is_complaint(old)).then_some(Sort::Other)
+                let has_digit = old.iter().any(u8::is_ascii_digit);
+                (has_digit && !is_id() && !is_short_number(3) && !personal::is_complaint(old)).then_some(Sort::Other)
             }
             _ => None,
         };
@@ -197,17 +222,21 @@ impl Scrubber<'_> {
     /// The secrets that are only a part of their value.
     fn parts_by_looks(&mut self, mut text: Text<'_>, rule: Rule, kind: Kind) {
         let old = text.old;
+        let is_sentence = || memchr::memchr_iter(b' ', old).any(|at| !old[..at].ends_with(b","));
         match rule {
             Rule::Phone => {
                 personal::phones(old).for_each(|phone| self.secret(text.part(phone), Sort::Phone, Reason::Name))
             }
+            Rule::PersonName if !looks::is_mask(old) => {
+                personal::decorated_names(old).for_each(|name| self.secret(text.part(name), Sort::Name, Reason::Name))
+            }
             Rule::Webhook => Link::Webhook
                 .tokens(old)
                 .for_each(|token| self.secret(text.part(token), Sort::Credential, Reason::Name)),
-            // A cache's key is built from a constant and a value, as `session:k3j5h2g8f1` is.
-            Rule::Opaque | Rule::Link if kind != Kind::Number && !old.contains(&b' ') && !old.starts_with(b"http") => {
+            // A cache's key is built from a constant and a value, as `session:k3j5h2g8f1` is. A header may list some.
+            Rule::Opaque | Rule::Link if kind != Kind::Number && !is_sentence() && !old.starts_with(b"http") => {
                 for part in
-                    runs(old, |byte| !matches!(byte, b':' | b'|')).filter(|part| looks::is_random(&old[part.clone()]))
+                    runs(old, |byte| !b":|, ".contains(&byte)).filter(|part| looks::is_random(&old[part.clone()]))
                 {
                     self.secret(text.part(part), Sort::Credential, Reason::Name);
                 }

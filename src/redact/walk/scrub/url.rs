@@ -132,6 +132,9 @@ impl Scrubber<'_> {
     /// The rule of what holds a field such as `user[address][line1]`, and the class of its last name.
     pub(super) fn nested(&self, name: &[u8], mut holder: Rule) -> (Rule, Class) {
         let whole = self.rules.names.class(name);
+        if let Some(&alias) = self.aliases.get(name).filter(|_| whole.is_quiet()) {
+            return (holder, alias);
+        }
         if !name.contains(&b'[') || matches!(whole, Class::Exempt | Class::Allowed | Class::Secret) {
             return (holder, whole);
         }

@@ -120,12 +120,13 @@ impl Scrubber<'_> {
                     };
                     text.part(value).unescaped(Escapes::Entity, |value| self.field(value, name, rule, Kind::String));
                 }
-                Item::Text(range) => self.content_of(
-                    text.part(range),
-                    holder.name,
-                    holder.record.rule_of_text(holder.rule, names, base),
-                    true,
-                ),
+                Item::Text(range) => {
+                    let rule = holder.record.rule_of_text(holder.rule, names, base);
+                    // Text has a `<` only where the parser gave up.
+                    let broken = run_end(&old[..range.end], range.start, |byte| byte != b'<' || !rule.is_undecided());
+                    self.content_of(text.part(range.start..broken), holder.name, rule, true);
+                    self.broken_tag(text.part(broken..range.end), holder.rule);
+                }
                 Item::Raw(range) => self.content_of(
                     text.part(range),
                     holder.name,
@@ -136,6 +137,16 @@ impl Scrubber<'_> {
             }
         }
         unescaped.into_iter().for_each(|(content, name, rule)| self.content_of(text.part(content), name, rule, true));
+    }
+
+    /// A tag that never ends, and whatever follows it.
+    fn broken_tag(&mut self, mut text: Text<'_>, rule: Rule) {
+        let length = text.old.len();
+        if length > 0 {
+            let next = run_end(text.old, 1, |byte| byte != b'<');
+            self.prose(text.part(0..next), Kind::Bytes);
+            self.deeper(|this| this.xml(text.part(next..length), rule));
+        }
     }
 
     pub(super) fn content_of(&mut self, mut text: Text<'_>, name: &[u8], rule: Rule, has_escapes: bool) {
