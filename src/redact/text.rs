@@ -77,6 +77,11 @@ fn copy_changes(to: &mut [u8], old: &[u8], new: &[u8]) {
     pairs.filter(|(_, (old, new))| old != new).for_each(|(to, (_, &new))| *to = new);
 }
 
+/// Whether `word` is one of some others, in any case.
+pub(super) fn is_any(word: &[u8], of: &[&str]) -> bool {
+    of.iter().any(|listed| listed.as_bytes().eq_ignore_ascii_case(word))
+}
+
 /// The end of the run of bytes from `start` that are `within`.
 pub(super) fn run_end(text: &[u8], start: usize, within: impl Fn(u8) -> bool) -> usize {
     text[start..].iter().position(|&byte| !within(byte)).map_or(text.len(), |length| start + length)

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::looks;
 use crate::redact::escapes::Escapes;
-use crate::redact::text::{run_end, run_start, runs};
+use crate::redact::text::{is_any, run_end, run_start, runs};
 use crate::value::tokens::closing_quote;
 
 /// SQL words that stand between a column and its value.
@@ -38,10 +38,6 @@ pub(crate) enum Form {
 
 fn in_name(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
-}
-
-fn is_any(word: &[u8], of: &[&str]) -> bool {
-    of.iter().any(|listed| listed.as_bytes().eq_ignore_ascii_case(word))
 }
 
 /// The end of the comment at `start`: its `*/`, or else the end of its line.

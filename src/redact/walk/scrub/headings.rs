@@ -2,11 +2,11 @@
 
 use std::mem;
 
-use super::html::is_any;
 use crate::redact::escapes::Escapes;
 use crate::redact::rules::class::Class;
 use crate::redact::rules::names::Names;
 use crate::redact::rules::vocabulary::List;
+use crate::redact::text::is_any;
 
 /// The elements that may stand between a label and its value.
 const INLINE: [&str; 10] = ["td", "dd", "span", "b", "strong", "i", "em", "code", "a", "br"];

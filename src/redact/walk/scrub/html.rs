@@ -14,7 +14,7 @@ use crate::redact::rules::record::Record;
 use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Rule;
 use crate::redact::stand_in::secret::{Kind, Side};
-use crate::redact::text::{Escapes, Text, run_end, runs};
+use crate::redact::text::{Escapes, Text, is_any, run_end, runs};
 
 /// The attributes of HTML that say how a page is built, and hold no data.
 const STRUCTURE: [&str; 14] = [
@@ -36,10 +36,6 @@ const STRUCTURE: [&str; 14] = [
 const LINKS: [&str; 4] = ["href", "src", "action", "formaction"];
 /// The inputs whose `value` is a label or a choice of the page's own.
 const BUTTONS: [&str; 5] = ["submit", "button", "reset", "checkbox", "radio"];
-
-pub(super) fn is_any(word: &[u8], of: &[&str]) -> bool {
-    of.iter().any(|listed| listed.as_bytes().eq_ignore_ascii_case(word))
-}
 
 /// The tag that `items` start with: its attributes by name.
 fn attribute<'a>(html: &'a [u8], items: &[Item], wanted: &str) -> Option<&'a [u8]> {
