@@ -182,6 +182,18 @@ impl<T> Backlog<T> {
         if total > self.capacity / 32 { self.capacity - self.capacity / 8 } else { self.capacity }
     }
 
+    /// How much the runs in flight should give up for a run to take `bytes` more and then hold `total`, if it can at all.
+    pub(super) fn shortfall(&self, bytes: usize, total: usize) -> Option<usize> {
+        // A search looks at every run, so it frees enough for many.
+        (total <= self.ceiling(total)).then(|| bytes + (self.capacity - self.ceiling(total)) + self.capacity / 32)
+    }
+
+    /// The bytes that do not give way to a failure.
+    pub(super) fn firm_bytes(&self) -> usize {
+        let state = self.state.lock();
+        state.lines[Worth::Failed as usize].bytes() + state.held_bytes
+    }
+
     pub(super) fn release(&self, bytes: usize) {
         self.used.fetch_sub(bytes, Relaxed);
     }
@@ -253,7 +265,7 @@ impl<T: Queued> Backlog<T> {
             return self.release(reserved);
         }
         self.used.fetch_add(bytes - reserved, Relaxed);
-        let ticket = Ticket { bytes, number: state.arrivals, worth, is_copy: false };
+        let ticket = Ticket::new(bytes, state.arrivals, worth);
         state.arrivals += 1;
         state.lines[worth as usize].push(Entry { run, ticket });
         // Freeing them can take a while, so they are dropped after the lock.
@@ -288,7 +300,7 @@ impl<T: Queued> Backlog<T> {
             None => (state.lines.iter_mut().find_map(|line| line.evict(End::Newest))?, Reason::Memory),
         };
         let Ticket { worth, bytes, .. } = entry.ticket;
-        let stub = (worth == Worth::Failed && bytes > WORTH_A_STUB).then(|| entry.run.stub()).flatten();
+        let stub = (worth == Worth::Failed && bytes > WORTH_A_STUB).then(|| entry.run.stub());
         match stub.map(|(run, left)| (run, left + Self::SLOTS)).filter(|(_, left)| *left <= WORTH_A_STUB) {
             Some((run, left)) => {
                 state.lines[worth as usize].put_back(Entry { run, ticket: Ticket { bytes: left, ..entry.ticket } });

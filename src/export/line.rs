@@ -22,6 +22,14 @@ pub(super) struct Ticket {
     pub(super) worth: Worth,
     /// It is for a further copy of a start-up, which the accounts leave out.
     pub(super) is_copy: bool,
+    /// It has needed the worker's [loan](super::loan).
+    pub(super) has_borrowed: bool,
+}
+
+impl Ticket {
+    pub(super) fn new(bytes: usize, number: u64, worth: Worth) -> Self {
+        Self { bytes, number, worth, is_copy: false, has_borrowed: false }
+    }
 }
 
 pub(super) struct Entry<T> {

@@ -1,7 +1,7 @@
 //! What the worker borrows from the budget for a run that is too large for its own share.
 //!
-//! The worker prepares one run at a time, so one loan serves them all. It lasts until nothing is left to send: the
-//! worker's heap keeps what it has freed, and in an outage the next run is likely to be as large.
+//! The worker prepares one run at a time, so one loan serves them all. It lasts until every run that needed it has
+//! been sent.
 
 use std::cell::Cell;
 
@@ -20,6 +20,7 @@ pub(super) struct Loan {
     /// What the worker may use without borrowing.
     share: usize,
     bytes: Cell<usize>,
+    was_needed: Cell<bool>,
 }
 
 /// The run that a loan is for.
@@ -33,7 +34,7 @@ pub(super) struct Borrower<'a, T> {
 
 impl Loan {
     pub(super) fn new(share: usize) -> Self {
-        Self { share: share.max(LEAST_SHARE), bytes: Cell::new(0) }
+        Self { share: share.max(LEAST_SHARE), bytes: Cell::new(0), was_needed: Cell::new(false) }
     }
 
     /// Borrows what it takes to make spans of the run and to send them.
@@ -47,17 +48,30 @@ impl Loan {
         self.cover(run, run.size + bytes)
     }
 
-    /// Queued runs of less worth give way for it, and so do runs in flight if it has failed.
+    /// Queued runs of less worth give way for it, and so do runs in flight if it has failed. Any other run leaves half of
+    /// the budget to failures.
     fn cover<T: Queued>(&self, run: &Borrower<'_, T>, bytes: usize) -> bool {
         let Borrower { backlog, in_flight, ticket, size } = *run;
         // What a run holds beyond its size was set aside for this.
-        let more = bytes.saturating_sub(ticket.bytes.saturating_sub(size) + self.bytes.get());
+        let needed = bytes.saturating_sub(ticket.bytes.saturating_sub(size));
+        if ticket.worth < Worth::Failed && needed > backlog.capacity / 2 {
+            return false;
+        }
+        let more = needed.saturating_sub(self.bytes.get());
         let total = ticket.bytes + self.bytes.get() + more;
         let borrow = || backlog.borrow(more, total, ticket.worth);
-        let may_fit = || ticket.worth == Worth::Failed && total <= backlog.ceiling(total);
-        let is_lent = more == 0 || borrow() || (may_fit() && in_flight.give_way(more, &borrow));
+        // Runs in flight may be the next failures, so they give up nothing in vain.
+        let would_fit = || ticket.worth == Worth::Failed && backlog.firm_bytes() + more <= backlog.ceiling(total);
+        let make_way = || backlog.shortfall(more, total).is_some_and(|bytes| in_flight.give_way(bytes, &borrow));
+        let is_lent = more == 0 || borrow() || (would_fit() && make_way());
         self.bytes.update(|bytes| bytes + if is_lent { more } else { 0 });
+        self.was_needed.update(|was_needed| was_needed || is_lent && needed > 0);
         is_lent
+    }
+
+    /// Whether a run has needed it since the last call.
+    pub(super) fn was_needed(&self) -> bool {
+        self.was_needed.take()
     }
 
     pub(super) fn bytes(&self) -> usize {

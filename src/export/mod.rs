@@ -1,8 +1,8 @@
 //! Gets finished runs out of the process.
 //!
 //! Request threads put runs in a [`Queue`], whose [backlog] is bounded in bytes and gives way by [`Worth`]. One
-//! [worker] thread takes them, and its [preparer] turns them into redacted spans. Its [courier] sends those to a [`Destination`],
-//! and splits and retries what does not get through.
+//! [worker] thread takes them, and its [preparer] turns them into redacted spans. Its [courier] sends those to a
+//! [`Destination`], and splits and retries what does not get through.
 
 mod backlog;
 mod backoff;

@@ -58,12 +58,13 @@ impl<T: Queued> Preparer<T> {
     pub(super) fn learn_startups(&mut self) {
         let startups = std::mem::take(&mut *self.backlog.startups.lock());
         for run in startups {
-            // If this panics, so does the queued run, which reports it.
-            _ = catch_unwind(AssertUnwindSafe(|| {
-                let mut run = run.into();
-                self.redaction.apply(&mut run);
-                self.startups.add(run);
-            }));
+            // No request replays without it, so it is worth as much as any.
+            let ticket = Ticket::new(run.size(), 0, Worth::Failed);
+            if self.backlog.borrow(ticket.bytes, ticket.bytes, ticket.worth) {
+                // If this fails, so does the queued run, which reports it.
+                let run = catch_unwind(AssertUnwindSafe(|| self.redact(run, ticket))).ok().flatten();
+                self.backlog.repay(run.map_or(ticket.bytes, |run| self.startups.add(run, ticket.bytes)));
+            }
         }
     }
 
@@ -71,7 +72,9 @@ impl<T: Queued> Preparer<T> {
     pub(super) fn prepare(&mut self, entry: Entry<T>, out: &mut Vec<Outgoing>) -> Result<(), (Ticket, Reason)> {
         let Entry { run, mut ticket } = entry;
         let prepared = catch_unwind(AssertUnwindSafe(|| {
-            self.redact_or_cut_down(run, &mut ticket).map(|run| self.write(run, &mut ticket, out))
+            let run = self.redact_or_cut_down(run, &mut ticket);
+            ticket.has_borrowed = self.loan.was_needed();
+            run.map(|run| self.write(run, &mut ticket, out))
         }));
         match prepared {
             Ok(Some(())) => Ok(()),
@@ -95,7 +98,7 @@ impl<T: Queued> Preparer<T> {
 
     /// A failure that the budget has no room for goes on as a stub.
     fn redact_or_cut_down(&self, run: T, ticket: &mut Ticket) -> Option<Run> {
-        let (stub, borrowed) = ((ticket.worth == Worth::Failed).then(|| run.stub()).flatten(), self.loan.bytes());
+        let (stub, borrowed) = ((ticket.worth == Worth::Failed).then(|| run.stub()), self.loan.bytes());
         self.redact(run, *ticket).or_else(|| {
             self.loan.repay(&self.backlog, borrowed);
             let (stub, bytes) = stub?;
@@ -110,14 +113,15 @@ impl<T: Queued> Preparer<T> {
     fn redact(&self, run: T, ticket: Ticket) -> Option<Run> {
         let borrower = Borrower { backlog: &self.backlog, in_flight: &*self.in_flight, ticket, size: run.size() };
         self.loan.cover_sending(&borrower, || run.largest_span()).then_some(())?;
-        self.redaction.apply_within(run.into(), &|bytes| self.loan.cover_redacting(&borrower, bytes))
+        let run: Run = run.into();
+        // The copy that the worker holds is sent in a start-up's place, so that all copies have the same stand-ins.
+        let known = run.is_startup().then(|| self.startups.latest(run.id)).flatten();
+        known.or_else(|| self.redaction.apply_within(run, &|bytes| self.loan.cover_redacting(&borrower, bytes)))
     }
 
     /// Adds the spans of a redacted run, after a copy of its start-up if one is due.
     fn write(&mut self, mut run: Run, ticket: &mut Ticket, out: &mut Vec<Outgoing>) {
         if run.is_startup() {
-            // The copy that the worker holds is sent in its place, so that all copies have the same stand-ins.
-            let run = self.startups.latest(run.id).unwrap_or(run);
             return out.push(self.startup_spans(run, *ticket));
         }
         let mut named = None;

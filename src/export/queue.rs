@@ -87,9 +87,9 @@ impl<T: Queued> Queue<T> {
         self.backlog.reserve(bytes, total)
     }
 
-    /// How much of the budget may be in use for a run to grow to `total` bytes.
-    pub(crate) fn ceiling(&self, total: usize) -> usize {
-        self.backlog.ceiling(total)
+    /// See [`Backlog::shortfall`].
+    pub(crate) fn shortfall(&self, bytes: usize, total: usize) -> Option<usize> {
+        self.backlog.shortfall(bytes, total)
     }
 
     /// How long a shutdown waits for the runs in flight.

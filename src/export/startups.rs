@@ -29,6 +29,8 @@ pub(super) struct Startups(VecDeque<Known>);
 struct Known {
     /// The latest copy, redacted.
     run: Run,
+    /// What it holds of the budget.
+    bytes: usize,
     /// The number of its ticket, unless it has yet to be sent or was lost.
     sent_as: Option<u64>,
     attempts: u8,
@@ -37,18 +39,22 @@ struct Known {
 }
 
 impl Startups {
-    /// Takes a start-up that is redacted.
-    pub(super) fn add(&mut self, run: Run) {
-        self.0.truncate(REMEMBERED - 1);
-        self.0.push_front(Known { run, sent_as: None, attempts: 0, allowance: usize::MAX });
+    /// Takes a start-up that is redacted and holds `bytes`, and gives the bytes of one that is forgotten for it.
+    pub(super) fn add(&mut self, run: Run, bytes: usize) -> usize {
+        self.0.push_front(Known { run, bytes, sent_as: None, attempts: 0, allowance: usize::MAX });
+        self.0.drain(REMEMBERED.min(self.0.len())..).map(|known| known.bytes).sum()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.0.iter().map(|known| known.bytes).sum()
     }
 
     fn get(&mut self, id: RunId) -> Option<&mut Known> {
         self.0.iter_mut().find(|known| known.run.id == id)
     }
 
-    pub(super) fn latest(&mut self, id: RunId) -> Option<Run> {
-        self.get(id).map(|known| known.run.clone())
+    pub(super) fn latest(&self, id: RunId) -> Option<Run> {
+        self.0.iter().find(|known| known.run.id == id).map(|known| known.run.clone())
     }
 
     /// The trace that a run which began at `time` is to name, and the copy to send first if one is due.

@@ -84,6 +84,7 @@ impl<T: Queued> Worker<T> {
         self.log_losses();
         self.backlog.release(self.courier.tickets().map(|ticket| ticket.bytes).sum());
         self.preparer.repay();
+        self.backlog.repay(self.preparer.startups.bytes());
         let unfinished = self.finish("close", |sink| sink.close());
         let mut state = self.backlog.state.lock();
         (state.unfinished, state.phase) = (unfinished, Phase::Closed);
@@ -166,7 +167,7 @@ impl<T: Queued> Worker<T> {
             let mut state = self.backlog.state.lock();
             self.courier.settled.drain(..).for_each(|(ticket, lost)| state.settle(ticket, lost));
         }
-        if self.preparer.has_loan() && self.courier.tickets().next().is_none() && self.backlog.state.lock().len() == 0 {
+        if self.preparer.has_loan() && !self.courier.tickets().any(|ticket| ticket.has_borrowed) {
             self.preparer.repay();
         }
     }

@@ -35,5 +35,5 @@ pub(crate) trait Queued: Into<Run> + Sized + Send + 'static {
     fn largest_span(&self) -> usize;
 
     /// The least of it that still tells of its failure, and the bytes which that holds.
-    fn stub(&self) -> Option<(Self, usize)>;
+    fn stub(&self) -> (Self, usize);
 }

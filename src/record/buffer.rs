@@ -132,7 +132,7 @@ pub(super) fn failure_size(failure: &Output) -> usize {
 }
 
 /// What the spans of a run with this many `steps` will take, beyond what the worker's share of the budget covers. A run
-/// sets that aside as it goes, because the worker cannot refuse it later.
+/// sets that aside as it goes, so that the worker need not refuse it later.
 #[inline]
 pub(super) fn spans_size(steps: usize) -> usize {
     const COVERED_STEPS: usize = 128;
@@ -148,6 +148,17 @@ pub(super) fn group_of(run: &Run) -> u64 {
 /// The [size](Queued::size) of such a run.
 pub(super) fn size_of_run(run: &Run) -> usize {
     spans_of(run).sum()
+}
+
+/// Such a run with only its name, its outcome and the type of its error.
+fn stub_of(run: &Run, why: &str) -> Run {
+    let mut stub = Run::new(run.trace_id, run.id, run.flow.clone(), run.started, Input::Value(Value::omitted(why)));
+    (stub.parent, stub.link, stub.duration, stub.outcome) = (run.parent.clone(), run.link, run.duration, run.outcome);
+    if let Output::Fault(_) | Output::Panic(_) = run.output {
+        stub.output = without_words(&run.output);
+    }
+    stub.omitted = ["input".into(), Part::LaterSteps].map(|place| Omission { place, reason: why.to_owned() }).into();
+    stub
 }
 
 /// The bytes that go into each of its spans.
@@ -251,11 +262,16 @@ impl Queued for Finished {
         }
     }
 
-    fn stub(&self) -> Option<(Self, usize)> {
-        let Self::Buffer(buffer) = self else { return None };
-        let stub = buffer.stub("the recorder's limit over all runs left no room to queue or to redact it");
-        let bytes = stub.footprint();
-        Some((Self::Buffer(stub), bytes))
+    fn stub(&self) -> (Self, usize) {
+        const WHY: &str = "the recorder's limit over all runs left no room to queue or to redact it";
+        match self {
+            Self::Buffer(buffer) => {
+                let stub = buffer.stub(WHY);
+                let bytes = stub.footprint();
+                (Self::Buffer(stub), bytes)
+            }
+            Self::Run(run) => (Self::Run(Box::new(stub_of(run, WHY))), size_of::<Run>() + SMALL_ERROR),
+        }
     }
 }
 

@@ -116,8 +116,11 @@ impl BufferWriter {
             }
             let more = (needed - self.reserved).max(CHUNK);
             let own_bodies = if self.has_failed() { 0 } else { self.bodies() };
-            let is_exportable = self.buffer.size() + bytes <= shared.limits.exportable_bytes();
-            if !(is_exportable && self.has_memory() && shared.reserve(more, needed, own_bodies)) {
+            let most = shared.limits.exportable_bytes();
+            if self.buffer.size() + bytes > most {
+                return Err(format!("the run is over {most} bytes, which is its part of the limit over all runs"));
+            }
+            if !(self.has_memory() && shared.reserve(more, needed, own_bodies)) {
                 return Err(shared.no_memory());
             }
             self.reserved += more;

@@ -6,7 +6,7 @@ use super::buffer::{Finished, group_of, size_of_run, spans_size};
 use super::lasting_failure::has_lasting_failure;
 use super::recorder::Recorder;
 use crate::driver::Driver;
-use crate::export::{Discard, Worth};
+use crate::export::{Discard, Queued, Worth};
 use crate::hook::{RunInfo, Summary, hooked};
 use crate::run::{Run, TraceId};
 
@@ -25,8 +25,8 @@ impl Recorder {
     /// Takes a run that has ended. Hooks hear of it, and it is redacted and exported if it was
     /// [`sampled`](Self::samples) or the keep rule says so.
     ///
-    /// Of the [limits](super::Limits), only those on the whole recorder apply. A run is dropped whole, and counted, if
-    /// the queue has no room for it.
+    /// Of the [limits](super::Limits), only those on the whole recorder apply. If the queue has no room for a run, it is
+    /// dropped and counted or, if it failed, exported without its values.
     pub fn submit(&self, run: Run, sampled: bool) {
         let (flow, outcome, duration) = (&*run.flow, run.outcome, run.duration);
         let step_failed =
@@ -41,6 +41,10 @@ impl Recorder {
             }
             Ok(worth) if worth > Worth::Success && bytes <= queue.capacity() / 4 => {
                 queue.submit(Finished::Run(Box::new(run)), bytes, 0, worth);
+            }
+            Ok(Worth::Failed) => {
+                let (stub, bytes) = Finished::Run(Box::new(run)).stub();
+                queue.submit(stub, bytes, 0, Worth::Failed);
             }
             choice => queue.discard(0, choice.map_or_else(|why| why, Discard::Memory)),
         }

@@ -57,11 +57,9 @@ impl Shared {
 
     #[cold]
     fn reclaim(&self, bytes: usize, total: usize, own_bodies: usize) -> bool {
-        let (capacity, ceiling) = (self.queue.capacity(), self.queue.ceiling(total));
-        // A search looks at every run, so it frees enough for many.
-        let wanted = bytes + (capacity - ceiling) + capacity / 32;
-        total <= ceiling
-            && self.open_runs.reclaim(wanted, own_bodies, &self.no_memory(), || self.queue.reserve(bytes, total))
+        let has_room = || self.queue.reserve(bytes, total);
+        let reclaim = |wanted| self.open_runs.reclaim(wanted, own_bodies, &self.no_memory(), has_room);
+        self.queue.shortfall(bytes, total).is_some_and(reclaim)
     }
 
     pub(super) fn no_memory(&self) -> String {

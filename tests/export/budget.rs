@@ -1,7 +1,7 @@
 use tower_replay::run::Output;
-use tower_replay::{Fault, Limits, command};
+use tower_replay::{Fault, Limits, Redaction, command};
 
-use crate::support::{Gate, builder, fail, failures, read, replay_all, settled, stalled, succeed, until, whole};
+use crate::support::{Gate, builder, fail, failures, get, read, replay_all, settled, stalled, succeed, until, whole};
 
 const BUDGET: usize = 1 << 20;
 
@@ -177,6 +177,58 @@ async fn queued_successes_give_their_memory_to_the_redaction_of_a_failure() {
     recorder.shutdown().await.unwrap();
     assert!(settled(&recorder, 42).dropped.evicted > evicted);
     assert_eq!((whole(&gate.runs(), "list"), recorder.stats().memory_bytes), (1, 0));
+}
+
+#[tokio::test]
+async fn idle_runs_give_their_memory_to_the_redaction_of_a_failure() {
+    let recorder = builder(&[]).limits(Limits::new().total_bytes(BUDGET)).in_memory();
+    let stream = async || axum::body::Body::from_stream(futures_util::stream::pending::<Result<String, Fault>>());
+    let app = axum::Router::new().route("/", axum::routing::get(stream)).layer(recorder.layer());
+    let mut streams = Vec::new();
+    while recorder.stats().memory_bytes < BUDGET as u64 / 100 * 84 {
+        streams.push(get(&app, "/").await);
+    }
+    recorder.run("list", (5000, true), list).await.unwrap_err();
+    _ = recorder.flush().await;
+    drop(streams);
+    assert_eq!(whole(&recorder.runs().await.unwrap(), "list"), 1);
+}
+
+#[tokio::test]
+async fn a_success_leaves_half_of_the_budget_to_failures() {
+    let recorder = builder(&[]).limits(Limits::new().total_bytes(BUDGET)).in_memory();
+    for fails in [false, true] {
+        _ = recorder.run("list", (15_000, fails), list).await;
+        _ = recorder.flush().await;
+    }
+    let runs = recorder.runs().await.unwrap();
+    assert_eq!((runs.len(), failures(&runs), whole(&runs, "list")), (1, 1, 1));
+}
+
+#[tokio::test]
+async fn a_failure_of_another_driver_is_cut_down_where_it_does_not_fit() {
+    let source = builder(&[]).redaction(Redaction::off()).in_memory();
+    for count in [50_000, 320_000] {
+        source.run("list", (count, true), list).await.unwrap_err();
+    }
+    let recorder = builder(&[]).limits(Limits::new().total_bytes(BUDGET)).in_memory();
+    for run in source.runs().await.unwrap() {
+        recorder.submit(run, true);
+        recorder.flush().await.unwrap();
+    }
+    let runs = recorder.runs().await.unwrap();
+    assert_eq!((failures(&runs), whole(&runs, "list"), settled(&recorder, 2).memory_bytes), (2, 0, 0));
+    assert!(runs.iter().all(|run| !run.to_json().contains("engine")));
+}
+
+#[tokio::test]
+async fn a_start_up_holds_its_part_of_the_budget_until_shutdown() {
+    let recorder = builder(&[]).in_memory();
+    recorder.startup(read((1, 100_000, false))).await.unwrap();
+    recorder.flush().await.unwrap();
+    assert!(recorder.stats().memory_bytes >= 100_000);
+    recorder.shutdown().await.unwrap();
+    assert_eq!(recorder.stats().memory_bytes, 0);
 }
 
 #[tokio::test]
