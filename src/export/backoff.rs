@@ -21,7 +21,7 @@ impl Backoff {
     pub(super) fn fail(&mut self) {
         let pause = (FIRST_PAUSE * (1 << self.failures.min(8))).min(LONGEST_PAUSE);
         // The jitter keeps a fleet from coming back all at once.
-        let pause = pause.mul_f64(0.5 + fastrand::f64() / 2.0);
+        let pause = pause.mul_f64(0.5 + rand::random::<f64>() / 2.0);
         *self = Self { failures: self.failures.saturating_add(1), since: Instant::now(), pause };
     }
 

@@ -139,7 +139,8 @@ impl<E> Retry<E> {
         }
         let seconds = (delay.as_secs_f64() * self.backoff.powf(number.into())).min(cap.as_secs_f64());
         // A draw from the thread's generator would shift the flow's own numbers, and cost its replay five more seeds.
-        let chance = fastrand::Rng::with_seed(foldhash::quality::RandomState::default().hash_one(number)).f64();
+        let draw = foldhash::quality::RandomState::default().hash_one(number) as u32;
+        let chance = f64::from(draw) / f64::from(u32::MAX);
         let wait = Duration::try_from_secs_f64(seconds * (1.0 - self.jitter * chance)).unwrap_or(cap);
         Some(wait.max(Duration::from_nanos(1)))
     }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use crate::redact::text::{run_end, run_start};
 
-const MIN_CARD: usize = 13;
+pub(super) const SHORTEST: usize = 13;
 
 /// What may stand between groups of digits. A form spells a space as `+`.
 pub(crate) fn is_gap(byte: u8) -> bool {
@@ -26,7 +26,7 @@ pub(crate) fn find(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
             probe = digit_window(text, probe)?;
             let run = run_start(text, probe, within)..run_end(text, probe, within);
             probe = run.end;
-            starts = run.start..(run.end + 1).saturating_sub(MIN_CARD);
+            starts = run.start..(run.end + 1).saturating_sub(SHORTEST);
         }
     })
 }
@@ -45,7 +45,7 @@ fn digit_window(text: &[u8], from: usize) -> Option<usize> {
 
 /// Whether `text` holds a card number.
 pub(crate) fn any_in(text: &[u8]) -> bool {
-    digit_window(text, 0).is_some_and(|at| find(&text[at.saturating_sub(MIN_CARD)..]).next().is_some())
+    digit_window(text, 0).is_some_and(|at| find(&text[at.saturating_sub(SHORTEST)..]).next().is_some())
 }
 
 fn card_at(text: &[u8], start: usize) -> Option<Range<usize>> {

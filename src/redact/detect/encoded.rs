@@ -11,6 +11,9 @@ use crate::redact::text::{run_end, runs};
 /// From this many digits, base64 is opened wherever it stands. Shorter runs are mostly ids and hashes.
 const LONG: usize = 128;
 
+/// So many digits tell whether base64 holds text.
+pub(super) const START: usize = 24;
+
 fn is_digit(byte: u8) -> bool {
     is_base64url(byte) || matches!(byte, b'+' | b'/')
 }
@@ -30,7 +33,7 @@ static IN_RUN: [bool; 256] = {
 #[inline]
 pub(crate) fn starts_as_text(text: &[u8]) -> bool {
     // ASCII leaves the first digit of each four in `A` to `f`.
-    let fits = |start: &&[u8; 24]| start.iter().step_by(4).all(|digit| matches!(digit, b'A'..=b'Z' | b'a'..=b'f'));
+    let fits = |start: &&[u8; START]| start.iter().step_by(4).all(|digit| matches!(digit, b'A'..=b'Z' | b'a'..=b'f'));
     let mut plain = [0; 18];
     text.first_chunk().filter(fits).is_some_and(|start| STANDARD.decode_slice(start, &mut plain).is_ok())
         && plain.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
@@ -39,7 +42,9 @@ pub(crate) fn starts_as_text(text: &[u8]) -> bool {
 /// Whether `text` may have a long run. Each covers one whole block of half its length, so only those are tried.
 #[inline]
 pub(super) fn may_have_long_run(text: &[u8]) -> bool {
-    let is_run = |block: &[u8; LONG / 2]| block.iter().all(|&byte| IN_RUN[usize::from(byte)]);
+    // With no early exit this test is vectorized, and it settles nearly every block.
+    let is_broken = |block: &[u8]| block.iter().fold(false, |found, &byte| found | (byte | 2 == b'"'));
+    let is_run = |block: &[u8; LONG / 2]| !is_broken(block) && block.iter().all(|&byte| IN_RUN[usize::from(byte)]);
     text.len() >= LONG && text.as_chunks().0.iter().any(is_run)
 }
 

@@ -11,3 +11,4 @@ pub(super) mod personal;
 pub(super) mod screen;
 mod settings;
 pub(super) mod shapes;
+mod signs;

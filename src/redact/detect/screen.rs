@@ -1,10 +1,12 @@
 //! The quick look that most values never get past. It allocates nothing.
 //!
-//! It reads JSON as plain text, and stops only at *signs*: the few bytes of which every secret, or the text before it,
-//! has one. It may suspect a clean value, but never clears one in which the default rules or the user's names would
-//! find a secret. A property test holds it to that.
+//! It reads JSON as plain text, and stops only at [signs](super::signs). It may suspect a clean value, but never clears
+//! one in which the default rules or the user's names would find a secret. A property test holds it to that.
+
+use std::ops::Range;
 
 use super::links::Link;
+use super::signs::{STRETCH, Signs};
 use super::{cards, code, encoded, pairs, personal, shapes};
 use crate::fault::row_detail::is_row_detail;
 use crate::redact::escapes::Escapes;
@@ -12,12 +14,10 @@ use crate::redact::rules::class::Class;
 use crate::redact::rules::names::Names;
 use crate::redact::text::run_end;
 
-const BLOCK: usize = 64;
-
 /// Whether `text` may hold a secret. `is_of_person` says whether a `name` at its top would be a person's.
 pub(crate) fn suspects(text: &[u8], names: &Names, is_of_person: impl FnOnce() -> bool) -> bool {
     let mut screen = Screen { text, names, hints: 0, has_list: false, reads_labels: false };
-    if screen.finds_sign() || cards::any_in(text) || encoded::may_have_long_run(text) {
+    if screen.finds_sign() || encoded::may_have_long_run(text) {
         return true;
     }
     if screen.has_list && code::may_have_placeholder(text) {
@@ -38,40 +38,6 @@ pub(crate) fn suspects(text: &[u8], names: &Names, is_of_person: impl FnOnce() -
         && memchr::memchr2_iter(b':', b'=', text).any(|at| screen.is_suspect_separator(at))
 }
 
-/// Testing four bytes with one mask is cheaper than leaving out `C`, `H` and `S`, which are no signs.
-const fn is_sign(byte: u8) -> bool {
-    (byte & 0xfc == b'$') // $ % & '
-        | (byte & 0xfc == b'@') // @ A B C
-        | (byte & 0xfc == b'H') // H I J K
-        | (byte & 0xf3 == b'S') // S W [ _
-        | (byte & 0xfe == b'<') // < =
-        | (byte == b':')
-        | (byte == b'+')
-        | (byte == b'-')
-        | (byte == b'\\')
-}
-
-static SIGNS: [bool; 256] = {
-    let (mut signs, mut byte) = ([false; 256], 0);
-    while byte < 256 {
-        signs[byte] = is_sign(byte as u8);
-        assert!(signs[byte] || !shapes::is_anchor(byte as u8));
-        byte += 1;
-    }
-    signs
-};
-
-/// A bit for each sign in `block`. Written so that the compiler compares many bytes at once.
-#[inline(never)]
-fn signs(block: &[u8; BLOCK]) -> u64 {
-    let mut flags = [0; BLOCK];
-    for (flag, &byte) in flags.iter_mut().zip(block) {
-        *flag = u8::from(is_sign(byte));
-    }
-    let gather = |flags: &[u8; 8]| u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags.as_chunks().0.iter().rev().fold(0, |signs, flags| signs << 8 | gather(flags))
-}
-
 struct Screen<'a> {
     text: &'a [u8],
     names: &'a Names,
@@ -83,30 +49,28 @@ struct Screen<'a> {
 
 impl Screen<'_> {
     fn finds_sign(&mut self) -> bool {
+        let (text, mut signs) = (self.text, Signs::new());
+        (0..text.len()).step_by(STRETCH).any(|start| {
+            signs.read(text, start);
+            // A number or a word that has become long here may have begun before, and goes on.
+            let around = || start.saturating_sub(32)..text.len().min(start + STRETCH + 32);
+            signs.keys().any(|offset| self.is_suspect_separator(start + offset))
+                || signs.any_other(|offset| self.is_suspect_sign(start + offset))
+                || signs.has_long_number && cards::any_in(&text[around()])
+                || signs.has_long_word && self.has_encoded_text(around())
+        })
+    }
+
+    #[inline]
+    fn is_suspect_sign(&mut self, at: usize) -> bool {
         let text = self.text;
-        let (blocks, rest) = text.as_chunks();
-        let last = match text.last_chunk() {
-            Some(last) if rest.len() > BLOCK / 4 => signs(last) >> (BLOCK - rest.len()),
-            _ => rest.iter().rev().fold(0, |signs, &byte| signs * 2 + u64::from(SIGNS[usize::from(byte)])),
-        };
-        for index in 0..=blocks.len() {
-            let mut signs = blocks.get(index).map_or(last, signs);
-            while signs != 0 {
-                let at = index * BLOCK + signs.trailing_zeros() as usize;
-                let suspect = match text[at] {
-                    b':' => self.is_suspect_separator(at) || self.is_before_encoded_text(at),
-                    b'-' => shapes::has_prefix_at(text, at) || personal::american_number_at(text, at).is_some(),
-                    b'I' if personal::says_ip(text, at) => true,
-                    b'A'..=b'Z' | b'_' | b'$' => shapes::has_prefix_at(text, at),
-                    _ => self.is_suspect(at),
-                };
-                if suspect {
-                    return true;
-                }
-                signs &= signs - 1;
-            }
+        match text[at] {
+            b':' => self.is_suspect_separator(at),
+            b'-' => shapes::has_prefix_at(text, at) || personal::american_number_at(text, at).is_some(),
+            b'I' if personal::says_ip(text, at) => true,
+            b'A'..=b'Z' | b'_' | b'$' => shapes::has_prefix_at(text, at),
+            _ => self.is_suspect(at),
         }
-        false
     }
 
     #[inline]
@@ -117,9 +81,12 @@ impl Screen<'_> {
         }
     }
 
-    #[inline]
-    fn is_before_encoded_text(&self, colon: usize) -> bool {
-        matches!(self.value_after(colon), [b'"', value @ ..] if encoded::starts_as_text(value))
+    /// Whether a string that begins in this part of the text is the base64 of some text.
+    #[inline(never)]
+    fn has_encoded_text(&self, part: Range<usize>) -> bool {
+        memchr::memchr_iter(b'"', &self.text[part.clone()]).map(|offset| part.start + offset).any(|quote| {
+            !matches!(self.text[..quote], [.., b'{' | b',']) && encoded::starts_as_text(&self.text[quote + 1..])
+        })
     }
 
     /// Whether the line break at `at` is the first of its string, and ends a table's row that names a secret.

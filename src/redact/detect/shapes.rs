@@ -46,7 +46,7 @@ const PREFIXES: [(&str, Tail); 57] = [
 ];
 
 /// Each prefix has one of these bytes in it, and is looked for only where one stands.
-pub(crate) const fn is_anchor(byte: u8) -> bool {
+const fn is_anchor(byte: u8) -> bool {
     (byte == b'_')
         | (byte == b'-')
         | (byte == b'$')
@@ -84,6 +84,15 @@ static ANCHORS: Anchors = {
     }
     anchors
 };
+
+/// The prefix with this index, up to and with its anchor.
+pub(super) const fn up_to_anchor(index: usize) -> Option<&'static [u8]> {
+    if index < PREFIXES.len() {
+        Some(PREFIXES[index].0.as_bytes().split_at(ANCHORS.offsets[index] + 1).0)
+    } else {
+        None
+    }
+}
 
 /// What a prefix announced.
 pub(crate) enum Prefixed {
