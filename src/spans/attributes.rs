@@ -1,8 +1,7 @@
 //! Turns the texts of one span into attributes, in pieces and within the size of a batch.
 
-use std::fmt::Write as _;
-use std::iter;
 use std::sync::Arc;
+use std::{iter, mem};
 
 use opentelemetry::{Key, KeyValue};
 use smallvec::SmallVec;
@@ -31,6 +30,8 @@ pub(super) struct Attributes {
     span_bytes: usize,
     /// The entry for [`Field::Order`] only keeps its place. Its text is in `order`, which is used again for each span.
     texts: Vec<(Field, Storage)>,
+    /// No less than the length of those texts together. Most spans are so small that this settles what they need.
+    length: usize,
     order: OrderWriter,
     /// For each field, its key and then those of its further pieces.
     keys: [Vec<Key>; Field::ALL.len()],
@@ -42,6 +43,7 @@ impl Attributes {
             piece_size: piece_size.max(char::MAX.len_utf8()),
             span_bytes: MAX_SPAN_BYTES,
             texts: Vec::new(),
+            length: 0,
             order: OrderWriter::default(),
             keys: std::array::from_fn(|index| vec![Key::from_static_str(Field::ALL[index].key())]),
         }
@@ -62,6 +64,7 @@ impl Attributes {
     pub(super) fn push(&mut self, field: Field, text: impl Into<Storage>) {
         let text = text.into();
         if text.len() > 0 {
+            self.length += text.len();
             self.texts.push((field, text));
         }
     }
@@ -92,7 +95,12 @@ impl Attributes {
     }
 
     /// Removes and names the largest field, if the span would not fit in a batch with it.
+    #[inline]
     pub(super) fn evict(&mut self) -> Option<Field> {
+        if self.length <= self.piece_size.min(MIN_SPAN_BYTES / 2) { None } else { self.evict_largest() }
+    }
+
+    fn evict_largest(&mut self) -> Option<Field> {
         let bytes = |text: &[u8]| match text.len() {
             short if short <= self.piece_size => short + ATTRIBUTE_BYTES,
             // A piece may end three bytes early, to keep a character whole.
@@ -118,7 +126,7 @@ impl Attributes {
     pub(super) fn drain(&mut self, others: &[KeyValue], tie: (&Key, &[u8]), take: impl FnOnce(&[Attribute<'_>])) {
         let size = self.piece_size;
         let is_long = |(field, text): &(Field, &[u8])| text.len() > size && field.is_unbounded();
-        let counts = if self.all().any(|it| is_long(&it)) { self.count_pieces() } else { String::new() };
+        let counts = if mem::take(&mut self.length) > size { self.count_pieces() } else { String::new() };
         let mut list = SmallVec::<[_; 24]>::new();
         others.iter().for_each(|other| list.push(Attribute::of(other)));
         list.push(Attribute::text(tie.0, tie.1));
@@ -140,7 +148,7 @@ impl Attributes {
 
     /// The text of [`Field::Pieces`]. It also makes any keys that the pieces need.
     fn count_pieces(&mut self) -> String {
-        let mut counts = String::with_capacity(32);
+        let mut counts = String::new();
         for (field, text) in
             self.texts.iter().filter(|(field, text)| text.len() > self.piece_size && field.is_unbounded())
         {
@@ -149,7 +157,10 @@ impl Attributes {
                 (keys.len()..count).map(|number| Key::from(Arc::<str>::from(format!("{}.{number}", field.key())))),
             );
             let space = if counts.is_empty() { "" } else { " " };
-            _ = write!(counts, "{space}{}:{count}:{}", field.key(), text.len());
+            let mut numbers = [itoa::Buffer::new(); 2];
+            let [first, second] = &mut numbers;
+            counts.reserve(32);
+            counts.extend([space, field.key(), ":", first.format(count), ":", second.format(text.len())]);
         }
         counts
     }

@@ -1,6 +1,6 @@
 //! A span as the writer hands it over: it borrows all of its text, and knows no encoding.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use opentelemetry::trace::{Link, SpanContext, SpanKind, Status, TraceFlags, TraceState};
 use opentelemetry::{InstrumentationScope, Key, KeyValue, Value};
@@ -36,8 +36,9 @@ pub(crate) struct Head<'a> {
     pub(super) is_parent_remote: bool,
     pub(super) kind: SpanKind,
     pub(super) name: Name,
-    pub(super) start: SystemTime,
-    pub(super) end: SystemTime,
+    /// In nanoseconds since 1970, as is `end`.
+    pub(super) start: u64,
+    pub(super) end: u64,
     /// Never `Ok`.
     pub(super) status: Status,
     pub(super) link: Option<(TraceId, RunId)>,
@@ -98,8 +99,8 @@ impl Spans for Vec<SpanData> {
             parent_span_is_remote: head.is_parent_remote,
             span_kind: head.kind.clone(),
             name: head.name.clone(),
-            start_time: head.start,
-            end_time: head.end,
+            start_time: SystemTime::UNIX_EPOCH + Duration::from_nanos(head.start),
+            end_time: SystemTime::UNIX_EPOCH + Duration::from_nanos(head.end),
             attributes: attributes.collect(),
             dropped_attributes_count: 0,
             events: SpanEvents::default(),

@@ -54,6 +54,7 @@ impl Writer {
         out.expect(steps.len() + 1, size(&run, &steps));
 
         let (run_id, mut checksum) = (hex(run.id.0), 0_u64);
+        let started = nanos(run.started.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default());
         self.span_ids.clear();
         for step in &mut steps {
             let parent = step.parent.and_then(|index| self.span_ids.get(index).copied()).unwrap_or(run.id.0);
@@ -61,13 +62,13 @@ impl Writer {
             let (kind, status) = conventions::describe_step(step, &mut self.others);
             let name = step::write(step, &mut self.fields, &mut run.omitted);
             checksum = checksum.wrapping_add(self.fields.digest(Digest::of_step(step.span_id, parent, &name)));
-            let (start, end) = times(run.started, step.begin.at, step.end.at);
+            let (start, end) = times(started, step.begin.at, step.end.at);
             let (id, is_parent_remote, link) = (step.span_id, false, None);
             let head = Head { trace: &trace, id, parent, is_parent_remote, kind, name, start, end, status, link };
             self.finish(&head, (&RUN, &run_id), is_kept, out);
         }
 
-        let (start, end) = times(run.started, Duration::ZERO, run.duration);
+        let (start, end) = times(started, Duration::ZERO, run.duration);
         let head = Head {
             trace: &trace,
             id: run.id.0,
@@ -112,9 +113,14 @@ fn size(run: &Run, steps: &[Step]) -> usize {
 
 /// Jaeger counts in microseconds, and needs an end later than the start.
 #[inline]
-fn times(started: SystemTime, begin: Duration, end: Duration) -> (SystemTime, SystemTime) {
-    let time = |offset| started.checked_add(offset).unwrap_or(started);
-    (time(begin), time(end.max(begin.saturating_add(Duration::from_micros(1)))))
+fn times(started: u64, begin: Duration, end: Duration) -> (u64, u64) {
+    let [begin, end] = [begin, end].map(|offset| started.saturating_add(nanos(offset)));
+    (begin, end.max(begin.saturating_add(1000)))
+}
+
+#[inline]
+fn nanos(duration: Duration) -> u64 {
+    duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
 /// Sixteen hex digits, without the cost of a formatter.

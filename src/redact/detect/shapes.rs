@@ -60,10 +60,12 @@ struct Anchors {
     offsets: [usize; PREFIXES.len()],
     /// For each byte, a bit for each prefix that may have it at its anchor, one before that, and two before.
     bytes: [[u64; 256]; 3],
+    /// The same for the prefixes that start with it.
+    starts: [u64; 256],
 }
 
 static ANCHORS: Anchors = {
-    let mut anchors = Anchors { offsets: [0; PREFIXES.len()], bytes: [[0; 256]; 3] };
+    let mut anchors = Anchors { offsets: [0; PREFIXES.len()], bytes: [[0; 256]; 3], starts: [0; 256] };
     let mut index = 0;
     while index < PREFIXES.len() {
         let prefix = PREFIXES[index].0.as_bytes();
@@ -72,6 +74,7 @@ static ANCHORS: Anchors = {
             offset -= 1;
         }
         anchors.offsets[index] = offset;
+        anchors.starts[prefix[0] as usize] |= 1 << index;
         let mut cell = 0;
         while cell < 3 * 256 {
             let (back, byte) = (cell / 256, cell % 256);
@@ -149,10 +152,8 @@ fn prefix_at(text: &[u8], at: usize) -> Option<(Range<usize>, Tail)> {
     if candidates == 0 { None } else { verify_prefix(text, at, candidates) }
 }
 
-fn verify_prefix(text: &[u8], at: usize, mut candidates: u64) -> Option<(Range<usize>, Tail)> {
-    while candidates != 0 {
-        let index = candidates.trailing_zeros() as usize;
-        candidates &= candidates - 1;
+fn verify_prefix(text: &[u8], at: usize, candidates: u64) -> Option<(Range<usize>, Tail)> {
+    for index in among(candidates) {
         let (prefix, tail) = PREFIXES[index];
         let Some(start) = at.checked_sub(ANCHORS.offsets[index]) else { continue };
         let mid_word = match text[..start] {
@@ -215,8 +216,17 @@ pub(crate) fn is_hash(secret: &[u8]) -> bool {
 }
 
 fn leading_prefix(secret: &[u8]) -> Option<(usize, Tail)> {
-    let mut alike = PREFIXES.iter().filter(|(prefix, _)| prefix.as_bytes().first() == secret.first());
-    alike.find(|(prefix, _)| secret.starts_with(prefix.as_bytes())).map(|&(prefix, tail)| (prefix.len(), tail))
+    let mut alike = among(ANCHORS.starts[usize::from(*secret.first()?)]).map(|index| PREFIXES[index]);
+    alike.find(|(prefix, _)| secret.starts_with(prefix.as_bytes())).map(|(prefix, tail)| (prefix.len(), tail))
+}
+
+/// The indexes of the prefixes that have a bit in `set`.
+fn among(mut set: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let index = (set != 0).then_some(set.trailing_zeros() as usize)?;
+        set &= set - 1;
+        Some(index)
+    })
 }
 
 /// `user:password`, and where its colon is, if `token` is that in base64.

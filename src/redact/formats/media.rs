@@ -42,7 +42,7 @@ pub(crate) struct MediaType<'a>(pub(crate) &'a [u8]);
 impl<'a> MediaType<'a> {
     /// The type without its parameters. Empty if there is none.
     fn essence(self) -> &'a [u8] {
-        self.0[..run_end(self.0, 0, |byte| byte != b';')].trim_ascii()
+        self.0[..memchr::memchr(b';', self.0).unwrap_or(self.0.len())].trim_ascii()
     }
 
     /// Whether it is `pattern`, or starts as a pattern that ends in `*`.
@@ -65,11 +65,11 @@ impl<'a> MediaType<'a> {
     /// The value of a parameter, without its quotes.
     pub(crate) fn parameter(self, name: &str) -> Option<&'a [u8]> {
         let mut is_quoted = false;
-        let parts = self.0.split(|&byte| {
+        let mut parts = self.0[memchr::memchr(b';', self.0)?..].split(|&byte| {
             is_quoted ^= byte == b'"';
             byte == b';' && !is_quoted
         });
-        parts.skip(1).find_map(|part| {
+        parts.find_map(|part| {
             let (key, value) = part.split_at(memchr::memchr(b'=', part)?);
             let value = value[1..].trim_ascii();
             let unquoted = value.strip_prefix(b"\"").and_then(|value| value.strip_suffix(b"\"")).unwrap_or(value);
@@ -87,7 +87,7 @@ impl<'a> MediaType<'a> {
     /// The format that it declares, which the body may belie.
     pub(crate) fn declared(self) -> Format {
         match () {
-            () if self.is(&["json"]) => Format::Json,
+            () if self.0 == b"application/json" || self.is(&["json"]) => Format::Json,
             () if self.is(&["www-form-urlencoded"]) => Format::Form,
             () if self.essence().is_empty() || self.is(&TEXT) => Format::Text,
             () if self.is(&["html"]) => Format::Html,

@@ -89,7 +89,15 @@ pub(crate) enum Rule {
 
 impl Rule {
     /// The rule for a member whose name has `class`. `base` is the rule for a value of which nothing is known.
+    #[inline]
     pub(crate) fn member(self, class: Class, base: Self) -> Self {
+        match (self, class, base) {
+            (Self::Text, Class::Plain | Class::Detail, Self::Text) => self,
+            _ => self.other_member(class, base),
+        }
+    }
+
+    fn other_member(self, class: Class, base: Self) -> Self {
         match (self, class) {
             (_, Class::Exempt) => Self::Exempt,
             (Self::Marked, Class::Authorization | Class::Cookies | Class::SetCookie | Class::Signature) => {

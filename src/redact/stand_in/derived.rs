@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+use smallvec::{SmallVec, smallvec};
 
 use super::dictionary::Folded;
 use super::draw;
@@ -73,8 +74,11 @@ impl Encoding {
             }
             Self::Latin1 => return bytes.iter().copied().map(char::from).collect::<String>().as_bytes().into(),
             Self::Hex => {
-                let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-                return digits.map(|digit| b"0123456789abcdef"[usize::from(digit)]).collect();
+                let (mut text, digit) =
+                    (Folded::from_elem(0, 2 * bytes.len()), |it| it + if it < 10 { b'0' } else { b'a' - 10 });
+                let pairs = text.as_chunks_mut().0.iter_mut().zip(bytes);
+                pairs.for_each(|(pair, byte)| *pair = [digit(byte >> 4), digit(byte & 15)]);
+                return text;
             }
         };
         let mut text = Folded::from_elem(0, (bytes.len() * 4).div_ceil(3));
@@ -103,8 +107,11 @@ pub(crate) fn ungrouped(secret: &[u8], sort: Sort) -> Option<Folded> {
     (is_number || is_hex || draw::is_iban(&compact)).then_some(compact)
 }
 
+/// Secrets that follow from another, each with its sort and its reach.
+type Parts<T> = SmallVec<[(T, Sort, Reach); 2]>;
+
 /// The stretches of `secret` that a flow may pass on alone.
-pub(crate) fn stretches(secret: &[u8], sort: Sort) -> Vec<(Range<usize>, Sort, Reach)> {
+pub(crate) fn stretches(secret: &[u8], sort: Sort) -> Parts<Range<usize>> {
     let end = secret.len();
     match sort {
         Sort::Name => {
@@ -112,23 +119,24 @@ pub(crate) fn stretches(secret: &[u8], sort: Sort) -> Vec<(Range<usize>, Sort, R
             return parts.map(|word| (word.clone(), sort, sort.reach(&secret[word]))).collect();
         }
         Sort::Email => {
-            return Vec::from_iter(
+            return Parts::from_iter(
                 memchr::memchr(b'@', secret).map(|at| (at + 1..end, Sort::Domain, Reach::EchoedText)),
             );
         }
         Sort::Phone if end >= 7 && looks::is_digits(&secret[end - 4..]) => {
-            return vec![(end - 4..end, Sort::Other, Reach::EchoedText)];
+            return smallvec![(end - 4..end, Sort::Other, Reach::EchoedText)];
         }
         Sort::Echo | Sort::Coordinate | Sort::Birth | Sort::Phone | Sort::Domain | Sort::Bytes | Sort::Opaque => {
-            return Vec::new();
+            return Parts::new();
         }
         _ => {}
     }
     if cards::is_issued(secret) && looks::is_digits(secret) {
-        return vec![(end - 4..end, Sort::Other, Reach::Word)];
+        return smallvec![(end - 4..end, Sort::Other, Reach::Word)];
     }
-    if draw::pem_body(secret).is_some() || shapes::is_hash(secret) || claims(secret).is_some() {
-        return Vec::new();
+    let is_one_word = secret.iter().fold(true, |is, byte| is & byte.is_ascii_alphanumeric());
+    if is_one_word || draw::pem_body(secret).is_some() || shapes::is_hash(secret) || claims(secret).is_some() {
+        return Parts::new();
     }
     let segments = runs(secret, |byte| byte.is_ascii_alphanumeric() || b"-+/".contains(&byte));
     let unpadded = run_start(secret, end, |byte| byte == b'=');
@@ -141,32 +149,31 @@ pub(crate) fn stretches(secret: &[u8], sort: Sort) -> Vec<(Range<usize>, Sort, R
 }
 
 /// The secrets that follow from `secret`, other than its encodings.
-pub(crate) fn derived(secret: &[u8], sort: Sort) -> Vec<(Box<[u8]>, Sort, Reach)> {
+pub(crate) fn derived(secret: &[u8], sort: Sort) -> Parts<Folded> {
     if let Some(compact) = ungrouped(secret, sort) {
-        return vec![(
-            compact.into_boxed_slice(),
-            if sort == Sort::Phone { sort } else { Sort::Other },
-            Reach::Anywhere,
-        )];
+        return smallvec![(compact, if sort == Sort::Phone { sort } else { Sort::Other }, Reach::Anywhere,)];
     }
     if let Some(layout) = (sort == Sort::Birth).then(|| dates::layout(secret)).flatten() {
-        return vec![(iso_date(layout.date).into_boxed_slice(), sort, Reach::Anywhere)];
+        return smallvec![(iso_date(layout.date), sort, Reach::Anywhere)];
     }
     if sort <= Sort::Marked {
         if draw::is_uuid(secret) {
-            return vec![(hyphenated(secret).into(), Sort::Other, Reach::Anywhere)];
+            return smallvec![(hyphenated(secret).into(), Sort::Other, Reach::Anywhere)];
         }
         if let Some((credentials, colon)) = shapes::basic_credentials(secret) {
             let parts = [(&credentials[..colon], Sort::Other), (&credentials[colon + 1..], Sort::Password)];
             let parts =
                 parts.into_iter().map(|(part, sort)| (part.as_bytes(), sort)).filter(|(part, _)| !part.is_empty());
-            return parts.map(|(part, sort)| (part.into(), sort, sort.reach(part))).collect();
+            return parts.map(|(part, sort)| (Folded::from_slice(part), sort, sort.reach(part))).collect();
         }
         if let Some(text) = decoded_text(secret) {
-            return vec![(text.into(), Sort::Credential, Reach::Anywhere)];
+            return smallvec![(text.into(), Sort::Credential, Reach::Anywhere)];
         }
     }
-    stretches(secret, sort).into_iter().map(|(range, sort, reach)| (secret[range].into(), sort, reach)).collect()
+    stretches(secret, sort)
+        .into_iter()
+        .map(|(range, sort, reach)| (Folded::from_slice(&secret[range]), sort, reach))
+        .collect()
 }
 
 /// The UUID that has these 32 hex digits.

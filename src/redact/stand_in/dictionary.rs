@@ -4,6 +4,7 @@
 //! quadratic. This search samples the text, and gives up past a budget of work per byte.
 
 use std::cmp::Reverse;
+use std::hash::BuildHasher;
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -11,40 +12,54 @@ use smallvec::SmallVec;
 
 use crate::redact::rules::treatment::Reach;
 
-/// Every fifth position is tried, since a string of eight bytes has four bytes at five offsets.
-const STRIDE: usize = Reach::LONG - 3;
+/// A string of `n` bytes has a sample of four at `n - 3` offsets, so the search may take steps of that length. Longer ones
+/// than these would save less than it costs to note their samples.
+const LONGEST_STRIDE: usize = 13;
 const WORK_PER_BYTE: usize = 32;
 
 /// Text that is needed only for a moment, and is mostly short enough for the stack.
 pub(crate) type Folded = SmallVec<[u8; 64]>;
 
-/// A flow may change the case of a secret, and a form spells its spaces as `+`.
-static FOLDED: [u8; 256] = {
-    let (mut folded, mut byte) = ([0; 256], 0);
-    while byte < 256 {
-        folded[byte] = (byte as u8).to_ascii_lowercase();
-        byte += 1;
-    }
-    folded[b'+' as usize] = b' ';
-    folded
-};
+/// A flow may change the case of a secret, and a form spells its spaces as `+`. This undoes both in eight bytes.
+#[inline]
+fn fold_word(word: u64) -> u64 {
+    const ONES: u64 = u64::MAX / 255;
+    // The top bit of each byte says whether its other bits are at least `least`.
+    let at_least = |least: u8| (word & (ONES * 0x7f)) + ONES * u64::from(0x80 - least);
+    let between = |first: u8, last: u8| at_least(first) & !at_least(last + 1) & !word & (ONES * 0x80);
+    (word | between(b'A', b'Z') >> 2) ^ ((between(b'+', b'+') >> 7) * u64::from(b'+' ^ b' '))
+}
 
+#[inline]
+fn fold_in_place(text: &mut [u8]) {
+    let fold = |bytes: &mut [u8; 8]| *bytes = fold_word(u64::from_le_bytes(*bytes)).to_le_bytes();
+    text.as_chunks_mut().0.iter_mut().for_each(fold);
+    match text.last_chunk_mut() {
+        Some(last) => fold(last),
+        None => text.iter_mut().for_each(|byte| *byte = if *byte == b'+' { b' ' } else { byte.to_ascii_lowercase() }),
+    }
+}
+
+#[inline]
 pub(crate) fn fold(text: &[u8]) -> Folded {
     let mut folded = Folded::from_slice(text);
-    folded.iter_mut().for_each(|byte| *byte = FOLDED[usize::from(*byte)]);
+    fold_in_place(&mut folded);
     folded
 }
 
 /// The first eight bytes, folded.
+#[inline]
 fn head(text: &[u8]) -> u64 {
-    text.first_chunk().map_or(0, |bytes: &[u8; 8]| u64::from_le_bytes(bytes.map(|byte| FOLDED[usize::from(byte)])))
+    text.first_chunk().map_or(0, |bytes| fold_word(u64::from_le_bytes(*bytes)))
 }
 
 /// Both ends of a string and its length.
+#[inline]
 fn outline(text: &[u8]) -> u64 {
     head(text).rotate_left(29) ^ head(&text[text.len() - 8..]) ^ text.len() as u64
 }
 
+#[inline]
 fn sample(bytes: [u8; 4]) -> u64 {
     u64::from(u32::from_le_bytes(bytes) | 0x2020_2020)
 }
@@ -56,36 +71,84 @@ pub(crate) struct TooRepetitive;
 /// Strings by their number, equal when [folded](fold).
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Dictionary {
-    numbers: HashMap<Box<[u8]>, usize>,
+    /// The strings, folded, one after another.
+    text: Vec<u8>,
+    /// Where each is in `text`.
+    places: Vec<Range<usize>>,
+    /// By the hash of a string or, if another has that, by the next number that is free.
+    numbers: HashMap<u64, usize>,
     /// The heads and lengths of the strings that are searched for, in order.
     heads: Vec<(u64, Reverse<usize>)>,
-    /// A bit is set for each of their samples and outlines. Its length is a power of two.
+    /// A bit is set for each of their samples, heads and outlines. Its length is a power of two.
     filter: Vec<u8>,
+    stride: usize,
 }
 
 impl Dictionary {
     /// The number of `text`. Strings are numbered from 0 as they come.
     pub(crate) fn insert(&mut self, text: &[u8]) -> usize {
-        let next = self.numbers.len();
-        *self.numbers.entry(fold(text).into_boxed_slice()).or_insert(next)
+        let folded = fold(text);
+        self.find(&folded).unwrap_or_else(|key| self.add(key, &folded))
+    }
+
+    /// The same, unless it is new and `has_room` says no.
+    pub(crate) fn insert_if(&mut self, text: &[u8], has_room: impl FnOnce() -> bool) -> Option<usize> {
+        let folded = fold(text);
+        self.find(&folded).map_or_else(|key| has_room().then(|| self.add(key, &folded)), Some)
+    }
+
+    fn add(&mut self, key: u64, folded: &[u8]) -> usize {
+        if self.places.is_empty() {
+            // Enough for a token and a cookie with their encodings, which most runs have.
+            self.text.reserve(512);
+            self.places.reserve(12);
+            self.numbers.reserve(12);
+        }
+        self.numbers.insert(key, self.places.len());
+        self.places.push(self.text.len()..self.text.len() + folded.len());
+        self.text.extend_from_slice(folded);
+        self.places.len() - 1
     }
 
     pub(crate) fn get(&self, text: &[u8]) -> Option<usize> {
-        self.numbers.get(&fold(text)[..]).copied()
+        self.find(&fold(text)).ok()
+    }
+
+    /// The number of `folded`, or else the key for it.
+    #[inline]
+    fn find(&self, folded: &[u8]) -> Result<usize, u64> {
+        let mut key = self.numbers.hasher().hash_one(folded);
+        loop {
+            match self.numbers.get(&key) {
+                Some(&number) if self.text[self.places[number].clone()] == *folded => return Ok(number),
+                Some(_) => key = key.wrapping_add(1),
+                None => return Err(key),
+            }
+        }
     }
 
     /// Prepares the search for the [long](Reach::LONG) strings that are `wanted`.
     pub(crate) fn index(&mut self, wanted: impl Fn(usize) -> bool) {
-        let mut filter = vec![0; (self.numbers.len() * 16).next_power_of_two().clamp(128, 1 << 21)];
+        let places = self.places.iter().enumerate().filter(|(number, it)| it.len() >= Reach::LONG && wanted(*number));
+        let strings = places.map(|(_, place)| &self.text[place.clone()]);
+        let Some(shortest) = strings.clone().map(<[u8]>::len).min() else { return };
+        // With many strings, noting samples costs more than the search.
+        self.stride = if self.places.len() > 64 { Reach::LONG - 3 } else { (shortest - 3).min(LONGEST_STRIDE) };
+        let mut filter = vec![0; (self.places.len() * 32).next_power_of_two().clamp(4096, 1 << 21)];
         let mut set = |key| {
             let (byte, bit) = slot(key, filter.len());
             filter[byte] |= bit;
         };
-        for (text, _) in self.numbers.iter().filter(|(text, number)| text.len() >= Reach::LONG && wanted(**number)) {
+        self.heads.reserve(self.places.len());
+        for text in strings {
             self.heads.push((head(text), Reverse(text.len())));
+            set(head(text));
             set(outline(text));
-            for &bytes in text[..Reach::LONG].array_windows::<4>() {
-                for pluses in 0..if bytes.contains(&b' ') { 16 } else { 1 } {
+            let start = &text[..self.stride + 3];
+            let has_space = start.iter().fold(false, |found, byte| found | (*byte == b' '));
+            for &bytes in start.array_windows::<4>() {
+                set(sample(bytes));
+                for pluses in 1..if has_space && bytes.contains(&b' ') { 16 } else { 1 } {
                     let spell = |at: usize| if bytes[at] == b' ' && pluses >> at & 1 == 1 { b'+' } else { bytes[at] };
                     set(sample(std::array::from_fn(spell)));
                 }
@@ -114,9 +177,12 @@ impl Dictionary {
         let mut spend = |work: usize| budget.checked_sub(work).map(|left| budget = left).ok_or(TooRepetitive);
         let mut block = 0;
         while let Some(hit) = self.next_block(text, block) {
-            for start in hit..hit + STRIDE {
+            for start in hit..hit + self.stride {
                 let rest = &text[start..];
                 let head = head(rest);
+                if !self.may_have(head) {
+                    continue;
+                }
                 let first = self.heads.partition_point(|entry| *entry < (head, Reverse(rest.len())));
                 for &(_, Reverse(length)) in self.heads[first..].iter().take_while(|entry| entry.0 == head) {
                     spend(1)?;
@@ -132,20 +198,20 @@ impl Dictionary {
                     break;
                 }
             }
-            block = block.max(hit + STRIDE);
+            block = block.max(hit + self.stride);
         }
         Ok(())
     }
 
-    /// The first of the next [`STRIDE`] positions, from `start` on, at one of which a string may begin.
+    /// The first of the next `stride` positions, from `start` on, at one of which a string may begin.
     #[inline(never)]
     fn next_block(&self, text: &[u8], start: usize) -> Option<usize> {
         let filter = Some(&self.filter[..]).filter(|filter| !filter.is_empty())?;
-        let may_begin = |bytes: &[u8; 4]| has(filter, sample(*bytes));
-        let (blocks, rest) = text.get(start + STRIDE - 1..)?.as_chunks::<STRIDE>();
-        let block = blocks.iter().position(|[bytes @ .., _]| may_begin(bytes));
-        let last = || rest.first_chunk().is_some_and(may_begin).then_some(blocks.len());
-        block.or_else(last).map(|block| start + block * STRIDE)
+        let mut at = start + self.stride - 1;
+        while !has(filter, sample(*text.get(at..at + 4)?.first_chunk()?)) {
+            at += self.stride;
+        }
+        Some(at + 1 - self.stride)
     }
 }
 
@@ -160,4 +226,30 @@ fn slot(key: u64, length: usize) -> (usize, u8) {
 fn has(filter: &[u8], key: u64) -> bool {
     let (byte, bit) = slot(key, filter.len());
     filter[byte] & bit != 0
+}
+
+#[test]
+fn every_string_is_found_at_every_offset_and_in_any_case() {
+    let rng = &mut fastrand::Rng::with_seed(1);
+    for length in Reach::LONG..24 {
+        let (secret, mut dictionary) = (&b"Zq9 x@[`{\xc3\x81Ab+4f9Kq2LmZx81"[..length], Dictionary::default());
+        assert_eq!([b"short", secret, secret].map(|text| dictionary.insert(text)), [0, 1, 1]);
+        dictionary.index(|_| true);
+        for (before, after) in (0..30).flat_map(|before| [(before, 0), (before, 1), (before, 20)]) {
+            let respell = |&byte: &u8| match byte {
+                b' ' | b'+' => rng.choice(*b" +").unwrap(),
+                _ => rng.choice([byte.to_ascii_lowercase(), byte.to_ascii_uppercase()]).unwrap(),
+            };
+            let text = [vec![b'.'; before], secret.iter().map(respell).collect(), vec![b'.'; after]].concat();
+            let mut found = Vec::new();
+            let take = |number, range| {
+                found.push((number, range));
+                true
+            };
+            dictionary.search(&text, take).unwrap();
+            assert_eq!(found, [(1, before..before + length)]);
+        }
+    }
+    let bytes: Vec<u8> = (0..=255).collect();
+    assert!(bytes.chunks(1).flat_map(fold).eq(fold(&bytes)));
 }

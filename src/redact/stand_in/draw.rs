@@ -60,7 +60,8 @@ impl Draw<'_> {
     }
 
     fn pick(&mut self, from: &[u8]) -> u8 {
-        from[self.rng.random_range(0..from.len() as u32) as usize]
+        // This is uneven by a few parts in a billion, and several times quicker than an exact range.
+        from[((u64::from(self.rng.random::<u32>()) * from.len() as u64) >> 32) as usize]
     }
 
     /// One of `digits` or `letters`, whichever `old` is, and in its case.

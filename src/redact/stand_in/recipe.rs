@@ -5,7 +5,8 @@ use std::time::SystemTime;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
-use foldhash::HashSet;
+use foldhash::{HashSet, HashSetExt};
+use smallvec::{SmallVec, smallvec};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::derived::{Encoding, claims, stretches, ungrouped};
@@ -13,7 +14,7 @@ use super::dictionary::{Folded, fold};
 use super::draw::{self, Draw};
 use super::filler;
 use super::personal::Personal;
-use super::secret::{Secret, Side};
+use super::secret::{Held, Secret, Side};
 use super::table::{Found, SecretTable};
 use crate::redact::detect::{cards, shapes};
 use crate::redact::rules::sort::{Reason, Sort};
@@ -34,42 +35,41 @@ impl SecretTable {
         let mut order = self.complete();
         // A stand-in is built from those of the shorter secrets inside it.
         order.sort_unstable_by_key(|&number| (self.secrets[number].text.len(), self.secrets[number].origin.is_some()));
-        let (mut rng, mut taken, mut budget) = (rand::rng(), HashSet::default(), SPARE_BYTES);
+        let (mut rng, mut taken, mut budget) = (rand::rng(), HashSet::with_capacity(order.len()), SPARE_BYTES);
         let mut personal = Personal::new(order.iter().map(|&number| &self.secrets[number]), now, &mut rng);
         for number in order {
             let secret = &self.secrets[number];
-            let (recipe, own) = (Recipe::of(secret, self), fold(&secret.text));
-            budget += DRAWS * own.len();
-            let mut draw = Draw { rng: &mut rng, attempt: 0 };
-            let mut varies = false;
+            let (recipe, length) = (Recipe::of(secret, self), secret.text.len());
+            budget += DRAWS * length;
+            // A short word may come out as itself by chance, which nobody can tell. Another draw would be out of order.
+            let is_ordered = secret.sort == Sort::Name && (2..=6).contains(&length);
+            let (mut draw, mut varies) = (Draw { rng: &mut rng, attempt: 0 }, false);
             let stand_in = loop {
                 let stand_in = recipe.follow(secret, self, &mut draw, &mut personal);
-                let folded = fold(&stand_in);
-                varies |= folded != own;
-                // A short word may come out as itself by chance, which nobody can tell. Another draw would be out of order.
-                let is_ordered = secret.sort == Sort::Name && (2..=6).contains(&own.len());
-                let is_final = is_ordered
-                    || matches!(recipe, Recipe::Encode(..))
-                    || budget < own.len()
-                    || !varies && draw.attempt == HOPELESS;
-                if is_final || folded != own && taken.insert(xxh3_64(&folded)) {
+                if is_ordered || matches!(recipe, Recipe::Encode(..)) || budget < length {
                     break stand_in;
                 }
-                budget -= own.len();
+                let folded = fold(&stand_in);
+                let is_other = folded != fold(&secret.text);
+                varies |= is_other;
+                if is_other && taken.insert(xxh3_64(&folded)) || !varies && draw.attempt == HOPELESS {
+                    break stand_in;
+                }
+                budget -= length;
                 draw.attempt += 1;
             };
             let secret = &mut self.secrets[number];
-            (secret.stand_in, secret.parts) = (stand_in[..].into(), recipe.parts().into());
+            (secret.stand_in, secret.parts) = (Held::from_slice(&stand_in), recipe.parts());
         }
     }
 
     /// Makes `text` a secret after the others were drawn, and gives its number if it fits. The stand-in does not show
     /// where a plain password stood in it.
     pub(crate) fn draw_late(&mut self, text: &[u8], side: Side) -> Option<usize> {
-        self.has_room_for(text, Sort::Echo).then_some(())?;
-        let number = self.insert(text, Sort::Echo, Reach::Here, Reason::Name, side);
+        let number = self.number_if_it_fits(text, Sort::Echo)?;
+        self.note(number, text, Sort::Echo, Reach::Here, Reason::Name, side);
         if self.secret(number).is_none() {
-            let mut stand_in = Box::<[u8]>::from(text);
+            let mut stand_in = Held::from_slice(text);
             Draw { rng: &mut rand::rng(), attempt: 0 }.characters(&mut stand_in, true);
             let inner = self.search(text, |secret, _| !secret.is_plain_password()).unwrap_or_default();
             self.overlay(Text { old: text, new: &mut stand_in }, &inner);
@@ -102,15 +102,18 @@ impl Recipe {
         let (text, sort) = (&secret.text[..], secret.sort);
         let drawn = |text: &[u8]| table.number(text).filter(|&number| table.secret(number).is_some());
         let part = |text: &[u8], range: Range<usize>| Some((drawn(&text[range.clone()])?, range));
-        let stretches =
-            || stretches(text, sort).into_iter().filter_map(|(range, ..)| part(text, range)).collect::<Found>();
+        let stretches = || match secret.may_have_parts {
+            true => stretches(text, sort).into_iter().filter_map(|(range, ..)| part(text, range)).collect(),
+            false => Found::new(),
+        };
+        let basic_credentials = || secret.may_have_parts.then(|| shapes::basic_credentials(text)).flatten();
         if let Some((number, encoding)) = secret.origin.filter(|&(number, _)| table.secret(number).is_some()) {
             Self::Encode(number, encoding)
         } else if let Some(number) = ungrouped(text, sort).and_then(|compact| drawn(&compact)) {
             Self::Regroup(number)
         } else if sort > Sort::Marked {
             Self::Draw(stretches())
-        } else if let Some((credentials, colon)) = shapes::basic_credentials(text) {
+        } else if let Some((credentials, colon)) = basic_credentials() {
             let ranges = [0..colon, colon + 1..credentials.len()];
             let parts = ranges.into_iter().filter_map(|range| part(credentials.as_bytes(), range)).collect();
             Self::Basic(credentials.into_bytes(), parts)
@@ -172,11 +175,11 @@ impl Recipe {
     }
 
     /// The secrets that a flow has once it has this one.
-    fn parts(self) -> Vec<usize> {
+    fn parts(self) -> SmallVec<[usize; 2]> {
         match self {
-            Self::Regroup(number) | Self::Encode(number, _) => vec![number],
+            Self::Regroup(number) | Self::Encode(number, _) => smallvec![number],
             Self::Basic(_, parts) | Self::Draw(parts) => parts.into_iter().map(|(number, _)| number).collect(),
-            Self::Jwt(..) => Vec::new(),
+            Self::Jwt(..) => SmallVec::new(),
         }
     }
 }

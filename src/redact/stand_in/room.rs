@@ -15,7 +15,7 @@ use crate::redact::rules::treatment::Reach;
 use crate::redact::text::words;
 
 /// What one secret takes in the table, in its index and while it is drawn, apart from its text.
-const PER_SECRET: usize = 500;
+const PER_SECRET: usize = 600;
 const PER_EXEMPT: usize = 64;
 /// A secret is held as it is spelled, folded, as its stand-in, and in the run's list of stand-ins.
 const COPIES: usize = 4;

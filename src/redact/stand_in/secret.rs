@@ -3,6 +3,8 @@
 //! Text that equals a secret may be a coincidence, the more so the shorter and the plainer it is. Replacing too little
 //! leaks, and replacing too much changes what the flow is handed. [`Secret::admits`] draws that line.
 
+use smallvec::SmallVec;
+
 use super::derived::Encoding;
 use crate::redact::detect::looks;
 use crate::redact::rules::sort::{Reason, Sort};
@@ -76,12 +78,15 @@ impl Occurrence<'_> {
     }
 }
 
+/// A list of people has thousands of secrets, and nearly all are this short.
+pub(crate) type Held = SmallVec<[u8; 32]>;
+
 #[derive(Debug)]
 pub(crate) struct Secret {
     /// As it was first spelled.
-    pub(crate) text: Box<[u8]>,
+    pub(crate) text: Held,
     /// Empty while it is not drawn, and for good if the secret is exempt.
-    pub(crate) stand_in: Box<[u8]>,
+    pub(crate) stand_in: Held,
     pub(crate) sort: Sort,
     pub(super) reach: Reach,
     pub(super) reason: Reason,
@@ -98,7 +103,9 @@ pub(crate) struct Secret {
     /// The secret that it is an encoding of.
     pub(super) origin: Option<(usize, Encoding)>,
     /// The secrets that its stand-in is built from.
-    pub(super) parts: Box<[usize]>,
+    pub(super) parts: SmallVec<[usize; 2]>,
+    /// Unset once it is known that no other secret follows from it but its encodings.
+    pub(super) may_have_parts: bool,
     /// The rank of the first event that handed it to the flow.
     pub(super) handed: Option<u32>,
     /// A place where the flow was handed it.
@@ -112,8 +119,8 @@ pub(crate) struct Secret {
 impl Secret {
     pub(super) fn new(text: &[u8], found: Side) -> Self {
         Self {
-            text: text.into(),
-            stand_in: Box::default(),
+            text: Held::from_slice(text),
+            stand_in: Held::new(),
             sort: Sort::Other,
             reach: Reach::Here,
             reason: Reason::Unlisted,
@@ -124,7 +131,8 @@ impl Secret {
             is_ordinary: false,
             is_spared: false,
             origin: None,
-            parts: Box::default(),
+            parts: SmallVec::new(),
+            may_have_parts: true,
             handed: None,
             handed_at: None,
             given: None,

@@ -1,8 +1,10 @@
 //! The secrets of one run, each with its stand-in.
 
+use std::mem;
 use std::ops::Range;
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::derived::{self, Encoding};
 use super::dictionary::{Dictionary, TooRepetitive, fold};
@@ -16,7 +18,7 @@ use crate::redact::text::{Text, words};
 const MAX_NAME: usize = 256;
 
 /// Secrets by their number, and where each stands in some text.
-pub(crate) type Found = Vec<(usize, Range<usize>)>;
+pub(crate) type Found = SmallVec<[(usize, Range<usize>); 2]>;
 
 #[derive(Debug, Default)]
 pub(crate) struct SecretTable {
@@ -64,32 +66,34 @@ impl SecretTable {
 
     /// Inserts a secret if it fits, and notes it in the overflow if not.
     fn offer(&mut self, text: &[u8], sort: Sort, reach: Reach, reason: Reason, side: Side) -> Option<usize> {
-        if self.has_room_for(text, sort) {
-            return Some(self.insert(text, sort, reach, reason, side));
+        let number = self.number_if_it_fits(text, sort);
+        match number {
+            Some(number) => self.note(number, text, sort, reach, reason, side),
+            None => self.overflow.note(text, sort, reach),
         }
-        self.overflow.note(text, sort, reach);
-        None
+        number
     }
 
-    /// Takes the room that `text` needs, unless it is in the table already.
-    pub(super) fn has_room_for(&mut self, text: &[u8], sort: Sort) -> bool {
-        self.number(text).is_some() || self.room.take(text.len(), sort)
+    /// Gives `text` a number and the room that it needs, unless it has them already. [`Self::note`] must follow.
+    pub(super) fn number_if_it_fits(&mut self, text: &[u8], sort: Sort) -> Option<usize> {
+        self.dictionary.insert_if(text, || self.room.take(text.len(), sort))
     }
 
-    pub(super) fn insert(&mut self, text: &[u8], sort: Sort, reach: Reach, reason: Reason, side: Side) -> usize {
-        let number = self.dictionary.insert(text);
+    /// Notes that the secret with this number was found.
+    pub(super) fn note(&mut self, number: usize, text: &[u8], sort: Sort, reach: Reach, reason: Reason, side: Side) {
         if number == self.secrets.len() {
             self.has_escapable |=
                 text.iter().fold(false, |has, &byte| has | (byte < b' ') | (byte == b'"') | (byte == b'\\'));
+            self.secrets.reserve(if number == 0 { 8 } else { 1 });
             self.secrets.push(Secret::new(text, side));
         }
         let secret = &mut self.secrets[number];
+        secret.may_have_parts |= sort > secret.sort;
         (secret.sort, secret.reach, secret.reason) =
             (secret.sort.max(sort), secret.reach.max(reach), secret.reason.max(reason));
         secret.is_credential |= sort.is_credential();
         secret.is_marked |= sort == Sort::Marked;
         secret.is_spared = false;
-        number
     }
 
     /// Lets the secrets that were found so far stay, unless they are added again.
@@ -126,35 +130,12 @@ impl SecretTable {
         let mut number = 0;
         while let Some(secret) = self.secrets.get(number) {
             if !self.is_exempt(secret) && secret.origin.is_none() {
-                let (reason, side, reach) = (secret.reason, secret.found, secret.reach);
-                let is_opaque = secret.sort == Sort::Opaque;
-                let may_be_garbled = self.has_other_charset || str::from_utf8(&secret.text).is_err();
-                let encodings = Encoding::ALL.map(|encoding| match encoding {
-                    Encoding::Lossy if !may_be_garbled => None,
-                    _ => encoding.of(&secret.text, secret.sort, secret.is_credential),
-                });
-                for (part, sort, reach) in derived::derived(&secret.text, secret.sort) {
-                    self.offer(&part, sort, reach, reason, side);
-                }
-                for (encoding, text) in
-                    Encoding::ALL.into_iter().zip(encodings).filter_map(|(encoding, text)| Some((encoding, text?)))
-                {
-                    let is_short = encoding.is_readable() && (text.len() < Reach::LONG || reach == Reach::Here);
-                    let reach = if is_short { reach } else { Reach::Anywhere };
-                    // The room that an opaque body took covers its base64.
-                    let encoded = match is_opaque {
-                        true => Some(self.insert(&text, Sort::Other, reach, reason, side)),
-                        false => self.offer(&text, Sort::Other, reach, reason, side),
-                    };
-                    if let Some(encoded) = encoded {
-                        self.secrets[encoded].origin.get_or_insert((number, encoding));
-                    }
-                }
+                self.add_derived(number);
             }
             number += 1;
         }
-        let order: Vec<usize> =
-            (0..self.secrets.len()).filter(|&number| !self.is_exempt(&self.secrets[number])).collect();
+        let mut order = Vec::from_iter(0..self.secrets.len());
+        order.retain(|&number| !self.is_exempt(&self.secrets[number]));
         let secrets = &self.secrets;
         self.dictionary.index(|number| secrets[number].reach == Reach::Anywhere);
         for (number, secret) in order.iter().map(|&number| (number, &secrets[number])) {
@@ -166,6 +147,35 @@ impl SecretTable {
             }
         }
         order
+    }
+
+    /// Adds the parts and the encodings of one secret.
+    fn add_derived(&mut self, number: usize) {
+        let Secret { sort, reason, found: side, reach, is_credential, .. } = self.secrets[number];
+        // It may be large, so it is not copied. Nothing reads it meanwhile.
+        let secret = mem::take(&mut self.secrets[number].text);
+        let parts = derived::derived(&secret, sort);
+        self.secrets[number].may_have_parts = !parts.is_empty();
+        parts.iter().for_each(|(part, sort, reach)| _ = self.offer(part, *sort, *reach, reason, side));
+        let is_ascii = secret.is_ascii();
+        for encoding in Encoding::ALL.into_iter().filter(|encoding| !(is_ascii && encoding.is_readable())) {
+            if matches!(encoding, Encoding::Lossy) && !self.has_other_charset && str::from_utf8(&secret).is_ok() {
+                continue;
+            }
+            let Some(text) = encoding.of(&secret, sort, is_credential) else { continue };
+            let is_short = encoding.is_readable() && (text.len() < Reach::LONG || reach == Reach::Here);
+            let reach = if is_short { reach } else { Reach::Anywhere };
+            // The room that an opaque body took covers its base64.
+            let encoded = match sort {
+                Sort::Opaque => Some(self.dictionary.insert(&text))
+                    .inspect(|&encoded| self.note(encoded, &text, Sort::Other, reach, reason, side)),
+                _ => self.offer(&text, Sort::Other, reach, reason, side),
+            };
+            if let Some(encoded) = encoded {
+                self.secrets[encoded].origin.get_or_insert((number, encoding));
+            }
+        }
+        self.secrets[number].text = secret;
     }
 
     /// The number of the secret that `text` is, even an exempt one.
@@ -196,7 +206,7 @@ impl SecretTable {
         text: &[u8],
         wanted: impl Fn(&Secret, Range<usize>) -> bool,
     ) -> Result<Found, TooRepetitive> {
-        let mut found = Vec::new();
+        let mut found = Found::new();
         self.dictionary.search(text, |number, range| {
             let Some(secret) = self.secret(number).filter(|secret| secret.reach == Reach::Anywhere) else {
                 return false;

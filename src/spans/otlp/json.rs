@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use opentelemetry_proto::tonic::common::v1::AnyValue;
 use serde_json::json;
 
-use super::{LOCAL, STATUS_ERROR, message_of, nanos};
+use super::{LOCAL, STATUS_ERROR, message_of};
 use crate::spans::span::{Attribute, Content, Head, SCOPE, as_text};
 
 /// What goes around the spans of each line.
@@ -44,7 +44,7 @@ fn write_to(head: &Head<'_>, attributes: &[Attribute<'_>], out: &mut Vec<u8>) ->
     }
     put(out, r#","name":"#, &head.name)?;
     write!(out, r#","flags":{},"kind":{}"#, head.flags(), head.kind_number())?;
-    write!(out, r#","startTimeUnixNano":"{}","endTimeUnixNano":"{}""#, nanos(head.start), nanos(head.end))?;
+    write!(out, r#","startTimeUnixNano":"{}","endTimeUnixNano":"{}""#, head.start, head.end)?;
     out.extend_from_slice(br#","attributes":["#);
     for &Attribute { key, content } in attributes {
         put(out, r#"{"key":"#, key.as_str())?;

@@ -6,8 +6,6 @@
 pub(crate) mod json;
 pub(crate) mod protobuf;
 
-use std::time::SystemTime;
-
 use opentelemetry::trace::Status;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
@@ -32,11 +30,6 @@ impl Head<'_> {
     fn error(&self) -> Option<&str> {
         if let Status::Error { description } = &self.status { Some(description) } else { None }
     }
-}
-
-fn nanos(time: SystemTime) -> u64 {
-    let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    since.as_secs().wrapping_mul(1_000_000_000).wrapping_add(since.subsec_nanos().into())
 }
 
 fn message_of(resource: &opentelemetry_sdk::Resource) -> Resource {

@@ -4,7 +4,7 @@ use opentelemetry::Value;
 use opentelemetry_proto::tonic::common::v1::AnyValue;
 use prost::{Message, length_delimiter_len};
 
-use super::{LOCAL, STATUS_ERROR, message_of, nanos};
+use super::{LOCAL, STATUS_ERROR, message_of};
 use crate::spans::span::{Attribute, Content, Head, SCOPE};
 
 const fn varint(field: u8) -> u8 {
@@ -52,7 +52,7 @@ impl Envelope {
 /// Appends one item of `ScopeSpans.spans`.
 pub(crate) fn write(head: &Head<'_>, attributes: &[Attribute<'_>], out: &mut Vec<u8>) {
     let (state, message) = (head.trace.state_header.as_bytes(), head.error().unwrap_or_default().as_bytes());
-    let (parent, times) = (head.parent.to_be_bytes(), [(7, nanos(head.start)), (8, nanos(head.end))]);
+    let (parent, times) = (head.parent.to_be_bytes(), [(7, head.start), (8, head.end)]);
     let parent = if head.parent == 0 { &[][..] } else { &parent };
     let status = size_if_any(message) + if head.error().is_some() { 2 } else { 0 };
     // The two ids, the kind and the flags are always there, and always as long.
@@ -61,7 +61,7 @@ pub(crate) fn write(head: &Head<'_>, attributes: &[Attribute<'_>], out: &mut Vec
         + size_if_any(parent)
         + size_if_any(head.name.as_bytes())
         + 9 * times.iter().filter(|(_, time)| *time != 0).count()
-        + attributes.iter().map(|it| size(size(it.key.as_str().len()) + size(value_size(it.content)))).sum::<usize>()
+        + attributes.iter().map(attribute_size).sum::<usize>()
         + head.link.map_or(0, |_| size(LINK_BYTES))
         + size(status);
 
@@ -73,8 +73,8 @@ pub(crate) fn write(head: &Head<'_>, attributes: &[Attribute<'_>], out: &mut Vec
     put_if_any(out, sized(5), head.name.as_bytes());
     out.extend_from_slice(&[varint(6), head.kind_number()]);
     for (field, time) in times.into_iter().filter(|(_, time)| *time != 0) {
-        out.push(fixed64(field));
-        out.extend_from_slice(&time.to_le_bytes());
+        let [a, b, c, d, e, f, g, h] = time.to_le_bytes();
+        out.extend_from_slice(&[fixed64(field), a, b, c, d, e, f, g, h]);
     }
     attributes.iter().for_each(|attribute| put_attribute(out, attribute));
     if let Some((trace_id, id)) = head.link {
@@ -93,9 +93,30 @@ pub(crate) fn write(head: &Head<'_>, attributes: &[Attribute<'_>], out: &mut Vec
     out.extend_from_slice(&[0x85, 0x01, a, b, c, d]);
 }
 
-#[inline]
+/// An attribute whose key and text are shorter than this together has four lengths of one byte each, as most have.
+const SHORT: usize = 0x80 - 6;
+
+#[inline(always)]
+fn attribute_size(&Attribute { key, content }: &Attribute<'_>) -> usize {
+    let key = key.as_str();
+    match content {
+        Content::Text(text) if key.len() + text.len() < SHORT => key.len() + text.len() + 8,
+        _ => size(size(key.len()) + size(value_size(content))),
+    }
+}
+
+#[inline(always)]
 fn put_attribute(out: &mut Vec<u8>, &Attribute { key, content }: &Attribute<'_>) {
-    let (key, value) = (key.as_str().as_bytes(), value_size(content));
+    let key = key.as_str();
+    if let Content::Text(text) = content
+        && key.len() + text.len() < SHORT
+    {
+        out.extend_from_slice(&[sized(9), (key.len() + text.len() + 6) as u8, sized(1), key.len() as u8]);
+        out.extend_from_slice(key.as_bytes());
+        out.extend_from_slice(&[sized(2), text.len() as u8 + 2, sized(1), text.len() as u8]);
+        return out.extend_from_slice(text);
+    }
+    let (key, value) = (key.as_bytes(), value_size(content));
     open(out, sized(9), size(key.len()) + size(value));
     put(out, sized(1), key);
     open(out, sized(2), value);
@@ -129,7 +150,7 @@ fn put_ids(out: &mut Vec<u8>, trace_id: u128, id: u64) {
 /// What a field takes whose content is `length` bytes long.
 #[inline]
 fn size(length: usize) -> usize {
-    1 + length_delimiter_len(length) + length
+    length + if length < 0x4000 { 2 + usize::from(length >= 0x80) } else { 1 + length_delimiter_len(length) }
 }
 
 #[inline]
