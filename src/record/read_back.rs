@@ -38,15 +38,13 @@ impl Shape {
             byte.is_ascii_alphabetic() || matches!(byte, b'{' | b'[' | b'_') || **byte == b'"' && output[0] != b'"'
         };
         let start = output.iter().take(32).take_while(is_in_name).count();
-        let (mut objects, mut members, mut rest) = (0, 0, output);
-        // Small counts are exact, and a long list goes by the order of magnitude of its length.
-        while (objects < 32 || members < 32) && !rest.is_empty() {
-            let block;
-            (block, rest) = rest.split_at(rest.len().min(2048));
-            let count = |sign| memchr::memchr_iter(sign, block).count();
+        // Small counts are exact, and large ones go by their order of magnitude. A long list is not read to its end.
+        let (mut objects, mut members, mut blocks) = (0, 0, output.chunks(224));
+        while let Some(block) = blocks.next().filter(|_| members < 256) {
+            let count = |sign| usize::from(block.iter().fold(0, |count, byte| count + u8::from(*byte == sign)));
             (objects, members) = (objects + count(b'{'), members + count(b':'));
         }
-        let magnitude = if rest.is_empty() { 0 } else { output.len().ilog2() as usize };
+        let magnitude = if members < 256 { 0 } else { output.len().ilog2() as usize };
         let rough = |count: usize| if count < 32 { count } else { 32 + magnitude + count.ilog2() as usize };
         Self {
             start: xxhash_rust::xxh3::xxh3_64(&output[..start]),

@@ -67,10 +67,12 @@ impl<'a> Allowance<'a> {
 
 /// What a reader keeps about the parts of `text`, judged by the bytes that begin or divide parts in any format.
 fn layout(text: &[u8]) -> usize {
-    let weight = |byte: &u8| match byte {
-        b'<' => MOST_A_BYTE,
-        b',' | b';' | b'\t' | b'\n' | b'&' | b'[' | b'{' | b'=' => 32,
-        _ => 0,
+    // Counting in bytes, with no branch, is vectorized.
+    let count = |block: &[u8]| {
+        let is_divider = |byte: u8| b",;\t\n&[{=".iter().fold(false, |is, divider| is | (byte == *divider));
+        let tags = block.iter().fold(0, |count, &byte| count + u8::from(byte == b'<'));
+        let parts = block.iter().fold(0, |count, &byte| count + u8::from(is_divider(byte)));
+        MOST_A_BYTE * usize::from(tags) + 32 * usize::from(parts)
     };
-    text.iter().map(weight).sum()
+    text.chunks(224).map(count).sum()
 }

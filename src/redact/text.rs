@@ -116,8 +116,12 @@ pub(super) fn range_in(text: &[u8], part: &[u8]) -> Option<Range<usize>> {
 }
 
 /// The character that `text` starts with, if it is UTF-8 there.
+#[inline]
 pub(super) fn first_char(text: &[u8]) -> Option<char> {
-    text[..text.len().min(4)].utf8_chunks().next()?.valid().chars().next()
+    match text {
+        [first @ ..128, ..] => Some(char::from(*first)),
+        _ => text[..text.len().min(4)].utf8_chunks().next()?.valid().chars().next(),
+    }
 }
 
 /// The words in which a short secret is looked for. A date, a decimal or a UUID is one word, and the mask before the
@@ -147,6 +151,10 @@ pub(super) fn words(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
         let start = pass_over(end, false);
         end = pass_over(start, true);
+        // Most words have nothing to take off.
+        if matches!(text[start..end], [b'a'..=b'w' | b'A'..=b'W', .., b'a'..=b'z']) {
+            return Some(start..end);
+        }
         let word = trim(text, start..end, |byte| matches!(byte, b'.' | b'-'));
         let digits = run_end(&text[..word.end], word.start, |byte| matches!(byte, b'x' | b'X' | b'-'))..word.end;
         let masked = digits.start >= word.start + 4 && text[digits.clone()].iter().all(u8::is_ascii_digit);

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::links::Link;
-use super::signs::{STRETCH, Signs};
+use super::signs::{STRETCH, Signs, is_short_and_plain};
 use super::{cards, code, encoded, pairs, personal, shapes};
 use crate::fault::row_detail::is_row_detail;
 use crate::redact::escapes::Escapes;
@@ -16,6 +16,9 @@ use crate::redact::text::run_end;
 
 /// Whether `text` may hold a secret. `is_of_person` says whether a `name` at its top would be a person's.
 pub(crate) fn suspects(text: &[u8], names: &Names, is_of_person: impl FnOnce() -> bool) -> bool {
+    if is_short_and_plain(text) {
+        return false;
+    }
     let mut screen = Screen { text, names, hints: 0, has_list: false, reads_labels: false };
     if screen.finds_sign() || encoded::may_have_long_run(text) {
         return true;
@@ -73,7 +76,7 @@ impl Screen<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_suspect_separator(&mut self, at: usize) -> bool {
         match self.short_key(at) {
             Some(class) => self.is_suspect_name(class, at),
@@ -108,7 +111,7 @@ impl Screen<'_> {
     }
 
     /// Settles the commonest sign, the colon after a JSON key of under 16 bytes, with no loop over the key.
-    #[inline]
+    #[inline(always)]
     fn short_key(&self, at: usize) -> Option<Class> {
         const ONES: u128 = u128::MAX / 255;
         let [before @ .., b'"'] = &self.text[..at] else { return None };
@@ -124,7 +127,7 @@ impl Screen<'_> {
     }
 
     /// Judges the name before the `:` or `=` at `at`.
-    #[inline]
+    #[inline(always)]
     fn is_suspect_name(&mut self, class: Class, at: usize) -> bool {
         self.hints |= 1 << class as u64;
         !class.is_quiet() || class.is_hint() && self.is_suspect_hint(class, at)

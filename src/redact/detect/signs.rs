@@ -17,6 +17,8 @@ pub(super) const STRETCH: usize = 8 * BLOCK;
 /// How many bytes on either side of a sign are looked at.
 const MARGIN: usize = 3;
 
+type Masks = [u64; 1 + STRETCH / BLOCK];
+
 /// The signs of one stretch of a text.
 pub(super) struct Signs {
     /// The offsets of the colons that follow a quote, with room for a last group of four.
@@ -28,14 +30,16 @@ pub(super) struct Signs {
     pub(super) has_long_number: bool,
     /// The same for the digits that [`encoded::starts_as_text`] reads.
     pub(super) has_long_word: bool,
-    /// How long such a number and such a word are at the end of the text so far.
-    open_runs: [u32; 2],
+    /// For each block, after the last of the stretch before, a bit for each byte that such a number may have.
+    numeric: Masks,
+    /// The same for such a word.
+    unbroken: Masks,
 }
 
 impl Signs {
     pub(super) fn new() -> Self {
-        let (key_count, others, has_long_number, has_long_word, open_runs) = Default::default();
-        Self { keys: [0; _], key_count, others, has_long_number, has_long_word, open_runs }
+        let (key_count, others, has_long_number, has_long_word, numeric, unbroken) = Default::default();
+        Self { keys: [0; _], key_count, others, has_long_number, has_long_word, numeric, unbroken }
     }
 
     /// Reads the stretch from `start`, which must follow the one that was read before.
@@ -62,10 +66,15 @@ impl Signs {
 
     #[inline(always)]
     fn read_with<S: Simd>(&mut self, simd: S, text: &[u8], start: usize) {
-        let ([mut number, mut word], mut count) = (self.open_runs, 0);
-        let (mut has_long_number, mut has_long_word) = (false, false);
+        let mut count = 0;
+        for masks in [&mut self.numeric, &mut self.unbroken] {
+            *masks = std::array::from_fn(|index| if index == 0 { masks[masks.len() - 1] } else { 0 });
+        }
         self.others = [0; _];
-        for (others, at) in self.others.iter_mut().zip((start..text.len()).step_by(BLOCK)) {
+        for (index, at) in (0..STRETCH / BLOCK).map(|index| (index, start + index * BLOCK)) {
+            if at >= text.len() {
+                break;
+            }
             let edge;
             let window = match text.get(at.wrapping_sub(MARGIN)..).and_then(<[u8]>::first_chunk) {
                 Some(window) => window,
@@ -75,14 +84,33 @@ impl Signs {
                 }
             };
             let block = Block::of(simd, window);
-            *others = block.others;
-            has_long_number |= ends_run::<{ cards::SHORTEST }>(block.numeric, &mut number);
-            has_long_word |= ends_run::<{ encoded::START }>(block.unbroken, &mut word);
+            (self.others[index], self.numeric[index + 1]) = (block.others, block.numeric);
+            self.unbroken[index + 1] = block.unbroken;
             count = list_bits(block.keys, at - start, &mut self.keys, count);
         }
-        (self.open_runs, self.key_count) = ([number, word], count);
-        (self.has_long_number, self.has_long_word) = (has_long_number, has_long_word);
+        self.key_count = count;
+        self.has_long_number = has_run::<{ cards::SHORTEST }>(&self.numeric);
+        self.has_long_word = has_run::<{ encoded::START }>(&self.unbroken);
     }
+}
+
+/// Whether `text` is short and surely has no sign. Most keys, numbers and header values are so, and filling a block for
+/// each would take longer than this look at every byte.
+#[inline]
+pub(super) fn is_short_and_plain(text: &[u8]) -> bool {
+    // Each byte counts towards the digits of the shortest card number.
+    static WEIGHTS: [u8; 256] = {
+        let (mut weights, mut byte) = ([0; 256], 0);
+        while byte < 256 {
+            let sets = BYTE_SETS[0][byte % 16] & BYTE_SETS[1][byte / 16];
+            let may_be_sign = sets & ALWAYS_SIGNS != 0 || matches!(byte as u8, b':' | b'-' | b'_');
+            weights[byte] = if may_be_sign { cards::SHORTEST as u8 } else { (sets & DIGITS_AND_GAPS != 0) as u8 };
+            byte += 1;
+        }
+        weights
+    };
+    let weight = || text.iter().map(|&byte| usize::from(WEIGHTS[usize::from(byte)])).sum::<usize>();
+    text.len() < encoded::START && weight() < cards::SHORTEST
 }
 
 /// The block at `at` with its margins, and with commas where the text has ended.
@@ -94,17 +122,19 @@ fn padded(text: &[u8], at: usize) -> [u8; BLOCK + 2 * MARGIN] {
     window
 }
 
-/// Whether `LENGTH` set bits stand in a row, with the `open` ones that ended the block before.
+/// Whether `LENGTH` set bits stand in a row, within a block or from one into the next. It must be at most 32.
 #[inline(always)]
-fn ends_run<const LENGTH: usize>(bits: u64, open: &mut u32) -> bool {
-    let (mut run, mut length) = (bits, 1);
-    while length < LENGTH {
-        let step = length.min(LENGTH - length);
-        (run, length) = (run & run << step, length + step);
+fn has_run<const LENGTH: usize>(masks: &Masks) -> bool {
+    let mut found = 0;
+    for index in 1..masks.len() {
+        let (mut runs, mut length) = ([masks[index], masks[index - 1] >> 32 | masks[index] << 32], 1);
+        while length < LENGTH {
+            let step = length.min(LENGTH - length);
+            (runs, length) = ([runs[0] & runs[0] << step, runs[1] & runs[1] << step], length + step);
+        }
+        found |= runs[0] | runs[1];
     }
-    let is_joined = (*open + bits.trailing_ones()) as usize >= LENGTH;
-    *open = bits.leading_ones();
-    (run != 0) | is_joined
+    found != 0
 }
 
 /// Writes the places of `bits` into `list` from `count` on, and gives the new count. Four are written whether or not

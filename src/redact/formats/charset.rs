@@ -28,7 +28,7 @@ impl Charset {
                 Some(Self(encoding))
             }
             // Text may be cut in the middle of a character.
-            _ if str::from_utf8(bytes).map_or_else(|error| error.error_len().is_none(), |_| true) => None,
+            _ if simdutf8::compat::from_utf8(bytes).map_or_else(|error| error.error_len().is_none(), |_| true) => None,
             // This is what spreadsheets and old servers write without saying so, and it has a character for each byte.
             _ => Some(Self(WINDOWS_1252)),
         }

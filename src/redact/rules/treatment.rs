@@ -1,5 +1,7 @@
 //! How a value is treated, and what its members inherit.
 
+use std::sync::LazyLock;
+
 use super::class::Class;
 
 /// How a value is treated.
@@ -91,13 +93,17 @@ impl Rule {
     /// The rule for a member whose name has `class`. `base` is the rule for a value of which nothing is known.
     #[inline]
     pub(crate) fn member(self, class: Class, base: Self) -> Self {
-        match (self, class, base) {
-            (Self::Text, Class::Plain | Class::Detail, Self::Text) => self,
-            _ => self.other_member(class, base),
+        // Nearly every member is one of these, and working its rule out takes a hundred instructions.
+        static IN_TEXT: LazyLock<Vec<Rule>> =
+            LazyLock::new(|| Class::ALL.iter().map(|&class| Rule::Text.work_out_member(class, Rule::Text)).collect());
+        if let (Self::Text, Self::Text) = (self, base) {
+            IN_TEXT[class as usize]
+        } else {
+            self.work_out_member(class, base)
         }
     }
 
-    fn other_member(self, class: Class, base: Self) -> Self {
+    fn work_out_member(self, class: Class, base: Self) -> Self {
         match (self, class) {
             (_, Class::Exempt) => Self::Exempt,
             (Self::Marked, Class::Authorization | Class::Cookies | Class::SetCookie | Class::Signature) => {

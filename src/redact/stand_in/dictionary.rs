@@ -114,6 +114,11 @@ impl Dictionary {
         self.find(&fold(text)).ok()
     }
 
+    /// All the strings, folded, and where each is among them.
+    pub(super) fn strings(&self) -> (&[u8], &[Range<usize>]) {
+        (&self.text, &self.places)
+    }
+
     /// The number of `folded`, or else the key for it.
     #[inline]
     fn find(&self, folded: &[u8]) -> Result<usize, u64> {

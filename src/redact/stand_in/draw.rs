@@ -60,8 +60,7 @@ impl Draw<'_> {
     }
 
     fn pick(&mut self, from: &[u8]) -> u8 {
-        // This is uneven by a few parts in a billion, and several times quicker than an exact range.
-        from[((u64::from(self.rng.random::<u32>()) * from.len() as u64) >> 32) as usize]
+        from[below(from.len(), self.rng)]
     }
 
     /// One of `digits` or `letters`, whichever `old` is, and in its case.
@@ -220,8 +219,15 @@ impl Draw<'_> {
     }
 }
 
+/// A number under a small `limit`. It is uneven by a few parts in a billion, and several times quicker than an exact one.
+#[inline]
+pub(super) fn below(limit: usize, rng: &mut ThreadRng) -> usize {
+    ((u64::from(rng.random::<u32>()) * limit as u64) >> 32) as usize
+}
+
 /// The characters that may stand in for `old`. They have its width, and mostly its script and its case, so that a
 /// body's charset can spell them.
+#[inline]
 pub(super) fn alphabet(old: char) -> RangeInclusive<char> {
     const SCRIPTS: [RangeInclusive<char>; 10] = [
         'a'..='z',
@@ -235,7 +241,7 @@ pub(super) fn alphabet(old: char) -> RangeInclusive<char> {
         'ァ'..='ン',
         '가'..='힣',
     ];
-    SCRIPTS.into_iter().find(|script| script.contains(&old)).unwrap_or(match old.len_utf8() {
+    SCRIPTS.iter().find(|script| script.contains(&old)).cloned().unwrap_or_else(|| match old.len_utf8() {
         1 => old..=old,
         2 if old.is_uppercase() => 'À'..='Ö',
         2 => 'à'..='ö',

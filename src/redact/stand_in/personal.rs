@@ -6,11 +6,12 @@ use std::time::SystemTime;
 use foldhash::HashMap;
 use rand::Rng;
 use rand::rngs::ThreadRng;
+use smallvec::SmallVec;
 
 use super::birth::Births;
-use super::dictionary::{Folded, fold};
+use super::dictionary::{Dictionary, Folded};
 use super::draw::Draw;
-use super::order;
+use super::order::Ordered;
 use super::secret::Secret;
 use crate::redact::rules::sort::Sort;
 use crate::redact::rules::treatment::Reach;
@@ -21,15 +22,16 @@ const SUBSCRIBER: usize = 7;
 
 /// What the stand-ins of one run have in common, so that one date or number is replaced alike in every format.
 pub(super) struct Personal {
-    words: HashMap<Box<[u8]>, Box<[u8]>>,
+    words: Ordered,
     phones: HashMap<Box<[u8]>, Box<[u8]>>,
     births: Births,
 }
 
 /// The parts of a name or an email address that are put in order, each on its own.
-fn ordered_parts(text: &[u8], sort: Sort) -> Vec<Range<usize>> {
+fn ordered_parts(text: &[u8], sort: Sort) -> SmallVec<[Range<usize>; 4]> {
+    let is_text = || text.is_ascii() || str::from_utf8(text).is_ok();
     match sort {
-        _ if str::from_utf8(text).is_err() || text.iter().any(|byte| matches!(byte, b'\\' | b'%')) => Vec::new(),
+        _ if memchr::memchr2(b'\\', b'%', text).is_some() || !is_text() => SmallVec::new(),
         Sort::Email | Sort::Domain => runs(text, |byte| byte != b'@').collect(),
         // A short name is found again only word by word, and one letter is no such word. So the `O` of `O'Neil` stays.
         Sort::Name => words(text)
@@ -38,7 +40,7 @@ fn ordered_parts(text: &[u8], sort: Sort) -> Vec<Range<usize>> {
                     || word.len() == 1 && !(2..Reach::LONG).contains(&text.len()) && text.get(word.end) != Some(&b'\'')
             })
             .collect(),
-        _ => Vec::new(),
+        _ => SmallVec::new(),
     }
 }
 
@@ -50,13 +52,11 @@ impl Personal {
     ) -> Self {
         let births = secrets.clone().filter(|secret| secret.sort == Sort::Birth);
         let births = Births::new(births.map(|secret| &secret.text[..]), now);
-        let ordered = secrets.filter(|secret| secret.sort.is_personal());
-        let parts = ordered.flat_map(|secret| {
-            ordered_parts(&secret.text, secret.sort).into_iter().map(|part| fold(&secret.text[part]).into_boxed_slice())
-        });
-        let parts: Vec<_> = parts.collect();
-        let words = if parts.is_empty() { HashMap::default() } else { order::draw(parts, rng) };
-        Self { words, phones: HashMap::default(), births }
+        let mut words = Dictionary::default();
+        for secret in secrets.filter(|secret| secret.sort.is_personal()) {
+            ordered_parts(&secret.text, secret.sort).into_iter().for_each(|part| _ = words.insert(&secret.text[part]));
+        }
+        Self { words: Ordered::draw(words, rng), phones: HashMap::default(), births }
     }
 
     /// Overwrites `text` with its stand-in, unless it has not the form of its sort.
@@ -78,7 +78,7 @@ impl Personal {
     fn in_order(&self, text: &mut [u8], sort: Sort) -> bool {
         let parts = ordered_parts(text, sort);
         for part in &parts {
-            let Some(drawn) = self.words.get(&fold(&text[part.clone()])[..]) else { return false };
+            let Some(drawn) = self.words.get(&text[part.clone()]) else { return false };
             for (byte, &new) in text[part.clone()].iter_mut().zip(drawn) {
                 match byte {
                     b'A'..=b'Z' => *byte = new.to_ascii_uppercase(),

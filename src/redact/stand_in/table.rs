@@ -28,8 +28,7 @@ pub(crate) struct SecretTable {
     exempt: HashMap<Box<[u8]>, Reason>,
     /// The widest reach among the secrets that are not searched for inside text.
     short_reach: Option<Reach>,
-    /// The [`hint`] of each of those.
-    short_hints: u128,
+    short_hints: Hints,
     /// Whether any secret has a character that JSON must escape.
     has_escapable: bool,
     pub(crate) has_plain_password: bool,
@@ -143,7 +142,7 @@ impl SecretTable {
             self.opaque.extend((secret.sort == Sort::Opaque).then_some(number));
             if secret.reach < Reach::Anywhere {
                 self.short_reach = self.short_reach.max(Some(secret.reach));
-                self.short_hints |= hint(&secret.text);
+                self.short_hints.add(&secret.text, secrets.len());
             }
         }
         order
@@ -196,7 +195,7 @@ impl SecretTable {
                 && secret.reach < Reach::Anywhere
         };
         text.len() < Reach::LONG
-            && self.short_hints & hint(text) != 0
+            && self.short_hints.may_have(text)
             && self.number(text).is_some_and(|number| is_code(&self.secrets[number]))
     }
 
@@ -227,7 +226,7 @@ impl SecretTable {
         let inside = words(text).filter(|word| (1..Reach::LONG.min(text.len())).contains(&word.len()));
         inside.chain(std::iter::once(0..text.len())).filter_map(|range| {
             let number =
-                (self.short_hints & hint(&text[range.clone()]) != 0).then(|| self.number(&text[range.clone()]))??;
+                self.short_hints.may_have(&text[range.clone()]).then(|| self.number(&text[range.clone()]))??;
             self.secret(number).is_some_and(|secret| secret.reach < Reach::Anywhere).then_some((number, range))
         })
     }
@@ -323,7 +322,7 @@ impl SecretTable {
         };
         // In JSON a short one is a word or a string. Other text has parts that only its reader knows.
         let may_have_short = || {
-            let is_short = |string: &[u8]| self.short_hints & hint(string) != 0 && self.number(string).is_some();
+            let is_short = |string: &[u8]| self.short_hints.may_have(string) && self.number(string).is_some();
             !is_json
                 || text.contains(&b'\\')
                 || self.short(text).next().is_some()
@@ -339,8 +338,30 @@ impl SecretTable {
     }
 }
 
-/// One bit that equal texts share, whatever their case.
-fn hint(text: &[u8]) -> u128 {
-    let first = text.first().filter(|byte| byte.is_ascii_alphanumeric()).map_or(0, |byte| byte & 31);
-    1 << ((text.len() * 37 + usize::from(first)) % 128)
+/// A bit for each secret that is not searched for, which saves looking most words up.
+#[derive(Debug, Default)]
+struct Hints(Vec<u64>);
+
+impl Hints {
+    /// Notes one of at most `count` texts.
+    fn add(&mut self, text: &[u8], count: usize) {
+        self.0.resize(count.next_power_of_two(), 0);
+        let (word, bit) = self.place(text);
+        self.0[word] |= bit;
+    }
+
+    #[inline]
+    fn may_have(&self, text: &[u8]) -> bool {
+        let (word, bit) = self.place(text);
+        self.0.get(word).is_some_and(|word| word & bit != 0)
+    }
+
+    /// Equal texts have the same place, whatever their case.
+    #[inline]
+    fn place(&self, text: &[u8]) -> (usize, u64) {
+        let letter = |at: usize| text.get(at).filter(|byte| byte.is_ascii_alphanumeric()).map_or(0, |byte| byte & 31);
+        let key = [letter(0), letter(text.len() / 2), letter(text.len().wrapping_sub(1)), text.len() as u8];
+        let hash = u64::from(u32::from_le_bytes(key)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        ((hash >> 32) as usize & self.0.len().wrapping_sub(1), 1 << (hash >> 58))
+    }
 }

@@ -125,16 +125,16 @@ impl Scrubber<'_> {
     #[inline]
     fn is_clean(&self, leaf: &[u8], role: Role) -> bool {
         match role {
-            Role::Key if self.is_plain_key(leaf) => true,
+            Role::Key if self.is_spelled_as_field(leaf) => true,
             Role::Member if encoded::starts_as_text(leaf) => false,
             _ => !self.rules.suspect(leaf, || false) && !leaf.contains(&b'\\'),
         }
     }
 
-    /// Nothing that the rules hide is spelled as most fields are.
+    /// Nothing that the rules hide is spelled as most fields are. The shortest key that could be is `sk_live_abcdef`.
     #[inline]
-    fn is_plain_key(&self, key: &[u8]) -> bool {
-        key.len() < 8 && self.rules.patterns.is_empty() && key.iter().all(|byte| matches!(byte, b'a'..=b'z' | b'_'))
+    fn is_spelled_as_field(&self, key: &[u8]) -> bool {
+        key.len() < 14 && self.rules.patterns.is_empty() && key.iter().all(|byte| matches!(byte, b'a'..=b'z' | b'_'))
     }
 
     fn leaf(&mut self, text: Text<'_>, Member { name, rule, tag }: Member<'_>, role: Role) {
@@ -161,7 +161,8 @@ impl Scrubber<'_> {
             looks::is_opaque(key.old) && numbers.map(|number| number.len() + 1).sum::<usize>() > 4
         };
         match holder {
-            _ if self.is_plain_key(key.old) => {}
+            // It is also too short for a secret from elsewhere.
+            _ if key.old.len() < 8 && self.is_spelled_as_field(key.old) => {}
             Rule::Unlisted if is_token() => self.secret(key, Sort::Other, Reason::Unlisted),
             Rule::Secret | Rule::Marked | Rule::Session | Rule::Returned if is_token() => {
                 self.secret(key, Sort::Credential, Reason::Name)

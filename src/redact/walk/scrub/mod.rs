@@ -186,7 +186,7 @@ impl<'a> Scrubber<'a> {
             let (mut spliced, mut done) = (Vec::with_capacity(new.len()), 0);
             for (range, bytes) in splices {
                 if let Some(between) = new.get(done..range.start) {
-                    spliced.extend([between, &bytes].into_iter().flatten());
+                    [between, &bytes].iter().for_each(|part| spliced.extend_from_slice(part));
                     done = range.end;
                 }
             }
