@@ -61,7 +61,8 @@ async fn a_value_that_cannot_fit_evicts_nothing() {
     gate.open();
     recorder.shutdown().await.unwrap();
     let omitted: Vec<_> = gate.runs().into_iter().flat_map(|run| run.omitted).collect();
-    assert!(omitted.iter().any(|omission| omission.reason.contains(&BUDGET.to_string())), "{omitted:?}");
+    assert!(omitted.iter().any(|omission| omission.reason.contains("the limit over all runs")), "{omitted:?}");
+    assert_eq!(settled(&recorder, 12).dropped.total(), 0);
 }
 
 #[tokio::test]

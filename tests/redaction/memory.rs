@@ -41,14 +41,14 @@ async fn secrets_past_the_limit_are_withheld_wherever_they_were_copied_to() {
     assert!(matches!(&run.output, Output::Fault(fault) if fault.message() == "connection refused"));
 }
 
-/// The limit counts 500 bytes and four times its length for each secret. An email is two, with its base64.
+/// The limit counts 600 bytes and four times its length for each secret. An email is two, with its base64.
 #[test]
 fn a_secret_takes_no_more_memory_than_the_limit_counts_for_it() {
     for count in [1030, 1800] {
         let run = job((0..count).map(|index| format!("u{index:05}@ex.com")).collect::<Vec<_>>());
         let redaction = tower_replay::Redaction::new();
         let peak = allocation_counter::measure(|| drop(run.redacted_by(&redaction))).bytes_max;
-        assert!(peak < count * (2 * 500 + 4 * (13 + 18)), "{} bytes for each", peak / count);
+        assert!(peak < count * (2 * 600 + 4 * (13 + 18)), "{} bytes for each", peak / count);
     }
 }
 

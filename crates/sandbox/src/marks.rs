@@ -61,6 +61,20 @@ impl Marks {
     }
 }
 
+impl Stopwatch {
+    /// Watches `body` on this thread. The threads that it starts are left alone.
+    pub fn during<R>(&self, body: impl FnOnce() -> R) -> R {
+        struct Restore(Option<Stopwatch>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                Marks::with(|marks| mem::replace(&mut marks.stopwatch, self.0.take()));
+            }
+        }
+        let _restore = Restore(Marks::with(|marks| marks.stopwatch.replace(self.clone())));
+        body()
+    }
+}
+
 /// Runs `body` as on any other thread. The threads that it starts are ordinary ones for good.
 pub fn outside<R>(body: impl FnOnce() -> R) -> R {
     Marks { is_forbidden: is_forbidden(), ..Marks::NONE }.during(body)

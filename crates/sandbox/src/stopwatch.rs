@@ -1,10 +1,7 @@
 //! Notices, and can speed up, the monotonic clock that `Instant` reads.
 
-use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
-
-use crate::marks::Marks;
 
 /// How far behind a racing clock starts, in seconds. It is never ahead, since a timed wait would then overshoot.
 const HEAD_START: i64 = 24 * 60 * 60;
@@ -26,18 +23,6 @@ impl Stopwatch {
     /// One under which each read is exactly a second later than the last, to find out what follows this clock.
     pub fn racing() -> Self {
         Self { start: Some(Arc::default()), ..Self::default() }
-    }
-
-    /// Watches `body` on this thread. The threads that it starts are left alone.
-    pub fn during<R>(&self, body: impl FnOnce() -> R) -> R {
-        struct Restore(Option<Stopwatch>);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                Marks::with(|marks| mem::replace(&mut marks.stopwatch, self.0.take()));
-            }
-        }
-        let _restore = Restore(Marks::with(|marks| marks.stopwatch.replace(self.clone())));
-        body()
     }
 
     /// How often the clock was read so far.
