@@ -19,7 +19,7 @@ macro_rules! pages {
 }
 
 pages! {
-    flows adopting startup testing pins http values redaction operating sagas pipelines validation format;
+    flows adopting startup testing suites pins http values redaction operating sagas pipelines validation format;
     queries cli durable durable_operations performance architecture
 }
 

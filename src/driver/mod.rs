@@ -1,4 +1,6 @@
 //! The seam between flow code and whatever runs it, for writing a [`Driver`] of your own.
+//!
+//! What is marked **Unstable** exists for tower-replay-durable, and may change in any release.
 
 #[cfg(feature = "replay-core")]
 mod adoption;

@@ -241,7 +241,7 @@ pub(crate) fn halt() -> ! {
     panic::resume_unwind(Box::new("the run's driver halted this flow"))
 }
 
-/// The text of a panic.
+/// **Unstable.** The text of a panic.
 pub fn panic_message(payload: &(dyn Any + Send)) -> String {
     let text = payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref::<String>().map(String::as_str));
     without_row_details(text.unwrap_or("a panic whose payload is not text").to_owned())

@@ -158,8 +158,8 @@ impl Courier {
         }
     }
 
-    /// Sends `runs` as one batch if that `fits`. If not, there is one run. All its batches go at once, or only the first
-    /// to a sink for which the spans are `kept` until they have arrived.
+    /// Sends `runs` as one batch if that `fits`. If not, they are one large run, which is cut into batches. If the
+    /// courier `keeps` the spans for a retry, it sends only the first of those now, and otherwise all.
     fn send(&mut self, runs: &mut [Outgoing], fits: bool, keeps: bool) -> Result<(), SendError> {
         let moved = runs.iter_mut().filter(|_| !keeps).flat_map(|run| mem::take(&mut run.spans.data));
         let mut moved = moved.collect::<Vec<_>>().into_iter();

@@ -48,11 +48,11 @@ impl Loan {
         self.cover(run, run.size + bytes)
     }
 
-    /// Queued runs of less worth give way for it, and so do runs in flight if it has failed. Any other run leaves half of
-    /// the budget to failures.
+    /// Reserves `bytes` for the run, by evicting queued runs of less worth. For a failed run, the runs in flight give up
+    /// their memory too. Any other run gets at most half of the budget, so that failures find room.
     fn cover<T: Queued>(&self, run: &Borrower<'_, T>, bytes: usize) -> bool {
         let Borrower { backlog, in_flight, ticket, size } = *run;
-        // What a run holds beyond its size was set aside for this.
+        // The run has already reserved some memory for its export.
         let needed = bytes.saturating_sub(ticket.bytes.saturating_sub(size));
         if ticket.worth < Worth::Failed && needed > backlog.capacity / 2 {
             return false;

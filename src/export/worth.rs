@@ -34,6 +34,6 @@ pub(crate) trait Queued: Into<Run> + Sized + Send + 'static {
     /// The most of those bytes that one of its spans will hold.
     fn largest_span(&self) -> usize;
 
-    /// The least of it that still tells of its failure, and the bytes which that holds.
+    /// The smallest copy that still reports the failure, and its size in bytes.
     fn stub(&self) -> (Self, usize);
 }

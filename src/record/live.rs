@@ -121,7 +121,8 @@ impl Live {
         if self.is_startup {
             choice = choice.map(|worth| worth.max(Worth::Chosen));
             let Buffer { outcome, cut, link, id, .. } = writer.buffer;
-            // One that was ended early at a limit may still give a service. Its sequel has a link.
+            // A start-up that a limit ended early may still build a service, so it is kept. The run that records the
+            // rest of it has a link, and is not.
             if choice.is_ok() && outcome != Outcome::Panic && cut.is_none() && link.is_none() {
                 shared.queue.keep_startup(Finished::Buffer(writer.buffer.clone()));
                 shared.startup.store(id.0, Release);

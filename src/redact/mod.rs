@@ -1,7 +1,7 @@
 //! Replaces the secrets in a run by stand-ins that keep it replayable.
 //!
 //! A recorder does this to every run before any exporter sees it. [`Redaction`] holds the rules, and
-//! `docs/redaction.md` lists what they catch and what they cannot.
+//! the manual's page on redaction lists what they catch and what they cannot.
 
 mod allowance;
 mod config;

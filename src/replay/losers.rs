@@ -8,7 +8,7 @@ use super::values::{Seen, Site};
 use crate::run::{Answer, Step};
 use crate::schedule::details;
 
-/// After this many tries, a trial stops hoping for one that asks for all of them, and puts several together.
+/// After this many tries, a trial merges what several of them saw, and stops waiting for one that asks for every loser.
 const PATIENT_TRIES: u32 = 8;
 
 #[derive(Default)]

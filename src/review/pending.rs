@@ -70,6 +70,13 @@ pub struct Change {
     pub after: Option<String>,
 }
 
+impl Change {
+    /// Whether the response has another status.
+    pub fn is_of_status(&self) -> bool {
+        self.place == "response.status"
+    }
+}
+
 impl Pending {
     /// `None` for a run that has no file.
     pub(crate) fn new(run: &Run, remedy: Remedy) -> Option<Self> {

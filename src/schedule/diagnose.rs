@@ -24,7 +24,7 @@ impl Diagnosing for Schedule {
     fn may_vary(&self) -> bool {
         // A command that was ready at once may have won a `select!` and left no trace of it.
         let may_have_won = |step: &Step| step.instant && step.kind == StepKind::Command;
-        // Only its source line keeps such a request from the step that is due.
+        // An unmatched request has the name and the arguments of the step that is due, but another source line.
         let has_moved = |key| self.waiters.iter().any(|waiter| waiter.holds.is_none() && waiter.key == key);
         let due = self.events.get(self.cursor).filter(|event| event.kind == Kind::Begin);
         // A poll that left no event may have been for one of tokio's timers. Try 1 looks for such a timer, and

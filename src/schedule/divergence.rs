@@ -31,9 +31,9 @@ pub(crate) struct Report {
     differences: Vec<Difference>,
     /// How many of them are shown.
     shown: usize,
-    /// A line under each of the first differences.
     /// The cause in a few words, if it seems to be a check that is no command and so refuses a stand-in.
     pub(crate) unmarked_check: Option<&'static str>,
+    /// A line under each of the first differences.
     remarks: Vec<String>,
     unreached: Lines,
     causes: Vec<String>,

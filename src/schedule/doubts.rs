@@ -39,7 +39,7 @@ struct Doubt {
     subject: Subject,
     count: usize,
     divergence: Divergence,
-    /// The branches that could explain it, and that every try so far has taken otherwise than live.
+    /// The outcomes of races that could explain this mismatch, and that no try has reproduced yet.
     detours: HashSet<Branch>,
 }
 
@@ -185,7 +185,7 @@ impl Schedule {
         requests.into_iter().map(|(_, id)| id)
     }
 
-    /// Each synchronous step that was followed at once by a request which live came before it, with that request.
+    /// The pairs of a synchronous step and a request straight after it, which the recording has in the opposite order.
     fn moved_ahead(&self) -> Vec<(&Waiter, &Waiter)> {
         let mut moved = Vec::new();
         for stretch in self.waiters.chunk_by(|a, b| (a.stretch, a.task) == (b.stretch, b.task)) {

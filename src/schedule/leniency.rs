@@ -24,11 +24,12 @@ pub(super) struct Leniency {
     /// Counts the points at which the flow may have changed to another branch: a request had to wait, or got an
     /// answer that it had waited for. Requests with the same count were made one straight after the other.
     pub(super) stretch: u32,
-    /// The last request to get an answer that it had waited for, with the stretch and the poll that went on from there.
+    /// The last request that was answered after a wait, with `stretch` and the number of the poll at that moment.
     answered: Option<(usize, (u32, u32))>,
 }
 
-/// Requests of one task that the schedule itself may have brought on, by holding back something that live did not wait.
+/// Requests of one task that may have come as they did only because the replay delayed an answer. They are no sign of
+/// changed code.
 #[derive(Debug)]
 #[cfg_attr(not(feature = "replay-core"), expect(dead_code, reason = "only a test has doubts"))]
 pub(super) struct Excuse {
@@ -37,7 +38,7 @@ pub(super) struct Excuse {
     pub(super) covers: Covers,
 }
 
-/// The doubts that an excuse answers. Each covers those before it too.
+/// Which mismatches an excuse forgives. `Order` includes `Drops`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Covers {
     /// The request has no step, and was dropped at once.

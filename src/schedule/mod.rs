@@ -12,6 +12,10 @@
 //! request **holds** a step once the two are matched. An **event** is a step's beginning, start, finish or drop, with
 //! the live poll in which it happened. The flow is **quiet** when none of its tasks has been woken.
 //!
+//! A **try** is one replay with one [`TieBreak`]. A **doubt** is a mismatch that was let through because a race could
+//! explain it, and an **excuse** forgives one that the replay's own delays may have caused. A **stretch** is a row of
+//! requests with no wait between them. A task's **age** counts how often it has moved on (rule 5).
+//!
 //! # Rules
 //!
 //! 1. All events of a run stand in one order ([`events`]), and a cursor walks them ([`cursor`]). The events of one live
@@ -76,6 +80,6 @@ pub use self::tasks::Tasks;
 pub use self::tie_break::TieBreak;
 #[cfg(feature = "replay-core")]
 pub(crate) use self::{
-    pool::Keys,
+    pool::{Group, Keys, Pool},
     races::{Race, Races},
 };

@@ -26,16 +26,16 @@ impl Key {
 
     /// The group of those in `scope` with this name.
     pub(super) fn named(self, scope: Option<usize>) -> Group {
-        Group(hash((scope, self.name)))
+        Group::of((scope, self.name))
     }
 
     /// The group of those that also have these arguments and, if it is given, this site.
     pub(super) fn exact(self, scope: Option<usize>, site: Option<Site>) -> Group {
-        Group(hash((scope, self, site)))
+        Group::of((scope, self, site))
     }
 
     pub(super) fn at(self, site: Site) -> Group {
-        Group(hash((self.name, site)))
+        Group::of((self.name, site))
     }
 }
 
@@ -53,29 +53,36 @@ fn hash(value: impl std::hash::Hash) -> u64 {
     FixedState::default().hash_one(value)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Group(u64);
+/// A hash of what its members have in common.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Group(u64);
+
+impl Group {
+    pub(crate) fn of(common: impl std::hash::Hash) -> Self {
+        Self(hash(common))
+    }
+}
 
 /// Numbers in groups, each group in ascending order.
 #[derive(Debug, Default)]
-pub(super) struct Pool(BTreeSet<(Group, usize)>);
+pub(crate) struct Pool(BTreeSet<(Group, usize)>);
 
 impl Pool {
-    pub(super) fn insert(&mut self, groups: &[Group], member: usize) {
+    pub(crate) fn insert(&mut self, groups: &[Group], member: usize) {
         self.0.extend(groups.iter().map(|&group| (group, member)));
     }
 
-    pub(super) fn remove(&mut self, groups: &[Group], member: usize) {
+    pub(crate) fn remove(&mut self, groups: &[Group], member: usize) {
         for &group in groups {
             self.0.remove(&(group, member));
         }
     }
 
-    pub(super) fn from(&self, group: Group, least: usize) -> impl Iterator<Item = usize> {
+    pub(crate) fn from(&self, group: Group, least: usize) -> impl DoubleEndedIterator<Item = usize> {
         self.0.range((group, least)..=(group, usize::MAX)).map(|&(_, member)| member)
     }
 
-    pub(super) fn first(&self, group: Group) -> Option<usize> {
+    pub(crate) fn first(&self, group: Group) -> Option<usize> {
         self.from(group, 0).next()
     }
 }

@@ -127,15 +127,14 @@ impl Schedule {
         let is_one_of_several = match &self.run.output {
             Output::Value(output) if names.is_empty() => {
                 batches.push(output);
-                differences.iter().any(|difference| difference.at.contains("]["))
+                differences.iter().any(Difference::is_in_inner_list)
             }
             _ => batches.len() > 1,
         };
-        let has_other_length = |it: &Difference| it.at.ends_with(']') && (it.recorded.is_none() || it.actual.is_none());
         let items =
             differences.iter().filter_map(|it| it.actual.as_ref()).filter(|item| !item.as_str().starts_with('['));
         is_one_of_several
-            && differences.iter().any(has_other_length)
+            && differences.iter().any(Difference::is_unpaired_item)
             && items.take(16).all(|item| batches.iter().any(|batch| batch.as_str().contains(item.as_str())))
     }
 }

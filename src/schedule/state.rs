@@ -89,7 +89,7 @@ pub(super) struct Waiter {
     pub(super) site: Option<Site>,
     pub(super) holds: Option<usize>,
     pub(super) waker: Option<Waker>,
-    /// The replay's own poll that made it, and its task's age then.
+    /// The number of the replay's poll in which it was made, and its task's [age](Ages) at that time.
     pub(super) born: (u32, u64),
     /// See [`Leniency::stretch`].
     pub(super) stretch: u32,
@@ -97,7 +97,7 @@ pub(super) struct Waiter {
     pub(super) continues: Option<usize>,
     /// It is the first since tokio's timers ran.
     pub(super) follows_timers: bool,
-    /// How many requests had been made when it got an answer that it had waited for, was dropped, or came to its end.
+    /// The count of all requests at the time when this one stopped waiting: it was answered or dropped, or it ended.
     pub(super) settled_at: usize,
     /// It has been pending once, as it was live.
     pub(super) has_waited: bool,
@@ -137,8 +137,8 @@ pub(super) struct Ages {
     pub(super) timer_rounds: u64,
     /// For each task, the live poll that it is repeating, and how many such polls it has had.
     pub(super) turns: HashMap<Option<StepId>, (u32, u64)>,
-    /// For each of the replay's polls, the task's age when one of the requests made in it last took a step. A replay
-    /// may make requests long before the cursor gets to them, so their age counts from then and not from their birth.
+    /// A replay may make requests long before the cursor gets to them, and that wait must not count as their lifetime.
+    /// So for each of the replay's polls, this has the task's age when a request from that poll was last matched.
     pub(super) on_time: HashMap<u32, u64>,
 }
 

@@ -46,8 +46,8 @@ impl TieBreak {
         self.lockstep && (self.number == 5 || (self.number > 5 && !self.draw(request).is_multiple_of(3)))
     }
 
-    /// Whether early wakes at this event reach past an answer whose request is yet to be made. The first two tries that
-    /// wake early take one way each, and the later ones mix them.
+    /// A try that wakes requests early may come to an answer that nothing has asked for yet. This says whether it skips
+    /// that answer and goes on, or stops there. The first two such tries take one way each, and the later ones mix them.
     pub(super) fn wakes_past_gaps(self, event: usize) -> bool {
         self.number == 3 || (self.number > 7 && self.draw(event).is_multiple_of(2))
     }

@@ -1,6 +1,6 @@
 //! Checks for development and tests: that commands are safe to repeat, and that each live run would replay.
 //!
-//! [`Validation`] is the way in, and `docs/validation.md` is the guide.
+//! [`Validation`] is the way in, and the manual's page on validation is the guide.
 
 mod backlog;
 mod effects;

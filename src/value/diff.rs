@@ -34,6 +34,19 @@ pub struct Difference {
     pub reordered: bool,
 }
 
+#[cfg(feature = "replay-core")]
+impl Difference {
+    /// Whether only one side has this item of a list.
+    pub(crate) fn is_unpaired_item(&self) -> bool {
+        self.at.ends_with(']') && (self.recorded.is_none() || self.actual.is_none())
+    }
+
+    /// Whether it lies in a list that is itself an item of a list.
+    pub(crate) fn is_in_inner_list(&self) -> bool {
+        self.at.contains("][")
+    }
+}
+
 /// The differences that a comparison lets pass.
 pub(crate) trait Leniency {
     /// Whether two strings, numbers or keys that differ count as the same. Strings come unescaped.

@@ -236,9 +236,9 @@ fn what_payment_and_payroll_apis_send() {
         json!({ "paymentMethod": { "number": "4242424242424241" } }),
         json!({ "gift_card": { "gan": "4242424242424241" } }),
         json!({ "taxInformation": [{ "country": "AU", "number": "42424242424" }] }),
-        json!({ "houseNumberOrName": "42424" }),
+        json!({ "houseNumberOrName": "42424242424" }),
     ] {
-        hides(job(record), &["42424"]);
+        hides(job(record), &["42424242424"]);
     }
     hides(
         job(json!({ "user_name": "Pip Thistlewood", "actor": { "display_name": "Emma" } })),
@@ -258,14 +258,15 @@ fn a_name_never_rewrites_a_part_of_a_field_or_a_label() {
 
 #[test]
 fn what_shops_and_identity_providers_send() {
-    for record in [
-        json!({ "streetAndNumber": "Lindenweg 42424" }),
-        json!({ "details": { "consumerAccount": "NL55INGB0004242400" } }),
-        json!({ "receiver": { "address": "110000025-42424001" } }),
-        json!({ "dni": "42424001Z" }),
-        json!({ "number": "4242 4242 4242 4241" }),
+    // A stand-in may have a few of the same digits by chance, so each text here is too long for that.
+    for (record, private) in [
+        (json!({ "streetAndNumber": "Lindenweg 42424" }), "Lindenweg"),
+        (json!({ "details": { "consumerAccount": "NL55INGB0004242400" } }), "0004242400"),
+        (json!({ "receiver": { "address": "110000025-42424001" } }), "42424001"),
+        (json!({ "dni": "42424001Z" }), "42424001"),
+        (json!({ "number": "4242 4242 4242 4241" }), "4242 4242 4241"),
     ] {
-        hides(job(record), &["4242"]);
+        hides(job(record), &[private]);
     }
     for record in [
         json!({ "consumerName": "Pip Thistlewood" }),

@@ -65,7 +65,7 @@ impl Assessment {
     /// Whether the flow still takes every step, and responds with the recorded status.
     fn changes_only_values(&self) -> bool {
         matches!(&self.remedy, Some(Remedy::Accept(Proposal { changes, pinned }))
-            if pinned.removed.is_empty() && changes.iter().all(|change| change.place != "response.status"))
+            if pinned.removed.is_empty() && changes.iter().all(|change| !change.is_of_status()))
     }
 
     /// Whether it found an obstacle to accepting, such as a new command, later in the run than the replay's `first`

@@ -80,7 +80,7 @@ fn write_further_changes(f: &mut Formatter<'_>, cause: &str, members: &[Member<'
     for pending in members.iter().filter_map(|(error, _)| error.pending()) {
         let Remedy::Accept(proposal) = &pending.remedy else { continue };
         let further = proposal.changes.iter().filter(|change| change.title != cause);
-        let titles = BTreeSet::from_iter(further.map(|change| (change.place == "response.status", &*change.title)));
+        let titles = BTreeSet::from_iter(further.map(|change| (change.is_of_status(), &*change.title)));
         titles.into_iter().for_each(|title| *counts.entry(title).or_default() += 1);
     }
     let mut counts = Vec::from_iter(counts);

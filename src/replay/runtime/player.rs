@@ -220,7 +220,7 @@ impl Player<'_> {
         });
         let goes_on = is_woken && {
             _ = self.poll_until_quiet();
-            // A time in its arguments keeps a request from its step until the survey has been over it.
+            // Other arguments count as progress: they may differ only in a time, which a later trial allows.
             let is_asking = |state: &State| state.matcher.divergence(false).kind() == DivergenceKind::Arguments;
             self.tasks.is_empty() || self.driver.state(|state| state.matcher.progress() != progress || is_asking(state))
         };

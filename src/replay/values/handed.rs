@@ -31,7 +31,7 @@ fn ids(text: &str) -> impl Iterator<Item = String> {
 
 impl Handed {
     pub(super) fn of(run: &Run) -> Self {
-        // For each token, the first event that has it, and whether that handed it. So an echo does not count.
+        // For each token, its first event and whether it came in there. One that the flow gave out first is no input.
         let mut first = HashMap::<String, (u32, bool)>::default();
         let mut note = |text: &str, event: (u32, bool)| {
             for key in keys(text) {

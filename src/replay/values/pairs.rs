@@ -45,8 +45,8 @@ impl Pairs {
     }
 }
 
-/// Whether the last of these places has ids from the earlier ones, and which of them changes from trial to trial. An id
-/// that is simply the wrong one is the same wrong one in each.
+/// Whether the last of these places reuses UUIDs of the earlier ones, but not the same ones for each seed, as when the
+/// flow sorts by them. A plain bug would pick the same wrong one each time.
 pub(crate) fn follows_draws(rules: &Rules, places: &[Samples<'_>]) -> bool {
     let Some((last, earlier)) = places.split_last() else { return false };
     let ids = |samples: &Samples<'_>, trial: usize| {

@@ -111,6 +111,7 @@ impl Body {
 
 /// How a body ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum BodyEnd {
     /// It was read to its end.
     #[default]

@@ -40,7 +40,8 @@ pub(super) struct Execution {
     channel: Listener,
     /// Closed when the worker shuts down.
     stopping: Receiver<()>,
-    /// Keeps other suspects from starting on this worker, if the run is one, and since when it has.
+    /// A run that is suspected of crashing workers holds this permit, so that a worker runs one such at a time. The
+    /// instant is when it was taken.
     alone: Option<(OwnedSemaphorePermit, Instant)>,
     watch: Watch,
 }

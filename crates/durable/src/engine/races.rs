@@ -76,8 +76,8 @@ impl State {
             || self.has_time_left(deadline, step)
     }
 
-    /// Whether the flow is at work on something that it saw only after the deadline, and has yet to use up the time
-    /// that was left when that happened.
+    /// A message that was sent in time may reach the flow only after the deadline, as when no worker was up. The flow
+    /// then gets the time that was left at the sending. This says whether it is still at work within that time.
     fn has_time_left(&self, deadline: Duration, timer: StepId) -> bool {
         let (Some((sent, taken)), Some(timer)) = (self.races.last_taken, self.entry(timer)) else { return false };
         let left = deadline.saturating_sub(sent).min(self.log.entries[timer].request.wait.unwrap_or_default());

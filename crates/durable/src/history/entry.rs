@@ -11,11 +11,9 @@ use tower_replay::run::{Answer, Builtin, Marks, Moment, Name, Place, Probe, RunI
 use tower_replay::{Fault, Value};
 use uuid::Uuid;
 
+use super::own_step::{OwnStep, Verb};
 use crate::error::{Cause, Error};
 use crate::journal::StepRow;
-
-/// What the name of a step that starts a child begins with.
-pub(crate) const START: &str = "start ";
 
 #[derive(Clone)]
 pub(crate) struct Entry {
@@ -74,6 +72,10 @@ pub(crate) struct StoredRequest {
 impl StoredRequest {
     pub(crate) fn is(&self, step: Builtin) -> bool {
         Builtin::of(self.kind, &self.name) == Some(step)
+    }
+
+    pub(super) fn own_step(&self) -> Option<OwnStep<'_>> {
+        OwnStep::named(&self.name).filter(|_| self.builtin)
     }
 
     /// Whether the journal must have it before it starts, and its answer before the flow does.
@@ -214,7 +216,7 @@ impl Entry {
     }
 
     pub(crate) fn starts_child(&self) -> bool {
-        self.request.builtin && self.request.name.starts_with(START)
+        matches!(self.request.own_step(), Some(OwnStep(Verb::StartChild, _)))
     }
 
     /// When a timer is up, as the time since the run began.
@@ -222,7 +224,7 @@ impl Entry {
         Some(Moment::from(self.events.begin).at.saturating_add(self.request.wait?))
     }
 
-    /// One that is open ends as it begins.
+    /// The entry as a recorded step. One that has not ended gets its beginning as its end.
     pub(super) fn step(&self, run: RunId, index: usize) -> Step {
         let Self { request, events, .. } = self;
         let mut step = Step::new(span_id(run, index as u32), request.kind, request.name.clone(), events.begin.into());

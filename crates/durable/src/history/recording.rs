@@ -9,10 +9,8 @@ use tower_replay::{Fault, Run, Value};
 use super::entry::{At, Entry};
 use super::log::Log;
 use super::origin::Origin;
+use super::own_step::{OwnStep, Verb};
 use crate::journal::{Event, RunRow, Status};
-
-/// What the name of a step that emits an event starts with.
-pub(crate) const EMIT: &str = "emit ";
 
 const PANIC: &str = "panic";
 
@@ -83,8 +81,7 @@ impl Log {
             let outer =
                 request.parent.and_then(|up| if is_undo(entry) { self.entries[up].request.parent } else { Some(up) });
             is_undone[index] |= outer.is_some_and(|outer| is_undone[outer]);
-            if let (Some(name), Some(Answer::Output(_))) = (request.name.strip_prefix(EMIT), answer)
-                && request.builtin
+            if let (Some(OwnStep(Verb::Emit, name)), Some(Answer::Output(_))) = (request.own_step(), answer)
                 && !is_undone[index]
                 && entry.once.is_none_or(|key| keys.insert(key))
                 && let Some(payload) = request.args.as_deref().and_then(|args| Value::from_encoded(args).get(name))

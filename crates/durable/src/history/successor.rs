@@ -11,7 +11,8 @@ use super::log::Log;
 use super::origin::{Origin, Redo};
 
 impl Log {
-    /// The keys of the steps that stand, with those that this child was given and never came to.
+    /// The idempotency keys for a child that replaces this one, so that it repeats no effect: those of the steps that
+    /// were not undone, and those that this child inherited and never used.
     pub(crate) fn keys_for_successor(&self, origin: &Origin) -> Redo {
         // Only the last turn is known of a child that has continued as new, and the new child begins with the first.
         if origin.has_continued() {

@@ -4,12 +4,18 @@ use tower_replay::{Command, Fault, command};
 
 use crate::engine::{AWAITS, BUILTIN, Current};
 use crate::error::Error;
+use crate::history::{OwnStep, Verb};
 use crate::journal::RunRow;
 use crate::retry::until_available;
 
 #[track_caller]
 pub(super) fn builtin(name: impl Into<Name>) -> Command {
     command(name).metadata(BUILTIN, "")
+}
+
+#[track_caller]
+pub(super) fn own_step(verb: Verb, subject: &str) -> Command {
+    builtin(OwnStep(verb, subject).to_string())
 }
 
 /// A wait for the message with this topic.

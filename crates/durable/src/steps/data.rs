@@ -18,10 +18,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tower_replay::{Fault, idempotency_key};
 
-use super::builtin::builtin;
+use super::builtin::own_step;
 use crate::engine::Current;
 use crate::error::{Error, check_name, decode, encode};
-use crate::history::{DELETE, GET, INCREMENT, SET, read_list, secrets_entry, write_list};
+use crate::history::{Verb, read_list, secrets_entry, write_list};
 use crate::journal::{Datum, Effect};
 use crate::retry::until_available;
 
@@ -41,7 +41,7 @@ async fn read(step: &Current, name: &str) -> Result<Option<Datum>, Error> {
 #[track_caller]
 #[must_use = "futures do nothing unless awaited"]
 pub fn get<T: Serialize + DeserializeOwned>(name: &str) -> impl Future<Output = Result<Option<T>, Fault>> + use<T> {
-    let (command, name) = (builtin(format!("{GET} {name}")), checked(name));
+    let (command, name) = (own_step(Verb::Get, name), checked(name));
     command.run(|| async {
         let (step, name) = (Current::step()?, name?);
         let Some(Datum { value, secrets }) = read(&step, &name).await? else { return Ok(None) };
@@ -68,7 +68,7 @@ pub fn get<T: Serialize + DeserializeOwned>(name: &str) -> impl Future<Output = 
 #[track_caller]
 #[must_use = "futures do nothing unless awaited"]
 pub fn set<T: Serialize + ?Sized>(name: &str, value: &T) -> impl Future<Output = Result<(), Fault>> + use<T> {
-    let (command, name) = (builtin(format!("{SET} {name}")).arg(name, value), checked(name));
+    let (command, name) = (own_step(Verb::Set, name).arg(name, value), checked(name));
     let value = encode("the run's data", value);
     command.run(|| async {
         let (step, name, value) = (Current::step()?, name?, value?);
@@ -86,7 +86,7 @@ pub fn set<T: Serialize + ?Sized>(name: &str, value: &T) -> impl Future<Output =
 #[track_caller]
 #[must_use = "futures do nothing unless awaited"]
 pub fn delete(name: &str) -> impl Future<Output = Result<(), Fault>> + use<> {
-    let (command, name) = (builtin(format!("{DELETE} {name}")), checked(name));
+    let (command, name) = (own_step(Verb::Delete, name), checked(name));
     command.run(|| async {
         Current::step()?.finish_with([Effect::Set { name: name?, datum: None }]);
         Ok(())
@@ -101,7 +101,7 @@ pub fn delete(name: &str) -> impl Future<Output = Result<(), Fault>> + use<> {
 #[track_caller]
 #[must_use = "futures do nothing unless awaited"]
 pub fn increment(name: &str, by: i64) -> impl Future<Output = Result<i64, Fault>> + use<> {
-    let (command, name) = (builtin(format!("{INCREMENT} {name}")).arg("by", &by), checked(name));
+    let (command, name) = (own_step(Verb::Increment, name).arg("by", &by), checked(name));
     command.run(move || async move {
         let (step, name) = (Current::step()?, name?);
         // Workers of earlier revisions name the reply by the step's number.

@@ -1,10 +1,10 @@
 use serde::Serialize;
 use tower_replay::Fault;
 
-use super::builtin::builtin;
+use super::builtin::own_step;
 use crate::engine::Current;
 use crate::error::check_name;
-use crate::history::EMIT;
+use crate::history::Verb;
 
 /// Emits an event, which is [delivered](crate::WorkerBuilder::deliver) at least once after the run has completed.
 ///
@@ -15,7 +15,7 @@ use crate::history::EMIT;
 /// If the name is not valid, or outside a durable run.
 #[track_caller]
 pub fn emit<T: Serialize + ?Sized>(name: &str, payload: &T) -> Result<(), Fault> {
-    builtin(format!("{EMIT}{name}")).arg(name, payload).run_sync(|| {
+    own_step(Verb::Emit, name).arg(name, payload).run_sync(|| {
         Current::step()?.earlier::<()>();
         check_name("an event's name", name)?;
         Ok(())

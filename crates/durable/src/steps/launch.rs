@@ -10,12 +10,12 @@ use serde::de::DeserializeOwned;
 use tower_replay::run::RunId;
 use tower_replay::{Fault, Retry, SagaError, StoredError, idempotency_key};
 
-use super::builtin::{builtin, find};
+use super::builtin::{builtin, find, own_step};
 use super::children::Child;
 use crate::engine::{Current, STARTS};
 use crate::error::{Cause, Error, encode};
 use crate::flow::Flow;
-use crate::history::{Log, Origin, START, derived_id, new_run};
+use crate::history::{Log, Origin, Verb, derived_id, new_run};
 use crate::journal::{Effect, NewRun, Status};
 use crate::retry::until_available;
 use crate::terms::{Terms, check_held};
@@ -87,7 +87,7 @@ pub struct Launch<'a, I, T> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Tie {
+enum Relation {
     Child,
     Detached,
     Beside(RunId),
@@ -120,7 +120,7 @@ impl<I: Serialize, T> Launch<'_, I, T> {
     #[must_use = "futures do nothing unless awaited"]
     pub fn child(self) -> impl Future<Output = Result<Child<T>, Fault>> + use<I, T> {
         let flow = self.flow.name;
-        self.start(Tie::Child).map_ok(move |id| Child::new(id, flow))
+        self.start(Relation::Child).map_ok(move |id| Child::new(id, flow))
     }
 
     /// Starts it as a child and gives its [result](Child::result). If it is `Compensated`, another child takes its place
@@ -154,7 +154,7 @@ impl<I: Serialize, T> Launch<'_, I, T> {
     #[track_caller]
     #[must_use = "futures do nothing unless awaited"]
     pub fn detach(self) -> impl Future<Output = Result<RunId, Fault>> + use<I, T> {
-        self.start(Tie::Detached)
+        self.start(Relation::Detached)
     }
 
     /// Starts it as a [side flow](crate::Handle::attach) of `run`. Fails with the code `Ended` or `NotFound` if that has
@@ -162,16 +162,16 @@ impl<I: Serialize, T> Launch<'_, I, T> {
     #[track_caller]
     #[must_use = "futures do nothing unless awaited"]
     pub fn attach(self, run: RunId) -> impl Future<Output = Result<RunId, Fault>> + use<I, T> {
-        self.start(Tie::Beside(run))
+        self.start(Relation::Beside(run))
     }
 
     #[track_caller]
-    fn start(self, tie: Tie) -> impl Future<Output = Result<RunId, Fault>> + use<I, T> {
+    fn start(self, relation: Relation) -> impl Future<Output = Result<RunId, Fault>> + use<I, T> {
         let Self { flow, input, terms } = self;
-        let mut command = match tie {
-            Tie::Child => builtin(format!("{START}{}", flow.name)),
-            Tie::Detached => builtin(format!("detach {}", flow.name)),
-            Tie::Beside(run) => builtin(format!("attach {}", flow.name)).arg("to_run", &run),
+        let mut command = match relation {
+            Relation::Child => own_step(Verb::StartChild, &flow.name),
+            Relation::Detached => builtin(format!("detach {}", flow.name)),
+            Relation::Beside(run) => builtin(format!("attach {}", flow.name)).arg("to_run", &run),
         };
         if let Some(key) = &terms.key {
             command = command.arg("run", key);
@@ -182,23 +182,23 @@ impl<I: Serialize, T> Launch<'_, I, T> {
             // An earlier attempt's run stands, unless it is a child that has left nothing behind.
             let earlier = step.earlier();
             let is_undone = |id| matches!(step.ending_of(id), Some(Status::Compensated | Status::Cancelled));
-            if let Some(id) = earlier.filter(|&id| tie != Tie::Child || !is_undone(id)) {
+            if let Some(id) = earlier.filter(|&id| relation != Relation::Child || !is_undone(id)) {
                 return Ok(id);
             }
-            let is_undo = tie == Tie::Child && step.is_in_undo();
+            let is_undo = relation == Relation::Child && step.is_in_undo();
             let secrets_in = |values: &[&String]| {
                 let texts = values.iter().copied().chain(terms.keys());
                 Vec::from_iter(BTreeSet::from_iter(texts.flat_map(|text| step.secrets_in(text))))
             };
             let run = new_run(flow, text?, Some(step.origin()), is_undo, secrets_in)?;
             let run = terms.apply(run, is_undo)?;
-            let run = match tie {
-                Tie::Child => NewRun { parent: Some(step.id()), ..in_place_of(&step, earlier, run).await? },
-                Tie::Detached => run,
-                Tie::Beside(other) => NewRun { parent: Some(other), shares_data: true, ..run },
+            let run = match relation {
+                Relation::Child => NewRun { parent: Some(step.id()), ..in_place_of(&step, earlier, run).await? },
+                Relation::Detached => run,
+                Relation::Beside(other) => NewRun { parent: Some(other), shares_data: true, ..run },
             };
             if run.key.is_some() || run.shares_data {
-                return Ok(try_start(step, run, tie, earlier).await?);
+                return Ok(try_start(step, run, relation, earlier).await?);
             }
             let id = run.id;
             step.finish_with([Effect::Start(run)]);
@@ -219,7 +219,7 @@ async fn in_place_of(step: &Current, earlier: Option<RunId>, child: NewRun) -> R
 }
 
 /// Starts a run that the journal may refuse, in place of the child `replaced`.
-async fn try_start(step: Current, run: NewRun, tie: Tie, replaced: Option<RunId>) -> Result<RunId, Error> {
+async fn try_start(step: Current, run: NewRun, relation: Relation, replaced: Option<RunId>) -> Result<RunId, Error> {
     // After a crash the step must find the same reply, and know the run in it for its own.
     let topic = format!(
         "start {} {} {}",
@@ -231,7 +231,9 @@ async fn try_start(step: Current, run: NewRun, tie: Tie, replaced: Option<RunId>
     let reply = step.ask(Effect::TryStart { run: run.clone(), reply: topic.clone() }, topic).await;
     match (reply.parse(), run.parent) {
         (Ok(id), _) if id == run.id => Ok(id),
-        (Ok(held), _) if tie == Tie::Child => Err(Cause::KeyReused(held, "and a child needs a key of its own").into()),
+        (Ok(held), _) if relation == Relation::Child => {
+            Err(Cause::KeyReused(held, "and a child needs a key of its own").into())
+        }
         (Ok(id), _) => {
             find(&step, id).await?.map_or(Ok(()), |held| check_held(&run, id, held.parent, &held.input)).map(|()| id)
         }
