@@ -114,7 +114,10 @@ fn load(system: usize, seconds: u32) -> [f64; 2] {
         server.arg(format!("--system={system}")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(server.stdout.take().unwrap()).lines().map(Result::unwrap);
     let (url, duration) = (lines.next().unwrap(), format!("-d{seconds}s"));
-    let wrk = Command::new("wrk").args(["-t1", &format!("-c{CONNECTIONS}"), "--latency", &duration, &url]).output();
+    let mut wrk = Command::new("wrk");
+    wrk.args(["-H", "authorization: Bearer 4f9Kq2LmZx81TbWc7HsPd0VyRn63EaJu"]);
+    wrk.args(["-H", "cookie: sid=9b1d4c7e2a6f8035; theme=dark"]);
+    let wrk = wrk.args(["-t1", &format!("-c{CONNECTIONS}"), "--latency", &duration, &url]).output();
     server.wait().unwrap();
     let report = String::from_utf8(wrk.expect("this benchmark needs `wrk`").stdout).unwrap();
     assert!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "{report}");

@@ -104,7 +104,8 @@ impl Workload {
         let count = if case.commands == 0 { 1 } else { 61 };
         let mut outputs: Vec<Vec<Row>> = (0..count).map(|_| (0..case.rows).map(|_| row()).collect()).collect();
         if case.variant == (Variant::Upload { has_email: true }) {
-            outputs[0][0].email = Some("ann@mail.example".to_owned());
+            // In the last row, so that no search ends early.
+            outputs[0][case.rows - 1].email = Some("ann@mail.example".to_owned());
         }
         let plain = [
             ("host", "shop.example"),

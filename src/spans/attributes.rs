@@ -63,7 +63,7 @@ impl Attributes {
     #[inline]
     pub(super) fn push(&mut self, field: Field, text: impl Into<Storage>) {
         let text = text.into();
-        if text.len() > 0 {
+        if !text.as_bytes().is_empty() {
             self.length += text.len();
             self.texts.push((field, text));
         }

@@ -85,7 +85,7 @@ impl StoredSpan {
             None => find(Field::Run)?.text.parse().ok().filter(|run| *run != RunId(id))?,
         };
         let mut digest = if run.0 == id { Digest::of_run(id) } else { Digest::of_step(id, parent, &name) };
-        texts.iter().for_each(|text| digest.set(text.field, &text.text.as_bytes()));
+        texts.iter().for_each(|text| digest.set(text.field, text.text.as_bytes()));
         let bytes = size_of::<Self>() + name.len() + texts.iter().map(|text| text.text.len()).sum::<usize>();
         let (trace_id, digest) = (TraceId(trace_id), digest.finish());
         // A later time does not fit in OTLP, nor in every platform's clock.

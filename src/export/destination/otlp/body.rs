@@ -20,7 +20,7 @@ impl Bodies {
     /// `head` and `parts` as one, compressed if the settings say so.
     pub(super) fn plain(&mut self, head: &[u8], parts: &[&[u8]]) -> Bytes {
         self.append(head, parts);
-        self.buffer.split().freeze()
+        self.finish()
     }
 
     /// The same as a gRPC message, which begins with whether it is compressed and its length.
@@ -31,7 +31,13 @@ impl Bodies {
         self.append(head, parts);
         let length = self.buffer.len() as u32 - 5;
         self.buffer[1..5].copy_from_slice(&length.to_be_bytes());
-        self.buffer.split().freeze()
+        self.finish()
+    }
+
+    /// Hands the body over. The memory of one that is larger than a usual batch is not kept.
+    fn finish(&mut self) -> Bytes {
+        let is_large = self.buffer.capacity() > 2 << 20;
+        if is_large { std::mem::take(&mut self.buffer) } else { self.buffer.split() }.freeze()
     }
 
     fn room_for(&self, head: &[u8], parts: &[&[u8]]) -> usize {

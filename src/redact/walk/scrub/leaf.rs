@@ -50,17 +50,20 @@ pub(super) struct Leaf {
 /// What the finding turn leaves for the replacing turn.
 #[derive(Default)]
 pub(super) struct Notes {
-    /// The leaves of each document, by its address, and what its `key` asks for.
-    documents: HashMap<usize, (Box<[Leaf]>, Option<Class>)>,
+    /// By the addresses of each document's bytes. Two values may share their bytes and have other rules, so a document
+    /// that is read twice has `None`.
+    documents: HashMap<Range<usize>, Option<Noted>>,
     count: usize,
 }
+
+/// The leaves of a document, and what its `key` asks for.
+type Noted = (Box<[Leaf]>, Option<Class>);
 
 impl Scrubber<'_> {
     /// An empty list, if `document` is worth notes. Only a whole piece of the run has the same address in both turns.
     pub(super) fn begin_notes(&mut self, document: &[u8]) -> Option<Vec<Leaf>> {
-        (!self.is_replacing() && self.is_piece(document)).then_some(())?;
-        self.shared.notes.documents.remove(&self.piece.start);
-        (document.len() >= 512).then(Vec::new)
+        let is_worth_it = document.len() >= 512 && !self.is_replacing() && self.is_piece(document);
+        (is_worth_it && self.shared.notes.documents.insert(self.piece.clone(), None).is_none()).then(Vec::new)
     }
 
     pub(super) fn keep_notes(&mut self, leaves: Option<Vec<Leaf>>) {
@@ -68,7 +71,7 @@ impl Scrubber<'_> {
         if let Some(leaves) = leaves.filter(|_| self.aliases.is_empty()) {
             self.shared.notes.count += leaves.len() + 2;
             if self.shared.notes.count <= MAX_NOTES {
-                self.shared.notes.documents.insert(self.piece.start, (leaves.into(), self.shared.asked_for));
+                self.shared.notes.documents.insert(self.piece.clone(), Some((leaves.into(), self.shared.asked_for)));
             }
         }
     }
@@ -77,7 +80,7 @@ impl Scrubber<'_> {
     pub(super) fn replace_by_notes(&mut self, document: &mut Text<'_>, name: &[u8]) -> bool {
         let old = document.old;
         let is_noted = self.is_replacing() && self.is_piece(old);
-        let notes = is_noted.then(|| self.shared.notes.documents.remove(&self.piece.start)).flatten();
+        let notes = is_noted.then(|| self.shared.notes.documents.remove(&self.piece)?).flatten();
         let Some((leaves, asked_for)) = notes else { return false };
         let widen = |range: &Range<u32>| range.start as usize..range.end as usize;
         let mut done = 0;
