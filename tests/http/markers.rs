@@ -256,8 +256,8 @@ async fn a_stray_task_is_shown_its_line() {
 #[tokio::test]
 async fn the_error_of_a_task_converts_to_tokios() {
     let crash = async || {
-        let task = tower_replay::spawn_blocking(|| std::panic::resume_unwind(Box::new("no memory")));
-        let error: tokio::task::JoinError = task.await.map(|()| ()).unwrap_err().into();
+        let task = tower_replay::spawn_blocking(|| -> () { std::panic::resume_unwind(Box::new("no memory")) });
+        let error: tokio::task::JoinError = task.await.unwrap_err().into();
         *error.into_panic().downcast::<&str>().unwrap()
     };
     let app = move || Router::new().route("/", routing::get(crash));

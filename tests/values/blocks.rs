@@ -60,7 +60,13 @@ impl Orders {
 
 async fn recorded(flow: impl Future<Output = ()> + Send) -> Run {
     let recorder = Recorder::builder().in_memory();
-    recorder.run("job", (), async |()| Ok::<_, Fault>(flow.await)).await.unwrap();
+    recorder
+        .run("job", (), async |()| {
+            flow.await;
+            Ok::<_, Fault>(())
+        })
+        .await
+        .unwrap();
     recorder.runs().await.unwrap().remove(0)
 }
 
@@ -95,7 +101,12 @@ async fn a_methods_own_parts_replace_those_of_its_block_and_can_be_secret() {
 async fn a_replay_compares_the_part_and_nothing_else() {
     let count = |user: User| async move { _ = Orders { region: "eu" }.count(&Client, &user).await };
     let run = recorded(count(ADA)).await;
-    let replay = |id, pin| Replay::of(&run).job(move |()| async move { Ok::<_, Fault>(count(User { id, pin }).await) });
+    let replay = |id, pin| {
+        Replay::of(&run).job(move |()| async move {
+            count(User { id, pin }).await;
+            Ok::<_, Fault>(())
+        })
+    };
     replay(7, "other").unwrap();
     let report = replay(8, ADA.pin).unwrap_err().to_string();
     assert!(report.contains("user.id"), "{report}");

@@ -230,7 +230,11 @@ fn a_hurry_wakes_only_the_threads_that_are_followed() {
         let earlier = later("earlier");
         guard.follow();
         later("followed");
-        thread::spawn(|| (0..).for_each(|_| thread::sleep(LONG)));
+        thread::spawn(|| {
+            loop {
+                thread::sleep(LONG)
+            }
+        });
         guard.hurry();
         guard.settle(LONG, LONG);
         earlier

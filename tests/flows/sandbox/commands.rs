@@ -79,7 +79,7 @@ fn so_is_one_whose_wait_times_out() {
 
 #[test]
 fn a_thread_that_only_ticks_or_is_the_builders_does_not_fail_the_replay() {
-    patiently(&empty(), job!(thread::spawn(|| (0..).for_each(|_| thread::sleep(HOUR)));)).unwrap();
+    patiently(&empty(), job!(thread::spawn(|| loop { thread::sleep(HOUR) });)).unwrap();
     let (ran, routes) = (Log::new(), axum::Router::<()>::new);
     let recorder = Recorder::in_memory();
     let run = RUNTIME.block_on(async {

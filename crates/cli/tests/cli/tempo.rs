@@ -68,11 +68,12 @@ fn answer(runs: &[Run], target: &str) -> (&'static str, String) {
     }
     let conditions = decoded(query["q"]);
     let conditions = conditions.strip_prefix("{ ").unwrap().strip_suffix(" }").unwrap();
+    let unquoted = |text: &str| text.parse::<serde_json::Value>().unwrap();
     let mut found = Vec::from_iter(runs.iter().filter(|run| {
         let holds = |condition: &str| match condition.split_once(" = ").unwrap() {
-            ("resource.service.name", name) => name == json!(run.service).to_string(),
-            ("span.replay.outcome", outcome) => outcome == json!(run.outcome.as_str()).to_string(),
-            ("span.replay.flow", flow) => flow == json!(run.flow).to_string(),
+            ("resource.service.name", name) => unquoted(name) == json!(run.service),
+            ("span.replay.outcome", outcome) => unquoted(outcome) == run.outcome.as_str(),
+            ("span.replay.flow", flow) => unquoted(flow) == json!(run.flow),
             ("span.replay.format", format) => format == "2",
             unknown => panic!("the stand-in does not know {unknown:?}"),
         };

@@ -169,7 +169,7 @@ impl<I: Serialize, T> Launch<'_, I, T> {
     fn start(self, relation: Relation) -> impl Future<Output = Result<RunId, Fault>> + use<I, T> {
         let Self { flow, input, terms } = self;
         let mut command = match relation {
-            Relation::Child => own_step(Verb::StartChild, &flow.name),
+            Relation::Child => own_step(Verb::StartChild, flow.name),
             Relation::Detached => builtin(format!("detach {}", flow.name)),
             Relation::Beside(run) => builtin(format!("attach {}", flow.name)).arg("to_run", &run),
         };
