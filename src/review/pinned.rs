@@ -103,9 +103,11 @@ impl Pinned {
     /// Changes one run's entry, and removes those of runs that are gone. Tests in other threads and processes may be
     /// reading the file, or saving other runs.
     pub(crate) fn update(recording: &Path, run: RunId, change: impl FnOnce(Option<Self>) -> Self) -> io::Result<()> {
-        let turn = fs::File::open(recording)?;
+        // `a.json` and `a.jsonl` share one file of pins, so the lock is on their folder, where that can be opened.
+        let recording = std::path::absolute(recording)?;
+        let turn = fs::File::open(recording.parent().filter(|_| cfg!(unix)).unwrap_or(&recording))?;
         turn.lock()?;
-        let path = pins_of(recording);
+        let path = pins_of(&recording);
         let mut runs = read(&path)?;
         orphans(&path, run, runs.keys().copied()).iter().for_each(|orphan| _ = runs.remove(orphan));
         let changed = change(runs.remove(&run));
