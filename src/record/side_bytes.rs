@@ -60,6 +60,11 @@ impl SideBytes {
         match self.mapped.as_deref_mut() {
             None => self.heap.extend_from_slice(bytes),
             Some((map, length)) => {
+                // One call for all the pages is cheaper than a fault for each.
+                #[cfg(target_os = "linux")]
+                if bytes.len() >= LARGE / 2 {
+                    _ = map.advise_range(memmap2::Advice::PopulateWrite, *length, bytes.len());
+                }
                 map[*length..][..bytes.len()].copy_from_slice(bytes);
                 *length += bytes.len();
             }

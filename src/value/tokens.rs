@@ -30,14 +30,30 @@ pub(crate) enum Token {
 
 /// The tokens of `json` with their places. Nothing recurses, so no nesting is too deep.
 #[inline]
-pub(crate) fn tokens(json: &[u8]) -> impl Iterator<Item = (Token, Range<usize>)> {
-    let mut end = 0;
-    std::iter::from_fn(move || {
-        let start = end + json[end..].iter().position(|byte| !matches!(byte, b',' | b':'))?;
+pub(crate) fn tokens(json: &[u8]) -> Tokens<'_> {
+    Tokens { json, end: 0 }
+}
+
+pub(crate) struct Tokens<'a> {
+    json: &'a [u8],
+    /// Where the last token ended.
+    end: usize,
+}
+
+impl Iterator for Tokens<'_> {
+    type Item = (Token, Range<usize>);
+
+    // A caller matches on the token, and once this is inlined the two matches become one.
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (json, mut start) = (self.json, self.end);
+        while let b',' | b':' = json.get(start)? {
+            start += 1;
+        }
         let run =
             |within: fn(&u8) -> bool| start + 1 + json[start + 1..].iter().take_while(|byte| within(byte)).count();
         let token;
-        (token, end) = match json[start] {
+        (token, self.end) = match json[start] {
             b'"' => match closing_quote(json, start + 1, b'"') {
                 quote if quote < json.len() => (Token::String, quote + 1),
                 end => (Token::Unclosed, end),
@@ -55,12 +71,12 @@ pub(crate) fn tokens(json: &[u8]) -> impl Iterator<Item = (Token, Range<usize>)>
                 word => (Token::Stray, start + word.len()),
             },
         };
-        Some((token, start..end))
-    })
+        Some((token, start..self.end))
+    }
 }
 
 /// Where the first `quote` from `start` is that no backslash escapes, or else the end.
-#[inline]
+#[inline(always)]
 pub(crate) fn closing_quote(text: &[u8], mut start: usize, quote: u8) -> usize {
     const ONES: u64 = u64::MAX / 255;
     // Most strings end within a few words, which is sooner than a call to `memchr` pays.
@@ -78,6 +94,11 @@ pub(crate) fn closing_quote(text: &[u8], mut start: usize, quote: u8) -> usize {
             _ => break,
         }
     }
+    far_closing_quote(text, start, quote)
+}
+
+#[inline(never)]
+fn far_closing_quote(text: &[u8], mut start: usize, quote: u8) -> usize {
     while let Some(length) = text.get(start..).and_then(|rest| memchr::memchr2(quote, b'\\', rest)) {
         if text[start + length] == quote {
             return start + length;

@@ -100,10 +100,10 @@ pub(crate) fn is_mistyped_email(text: &[u8]) -> bool {
     let has_sign = text.len() >= 5 && text[1..text.len() - 1].iter().any(|byte| b".@".contains(byte));
     has_sign
         && text.len() <= MAX_EMAIL
+        && memchr::memchr_iter(b'@', text).all(|at| shapes::email(text, at).is_none())
         && text.iter().all(|&byte| is_letter(byte) || byte.is_ascii_digit() || b".@-_+,' ".contains(&byte))
         && memchr::memchr_iter(b' ', text).count() <= 1
         && !is_complaint(text)
-        && memchr::memchr_iter(b'@', text).all(|at| shapes::email(text, at).is_none())
 }
 
 /// The name in `Ada Lovelace <ada@engine.example>`, given where the address starts.

@@ -223,7 +223,7 @@ impl Words {
     }
 
     pub(crate) fn all(self) -> impl Iterator<Item = &'static [u8]> {
-        self.0.split(' ').map(str::as_bytes)
+        self.0.as_bytes().split(|&byte| byte == b' ')
     }
 }
 

@@ -40,7 +40,7 @@ fn fold_in_place(text: &mut [u8]) {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn fold(text: &[u8]) -> Folded {
     let mut folded = Folded::from_slice(text);
     fold_in_place(&mut folded);

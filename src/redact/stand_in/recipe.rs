@@ -34,7 +34,7 @@ impl SecretTable {
     pub(crate) fn draw(&mut self, now: SystemTime) {
         let mut order = self.complete();
         // A stand-in is built from those of the shorter secrets inside it.
-        order.sort_unstable_by_key(|&number| (self.secrets[number].text.len(), self.secrets[number].origin.is_some()));
+        order.sort_by_cached_key(|&number| (self.secrets[number].text.len(), self.secrets[number].origin.is_some()));
         let (mut rng, mut taken, mut budget) = (rand::rng(), HashSet::with_capacity(order.len()), SPARE_BYTES);
         let mut personal = Personal::new(order.iter().map(|&number| &self.secrets[number]), now, &mut rng);
         for number in order {

@@ -55,7 +55,10 @@ impl Scrubber<'_> {
         let Ok((nodes, is_regular)) = lay_out(old, names).map_err(|why| self.trouble = Some(why)) else { return true };
         let is_variant = |text: &Range<usize>| dialect != Dialect::Json && old.get(text.end + 1) == Some(&b' ');
         let (mut holders, mut arguments) = (SmallVec::<[Holder<'_>; 4]>::new(), 0);
+        // The leaves before this offset are in an item of a list that the screen has cleared as a whole.
+        let mut cleared = 0;
         for (index, node) in nodes.iter().enumerate() {
+            let is_cleared = node.text().start < cleared;
             while holders.last().is_some_and(|holder| nodes[holder.index].next() <= index) {
                 holders.pop();
             }
@@ -103,23 +106,28 @@ impl Scrubber<'_> {
                     }
                     if !is_variant(&node.key()) {
                         let key = Member { name: b"", rule: key_rule, tag: b"" };
-                        self.visit(&mut text, node.key(), key, Role::Key, &mut notes);
+                        self.visit(&mut text, node.key(), key, Role::Key, is_cleared, &mut notes);
                     }
                     Member { name: key, rule, tag: b"" }
                 }
             };
             match node.token {
                 Token::Object | Token::List => {
+                    // Rows inside a row are screened again, so deep ones are not tried.
+                    let is_row = node.token == Token::Object && (1..=4).contains(&depth) && node.key.start == 0;
+                    if is_row && is_regular && !is_cleared && self.is_clean_row(&old[node.text()]) {
+                        cleared = node.text().end;
+                    }
                     let holder = self.open(Rows { json: old, nodes: &nodes, names }, index, member, holders.last());
                     holders.push(holder);
                 }
                 Token::String if is_variant(&node.text()) => {}
                 Token::String | Token::Unclosed => {
                     let role = if node.key.start > 0 { Role::Member } else { Role::Item };
-                    self.visit(&mut text, node.text(), member, role, &mut notes);
+                    self.visit(&mut text, node.text(), member, role, is_cleared, &mut notes);
                 }
                 Token::Number if !node.text.is_empty() => {
-                    self.visit(&mut text, node.text(), member, Role::Number, &mut notes)
+                    self.visit(&mut text, node.text(), member, Role::Number, is_cleared, &mut notes)
                 }
                 _ => {}
             }

@@ -22,7 +22,7 @@ pub(super) struct Node {
     pub(super) class: Class,
     /// Without quotes. It starts at 0 if there is none.
     pub(super) key: Range<u32>,
-    /// Without quotes or a sign.
+    /// Without quotes or a sign. That of an object or a list goes on to its closing bracket, if it has one.
     pub(super) text: Range<u32>,
     /// The index of the first node that is not inside this one.
     next: u32,
@@ -52,8 +52,11 @@ pub(super) fn lay_out(json: &[u8], names: &Names) -> Result<(Vec<Node>, bool), &
     let narrow = |range: Range<usize>| range.start as u32..range.end as u32;
     let (mut nodes, mut open) =
         (Vec::<Node>::with_capacity(json.len().min(1 << 16) / 16), SmallVec::<[usize; 16]>::new());
+    let has_escapes = memchr::memchr3(b'\\', b'%', b'&', json).is_some();
+    let class_of = |key: &[u8]| if has_escapes { names.class(&Escapes::strip(key)) } else { names.class(key) };
     let (mut key, mut is_regular) = (None::<Range<usize>>, true);
     for (token, range) in tokens(json) {
+        let end = range.end;
         let text = match token {
             Token::Space => continue,
             Token::String => range.start + 1..range.end - 1,
@@ -70,12 +73,12 @@ pub(super) fn lay_out(json: &[u8], names: &Names) -> Result<(Vec<Node>, bool), &
         }
         if token != Token::Close || key.is_some() {
             let key = key.take().unwrap_or_default();
-            let class = if key.is_empty() { Class::Plain } else { names.class(&Escapes::strip(&json[key.clone()])) };
+            let class = if key.is_empty() { Class::Plain } else { class_of(&json[key.clone()]) };
             open.extend(matches!(token, Token::Object | Token::List).then_some(nodes.len()));
             nodes.push(Node { token, class, key: narrow(key), text: narrow(text), next: nodes.len() as u32 + 1 });
         }
         if let Some(closed) = (token == Token::Close).then(|| open.pop()).flatten() {
-            nodes[closed].next = nodes.len() as u32;
+            (nodes[closed].next, nodes[closed].text.end) = (nodes.len() as u32, end as u32);
         }
         (open.len() <= MAX_DEPTH).then_some(()).ok_or(TOO_NESTED)?;
     }

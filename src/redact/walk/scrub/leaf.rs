@@ -109,10 +109,15 @@ impl Scrubber<'_> {
         place: Range<usize>,
         member: Member<'_>,
         role: Role,
+        is_cleared: bool,
         notes: &mut Option<Vec<Leaf>>,
     ) {
         let old = &document.old[place.clone()];
-        if !self.is_replacing() && member.rule.is_searched() && member.tag.is_empty() && self.is_clean(old, role) {
+        if !self.is_replacing()
+            && member.rule.is_searched()
+            && member.tag.is_empty()
+            && (is_cleared || self.is_clean(old, role))
+        {
             return;
         }
         // Stored bytes are rare, and notes have no room for a tag.
@@ -123,6 +128,14 @@ impl Scrubber<'_> {
             leaves.push(Leaf { text: narrow(place.clone()), name: name.map(narrow), rule: member.rule, role });
         }
         self.leaf(document.part(place), member, role);
+    }
+
+    /// Whether all the leaves of an object are [clean](Self::is_clean), which takes a fraction of asking about each.
+    pub(super) fn is_clean_row(&self, object: &[u8]) -> bool {
+        !self.is_replacing()
+            && object.len() >= 64
+            && !self.rules.suspect(object, || false)
+            && memchr::memchr(b'\\', object).is_none()
     }
 
     #[inline]
