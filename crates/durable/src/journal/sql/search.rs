@@ -12,7 +12,7 @@ use crate::journal::query::Query;
 use crate::journal::rows::RunRow;
 
 /// So many rows are quick to sort, or to go through.
-const FEW: u64 = 2000;
+const FEW: u64 = 1000;
 
 /// How a statement gets to its runs. An entry of data is given by its name.
 #[derive(Clone, Copy, PartialEq)]
