@@ -29,6 +29,20 @@ fn secret_query_parameters_are_hidden_and_the_others_kept() {
 }
 
 #[test]
+fn an_escaped_email_keeps_its_stand_in_when_a_name_is_part_of_it() {
+    for email in ["a.lovelace@engine.example", "ada@engine.example", "a.lovelace+shop@engine.example"] {
+        let escaped = |email: &str| format!("/users?email={}", email.replace('+', "%2B").replace('@', "%40"));
+        let run = served(routed(&escaped(email), "/users"))
+            .getting("find_user", json!({ "email": email, "real_name": "Ada Lovelace" }))
+            .calling(json!({ "description": format!("GET {} - 200", escaped(email)) }));
+        let run = hides(run, &["Lovelace", "engine.example"]);
+        let uri = escaped(text(&output(&run, 0)["email"]));
+        assert_eq!(request(&run).uri, uri);
+        assert_eq!(args(&run, 1)["description"], format!("GET {uri} - 200"));
+    }
+}
+
+#[test]
 fn oauth_code_and_state_are_hidden_in_a_query_and_a_filter_is_not() {
     hides(served(get("/callback?code=plainwords&state=otherwords")), &["plainwords", "otherwords"]);
     hides(served(get("/start?state=af0ifjsldkj")), &["af0ifjsldkj"]);

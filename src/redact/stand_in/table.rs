@@ -12,7 +12,7 @@ use super::room::{Overflow, Room};
 use super::secret::{Kind, Occurrence, Secret, Side, Sight};
 use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Reach;
-use crate::redact::text::{Text, words};
+use crate::redact::text::{Escapes, Text, words};
 
 /// No longer text is a name, whose every word is followed on its own.
 const MAX_NAME: usize = 256;
@@ -231,6 +231,21 @@ impl SecretTable {
         })
     }
 
+    /// The long secrets that are spelled with escapes in `text`, and where they stand in that spelling.
+    fn escaped(&self, text: &[u8]) -> Result<Found, TooRepetitive> {
+        let Some(escapes) = Escapes::outermost(text) else { return Ok(Found::new()) };
+        // Where each escape ends in the plain text, and how much shorter that is up to there.
+        let mut saved = 0;
+        let ends = Vec::from_iter(escapes.find(text).map(|(escape, unit)| {
+            saved += escape.len() - unit.len();
+            (escape.end - saved, saved)
+        }));
+        let spelled = |at: usize| at + ends[..ends.partition_point(|&(end, _)| end <= at)].last().map_or(0, |it| it.1);
+        let found = self.search(&escapes.decode(text), |_, _| true)?.into_iter();
+        let found = found.map(|(number, plain)| (number, spelled(plain.start)..spelled(plain.end)));
+        Ok(found.filter(|(number, range)| range.len() > self.secrets[*number].text.len()).collect())
+    }
+
     fn has_short(&self, side: Side) -> bool {
         self.short_reach >= Some(if side.is_in() { Reach::Whole } else { Reach::EchoedText })
     }
@@ -256,8 +271,16 @@ impl SecretTable {
                 found.extend((!is_covered).then_some((number, range)));
             }
         }
+        let escaped = if found.is_empty() { Found::new() } else { self.escaped(old)? };
         // The long ones are written last, so that each stands whole.
         for (index, (number, range)) in found.into_iter().enumerate().rev() {
+            // A part of a longer secret, which was replaced when the text was read without its escapes.
+            let around = escaped.get(escaped.partition_point(|(_, around)| around.end < range.end));
+            if around.is_some_and(|(_, around)| around.start <= range.start && around.len() > range.len())
+                && text.new[range.clone()] != old[range.clone()]
+            {
+                continue;
+            }
             let (secret, occurrence) = (&mut self.secrets[number], at(range.clone()));
             if index < long || secret.admits(occurrence) {
                 let is_doubtful = secret.is_doubtful(occurrence);
