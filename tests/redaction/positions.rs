@@ -58,6 +58,8 @@ fn either_end_of_a_message_is_hidden_if_it_is_a_person() {
         json!({ "to": { "name": "Hieronymus Vale" } }),
         json!({ "cc": ["Hieronymus Vale"] }),
         json!({ "signed_by": "Hieronymus Vale" }),
+        json!({ "deployedBy": "Hieronymus Vale" }),
+        json!({ "sent_by": "Hieronymus Vale" }),
     ] {
         hides(job(record), &["Hieronymus"]);
     }
@@ -67,6 +69,7 @@ fn either_end_of_a_message_is_hidden_if_it_is_a_person() {
         { "from": "1790000000", "to": "1790000000000" },
         { "from": "2027-01-02", "to": 447700900461_u64, "author": "octocat" },
         { "from": "Pending Approval", "to": "Fully Paid" },
+        { "sorted_by": "Due Date", "group_by": "Cost Centre" },
     ])));
 }
 

@@ -7,7 +7,7 @@
 use smallvec::SmallVec;
 
 use super::class::Class;
-use super::vocabulary::{EXACT, Entry, List, SECRET_SUFFIXES};
+use super::vocabulary::{EXACT, Entry, List, SECRET_SUFFIXES, Words};
 
 /// The words of a name in any case style: `newAPIKey` has `new`, `API` and `Key`.
 fn split(name: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -62,6 +62,10 @@ impl Word<'_> {
 
     fn is_secret(&self) -> bool {
         self.entry.has(List::Secret) || self.text.len() > 5 && SECRET_SUFFIXES.iter().any(|end| self.ends_with(end))
+    }
+
+    fn is_done_by_someone(&self) -> bool {
+        self.ends_with("ed") && !Words::BY_A_THING.has(self.text)
     }
 
     fn adds_nothing(&self) -> bool {
@@ -147,6 +151,7 @@ fn by_ending(words: &[Word<'_>]) -> Option<Class> {
             }
         }
         Some(class) => class,
+        None if last.is(&["by"]) && previous.is_some_and(Word::is_done_by_someone) => Class::Person,
         None if last.is(&["name", "names", "key", "keys"]) && follows(List::Labelled) => {
             if last.is(&["key"]) {
                 Class::Key

@@ -59,8 +59,7 @@ const ENDINGS: &[(Class, &str)] = &[
         guest guests passenger passengers traveler traveller student students applicant individual beneficiary counterparty \
         borrower attendee attendees subscriber subscribers assignee caller profile bill_to ship_to dbtr cdtr \
         actor author authors committer pusher creator reviewer reviewers approver requester reporter organizer \
-        participant participants signatory sold_to assigned_to created_by updated_by modified_by signed_by \
-        approved_by reviewed_by submitted_by requested_by"),
+        participant participants signatory sold_to assigned_to sent_by written_by made_by paid_by sold_by taken_by"),
     (Class::Party, "to from cc bcc attn recipient_id manager driver receiver consumer candidate spouse guardian"),
     (Class::Thing, "product products repository repositories repo project projects shop shops store stores company \
         companies business merchant merchants organization organizations organisation org team teams institution \
@@ -202,6 +201,8 @@ impl Words {
     pub(crate) const COMPANY: Self = Self("inc ltd limited llc llp plc gmbh bv corp corporation company partnership");
     /// As a label they go by the word before them: `Last name`, `IP address`.
     pub(crate) const NEEDS_ANOTHER: Self = Self("name address number no code");
+    /// Before `by` they name no person, as `signed` and most words like it do.
+    pub(crate) const BY_A_THING: Self = Self("sorted grouped filtered powered caused blocked replaced superseded");
     /// They label the lines beside a product's name.
     pub(crate) const OF_GOODS: Self = Self("price sku quantity version");
     /// In a URL's path, the hash after one of them names some content, and opens nothing.

@@ -87,7 +87,8 @@ impl Birth {
         let like = |old: u16, most: u16| if old < 10 { 1..=9 } else { 10..=most };
         let exists = dates::exists(old);
         let mut fitting = None;
-        for _ in 0..200 {
+        // For the 29th of February in a year that has none, only one draw in 27 fits.
+        for _ in 0..if exists { 200 } else { 1000 } {
             let month = match old[1] {
                 1..=12 => like(old[1], 12).filter(|month| self.unfit_months >> month & 1 == 0).choose(rng),
                 13..=31 => Some(rng.random_range(13..=28)),

@@ -83,7 +83,10 @@ impl SecretTable {
         if number == self.secrets.len() {
             self.has_escapable |=
                 text.iter().fold(false, |has, &byte| has | (byte < b' ') | (byte == b'"') | (byte == b'\\'));
-            self.secrets.reserve(if number == 0 { 8 } else { 1 });
+            // Doubling would take more than the room that is counted for each.
+            if number == self.secrets.capacity() {
+                self.secrets.reserve_exact(8 + number / 4);
+            }
             self.secrets.push(Secret::new(text, side));
         }
         let secret = &mut self.secrets[number];
