@@ -5,9 +5,9 @@ use std::net::{IpAddr, SocketAddr};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
-use tower_replay::Value;
 use tower_replay::run::http::{Body, BodyEnd, Request, Response};
 use tower_replay::run::{Answer, Output};
+use tower_replay::{Redaction, Value};
 
 use crate::support::*;
 
@@ -177,4 +177,18 @@ fn outgoing_calls_follow_the_same_rules() {
 #[test]
 fn a_short_secret_stays_hidden_beside_a_long_one_and_an_escape() {
     hides(served(get("/in?pin=z9q&token=k3j5h2g8f1&q=a%20b")), &["z9q", "k3j5h2g8f1"]);
+}
+
+#[test]
+fn a_cookie_and_a_field_of_one_name_are_judged_apart() {
+    let cookie = Request { headers: headers(&[("cookie", "shelf=k3j5h2g8f1d7s4a6")]), ..get("/") };
+    let field = post("application/xml", "<a><shelf>Zx81Qm27Lp93Vb45</shelf></a>");
+    for order in [[&cookie, &field], [&field, &cookie]] {
+        let redaction = Redaction::new();
+        for sent in order {
+            let run = served(sent.clone()).redacted_by(&redaction);
+            assert_eq!(request(&run).body.bytes, sent.body.bytes);
+            assert!(!format!("{:?}", request(&run).headers).contains("k3j5h2g8f1d7s4a6"));
+        }
+    }
 }

@@ -23,7 +23,7 @@ impl Names {
     #[inline]
     pub(crate) fn class(&self, name: &[u8]) -> Class {
         let name = &name[name.len().saturating_sub(MAX_NAME)..];
-        self.memo.get(self.memo.hasher.hash_one(name), || self.decide(name))
+        self.memo.get(self.memo.hash(name, Use::Field), || self.decide(name))
     }
 
     /// The class of a name of under 16 bytes, given also as a number, which is quicker to hash.
@@ -53,18 +53,18 @@ impl Names {
     }
 
     pub(crate) fn class_of_cookie(&self, name: &[u8]) -> Class {
-        self.memo.get(self.memo.hasher.hash_one((name, 0_u8)), || self.by_user(name, grammar::class_of_cookie(name)))
+        self.memo.get(self.memo.hash(name, Use::Cookie), || self.by_user(name, grammar::class_of_cookie(name)))
     }
 
     /// What the name of a command says about its output.
     pub(crate) fn class_of_output(&self, command: &str) -> Class {
         let name = command.as_bytes();
-        self.memo.get(self.memo.hasher.hash_one((name, 1_u8)), || self.by_user(name, grammar::class_of_output(name)))
+        self.memo.get(self.memo.hash(name, Use::Output), || self.by_user(name, grammar::class_of_output(name)))
     }
 
     /// What a command or a route is about.
     pub(crate) fn class_of_topic(&self, name: &str) -> Class {
-        self.memo.get(self.memo.hasher.hash_one((name.as_bytes(), 2_u8)), || grammar::class_of_topic(name.as_bytes()))
+        self.memo.get(self.memo.hash(name.as_bytes(), Use::Topic), || grammar::class_of_topic(name.as_bytes()))
     }
 
     fn decide(&self, name: &[u8]) -> Class {
@@ -102,6 +102,14 @@ const MAX_NAME: usize = 512;
 /// No longer value is taken for a name.
 pub(crate) const MAX_LABEL: usize = 128;
 
+/// What a name is the name of. It may have another class in each use.
+enum Use {
+    Field,
+    Cookie,
+    Output,
+    Topic,
+}
+
 /// The bits of a slot of the [`Memo`] that hold a class.
 const CLASS_BITS: u64 = 63;
 const _: () = assert!(Class::ALL.len() as u64 <= CLASS_BITS + 1);
@@ -113,6 +121,11 @@ struct Memo {
 }
 
 impl Memo {
+    #[inline]
+    fn hash(&self, name: &[u8], used_as: Use) -> u64 {
+        self.hasher.hash_one((name, used_as as u8))
+    }
+
     #[inline]
     fn get(&self, hash: u64, decide: impl FnOnce() -> Class) -> Class {
         let pair = &self.slots[(hash >> 54) as usize];
