@@ -87,8 +87,9 @@ impl Birth {
         let like = |old: u16, most: u16| if old < 10 { 1..=9 } else { 10..=most };
         let exists = dates::exists(old);
         let mut fitting = None;
-        // For the 29th of February in a year that has none, only one draw in 27 fits.
-        for _ in 0..if exists { 200 } else { 1000 } {
+        for attempt in 0..2000 {
+            // Few dates give the same ages when read either way round, and perhaps none. Then the usual reading counts.
+            let either_way = self.is_ambiguous && (attempt < 1000 || fitting.is_some());
             let month = match old[1] {
                 1..=12 => like(old[1], 12).filter(|month| self.unfit_months >> month & 1 == 0).choose(rng),
                 13..=31 => Some(rng.random_range(13..=28)),
@@ -101,7 +102,7 @@ impl Birth {
             let new = [rng.random_range(old[0] - 1..=old[0] + 1), month.unwrap_or(old[1]), day];
             let is_as_old = match self.has_foreign_month {
                 true => new[0] == old[0] && (new[2] > today[2]) == (old[2] > today[2]),
-                false => age(new) == age(old) && (!self.is_ambiguous || age(swapped(new)) == age(swapped(old))),
+                false => age(new) == age(old) && (!either_way || age(swapped(new)) == age(swapped(old))),
             };
             if new != old && if exists { is_as_old } else { !dates::exists(new) } {
                 // In another time zone it may be another day, so a birthday within a day of today is the last choice.
