@@ -24,7 +24,8 @@ const VALUES: &[&str] = &[
     "cGxhbj1wcm8mcGFzc3dvcmQ9ODE0MQ==", "iVBORw0KGgoA", "447700900461", "4242424242424241", "Your IP is 203.0.113.7", "Name: Ada Lovelace",
     "BEGIN:VCARD\nFN:Ada", "update t set a = 1 where pin like ?", "select 1 where pin like @P1", "ada.engine.example",
     "NL55INGB0000000000", "IBAN NL55 INGB 0000 0000 00", "415-555-0143", "900-55-4321", "4242 4242 4242 4241",
-    "authorization_code", "insert into t (pin) values ($1)",
+    "authorization_code", "insert into t (pin) values ($1)", "id,pin\n1,8141", "Report: all\n\nid; pin;\r\n1; 8141;",
+    "Lot\t\tOrder\nid\t\"pin\"\tn\n1\t8141\t2", "\u{feff}pin,größe\n8141,2",
 ];
 
 fn name(rng: &mut Rng, words: &[&str]) -> String {
@@ -85,13 +86,15 @@ fn the_screen_clears_nothing_that_the_close_reading_hides() {
         let rng = &mut Rng::with_seed(seed);
         let flow = ["job", "POST /users", "POST /login"][rng.usize(..3)];
         let run = Run::new(TraceId(1), RunId(1), flow, SystemTime::UNIX_EPOCH, input(rng, &words));
-        let [by_screen, by_reading] = [&screened, &close].map(|redaction| {
+        let count = |redaction: &Redaction| {
             let mut run = run.clone();
             redaction.apply(&mut run);
             run.redacted.iter().map(|redacted| redacted.handed.len()).sum::<usize>()
-        });
+        };
+        let by_reading = count(&close);
         hidden += u64::from(by_reading > 0);
-        if by_screen != by_reading {
+        // A very short name may be drawn as itself, and is then not counted. A gap in the screen shows every time.
+        if count(&screened) != by_reading && (0..8).all(|_| count(&screened) != count(&close)) {
             let text = match &run.input {
                 Input::Value(value) => value.to_string(),
                 Input::Request(request) => String::from_utf8_lossy(&request.body.bytes).into_owned(),

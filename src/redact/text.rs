@@ -7,6 +7,9 @@ use std::ops::Range;
 
 pub(super) use super::escapes::Escapes;
 
+/// The byte order mark, which editors and spreadsheets put at the start of a file.
+pub(super) const BOM: &[u8] = "\u{feff}".as_bytes();
+
 /// Text as it was recorded, and the copy that stand-ins are written into.
 pub(super) struct Text<'a> {
     pub(super) old: &'a [u8],

@@ -130,6 +130,54 @@ fn a_table_under_a_title_under_another_type_or_in_a_string() {
 }
 
 #[test]
+fn a_table_as_spreadsheets_save_it() {
+    let table = "id,Last Name,password,item\n1,«Okonkwo»,«Zq7hunter»,kettle\n2,«Lindqvist»,«Mv4falcon»,teapot\n";
+    let above = ["Details,,,Order\n", "Account,Account,Account,Order\n", "A,B,C,D\n", "Report 7\n\n", "# From: shop\n"];
+    let mut saved = above.map(|rows| format!("{rows}{table}")).to_vec();
+    saved.extend([
+        format!("sep=;\n{}", table.replace(',', ";")),
+        format!("Customers, active\n{}", table.replace(',', ";")),
+        format!("\u{feff}{table}"),
+        format!("```csv\n{table}```\n"),
+        table.replace(',', ", "),
+        table.replace('\n', &format!("{}\n", ",spare".repeat(1000))),
+        table.replace('\n', ",\r\n"),
+    ]);
+    for text in saved {
+        for content_type in ["text/csv", "text/plain", "application/vnd.ms-excel", FORM] {
+            hides_marked(content_type, &text);
+        }
+        let (text, private) = (text.replace(['«', '»'], ""), ["Okonkwo", "Zq7hunter", "Lindqvist", "Mv4falcon"]);
+        hides(job(()).failing(&text), &private);
+        let run = hides(job(&text), &private);
+        assert!(input(&run).to_string().contains("teapot"), "{text}");
+    }
+}
+
+#[test]
+fn a_known_secret_is_hidden_across_cells_and_in_a_boundary() {
+    let form = "--Zx81,Qm27Lp93\r\nContent-Disposition: form-data; name=\"a\"\r\n\r\n1\r\n--Zx81,Qm27Lp93--\r\n";
+    for (content_type, body) in [("text/csv", "a,b\nZx81,Qm27Lp93\n"), ("text/plain", form)] {
+        let mut sent = post(content_type, body);
+        sent.headers.extend(headers(&[("x-api-key", "Zx81,Qm27Lp93")]));
+        hides(served(sent), &["Qm27Lp93"]);
+    }
+}
+
+#[test]
+fn a_private_group_of_columns_hides_no_name_below_it() {
+    let csv = "Phone,,Account,\n,kind,password,item\n«07700900461»,home,«Zq7hunter»,kettle\n";
+    hides_marked("text/csv", csv);
+}
+
+#[test]
+fn rows_and_sentences_that_mention_private_things_are_no_header() {
+    hides_marked("text/csv", "key,en,de\npassword,Password,Passwort\nsave,Save,Speichern\n");
+    hides_marked("text/csv", "user,method,active\nroot,password,yes\nops,oauth,no\n");
+    hides_marked("text/plain", "Hello\nto sign in, type your password\nand wait, please\nThe team\n");
+}
+
+#[test]
 fn a_multipart_form_under_another_type() {
     for content_type in ["application/json", FORM, "text/plain"] {
         hides_marked(

@@ -10,9 +10,10 @@ use super::signs::{STRETCH, Signs, is_short_and_plain};
 use super::{cards, code, encoded, pairs, personal, shapes};
 use crate::fault::row_detail::is_row_detail;
 use crate::redact::escapes::Escapes;
+use crate::redact::formats::table;
 use crate::redact::rules::class::Class;
 use crate::redact::rules::names::Names;
-use crate::redact::text::run_end;
+use crate::redact::text::{BOM, run_end};
 
 /// Whether `text` may hold a secret. `is_of_person` says whether a `name` at its top would be a person's.
 pub(crate) fn suspects(text: &[u8], names: &Names, is_of_person: impl FnOnce() -> bool) -> bool {
@@ -92,19 +93,24 @@ impl Screen<'_> {
         })
     }
 
-    /// Whether the line break at `at` is the first of its string, and ends a table's row that names a secret.
+    /// Whether the line break at `at` ends a table's row that names a secret.
     fn ends_row_of_names(&self, at: usize) -> bool {
-        let mut start = at;
+        let (mut start, mut letters) = (at, 0);
         loop {
             match self.text[..start] {
-                [.., b'\\', b'n' | b'r'] => return false,
                 [.., b'\\', b'"'] => start -= 2,
-                [] | [.., b'"'] => break,
-                _ => start -= 1,
+                [] | [.., b'"'] | [.., b'\\', b'n' | b'r'] => break,
+                [.., b'\\', b't'] => (start, letters) = (start - 2, 0),
+                [.., b',' | b';' | b'|'] => (start, letters) = (start - 1, 0),
+                [.., byte] if table::is_in_row_of_names(byte) && letters <= table::MAX_NAME + BOM.len() => {
+                    (start, letters) = (start - 1, letters + usize::from(byte != b' '));
+                }
+                _ => return false,
             }
         }
+        let row = self.text[start..at].strip_prefix(BOM).unwrap_or(&self.text[start..at]);
         // The `t` of a tab must not join the next name.
-        let mut cells = self.text[start..at].split(|byte| matches!(byte, b',' | b';' | b'|' | b'\\'));
+        let mut cells = row.split(|byte| matches!(byte, b',' | b';' | b'|' | b'\\'));
         let is_secret = |name: &[u8]| self.names.class(name).can_label();
         cells.clone().nth(1).is_some()
             && cells.any(|cell| is_secret(cell) || cell.strip_prefix(b"t").is_some_and(is_secret))

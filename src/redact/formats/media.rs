@@ -1,7 +1,7 @@
 //! What a body is, by its content type and by its first bytes.
 
 use super::table;
-use crate::redact::text::run_end;
+use crate::redact::text::{BOM, run_end};
 
 /// The types, without an `x-`, that are read as free text.
 const TEXT: [&str; 12] = [
@@ -99,10 +99,9 @@ impl<'a> MediaType<'a> {
         }
     }
 
-    /// The format of `text`, which is UTF-8 if it is text at all.
-    pub(crate) fn format_of(self, text: &[u8]) -> Format {
-        let (declared, start) =
-            (self.declared(), text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii_start());
+    /// The format of `text`, which is UTF-8 if it is text at all. `is_private` judges the name of a column.
+    pub(crate) fn format_of(self, text: &[u8], is_private: impl Fn(&[u8]) -> bool) -> Format {
+        let (declared, start) = (self.declared(), text.strip_prefix(BOM).unwrap_or(text).trim_ascii_start());
         let looks_like_json = match start {
             [b'{', rest @ ..] => matches!(rest.trim_ascii_start(), [] | [b'"' | b'}' | b'\'', ..]),
             [b'[', rest @ ..] => matches!(rest.trim_ascii_start(), [] | [b'"' | b'{' | b'[' | b']', ..]),
@@ -129,7 +128,9 @@ impl<'a> MediaType<'a> {
                     Format::Xml
                 }
             }
-            Format::Text | Format::Form | Format::Opaque => table::sniff(start).map_or(declared, Format::Table),
+            Format::Text | Format::Form | Format::Opaque => {
+                table::sniff(start, is_private).map_or(declared, Format::Table)
+            }
             _ => declared,
         }
     }

@@ -13,6 +13,10 @@ pub(crate) struct Part {
 }
 
 impl Part {
+    pub(crate) fn start(&self) -> usize {
+        if self.head.is_empty() { self.content.start } else { self.head.start }
+    }
+
     pub(crate) fn header<'a>(&self, body: &'a [u8], name: &str) -> MediaType<'a> {
         let mut lines = body[self.head.clone()].split(|&byte| byte == b'\n');
         let value = lines.find_map(|line| {

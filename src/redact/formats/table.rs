@@ -1,48 +1,94 @@
 //! CSV, with commas, semicolons, tabs or bars.
 
+use std::mem;
 use std::ops::Range;
 
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
-use crate::redact::text::{run_end, trim};
+use crate::redact::text::{BOM, trim};
 
 /// Of two that are as frequent, the later one is taken.
 const DELIMITERS: [u8; 4] = [b'|', b'\t', b';', b','];
 
-fn first_line(text: &[u8]) -> &[u8] {
-    &text[..run_end(&text[..text.len().min(4096)], 0, |byte| !matches!(byte, b'\r' | b'\n'))]
+/// The longest name of a column, in text that nothing declares to be a table.
+pub(crate) const MAX_NAME: usize = 40;
+
+/// The lines among which a table's names are looked for.
+fn first_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let (text, mut start) = (text.strip_prefix(BOM).unwrap_or(text), 0);
+    let ends = memchr::memchr2_iter(b'\r', b'\n', text).chain([text.len()]);
+    ends.map(move |end| &text[mem::replace(&mut start, end + 1)..end]).filter(|line| !line.is_empty()).take(12)
 }
 
-/// The delimiter that the first line has most of, past a title or a comment.
-pub(crate) fn delimiter(text: &[u8]) -> u8 {
-    let mut lines = text[..text.len().min(4096)].split(|byte| matches!(byte, b'\r' | b'\n'));
-    let line = lines.find(|line| line.iter().any(|byte| DELIMITERS.contains(byte))).unwrap_or_default();
-    let unquoted = || line.split(|&byte| byte == b'"').step_by(2).flatten();
-    DELIMITERS.into_iter().max_by_key(|delimiter| unquoted().filter(|byte| *byte == delimiter).count()).unwrap_or(b',')
+/// How often `delimiter` stands in `line`, outside quotes.
+fn count(line: &[u8], delimiter: u8) -> usize {
+    line.split(|&byte| byte == b'"').step_by(2).flatten().filter(|&&byte| byte == delimiter).count()
 }
 
-/// The delimiter of text that nothing declares to be a table, if its first line is a row of names with another below.
-pub(crate) fn sniff(text: &[u8]) -> Option<u8> {
-    let (line, delimiter) = (first_line(text), delimiter(text));
-    // Markdown has a bar at each end of a row, and blanks around each cell.
-    let framed = line.strip_prefix(b"|").and_then(|line| line.strip_suffix(b"|"));
+fn commonest_delimiter(line: &[u8]) -> u8 {
+    DELIMITERS.into_iter().max_by_key(|&delimiter| count(line, delimiter)).unwrap_or(b',')
+}
+
+/// Whether `byte` may stand in a row of names, in text that nothing declares to be a table.
+pub(crate) fn is_in_row_of_names(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"_- \"".contains(&byte) || DELIMITERS.contains(&byte)
+}
+
+/// The delimiter of `line`, if it has nothing but names and gaps.
+fn delimiter_of_names(line: &[u8]) -> Option<u8> {
+    let delimiter = line.iter().all(|&byte| is_in_row_of_names(byte)).then(|| commonest_delimiter(line))?;
     let is_name = |cell: &[u8]| {
-        let cell = if framed.is_some() { cell.trim_ascii() } else { cell };
-        let cell = &cell[trim(cell, 0..cell.len(), |byte| byte == b'"')];
-        cell.first().is_some_and(u8::is_ascii_alphabetic)
-            && cell.len() <= 40
-            && cell.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_- ".contains(byte))
+        let name = &cell[trim(cell, 0..cell.len(), |byte| matches!(byte, b'"' | b' '))];
+        name.len() <= MAX_NAME
+            && name.iter().all(|byte| !DELIMITERS.contains(byte))
+            && !name.first().is_some_and(u8::is_ascii_digit)
     };
-    let has_columns =
-        line.contains(&delimiter) && first_line(text[line.len()..].trim_ascii_start()).contains(&delimiter);
-    (has_columns && framed.unwrap_or(line).split(|&byte| byte == delimiter).all(is_name)).then_some(delimiter)
+    (line.contains(&delimiter) && line.split(|&byte| byte == delimiter).all(is_name)).then_some(delimiter)
+}
+
+/// The rows of names near the top, with their delimiters. Prose has commas too, so the lines below must be as wide.
+fn rows_of_names(text: &[u8]) -> impl Iterator<Item = (&[u8], u8)> {
+    first_lines(text).enumerate().filter_map(move |(index, line)| {
+        let delimiter = delimiter_of_names(line)?;
+        let mut below = first_lines(text).skip(index + 1).take(2).filter(|line| !line.starts_with(b"```")).peekable();
+        let has_rows = below.peek().is_some() && below.all(|row| count(row, delimiter) >= count(line, delimiter));
+        has_rows.then_some((line, delimiter))
+    })
+}
+
+/// The delimiter of a table, past a title or a comment.
+pub(crate) fn delimiter(text: &[u8]) -> u8 {
+    let first = || first_lines(text).find(|line| line.iter().any(|byte| DELIMITERS.contains(byte)));
+    rows_of_names(text).next().map_or_else(|| commonest_delimiter(first().unwrap_or_default()), |(_, it)| it)
+}
+
+/// The first line and its delimiter, if it is a row of names as a program writes one, with another row below.
+fn plain_header(text: &[u8]) -> Option<(&[u8], u8)> {
+    let mut lines = first_lines(text);
+    let line = lines.next()?;
+    let delimiter = delimiter_of_names(line)?;
+    // Markdown has a bar at each end of a row, and blanks around each cell.
+    let is_framed = line.starts_with(b"|") && line.ends_with(b"|");
+    let is_tight = || line.split(|&byte| byte == delimiter).all(|cell| cell.first().is_some_and(|&byte| byte != b' '));
+    ((is_framed || is_tight()) && lines.next()?.contains(&delimiter)).then_some((line, delimiter))
+}
+
+/// The delimiter of text that nothing declares to be a table, if it plainly is one or names a private column.
+pub(crate) fn sniff(text: &[u8], is_private: impl Fn(&[u8]) -> bool) -> Option<u8> {
+    plain_header(text).map(|(_, delimiter)| delimiter).or_else(|| sniff_private(text, is_private))
+}
+
+/// The delimiter of `text`, if it is a table that names a private column.
+pub(crate) fn sniff_private(text: &[u8], is_private: impl Fn(&[u8]) -> bool) -> Option<u8> {
+    let mut rows = plain_header(text).into_iter().chain(rows_of_names(text));
+    rows.find(|&(line, delimiter)| line.split(|&byte| byte == delimiter).any(&is_private)).map(|(_, it)| it)
 }
 
 /// Gives `visit` each row as the places of its cells, without their quotes.
 pub(crate) fn rows(text: &[u8], delimiter: u8, mut visit: impl FnMut(&[Range<usize>])) {
     let mut reader = ReaderBuilder::new().delimiter(delimiter).build();
     let (mut row, mut unquoted) = (Vec::new(), [0; 1024]);
-    let mut start = if text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
+    let mut start = if text.starts_with(BOM) { BOM.len() } else { 0 };
     let mut end = start;
     loop {
         let (result, read, _) = reader.read_field(&text[end..], &mut unquoted);

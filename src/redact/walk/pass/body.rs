@@ -73,13 +73,13 @@ impl Pass<'_> {
             is_kept: exchange.is_kept || self.rules.keeps_type(media_type),
         };
         let is_login = !is_response && self.rules.topic(piece.topic) == Class::Session;
-        let outcome =
-            self.visit(piece, &body.bytes, is_login || !envelope.is_screened(&body.bytes), |scrubber, text| {
-                if is_login {
-                    scrubber.expect_credentials();
-                }
-                scrubber.body(text, &envelope, scrubber.by_topic(piece.rule));
-            });
+        let suspect = is_login || !envelope.is_screened(&body.bytes, &self.rules.names);
+        let outcome = self.visit(piece, &body.bytes, suspect, |scrubber, text| {
+            if is_login {
+                scrubber.expect_credentials();
+            }
+            scrubber.body(text, &envelope, scrubber.by_topic(piece.rule));
+        });
         match outcome {
             Outcome::Same => {}
             Outcome::Replaced(new) => {

@@ -222,6 +222,8 @@ impl<'a> Pass<'a> {
         suspect: bool,
         scrub: impl FnOnce(&mut Scrubber<'_>, Text<'_>),
     ) {
+        // The screen knows a table's rows only by their line breaks as JSON writes them.
+        let suspect = suspect || string.contains('\n');
         match self.visit(piece, string.as_bytes(), suspect, scrub) {
             Outcome::Same => {}
             Outcome::Replaced(new) => *string = String::from_utf8_lossy(&new).into_owned(),

@@ -6,11 +6,12 @@ use crate::redact::formats::charset::Charset;
 use crate::redact::formats::media::{self, Format, MediaType};
 use crate::redact::formats::{files, multipart};
 use crate::redact::json;
+use crate::redact::rules::names::Names;
 use crate::redact::rules::record::Record;
 use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Rule;
 use crate::redact::stand_in::secret::{Kind, Side};
-use crate::redact::text::{Text, run_start, runs};
+use crate::redact::text::{BOM, Text, run_start, runs};
 use crate::run::http::packing::{Packing, Unopened};
 
 const OTHER_PACKING: &str = "it is compressed, but not with gzip, deflate or zstd alone, so redaction cannot inspect \
@@ -39,15 +40,17 @@ pub(crate) struct Envelope<'a> {
 
 impl Envelope<'_> {
     /// Whether the quick screen can clear `bytes`: they are UTF-8, and every name stands just before its value.
-    pub(crate) fn is_screened(&self, bytes: &[u8]) -> bool {
+    pub(crate) fn is_screened(&self, bytes: &[u8], names: &Names) -> bool {
         let is_plain = self.encoding.is_empty() && !self.is_cut;
         is_plain
             && matches!(self.media_type.declared(), Format::Json | Format::Form | Format::Text)
             && multipart::boundary(self.media_type, bytes).is_none()
             && Charset::of(self.media_type, bytes).is_none()
-            && match self.media_type.format_of(bytes) {
+            && match self.media_type.format_of(bytes, |name| names.class(name).can_label()) {
                 Format::Json => matches!(bytes.trim_ascii_end(), [.., b'}' | b']']),
-                format => matches!(format, Format::Form | Format::Text),
+                // A value that was sent with its line breaks as they are may be a table.
+                Format::Form => memchr::memchr(b'\n', bytes.trim_ascii_end()).is_none(),
+                format => format == Format::Text,
             }
     }
 }
@@ -95,14 +98,18 @@ impl Scrubber<'_> {
         let boundary = multipart::boundary(media_type, old);
         if old.is_empty() {
         } else if let Some(parts) = boundary.and_then(|boundary| multipart::parts(old, boundary)) {
-            self.deeper(|this| this.multipart(text, &parts, envelope, rule));
+            self.deeper(|this| this.multipart(text.all(), &parts, envelope, rule));
+            // The boundaries, which are in no part.
+            for pair in parts.windows(2) {
+                self.known(text.part(pair[0].content.end..pair[1].start()), Kind::Name);
+            }
         } else if !self.protobuf_body(text.all(), envelope, rule) {
             match Charset::of(media_type, old) {
                 None => self.formatted(text, envelope, rule),
                 Some(charset) => {
                     let decoded = charset.decode(old);
                     self.shared.table.has_other_charset |= Charset::applies_to(media_type, old);
-                    if !Charset::applies_to(media_type, old) || media_type.format_of(&decoded) == Format::Opaque {
+                    if !Charset::applies_to(media_type, old) || self.format_of(media_type, &decoded) == Format::Opaque {
                         self.opaque(text, envelope.is_kept);
                     } else if let Some(new) =
                         self.rewritten(&decoded, |this, text| this.formatted(text, envelope, rule))
@@ -114,11 +121,15 @@ impl Scrubber<'_> {
         }
     }
 
+    fn format_of(&self, media_type: MediaType<'_>, text: &[u8]) -> Format {
+        media_type.format_of(text, |name| self.rules.names.class(name).can_label())
+    }
+
     fn formatted(&mut self, mut text: Text<'_>, envelope: &Envelope<'_>, rule: Rule) {
         let (old, mut is_cut) = (text.old, envelope.is_cut);
-        let start = if old.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
+        let start = if old.starts_with(BOM) { BOM.len() } else { 0 };
         let content = text.part(start..old.len());
-        match envelope.media_type.format_of(old) {
+        match self.format_of(envelope.media_type, old) {
             Format::Opaque if envelope.is_kept && media::is_text(old) => {
                 self.exempt(old, Reason::Shape);
                 self.lines(content, rule);
@@ -144,7 +155,11 @@ impl Scrubber<'_> {
                 // A broken tag has parts that are neither a name nor a value.
                 self.known(text.all(), Kind::Name);
             }
-            Format::Table(delimiter) => self.table(content, delimiter, rule),
+            Format::Table(delimiter) => {
+                self.table(content, delimiter, rule);
+                // A secret that has the delimiter in it lies in several cells.
+                self.known(text.all(), Kind::Name);
+            }
             Format::Directory => self.directory(content, rule),
             Format::Script if rule.is_searched() => self.code(content, Language::Script),
             Format::Script => self.field(content, b"", rule, Kind::String),
@@ -219,7 +234,7 @@ impl Scrubber<'_> {
                 && str::from_utf8(content.old).is_ok();
             if is_encoded && !is_kept {
                 self.secret(content, Sort::Other, Reason::Shape);
-            } else if is_field || rule.is_credential() && media_type.format_of(content.old) == Format::Text {
+            } else if is_field || rule.is_credential() && self.format_of(media_type, content.old) == Format::Text {
                 self.whole(content.all(), rule, |this, content| this.field(content, name(part), rule, Kind::String));
             } else {
                 // A file that is called `passport` is no passport number, but may be a table of them.

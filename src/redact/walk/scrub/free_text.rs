@@ -55,11 +55,9 @@ impl Scrubber<'_> {
 
     /// The delimiter of `text`, if it is a table and a column's name says that it is secret.
     fn table_with_secrets(&self, text: &[u8]) -> Option<u8> {
-        let header = &text[..memchr::memchr(b'\n', text)?];
-        let has_secret = |&delimiter: &u8| {
-            header.split(|&byte| byte == delimiter).any(|name| self.rules.names.class(name).can_label())
-        };
-        table::sniff(text).filter(has_secret)
+        // Most strings have one line, and this rules them out quickly.
+        memchr::memchr(b'\n', text)?;
+        table::sniff_private(text, |name| self.rules.names.class(name).can_label())
     }
 
     /// Text that is no document.

@@ -6,6 +6,7 @@ use super::Scrubber;
 use crate::redact::detect::{looks, personal};
 use crate::redact::formats::table;
 use crate::redact::rules::class::Class;
+use crate::redact::rules::names::Names;
 use crate::redact::rules::record::Record;
 use crate::redact::rules::treatment::Rule;
 use crate::redact::stand_in::draw;
@@ -17,7 +18,7 @@ impl Scrubber<'_> {
         let (old, names, base) = (text.old, &self.rules.names, self.rules.base());
         let mut columns = Vec::<(&[u8], Class)>::new();
         // Until a row has named something private, any row may be a title, with the real names below it.
-        let (mut has_rows, mut is_settled) = (false, false);
+        let (mut has_rows, mut is_settled, mut follows_header) = (false, false, false);
         table::rows(old, delimiter, |row: &[Range<usize>]| {
             let cell = |index: usize| old[row[index].clone()].trim_ascii();
             let cells = || (0..row.len()).map(cell);
@@ -31,8 +32,9 @@ impl Scrubber<'_> {
             let is_repeated = row.len() == columns.len() && cells().eq(columns.iter().map(|(name, _)| *name));
             let filled = cells().filter(|cell| !cell.is_empty()).count();
             let is_first = !has_rows && (columns.is_empty() || filled > 1) && label.is_none() && email.is_none();
-            let is_header =
-                is_repeated || is_first || names_private && (row.len() > columns.len() || is_title(&columns));
+            let is_header = is_repeated
+                || is_first
+                || names_private && (row.len() > columns.len() || is_title(&columns) || names_several(cells(), names));
             let mut record = Record::default();
             columns.iter().zip(cells()).for_each(|(&(_, class), cell)| record.note(class, Some(cell), names));
             for (index, range) in row.iter().enumerate() {
@@ -53,15 +55,30 @@ impl Scrubber<'_> {
             if is_header {
                 columns = cells().map(|name| (name, names.class(name))).collect();
                 is_settled |= names_private;
+            } else if follows_header && is_title(&columns) && names.are_columns(cells().filter(|it| !it.is_empty())) {
+                // The row above named groups of columns, and some were private. Those stay so.
+                for (column, name) in columns.iter_mut().zip(cells()).filter(|((_, class), _)| !class.can_label()) {
+                    *column = (name, names.class(name));
+                }
             }
+            follows_header = is_header;
             has_rows |= filled > usize::from(!is_settled);
         });
     }
 }
 
-/// Whether a row that was taken for the names has gaps, as `Customer export,,,` has.
+/// Whether a row that was taken for the names is more like a title: it has gaps, a date or a name that spans columns,
+/// as in `Customer export,,,`, `Exported,2026-01-05` and `Account,Account,Order`.
 fn is_title(columns: &[(&[u8], Class)]) -> bool {
-    columns.last().is_none_or(|(name, _)| name.is_empty())
+    // The first column of a true header may have no name, if it numbers the rows.
+    let is_odd = |pair: &[(&[u8], Class)]| pair[1].0.first().is_none_or(u8::is_ascii_digit) || pair[0].0 == pair[1].0;
+    columns.is_empty() || columns.windows(2).any(is_odd)
+}
+
+/// Whether `cells` name private things of more than one kind, which a row of data seldom does.
+fn names_several<'a>(cells: impl Iterator<Item = &'a [u8]>, names: &Names) -> bool {
+    let mut private = cells.map(|cell| names.class(cell)).filter(|&class| class.can_label() || class == Class::Email);
+    private.next().is_some_and(|first| private.any(|class| class != first))
 }
 
 /// A row with an email address is a person's, so a cell with no name goes by its looks.
