@@ -93,7 +93,8 @@ impl Answering for Schedule {
     /// `select!` may have been polled first.
     fn dropped(&mut self, step: StepId, withdrawn: bool) {
         let id = step.0 as usize;
-        let is_brief = self.ages.is_brief(&self.waiters[id]);
+        // A task that has started has outlived the poll that made it, though its parent may not have moved on.
+        let is_brief = self.ages.is_brief(&self.waiters[id]) && !self.ages.has_started(step);
         let (made, waiter) = (self.waiters.len(), &mut self.waiters[id]);
         (waiter.gone, waiter.arrived, waiter.waker) = (true, false, None);
         waiter.settled_at = waiter.settled_at.min(made);

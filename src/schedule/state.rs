@@ -147,6 +147,10 @@ impl Ages {
         self.timer_rounds + self.turns.get(&task).map_or(0, |turn| turn.1)
     }
 
+    pub(super) fn has_started(&self, task: StepId) -> bool {
+        self.turns.contains_key(&Some(task))
+    }
+
     pub(super) fn is_brief(&self, waiter: &Waiter) -> bool {
         self.on_time.get(&waiter.born.0).map_or(waiter.born.1, |&age| age.max(waiter.born.1)) >= self.of(waiter.task)
     }

@@ -357,6 +357,19 @@ fn a_task_that_panics_or_is_aborted_gives_the_same_error_on_replay() {
 }
 
 #[test]
+fn a_task_is_aborted_on_a_wake_that_is_no_step() {
+    let job = job! {
+        let (started, has_started) = tokio::sync::oneshot::channel();
+        let endless = spawn(async { join!(sleep(ms(60_000)), async { started.send(()) }).0 });
+        has_started.await.unwrap();
+        let late = spawn(sleep(ms(5)));
+        endless.abort();
+        (late.await.is_ok(), endless.await.is_ok())
+    };
+    assert_eq!(replay(&record_paused(job), job).unwrap(), Ok((true, false)));
+}
+
+#[test]
 fn the_drops_of_one_poll_may_come_in_another_order() {
     let runs = Log::new();
     let (run, _) = round_trip(job! { [runs]
