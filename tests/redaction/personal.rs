@@ -95,7 +95,8 @@ fn names_and_emails_keep_their_order() {
 
 #[test]
 fn a_birth_date_keeps_the_age_at_the_time_of_the_run_in_every_format() {
-    for seed in seeds(300) {
+    // With the last seed, no other date gives the same ages when its day and month are read either way round.
+    for seed in seeds(300).chain([1150]) {
         let rng = &mut fastrand::Rng::with_seed(seed);
         let (year, month, day) = (rng.u64(1930..2020), rng.u64(1..=12), rng.u64(1..=28));
         let started = SystemTime::UNIX_EPOCH + Duration::from_secs(rng.u64(1_700_000_000..1_800_000_000));
