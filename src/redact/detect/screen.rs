@@ -111,7 +111,7 @@ impl Screen<'_> {
         let row = self.text[start..at].strip_prefix(BOM).unwrap_or(&self.text[start..at]);
         // The `t` of a tab must not join the next name.
         let mut cells = row.split(|byte| matches!(byte, b',' | b';' | b'|' | b'\\'));
-        let is_secret = |name: &[u8]| self.names.class(name).can_label();
+        let is_secret = |name| self.names.is_private(name);
         cells.clone().nth(1).is_some()
             && cells.any(|cell| is_secret(cell) || cell.strip_prefix(b"t").is_some_and(is_secret))
     }
@@ -185,7 +185,7 @@ impl Screen<'_> {
         let window = &text[..text.len().min(160)];
         let word = run_end(window, 0, |byte| byte.is_ascii_lowercase());
         if window.get(word) == Some(&b'"') {
-            return self.names.class(&window[..word]).can_label();
+            return self.names.is_private(&window[..word]);
         }
         self.names.class_of_label(&window[..run_end(window, 0, |byte| !matches!(byte, b'"' | b'\\'))]).is_some()
     }

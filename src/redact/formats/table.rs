@@ -75,12 +75,16 @@ fn plain_header(text: &[u8]) -> Option<(&[u8], u8)> {
 
 /// The delimiter of text that nothing declares to be a table, if it plainly is one or names a private column.
 pub(crate) fn sniff(text: &[u8], is_private: impl Fn(&[u8]) -> bool) -> Option<u8> {
-    plain_header(text).map(|(_, delimiter)| delimiter).or_else(|| sniff_private(text, is_private))
+    plain_header(text).map(|(_, delimiter)| delimiter).or_else(|| first_private(rows_of_names(text), is_private))
 }
 
 /// The delimiter of `text`, if it is a table that names a private column.
 pub(crate) fn sniff_private(text: &[u8], is_private: impl Fn(&[u8]) -> bool) -> Option<u8> {
-    let mut rows = plain_header(text).into_iter().chain(rows_of_names(text));
+    first_private(plain_header(text).into_iter().chain(rows_of_names(text)), is_private)
+}
+
+/// The delimiter of the first of `rows` that names a private column.
+fn first_private<'a>(mut rows: impl Iterator<Item = (&'a [u8], u8)>, is_private: impl Fn(&[u8]) -> bool) -> Option<u8> {
     rows.find(|&(line, delimiter)| line.split(|&byte| byte == delimiter).any(&is_private)).map(|(_, it)| it)
 }
 

@@ -32,6 +32,12 @@ impl Names {
         self.memo.get(self.memo.hasher.hash_one(packed), || self.decide(name()))
     }
 
+    /// Whether `name` says that what it names is a credential or personal data.
+    #[inline]
+    pub(crate) fn is_private(&self, name: &[u8]) -> bool {
+        self.class(name).can_label()
+    }
+
     /// What a value says about the value beside it, as `password` does in `{"name": "password", "value": "x"}`.
     pub(crate) fn class_of_label(&self, label: &[u8]) -> Option<Class> {
         // A product may be called "Secret Garden", and then its price is no secret.

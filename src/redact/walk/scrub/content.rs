@@ -46,7 +46,7 @@ impl Envelope<'_> {
             && matches!(self.media_type.declared(), Format::Json | Format::Form | Format::Text)
             && multipart::boundary(self.media_type, bytes).is_none()
             && Charset::of(self.media_type, bytes).is_none()
-            && match self.media_type.format_of(bytes, |name| names.class(name).can_label()) {
+            && match self.media_type.format_of(bytes, |name| names.is_private(name)) {
                 Format::Json => matches!(bytes.trim_ascii_end(), [.., b'}' | b']']),
                 // A value that was sent with its line breaks as they are may be a table.
                 Format::Form => memchr::memchr(b'\n', bytes.trim_ascii_end()).is_none(),
@@ -122,7 +122,7 @@ impl Scrubber<'_> {
     }
 
     fn format_of(&self, media_type: MediaType<'_>, text: &[u8]) -> Format {
-        media_type.format_of(text, |name| self.rules.names.class(name).can_label())
+        media_type.format_of(text, |name| self.rules.names.is_private(name))
     }
 
     fn formatted(&mut self, mut text: Text<'_>, envelope: &Envelope<'_>, rule: Rule) {

@@ -57,7 +57,7 @@ impl Scrubber<'_> {
     fn table_with_secrets(&self, text: &[u8]) -> Option<u8> {
         // Most strings have one line, and this rules them out quickly.
         memchr::memchr(b'\n', text)?;
-        table::sniff_private(text, |name| self.rules.names.class(name).can_label())
+        table::sniff_private(text, |name| self.rules.names.is_private(name))
     }
 
     /// Text that is no document.

@@ -174,7 +174,7 @@ impl Scrubber<'_> {
         if get("type").is_some_and(|kind| is_any(kind, &BUTTONS)) {
             return None;
         }
-        let says_more = |name: &&[u8]| self.rules.names.class(name).can_label();
+        let says_more = |name: &&[u8]| self.rules.names.is_private(name);
         let name = get("name").or_else(|| get("id"));
         name.filter(|name| self.rules.names.class(name) == Class::Exempt || says_more(name))
             .or_else(|| [get("type"), get("autocomplete"), get("itemprop")].into_iter().flatten().find(says_more))

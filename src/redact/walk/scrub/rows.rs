@@ -127,7 +127,7 @@ impl<'a> Rows<'a> {
         let names: Vec<_> = children(self.nodes, index).map(name).collect::<Option<_>>()?;
         // A list of pairs starts alike: `[["pin", "8141"], ["user", "bob"]]`.
         let is_pair = match names[..] {
-            [first, second] if is_first_row && self.names.class(first).can_label() => {
+            [first, second] if is_first_row && self.names.is_private(first) => {
                 let below = self.nodes.get(self.nodes[index].next() + 1).and_then(|cell| cell.scalar(self.json));
                 let may_be_value = self.names.class(first).is_credential()
                     || second.first().is_none_or(|&first| personal::starts_name(first));
