@@ -3,6 +3,9 @@
 //! What a run is worth is not known until it ends. So a run in flight may evict queued successes, and nothing else. To
 //! leave it room all the same, the queue may hold only three quarters of the budget. Past that, runs give way to each
 //! other as they arrive, by their worth. A large run cannot take the last eighth, so that a few cannot starve the many.
+//!
+//! While runs hold less than half of the budget, the [pool](super::pool) may hold a quarter. Once they hold more, it is
+//! emptied, so it never costs a run its place.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -12,6 +15,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::batch::MAX_BATCH_BYTES;
 use super::line::{End, Entry, Line, Ticket, WORTH_A_STUB};
+use super::pool::Pool;
 use super::stats::{Dropped, Reason, Stats};
 use super::status::Status;
 use super::worth::{Queued, Worth};
@@ -23,6 +27,7 @@ pub(super) struct Backlog<T> {
     /// The most that one batch weighs.
     pub(super) batch_bytes: usize,
     used: AtomicUsize,
+    pub(super) pool: Arc<Pool>,
     pub(super) started: AtomicU64,
     pub(super) unsampled: AtomicU64,
     pub(super) state: Mutex<State<T>>,
@@ -146,8 +151,10 @@ impl<T> Backlog<T> {
         // While a batch is sent it exists as spans, as protobuf messages and as bytes, plain and compressed. The rest
         // of the share is for what the heap cannot reuse.
         let batch_bytes = (budget / 48).min(MAX_BATCH_BYTES);
+        let capacity = budget - budget / 8;
         Self {
-            capacity: budget - budget / 8,
+            capacity,
+            pool: Arc::new(Pool::new(capacity / 4)),
             workers_share: budget / 8,
             batch_bytes,
             used: AtomicUsize::new(0),
@@ -192,6 +199,19 @@ impl<T> Backlog<T> {
     pub(super) fn firm_bytes(&self) -> usize {
         let state = self.state.lock();
         state.lines[Worth::Failed as usize].bytes() + state.held_bytes
+    }
+
+    /// Frees what the pool has kept since a burst, and opens it again if there is room.
+    pub(super) fn renew_pool(&self) {
+        self.pool.reset(self.capacity / 4);
+        self.close_pool_if_short();
+    }
+
+    #[inline]
+    fn close_pool_if_short(&self) {
+        if self.used.load(Relaxed) > self.capacity / 2 && self.pool.is_open() {
+            self.pool.reset(0);
+        }
     }
 
     pub(super) fn release(&self, bytes: usize) {
@@ -253,6 +273,7 @@ impl<T: Queued> Backlog<T> {
             // Freeing the run can take a while, so it happens outside the lock.
             drop(state);
         }
+        self.close_pool_if_short();
         true
     }
 
@@ -275,6 +296,7 @@ impl<T: Queued> Backlog<T> {
             state.wake_at = usize::MAX;
         }
         drop(state);
+        self.close_pool_if_short();
         if wakes {
             self.work.notify_one();
         }

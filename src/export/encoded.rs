@@ -1,12 +1,15 @@
 //! A run's spans, in the form that its destination takes.
 
+use std::mem;
 use std::ops::Range;
+use std::sync::Arc;
 
 use opentelemetry::trace::Status;
 use opentelemetry::{KeyValue, Value};
 use opentelemetry_sdk::trace::SpanData;
 use smallvec::SmallVec;
 
+use super::pool::Pool;
 use crate::spans::otlp::{json, protobuf};
 use crate::spans::{Attribute, Head, Spans};
 
@@ -34,7 +37,8 @@ impl Batch<'_> {
 }
 
 pub(super) struct Encoded {
-    pub(super) encoding: Encoding,
+    encoding: Encoding,
+    pool: Arc<Pool>,
     bytes: Vec<u8>,
     pub(super) data: Vec<SpanData>,
     /// The memory that each span takes, which is no less than it takes in protobuf.
@@ -44,8 +48,13 @@ pub(super) struct Encoded {
 }
 
 impl Encoded {
-    pub(super) fn new(encoding: Encoding) -> Self {
-        Self { encoding, bytes: Vec::new(), data: Vec::new(), weights: SmallVec::new(), sent: (0, 0) }
+    pub(super) fn new(encoding: Encoding, pool: Arc<Pool>) -> Self {
+        Self { encoding, pool, bytes: Vec::new(), data: Vec::new(), weights: SmallVec::new(), sent: (0, 0) }
+    }
+
+    /// No spans, for the same destination.
+    pub(super) fn emptied(&self) -> Self {
+        Self::new(self.encoding, Arc::clone(&self.pool))
     }
 
     /// Those of the spans that have yet to arrive.
@@ -69,15 +78,25 @@ impl Encoded {
     }
 }
 
+impl Drop for Encoded {
+    fn drop(&mut self) {
+        self.pool.keep_bytes(mem::take(&mut self.bytes));
+    }
+}
+
 impl Spans for Encoded {
     fn expect(&mut self, spans: usize, bytes: usize) {
         self.weights.reserve(spans);
         match self.encoding {
             // With the keys of pieces, what every span has, and the head of a request.
-            Encoding::Protobuf => self.bytes.reserve(bytes + bytes / 32 + 256 * spans + 1024),
-            Encoding::Json => self.bytes.reserve(bytes + bytes / 4 + 512 * spans + 1536),
+            Encoding::Protobuf => self.bytes = self.pool.take_bytes(bytes + bytes / 32 + 256 * spans + 1024),
+            Encoding::Json => self.bytes = self.pool.take_bytes(bytes + bytes / 4 + 512 * spans + 1536),
             Encoding::Data => self.data.expect(spans, bytes),
         }
+    }
+
+    fn done_with(&mut self, buffer: Vec<u8>) {
+        self.pool.keep_bytes(buffer);
     }
 
     fn add(&mut self, head: &Head<'_>, attributes: &[Attribute<'_>]) {

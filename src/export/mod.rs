@@ -6,6 +6,7 @@
 //!
 //! A run's *worth* is its priority, and the backlog has a [line] for each. A *ticket* says what a run holds of the budget.
 //! A *stub* is a failed run without its values. The [loan] is the budget that the worker takes for a large run.
+//! The [pool] keeps the memory of exported runs for new ones.
 
 mod backlog;
 mod backoff;
@@ -19,6 +20,7 @@ mod line;
 mod loan;
 mod metrics;
 mod outgoing;
+mod pool;
 mod preparer;
 mod queue;
 mod resource;
@@ -34,6 +36,7 @@ pub(crate) use self::destination::{Destination, Memory};
 pub(crate) use self::drain::Unfinished;
 pub use self::error::{ExportError, SetupError};
 pub(crate) use self::loan::LEAST_SHARE;
+pub(crate) use self::pool::{POOLED_BYTES, Pool, Shelf, THREADS, thread_number};
 pub(crate) use self::queue::{Discard, Queue};
 pub(crate) use self::settings::Settings;
 pub use self::stats::{Dropped, Stats};

@@ -1,4 +1,4 @@
-use super::encoded::{Encoded, Encoding};
+use super::encoded::Encoded;
 use super::line::Ticket;
 use super::worth::Worth;
 use crate::run::Run;
@@ -14,8 +14,8 @@ pub(super) struct Outgoing {
 }
 
 impl Outgoing {
-    pub(super) fn new(run: Run, ticket: Ticket, writer: &mut Writer, encoding: Encoding, keeps_source: bool) -> Self {
-        let (source, mut spans) = (keeps_source.then(|| Box::new(run.clone())), Encoded::new(encoding));
+    pub(super) fn new(run: Run, ticket: Ticket, writer: &mut Writer, mut spans: Encoded, keeps_source: bool) -> Self {
+        let source = keeps_source.then(|| Box::new(run.clone()));
         writer.write_marked(run, ticket.worth > Worth::Success, &mut spans);
         Self { ticket, weight: spans.weights().iter().sum(), spans, source }
     }
@@ -33,9 +33,10 @@ impl Outgoing {
     /// Writes the run again without the values that make a span weigh `refused`, and says whether that helped.
     pub(super) fn shrink(&mut self, refused: usize, piece_size: usize) -> bool {
         let Some(source) = self.source.take() else { return false };
-        let (encoding, writer) = (self.spans.encoding, &mut Writer::new(piece_size).limit_spans(refused / 4 * 3));
-        self.spans = Encoded::new(encoding);
-        *self = Self::new(*source, self.ticket, writer, encoding, true);
+        let writer = &mut Writer::new(piece_size).limit_spans(refused / 4 * 3);
+        // The old spans go first, so that both are never held at once.
+        self.spans = self.spans.emptied();
+        *self = Self::new(*source, self.ticket, writer, self.spans.emptied(), true);
         self.spans.weights().iter().all(|weight| *weight < refused)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::backlog::Backlog;
 use super::destination::Sink;
 use super::drain::Unfinished;
-use super::encoded::Encoding;
+use super::encoded::{Encoded, Encoding};
 use super::line::{Entry, Ticket};
 use super::loan::{Borrower, Loan};
 use super::outgoing::Outgoing;
@@ -113,7 +113,7 @@ impl<T: Queued> Preparer<T> {
     fn redact(&self, run: T, ticket: Ticket) -> Option<Run> {
         let borrower = Borrower { backlog: &self.backlog, in_flight: &*self.in_flight, ticket, size: run.size() };
         self.loan.cover_sending(&borrower, || run.largest_span()).then_some(())?;
-        let run: Run = run.into();
+        let run = run.into_run(&self.backlog.pool);
         // The copy that the worker holds is sent in a start-up's place, so that all copies have the same stand-ins.
         let known = run.is_startup().then(|| self.startups.latest(run.id)).flatten();
         known.or_else(|| self.redaction.apply_within(run, &|bytes| self.loan.cover_redacting(&borrower, bytes)))
@@ -137,14 +137,15 @@ impl<T: Queued> Preparer<T> {
             && self.may_be_retried
             && self.backlog.borrow(ticket.bytes, ticket.bytes, Worth::Success);
         ticket.bytes *= 1 + usize::from(keeps_source);
-        let outgoing = Outgoing::new(run, *ticket, &mut self.writer, self.encoding, keeps_source);
+        let spans = Encoded::new(self.encoding, Arc::clone(&self.backlog.pool));
+        let outgoing = Outgoing::new(run, *ticket, &mut self.writer, spans, keeps_source);
         named.inspect(|id| self.startups.named(*id, outgoing.weight));
         out.push(outgoing);
     }
 
     fn startup_spans(&mut self, run: Run, ticket: Ticket) -> Outgoing {
-        let id = run.id;
-        let outgoing = Outgoing::new(run, ticket, &mut self.writer, self.encoding, self.may_be_retried);
+        let (id, spans) = (run.id, Encoded::new(self.encoding, Arc::clone(&self.backlog.pool)));
+        let outgoing = Outgoing::new(run, ticket, &mut self.writer, spans, self.may_be_retried);
         self.startups.sent(id, ticket, outgoing.weight);
         outgoing
     }

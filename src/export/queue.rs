@@ -8,6 +8,7 @@ use super::backlog::Backlog;
 use super::destination::Destination;
 use super::drain::Unfinished;
 use super::error::{ExportError, SetupError};
+use super::pool::Pool;
 use super::settings::Settings;
 use super::stats::{Reason, Stats};
 use super::status::Status;
@@ -90,6 +91,11 @@ impl<T: Queued> Queue<T> {
     /// See [`Backlog::shortfall`].
     pub(crate) fn shortfall(&self, bytes: usize, total: usize) -> Option<usize> {
         self.backlog.shortfall(bytes, total)
+    }
+
+    #[inline]
+    pub(crate) fn pool(&self) -> &Pool {
+        &self.backlog.pool
     }
 
     /// How long a shutdown waits for the runs in flight.

@@ -20,6 +20,9 @@ const LINGER: Duration = Duration::from_millis(100);
 /// How often the runs in flight are searched for those that are overdue.
 const SWEEP_EVERY: Duration = Duration::from_millis(250);
 
+/// How often the pool is emptied, so that a quiet service does not hold the memory of its busiest moment.
+const RENEW_EVERY: Duration = Duration::from_secs(10);
+
 /// The most runs that are taken under one lock.
 const HANDFUL: usize = 32;
 
@@ -29,6 +32,7 @@ pub(super) struct Worker<T> {
     preparer: Preparer<T>,
     courier: Courier,
     next_sweep: Instant,
+    next_renewal: Instant,
     /// When the queued runs have waited long enough for company.
     linger_until: Option<Instant>,
     /// The runs with numbers below this one have done their waiting.
@@ -59,6 +63,7 @@ impl<T: Queued> Worker<T> {
             backlog,
             in_flight,
             next_sweep: Instant::now(),
+            next_renewal: Instant::now() + RENEW_EVERY,
             linger_until: None,
             due_below: 0,
             logged: Dropped::default(),
@@ -71,6 +76,10 @@ impl<T: Queued> Worker<T> {
                 self.in_flight.end_overdue();
                 self.log_losses();
                 self.next_sweep = Instant::now() + SWEEP_EVERY;
+                if self.next_renewal < self.next_sweep {
+                    self.backlog.renew_pool();
+                    self.next_renewal = self.next_sweep + RENEW_EVERY;
+                }
             }
             match self.wait() {
                 Task::Take(room) => self.take(room),
@@ -83,6 +92,7 @@ impl<T: Queued> Worker<T> {
         }
         self.log_losses();
         self.backlog.release(self.courier.tickets().map(|ticket| ticket.bytes).sum());
+        self.backlog.pool.reset(0);
         self.preparer.repay();
         self.backlog.repay(self.preparer.startups.bytes());
         let unfinished = self.finish("close", |sink| sink.close());

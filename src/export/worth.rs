@@ -1,5 +1,6 @@
 //! The one order in which runs give way, wherever there is not room for all.
 
+use super::pool::Pool;
 use crate::run::Run;
 
 /// How much a run matters, least first.
@@ -23,7 +24,10 @@ impl Worth {
 }
 
 /// A finished run, in whatever form the worker can make a [`Run`] of.
-pub(crate) trait Queued: Into<Run> + Sized + Send + 'static {
+pub(crate) trait Queued: Sized + Send + 'static {
+    /// Gives `pool` the memory that the `Run` does not need.
+    fn into_run(self, pool: &Pool) -> Run;
+
     /// A hash of its route and status. Runs of one worth share what room there is by it, so that a storm on one route
     /// cannot hide a rare failure on another. It is only asked for when room is short.
     fn group(&self) -> u64;

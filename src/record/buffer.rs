@@ -1,17 +1,16 @@
 //! A run as the request's thread writes it: appended bytes and flat entries. The worker makes it a [`Run`].
 
-use std::cell::RefCell;
 use std::hash::BuildHasher;
-use std::mem;
 use std::time::{Duration, SystemTime};
 
 use foldhash::fast::FixedState;
 
+use super::pages::Pages;
 use super::read_back;
 use super::side_bytes::SideBytes;
-use super::steps::{Steps, answer_size};
+use super::steps::answer_size;
 use crate::driver::context_log::ContextLog;
-use crate::export::Queued;
+use crate::export::{Pool, Queued};
 use crate::run::{
     Answer, Input, Moment, Name, Omission, Outcome, Output, Parent, Part, Run, RunId, Startup, Step, TraceId,
 };
@@ -57,16 +56,18 @@ pub(crate) struct Buffer {
     pub(super) cut: Option<Moment>,
     pub(super) omitted: Vec<Omission>,
     pub(super) context: ContextLog,
-    pub(super) pages: Pages,
+    pub(super) pages: Box<Pages>,
 }
 
 impl Buffer {
     /// The memory that it holds.
     #[inline]
     pub(super) fn footprint(&self) -> usize {
-        let sides = SIDE_FACTOR * (self.pages.input.footprint() + self.pages.output.footprint());
+        let side = |side: &SideBytes| SIDE_FACTOR * side.footprint() + side.surplus();
         size_of::<Self>()
-            + sides
+            + size_of::<Pages>()
+            + side(&self.pages.input)
+            + side(&self.pages.output)
             + self.failure.as_ref().map_or(0, failure_size)
             + self.context.bytes()
             + self.pages.steps.footprint()
@@ -100,9 +101,27 @@ impl Buffer {
             cut: None,
             omitted: vec![Omission { place: Part::LaterSteps, reason }],
             context: ContextLog::default(),
-            pages: Pages { input: outline(input), output: outline(output), ..Pages::default() },
+            pages: Pages::of_sides(outline(input), outline(output)),
             ..*self
         }
+    }
+
+    /// Also gives the pages, for another run to use.
+    pub(super) fn into_run(mut self) -> (Run, Box<Pages>) {
+        let input = Input::Value(Value::from_encoded(Vec::new()));
+        let mut run = Run::new(self.trace_id, self.id, self.flow, self.started, input);
+        (run.parent, run.link, run.cut) = (self.parent, self.link, self.cut);
+        // The worker knows which trace has the latest copy.
+        run.startup = self.startup.map(|id| Startup { trace_id: TraceId(0), id, run: None });
+        (run.duration, run.outcome, run.omitted) = (self.duration, self.outcome, self.omitted);
+        (run.context, run.input_probe) = (self.context.into_entries(), self.input_probe);
+        run.output = self.failure.unwrap_or(Output::None);
+        let (input, output) = self.pages.sides();
+        (self.form.describe)(input, output, &mut run);
+        run.steps = self.pages.steps.take_steps(self.id);
+        list_omitted_values(&mut run);
+        read_back::check(&mut run);
+        (run, self.pages)
     }
 
     /// The bytes of values and bodies in it.
@@ -172,66 +191,6 @@ fn spans_of(run: &Run) -> impl Iterator<Item = usize> {
     run.steps.iter().map(step).chain([input + output])
 }
 
-/// What a run appends to.
-///
-/// Fresh memory was usually last touched by the worker, on another core, which makes it slow to write to. So a thread
-/// writes its small runs to the same few buffers again and again, and hands the worker one packed copy.
-#[derive(Clone, Default)]
-pub(super) struct Pages {
-    pub(super) input: SideBytes,
-    pub(super) output: SideBytes,
-    pub(super) steps: Steps,
-    /// The lengths of the input and the output, once they are packed behind the steps' text.
-    packed: Option<(usize, usize)>,
-}
-
-thread_local!(static SPARE: RefCell<Vec<Pages>> = const { RefCell::new(Vec::new()) });
-
-impl Pages {
-    const MOST_SPARE: usize = 16;
-
-    #[inline]
-    pub(super) fn take() -> Self {
-        SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten().unwrap_or_default()
-    }
-
-    #[inline]
-    fn is_small(&self) -> bool {
-        self.input.footprint() + self.output.footprint() <= 4 << 10 && self.steps.capacity() <= 48 << 10
-    }
-
-    /// Keeps the pages for this thread's next run, unless they are large.
-    #[inline]
-    pub(super) fn recycle(mut self) {
-        if self.is_small() {
-            self.input.clear();
-            self.output.clear();
-            self.steps.clear();
-            _ = SPARE.try_with(|spare| {
-                let mut spare = spare.borrow_mut();
-                if spare.len() < Self::MOST_SPARE {
-                    spare.push(self);
-                }
-            });
-        }
-    }
-
-    /// Readies the pages for the worker.
-    #[inline]
-    pub(super) fn pack(&mut self) {
-        if self.is_small() {
-            let steps = self.steps.pack([&self.input, &self.output]);
-            let packed = Some((self.input.len(), self.output.len()));
-            mem::replace(self, Self { steps, packed, ..Self::default() }).recycle();
-        }
-    }
-
-    fn sides(&self) -> (&[u8], &[u8]) {
-        self.packed
-            .map_or((&*self.input, &*self.output), |(input, output)| self.steps.tail(input + output).split_at(input))
-    }
-}
-
 /// A run in the export queue.
 #[expect(clippy::large_enum_variant, reason = "nearly all are buffers, and a box would cost each an allocation")]
 pub(crate) enum Finished {
@@ -241,6 +200,17 @@ pub(crate) enum Finished {
 }
 
 impl Queued for Finished {
+    fn into_run(self, pool: &Pool) -> Run {
+        match self {
+            Self::Buffer(buffer) => {
+                let (run, pages) = buffer.into_run();
+                pages.recycle(pool);
+                run
+            }
+            Self::Run(run) => *run,
+        }
+    }
+
     fn group(&self) -> u64 {
         match self {
             Self::Buffer(buffer) => buffer.group(),
@@ -272,34 +242,6 @@ impl Queued for Finished {
             }
             Self::Run(run) => (Self::Run(Box::new(stub_of(run, WHY))), size_of::<Run>() + SMALL_ERROR),
         }
-    }
-}
-
-impl From<Finished> for Run {
-    fn from(finished: Finished) -> Self {
-        match finished {
-            Finished::Buffer(buffer) => buffer.into(),
-            Finished::Run(run) => *run,
-        }
-    }
-}
-
-impl From<Buffer> for Run {
-    fn from(buffer: Buffer) -> Self {
-        let input = Input::Value(Value::from_encoded(Vec::new()));
-        let mut run = Self::new(buffer.trace_id, buffer.id, buffer.flow, buffer.started, input);
-        (run.parent, run.link, run.cut) = (buffer.parent, buffer.link, buffer.cut);
-        // The worker knows which trace has the latest copy.
-        run.startup = buffer.startup.map(|id| Startup { trace_id: TraceId(0), id, run: None });
-        (run.duration, run.outcome, run.omitted) = (buffer.duration, buffer.outcome, buffer.omitted);
-        (run.context, run.input_probe) = (buffer.context.into_entries(), buffer.input_probe);
-        run.output = buffer.failure.unwrap_or(Output::None);
-        let (input, output) = buffer.pages.sides();
-        (buffer.form.describe)(input, output, &mut run);
-        run.steps = buffer.pages.steps.into_steps(buffer.id);
-        list_omitted_values(&mut run);
-        read_back::check(&mut run);
-        run
     }
 }
 

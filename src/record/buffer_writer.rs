@@ -131,7 +131,8 @@ impl BufferWriter {
     /// One side's bytes, and whether there is room for `bytes` more of them.
     #[inline]
     pub(super) fn side(&mut self, shared: &Shared, side: Side, bytes: usize) -> (&mut SideBytes, Result<(), String>) {
-        let stored = if side == Side::Input { &self.buffer.pages.input } else { &self.buffer.pages.output };
+        let stored = if side == Side::Input { &mut self.buffer.pages.input } else { &mut self.buffer.pages.output };
+        stored.borrow_for(bytes, shared.queue.pool());
         let growth = bytes.saturating_sub(stored.footprint() - stored.len());
         let room = if self.gave_up[side as usize] {
             Err(shared.no_memory())
@@ -228,18 +229,18 @@ impl BufferWriter {
     pub(super) fn end(&mut self, shared: &Shared, step: StepId, ending: StepEnd<'_>, instant: bool, is_failure: bool) {
         self.saw_failure |= is_failure;
         if let Some(moment) = self.event(shared, ending_size(&ending)) {
-            self.buffer.pages.steps.end(step.0 as usize, ending, instant, moment);
+            self.buffer.pages.steps.end(step.0 as usize, ending, instant, moment, shared.queue.pool());
         } else if let Some(sequel) = &mut self.sequel {
             let label = sequel.forget(step);
             if is_failure {
-                self.add_late_failure(label, ending);
+                self.add_late_failure(shared, label, ending);
                 self.reopen(shared);
             }
         }
     }
 
     #[cold]
-    fn add_late_failure(&mut self, label: Option<Label>, ending: StepEnd<'_>) {
+    fn add_late_failure(&mut self, shared: &Shared, label: Option<Label>, ending: StepEnd<'_>) {
         let Some(label) = label.filter(|_| self.buffer.pages.steps.len() < MOST_LATE_FAILURES) else { return };
         let ending = StepEnd::Other(match ending {
             StepEnd::Other(Answer::Fault(fault)) => Answer::Fault(fault.reworded(NO_WORDS)),
@@ -247,7 +248,7 @@ impl BufferWriter {
             _ => Answer::Output(Value::omitted("its error is large, and the recording had ended")),
         });
         let moments = [self.moment(), self.moment()];
-        self.buffer.pages.steps.add_ended(label, ending, moments);
+        self.buffer.pages.steps.add_ended(label, ending, moments, shared.queue.pool());
     }
 
     /// If this is a sequel, makes it a run that will soon be exported: something has gone wrong in it.

@@ -102,7 +102,7 @@ impl Live {
         if let Some(validator) = self.shared.validator.as_ref().filter(|_| writer.has_memory()) {
             let copy = || -> LazyRun {
                 let buffer = writer.buffer.clone();
-                Box::new(|| buffer.into())
+                Box::new(|| buffer.into_run().0)
             };
             validator.run_ended(writer.buffer.footprint(), Box::new(copy));
         }
@@ -113,7 +113,7 @@ impl Live {
 
     #[inline]
     fn submit(&self, mut writer: BufferWriter) {
-        let shared = &*self.shared;
+        let (shared, pool) = (&*self.shared, self.shared.queue.pool());
         if let Some(key) = writer.key {
             shared.open_runs.remove(key);
         }
@@ -131,14 +131,18 @@ impl Live {
         match choice {
             // Even with none of its steps, a failure tells that it happened, and why.
             Ok(worth) if writer.has_memory() || worth > Worth::Success => {
-                writer.buffer.pages.pack();
+                // What went wrong may wait out a long outage, so it takes as little of the budget as it can.
+                if worth > Worth::Success || !pool.is_open() || writer.buffer.pages.is_sparse() {
+                    writer.buffer.pages.pack(pool);
+                }
                 writer.trim(shared);
-                let bytes = if writer.has_memory() { writer.reserved } else { writer.buffer.footprint() + SMALL_ERROR };
+                let bytes =
+                    writer.reserved.max(writer.buffer.footprint() + if writer.has_memory() { 0 } else { SMALL_ERROR });
                 shared.queue.submit(Finished::Buffer(writer.buffer), bytes, writer.reserved, worth);
             }
             choice => {
                 shared.queue.discard(writer.reserved, choice.map_or_else(|why| why, Discard::Memory));
-                writer.buffer.pages.recycle();
+                writer.buffer.pages.recycle(pool);
             }
         }
     }

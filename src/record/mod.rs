@@ -18,6 +18,7 @@ mod lasting_failure;
 mod limits;
 mod live;
 mod open_runs;
+mod pages;
 mod read_back;
 mod recorder;
 mod recording;

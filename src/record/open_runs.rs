@@ -4,14 +4,13 @@
 //! is over its time, soon after it has failed, at shutdown, and when a newer run needs its memory.
 
 use std::cmp::Reverse;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use slab::Slab;
 
-use crate::export::Unfinished;
+use crate::export::{THREADS, Unfinished, thread_number};
 
 /// How long a failed run waits for its tasks and its response's body. With the time between sweeps, it is within 5 s.
 const GRACE: Duration = Duration::from_millis(4500);
@@ -21,8 +20,6 @@ const SLOW: Duration = Duration::from_secs(1);
 
 /// How long after a fruitless search for memory there is no other.
 const SEARCH_PAUSE: Duration = Duration::from_millis(50);
-
-const SHARDS: usize = 16;
 
 pub(super) trait OpenRun: Send + Sync {
     /// `None` if it has failed, or is being written to just now.
@@ -55,7 +52,7 @@ pub(super) struct Holding {
 
 pub(super) struct OpenRuns {
     /// Each thread adds to one, so that threads rarely wait for each other.
-    shards: [Shard; SHARDS],
+    shards: [Shard; THREADS],
     run_time: Duration,
     /// Held during a search for memory. Holds the time of the last, if it found nothing.
     search: Mutex<Option<Instant>>,
@@ -86,9 +83,7 @@ impl OpenRuns {
 
     #[inline]
     pub(super) fn add(&self, run: Weak<dyn OpenRun>) -> Key {
-        static THREADS: AtomicUsize = AtomicUsize::new(0);
-        thread_local!(static SHARD: usize = THREADS.fetch_add(1, Relaxed) % SHARDS);
-        let shard = SHARD.with(|shard| *shard);
+        let shard = thread_number();
         Key { shard, index: self.shards[shard].0.lock().insert(Slot { run, seen: None, failed: None }) }
     }
 

@@ -11,10 +11,11 @@ use opentelemetry::trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, Tra
 use pin_project_lite::pin_project;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use super::buffer::{Buffer, Form, Pages};
+use super::buffer::{Buffer, Form};
 use super::buffer_writer::Side;
 use super::limits::Limits;
 use super::live::{Hold, Live};
+use super::pages::Pages;
 use super::shared::Shared;
 use super::side_bytes::SideBytes;
 use crate::driver::{Driver, Root, is_driven, panic_message, poll_and_release};
@@ -85,7 +86,7 @@ impl Recording {
             cut: None,
             omitted: Vec::new(),
             context: Default::default(),
-            pages: Pages::take(),
+            pages: Pages::take(shared.queue.pool()),
         };
         let watchers = info.clone().map(|info| (hooks.clone(), info));
         let hold = Hold(Live::open(shared.clone(), span.clone(), buffer, watchers));

@@ -2,6 +2,8 @@ use std::ops::Deref;
 
 use memmap2::MmapMut;
 
+use crate::export::{Pool, Shelf};
+
 /// From this size on, the bytes get memory of their own from the system.
 const LARGE: usize = 32 << 10;
 
@@ -12,15 +14,44 @@ const LARGE: usize = 32 << 10;
 #[derive(Default)]
 pub(crate) struct SideBytes {
     heap: Vec<u8>,
-    /// In place of `heap`: the mapping, and how much of it is written. Only that much is resident.
-    mapped: Option<Box<(MmapMut, usize)>>,
+    /// In place of `heap`.
+    mapped: Option<Box<Mapped>>,
+}
+
+struct Mapped {
+    map: MmapMut,
+    length: usize,
+    /// The most that was ever written to it. Only that much is in memory.
+    resident: usize,
 }
 
 impl SideBytes {
     /// The memory that it holds.
     #[inline]
     pub(crate) fn footprint(&self) -> usize {
-        self.mapped.as_ref().map_or(self.heap.capacity(), |mapped| mapped.1)
+        self.mapped.as_ref().map_or(self.heap.capacity(), |mapped| mapped.length)
+    }
+
+    /// What it holds besides, because an earlier body in its mapping was longer.
+    #[inline]
+    pub(super) fn surplus(&self) -> usize {
+        self.mapped.as_ref().map_or(0, |mapped| mapped.resident - mapped.length)
+    }
+
+    /// Moves to the mapping of an earlier body, if `more` bytes would make it large and the pool has one.
+    #[inline]
+    pub(super) fn borrow_for(&mut self, more: usize, pool: &Pool) {
+        if self.heap.len() + more >= LARGE
+            && self.mapped.is_none()
+            && let Some(mapped) = pool.take(Shelf::BODIES)
+        {
+            self.move_to(mapped);
+        }
+    }
+
+    fn move_to(&mut self, mapped: Box<Mapped>) {
+        let old = std::mem::replace(self, Self { heap: Vec::new(), mapped: Some(mapped) });
+        self.extend_from_slice(&old);
     }
 
     /// Makes room for `more` bytes. It grows by little more than that, since doubling would overdraw the budget.
@@ -33,21 +64,20 @@ impl SideBytes {
 
     fn grow(&mut self, more: usize) {
         let (length, needed) = (self.len(), self.len() + more);
-        if self.mapped.as_ref().is_some_and(|mapped| needed <= mapped.0.len()) {
+        if self.mapped.as_ref().is_some_and(|mapped| needed <= mapped.map.len()) {
             return;
         }
         match (needed >= LARGE).then(|| MmapMut::map_anon(needed.max(1 << 20) * 2)) {
-            Some(Ok(mut map)) => {
+            Some(Ok(map)) => {
                 // Where Linux uses huge pages by default, the first byte written would make 2 MiB resident.
                 #[cfg(target_os = "linux")]
                 let _ = map.advise(memmap2::Advice::NoHugePage);
-                map[..length].copy_from_slice(self);
-                *self = Self { heap: Vec::new(), mapped: Some(Box::new((map, length))) };
+                self.move_to(Box::new(Mapped { map, length: 0, resident: 0 }));
             }
             // The system may also be out of mappings.
             _ => {
                 if let Some(mapped) = self.mapped.take() {
-                    self.heap = mapped.0[..length].to_vec();
+                    self.heap = mapped.map[..length].to_vec();
                 }
                 self.heap.reserve_exact(more.max(length / 16));
             }
@@ -59,22 +89,27 @@ impl SideBytes {
         self.reserve(bytes.len());
         match self.mapped.as_deref_mut() {
             None => self.heap.extend_from_slice(bytes),
-            Some((map, length)) => {
-                // One call for all the pages is cheaper than a fault for each.
+            Some(Mapped { map, length, resident }) => {
+                let end = *length + bytes.len();
+                // One call for all the new pages is cheaper than a fault for each.
                 #[cfg(target_os = "linux")]
-                if bytes.len() >= LARGE / 2 {
-                    _ = map.advise_range(memmap2::Advice::PopulateWrite, *length, bytes.len());
+                if end >= *resident + LARGE / 2 {
+                    _ = map.advise_range(memmap2::Advice::PopulateWrite, *resident, end - *resident);
                 }
-                map[*length..][..bytes.len()].copy_from_slice(bytes);
-                *length += bytes.len();
+                map[*length..end].copy_from_slice(bytes);
+                (*length, *resident) = (end, end.max(*resident));
             }
         }
     }
 
     #[inline]
-    pub(crate) fn clear(&mut self) {
+    pub(super) fn clear(&mut self, pool: &Pool) {
         self.heap.clear();
-        self.mapped = None;
+        if let Some(mut mapped) = self.mapped.take() {
+            let bytes = mapped.resident;
+            mapped.length = 0;
+            pool.keep(Shelf::BODIES, mapped, bytes);
+        }
     }
 }
 
@@ -83,7 +118,7 @@ impl Deref for SideBytes {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        self.mapped.as_deref().map_or(&self.heap, |(map, length)| &map[..*length])
+        self.mapped.as_deref().map_or(&self.heap, |mapped| &mapped.map[..mapped.length])
     }
 }
 
@@ -123,15 +158,17 @@ mod tests {
 
     #[test]
     fn it_holds_what_a_vec_would_on_the_heap_and_off_it() {
-        let mut random = fastrand::Rng::with_seed(1);
+        let (mut random, pool) = (fastrand::Rng::with_seed(1), Pool::new(usize::MAX));
         for _ in 0..20 {
             let (mut side, mut plain) = (SideBytes::default(), Vec::new());
             for _ in 0..40 {
                 let piece = vec![random.u8(..); random.usize(..1 << 21) >> random.u32(..21)];
+                side.borrow_for(piece.len(), &pool);
                 side.extend_from_slice(&piece);
                 plain.extend_from_slice(&piece);
                 assert!(*side == *plain && side.footprint() <= plain.len() + plain.len() / 16);
             }
+            side.clear(&pool);
         }
     }
 }

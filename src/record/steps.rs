@@ -1,17 +1,17 @@
 //! A run's steps as the request's thread writes them: flat entries, and one text that holds their values.
 
-use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::lasting_failure::has_lasting_failure;
 use crate::driver::{StepEnd, StepId, StepRequest};
+use crate::export::{POOLED_BYTES, Pool};
 use crate::run::{Answer, Marks, Moment, Name, Path, Place, RunId, Site, Step, StepKind, span_id};
 use crate::value::{Probe, Storage, Value};
 
-/// Outputs from this size up get an allocation of their own, so that growing the buffer does not copy them.
-const LARGE: usize = 4096;
+/// Outputs from this size up get a buffer of their own, so that growing the buffer does not copy them.
+const LARGE: usize = *POOLED_BYTES.start();
 
 #[derive(Clone, Default)]
 pub(super) struct Steps {
@@ -19,6 +19,8 @@ pub(super) struct Steps {
     text: Vec<u8>,
     /// The bytes of names and answers that are not in `text`.
     boxed_bytes: usize,
+    /// What the buffers of large outputs hold beyond those.
+    slack: usize,
 }
 
 #[derive(Clone)]
@@ -90,16 +92,26 @@ impl Steps {
         self.entries.capacity() * size_of::<Entry>() + self.text.capacity()
     }
 
+    /// How much of that is in use.
     #[inline]
-    pub(super) fn footprint(&self) -> usize {
-        self.capacity() + self.boxed_bytes
+    pub(super) fn filled(&self) -> usize {
+        self.entries.len() * size_of::<Entry>() + self.text.len()
     }
 
     #[inline]
-    pub(super) fn clear(&mut self) {
-        self.entries.clear();
+    pub(super) fn footprint(&self) -> usize {
+        self.capacity() + self.boxed_bytes + self.slack
+    }
+
+    #[inline]
+    pub(super) fn clear(&mut self, pool: &Pool) {
+        for entry in self.entries.drain(..) {
+            if let BufferedAnswer::Large(buffer) = entry.answer {
+                pool.keep_bytes(buffer);
+            }
+        }
         self.text.clear();
-        self.boxed_bytes = 0;
+        (self.boxed_bytes, self.slack) = (0, 0);
     }
 
     /// Moves the steps to memory of just their size, with `tail` behind their text.
@@ -107,7 +119,7 @@ impl Steps {
     pub(super) fn pack(&mut self, tail: [&[u8]; 2]) -> Self {
         let mut entries = Vec::with_capacity(self.entries.len());
         entries.append(&mut self.entries);
-        Self { entries, text: [&self.text, tail[0], tail[1]].concat(), boxed_bytes: self.boxed_bytes }
+        Self { entries, text: [&self.text, tail[0], tail[1]].concat(), ..*self }
     }
 
     pub(super) fn tail(&self, length: usize) -> &[u8] {
@@ -145,7 +157,7 @@ impl Steps {
     }
 
     /// Adds a step of which nothing is known but its label and how it ended.
-    pub(super) fn add_ended(&mut self, label: Label, ending: StepEnd<'_>, [begin, end]: [Moment; 2]) {
+    pub(super) fn add_ended(&mut self, label: Label, ending: StepEnd<'_>, [begin, end]: [Moment; 2], pool: &Pool) {
         let (Label { name, kind, site, began }, index) = (label, self.len());
         self.entries.push(Entry {
             name,
@@ -162,7 +174,7 @@ impl Steps {
             start: None,
             end,
         });
-        self.end(index, ending, false, end);
+        self.end(index, ending, false, end, pool);
     }
 
     pub(super) fn in_flight(&self) -> impl Iterator<Item = (StepId, Label)> {
@@ -177,11 +189,16 @@ impl Steps {
     }
 
     #[inline]
-    pub(super) fn end(&mut self, step: usize, ending: StepEnd<'_>, instant: bool, end: Moment) {
+    pub(super) fn end(&mut self, step: usize, ending: StepEnd<'_>, instant: bool, end: Moment, pool: &Pool) {
         let size = ending_size(&ending);
         let (answer, probe) = match ending {
             StepEnd::Output(output) if size < LARGE => (BufferedAnswer::Text(self.append(output.text)), output.probe),
-            StepEnd::Output(output) => (BufferedAnswer::Large(output.text.into()), output.probe),
+            StepEnd::Output(output) => {
+                let mut buffer = pool.take_bytes(size);
+                buffer.extend_from_slice(output.text);
+                self.slack += buffer.capacity() - size;
+                (BufferedAnswer::Large(buffer), output.probe)
+            }
             StepEnd::Other(Answer::Done) => (BufferedAnswer::Done, None),
             StepEnd::Other(answer) => (BufferedAnswer::Other(Box::new(answer)), None),
         };
@@ -234,10 +251,11 @@ impl Steps {
         }))
     }
 
-    pub(super) fn into_steps(mut self, run: RunId) -> Vec<Step> {
-        let text = Arc::new(self.text);
+    /// The steps get a copy of the text, so that its memory is free at once.
+    pub(super) fn take_steps(&mut self, run: RunId) -> Vec<Step> {
+        let text = Arc::<[u8]>::from(&self.text[..]);
         let (mut steps, top) = (Vec::<Step>::with_capacity(self.entries.len()), Path::default());
-        for (index, entry) in mem::take(&mut self.entries).into_iter().enumerate() {
+        for (index, entry) in self.entries.drain(..).enumerate() {
             let value = |range: Range<usize>| Value(Storage::Part(Arc::clone(&text), range));
             let parent = entry.parent.map(|parent| parent as usize);
             steps.push(Step {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::field::{Digest, Field};
 use super::order::OrderWriter;
-use super::span::Attribute;
+use super::span::{Attribute, Head, Spans};
 use crate::value::Storage;
 
 /// What one span's fields may take of a 3 MiB batch. The rest is for its other parts and the resource.
@@ -120,10 +120,10 @@ impl Attributes {
         digest.finish()
     }
 
-    /// Gives `take` all the attributes of the span, and forgets the fields. Pieces come last, after their count, so that
+    /// Gives `out` the span with all its attributes, and forgets the fields. Pieces come last, after their count, so that
     /// a backend that caps the number of attributes leaves enough to tell what is missing.
     #[inline]
-    pub(super) fn drain(&mut self, others: &[KeyValue], tie: (&Key, &[u8]), take: impl FnOnce(&[Attribute<'_>])) {
+    pub(super) fn drain(&mut self, head: &Head<'_>, others: &[KeyValue], tie: (&Key, &[u8]), out: &mut impl Spans) {
         let size = self.piece_size;
         let is_long = |(field, text): &(Field, &[u8])| text.len() > size && field.is_unbounded();
         let counts = if mem::take(&mut self.length) > size { self.count_pieces() } else { String::new() };
@@ -141,9 +141,13 @@ impl Attributes {
                 );
             }
         }
-        take(&list);
+        out.add(head, &list);
         drop(list);
-        self.texts.clear();
+        for (_, text) in self.texts.drain(..) {
+            if let Storage::Written(buffer) = text {
+                out.done_with(buffer);
+            }
+        }
     }
 
     /// The text of [`Field::Pieces`]. It also makes any keys that the pieces need.

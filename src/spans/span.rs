@@ -17,6 +17,9 @@ pub(crate) trait Spans {
     fn expect(&mut self, spans: usize, bytes: usize);
 
     fn add(&mut self, head: &Head<'_>, attributes: &[Attribute<'_>]);
+
+    /// Offers the memory that a value was in, once its span is added.
+    fn done_with(&mut self, _buffer: Vec<u8>) {}
 }
 
 /// What the spans of a run have in common.

@@ -96,7 +96,7 @@ impl Writer {
         if is_kept {
             self.others.push(conventions::kept());
         }
-        self.fields.drain(&self.others, tie, |attributes| out.add(head, attributes));
+        self.fields.drain(head, &self.others, tie, out);
         self.others.clear();
     }
 }

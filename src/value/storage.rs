@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub(crate) enum Storage {
     Own(Cow<'static, str>),
     #[cfg_attr(not(feature = "record"), expect(dead_code))]
-    Part(Arc<Vec<u8>>, Range<usize>),
+    Part(Arc<[u8]>, Range<usize>),
     /// What an encoder has just written.
     #[cfg_attr(not(feature = "_spans"), expect(dead_code))]
     Written(Vec<u8>),
