@@ -11,6 +11,8 @@ mod formats;
 mod json;
 #[cfg(feature = "resume")]
 mod marked;
+#[cfg(feature = "replay-core")]
+mod parts;
 mod rules;
 mod stand_in;
 #[cfg(feature = "replay-core")]

@@ -1,12 +1,10 @@
 //! Effects twice: compares a command's two answers.
 
-use std::time::SystemTime;
-
 use super::report::{Problem, Report};
 use crate::driver::Repeated;
 use crate::fault::Fault;
 use crate::redact::Redaction;
-use crate::run::{Answer, Input, Moment, Run, RunId, Step, StepKind, TraceId};
+use crate::run::{Answer, Moment, Step, StepKind};
 use crate::value::{Difference, Value};
 
 /// The report, unless the answers are the same.
@@ -31,7 +29,7 @@ fn differences(first: Value, second: Value) -> Vec<Difference> {
     })
 }
 
-/// The two answers, redacted as steps of one run, so that equal secrets stay equal and different ones different.
+/// The two answers, redacted as a recording would have them: by the command's name, arguments and marks.
 fn redacted(repeated: Repeated, redaction: &Redaction) -> [Answer; 2] {
     let Repeated { name, args, marks, first, second, .. } = repeated;
     let step = |answer| Step {
@@ -40,8 +38,7 @@ fn redacted(repeated: Repeated, redaction: &Redaction) -> [Answer; 2] {
         marks,
         ..Step::new(0, StepKind::Command, name.clone(), Moment::default())
     };
-    let mut run = Run::new(TraceId(0), RunId(0), "", SystemTime::UNIX_EPOCH, Input::Value(Value::from_encoded("null")));
-    run.steps = vec![step(first), step(second)];
-    redaction.apply(&mut run);
-    [0, 1].map(|index| std::mem::replace(&mut run.steps[index].answer, Answer::Dropped))
+    let mut steps = [first, second].map(step);
+    redaction.apply_to_steps(&mut steps);
+    steps.map(|step| step.answer)
 }

@@ -64,7 +64,10 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
 }
 
-/// A run that has only the values with a change in them, as a recorder would hold them before it redacts.
+/// The replay as a recorder would hold it before it redacts, with only the values that have a change in them.
+///
+/// It takes a whole run to ask what a recording would hide: the request's route says which names are secret in the
+/// response, and a secret in the input, the context or an argument is hidden in all the others.
 fn as_run(recorded: &Run, seen: &Seen) -> Run {
     let mut run = Run::new(recorded.trace_id, recorded.id, "", SystemTime::UNIX_EPOCH, recorded.input.clone());
     for given in seen.values().filter_map(|compared| compared.given.clone()) {

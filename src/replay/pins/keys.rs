@@ -5,8 +5,6 @@
 //!
 //! A key is known by its looks. A password may be any word, so it is known by where it stands.
 
-use std::time::SystemTime;
-
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use foldhash::HashSet;
@@ -14,7 +12,6 @@ use foldhash::HashSet;
 use crate::redact::{Hidden, Redaction};
 use crate::replay::findings::Place;
 use crate::replay::values::{Rules, tokens};
-use crate::run::{Input, Run, RunId, TraceId};
 use crate::value::Value;
 
 /// A text that is about to be written to the file of pins.
@@ -133,10 +130,7 @@ fn looks_real(rules: &Rules, token: &str, is_named_key: bool, is_secret: bool) -
 }
 
 fn has_secret_shape(token: &str) -> bool {
-    let Ok(input) = Value::of(token) else { return false };
-    let mut run = Run::new(TraceId(0), RunId(0), "", SystemTime::UNIX_EPOCH, Input::Value(input));
-    Redaction::new().apply(&mut run);
-    !run.redacted.is_empty()
+    Value::of(token).is_ok_and(|token| Redaction::new().hides_part_of(token))
 }
 
 fn is_in_environment(token: &str) -> bool {

@@ -4,6 +4,8 @@ mod body;
 mod call;
 mod draws;
 mod message;
+#[cfg(feature = "replay-core")]
+pub(crate) mod parts;
 mod piece;
 
 use std::borrow::Cow;
