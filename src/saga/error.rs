@@ -8,7 +8,8 @@ use crate::fault::{Fault, StoredError};
 use crate::run::Name;
 use crate::value::Value;
 
-/// The three endings of a [`saga`](super::saga) that did not complete.
+/// The three endings of a [`saga`](super::saga) that did not complete. There can be no other, so a `match` needs no
+/// `_` arm.
 #[derive(Clone, Debug, PartialEq)]
 pub enum SagaError<E> {
     /// The body gave this error, and every undo succeeded.

@@ -4,6 +4,7 @@ use std::str::FromStr;
 ///
 /// It parses from `enabled`, `quiet` and `disabled`, for a flag or an environment variable.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Mode {
     /// It checks, keeps its reports, and logs each as a warning.
     Enabled,

@@ -13,6 +13,7 @@ pub struct Reservation {
 
 /// What came of [`Journal::reserve`](super::Journal::reserve).
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Reserved {
     /// The key is the caller's.
     Granted,
@@ -36,6 +37,7 @@ pub struct Receipt {
 
 /// What came of [`Journal::post_once`](super::Journal::post_once).
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Posted {
     /// The run has the message now.
     New,

@@ -1,7 +1,7 @@
 //! Where runs are kept: the [`Journal`] trait, its three implementations, and the suite that states its contract.
 //!
 //! Most users only open one, with [`SqlJournal`] or [`MemoryJournal`]. The rest is for writing another.
-//! The enums of the contract are exhaustive, so that a journal which lacks a new case does not compile.
+//! The enums that a journal is given are exhaustive, so that one which lacks a new case does not compile.
 
 pub mod conformance;
 mod contract;

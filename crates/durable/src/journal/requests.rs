@@ -53,6 +53,7 @@ pub struct Contents {
 
 /// What came of [`Journal::create`](super::Journal::create).
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Created {
     /// The run is queued.
     New,
