@@ -133,7 +133,7 @@ pub mod marker {
 #[cfg(feature = "resume")]
 pub mod resume {
     pub use crate::driver::context_log::ContextLog;
-    pub use crate::flow::{changed, context_values, receiving};
+    pub use crate::flow::{changed, context_values, durable_command};
     pub use crate::record::current_span;
     pub use crate::run::id::span_id;
     pub use crate::saga::settle;

@@ -28,8 +28,8 @@ pub use self::frame::current_poll;
 pub use self::open_step::panic_message;
 pub use self::root::{Driven, drive};
 pub use self::seam::{
-    Begun, ContextUse, Decision, Driver, DriverInfo, Encoded, Event, Repeated, Repeats, Role, StepEnd, StepId,
-    StepRequest,
+    Begun, ContextUse, Decision, Driver, DriverInfo, DurableStep, Encoded, Event, Repeated, Repeats, Role, StepEnd,
+    StepId, StepRequest,
 };
 #[cfg(feature = "record")]
 pub(crate) use self::{

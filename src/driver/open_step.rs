@@ -56,6 +56,7 @@ impl OpenStep {
                 idempotent: spec.idempotent,
                 detail: frame.detail,
                 metadata: &spec.metadata,
+                durable: spec.durable.as_deref(),
             });
             (frame.step, decision, span) = (Some(begun.step), begun.decision, begun.span);
         }

@@ -234,6 +234,8 @@ pub struct StepRequest<'a> {
     pub detail: bool,
     /// The labels that the command gave itself.
     pub metadata: &'a [(&'static str, Name)],
+    /// **Unstable.** What it does, if it is one of the durable crate's own commands.
+    pub durable: Option<&'a DurableStep>,
 }
 
 impl StepRequest<'_> {
@@ -276,6 +278,19 @@ impl Role {
     pub(crate) fn needs_answer(self) -> bool {
         matches!(self, Self::Effect | Self::Acquire | Self::Receive)
     }
+}
+
+/// **Unstable.** What one of the durable crate's own commands does. Its driver carries those out itself, and to any
+/// other they are ordinary commands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DurableStep {
+    /// It waits for the message with this topic: a signal, or the end of a child.
+    Receive(String),
+    /// It starts another run, and gives that run's id.
+    Start,
+    /// Anything else, such as sending a signal or changing the run's data.
+    Other,
 }
 
 /// A driver's reply to a [`StepRequest`].

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::branch::Branch;
 use super::frame::Frame;
 use super::retry_state::RetryState;
-use super::seam::{Role, StepId};
+use super::seam::{DurableStep, Role, StepId};
 use crate::run::{Marks, Name, Place, StepKind};
 use crate::value::{encode_key, encode_or_omit};
 
@@ -25,6 +25,8 @@ pub(crate) struct Spec {
     pub(crate) cancellable: bool,
     pub(crate) idempotent: bool,
     pub(crate) metadata: Vec<(&'static str, Name)>,
+    /// Boxed, since few steps have one and every step moves its `Spec`.
+    pub(crate) durable: Option<Box<DurableStep>>,
     /// `None` for the next position in the current scope.
     pub(crate) place: Option<Place>,
     pub(crate) relation: Relation,
@@ -58,6 +60,7 @@ impl Spec {
             cancellable: !kind.is_command(),
             idempotent: false,
             metadata: Vec::new(),
+            durable: None,
             place: None,
             relation: Relation::None,
         }

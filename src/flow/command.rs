@@ -8,6 +8,8 @@ use crate::driver::call::Call;
 use crate::driver::codec::{As, AsIs, Fallible, Infallible, Store};
 use crate::driver::frame::Frame;
 use crate::driver::open_step::call_sync;
+#[cfg(feature = "resume")]
+use crate::driver::seam::DurableStep;
 use crate::driver::seam::Role;
 use crate::driver::spec::Spec;
 use crate::fault::StoredError;
@@ -151,11 +153,17 @@ impl<S> Command<Once, S> {
     }
 }
 
-/// Gives a command the role of a durable run's [wait for a message](Role::Receive).
+/// A [`command`] that is one of the durable crate's own.
 #[cfg(feature = "resume")]
-pub fn receiving(mut command: Command) -> Command {
-    command.spec.role = Role::Receive;
-    command.cancellable()
+#[track_caller]
+pub fn durable_command(name: impl Into<Name>, step: DurableStep) -> Command {
+    let mut command = command(name);
+    if let DurableStep::Receive(_) = step {
+        // Dropping a wait loses no message, so a failing parallel need not wait for one to come.
+        (command.spec.role, command.spec.cancellable) = (Role::Receive, true);
+    }
+    command.spec.durable = Some(Box::new(step));
+    command
 }
 
 /// The key by which the other side can tell a repeat of the current command from a new call.

@@ -22,7 +22,7 @@ pub(crate) mod time;
 pub use self::change::changed;
 pub use self::check::Check;
 #[cfg(feature = "resume")]
-pub use self::command::receiving;
+pub use self::command::durable_command;
 pub use self::command::{Command, Once, command, idempotency_key};
 #[cfg(feature = "resume")]
 pub use self::context::context_values;

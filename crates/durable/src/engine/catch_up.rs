@@ -28,7 +28,7 @@ impl State {
     }
 
     /// Gives `None` if the flow is live.
-    pub(super) fn begin_again(&mut self, request: &StepRequest<'_>, builtin: bool) -> Option<(StepId, Decision)> {
+    pub(super) fn begin_again(&mut self, request: &StepRequest<'_>) -> Option<(StepId, Decision)> {
         let (step, decision) = self.schedule()?.begin(request);
         if request.kind.is_command() {
             self.catch_up.as_mut()?.last_command = Some((request.name.clone(), request.location));
@@ -37,7 +37,7 @@ impl State {
             self.old_sides.insert(request.args.to_vec());
         }
         let phase = match decision {
-            Decision::Wait => Phase::Unmatched(Box::new(self.request(request, builtin)), request.parent),
+            Decision::Wait => Phase::Unmatched(Box::new(self.request(request)), request.parent),
             _ => Phase::Matched,
         };
         // Nothing has run, so there has been no detail, and the schedule numbers steps as the slots do.

@@ -15,7 +15,7 @@ use crate::error::Error;
 use crate::history::{Origin, read_list};
 use crate::journal::{Effect, Journal, Message, Status};
 
-/// A [builtin](super::BUILTIN) step that is running.
+/// One of this crate's own steps, while it is running.
 pub(crate) struct Current {
     run: Arc<Journalled>,
     step: StepId,

@@ -17,12 +17,8 @@ use tower_replay::{DivergenceKind, Value};
 
 use super::aside;
 use super::journalled::{Journalled, RUN};
-use super::leads::Lead;
 use super::live::AMEND;
-use super::state::{Phase, State};
-
-/// The label by which a command says that it is one of this crate's own.
-pub(crate) const BUILTIN: &str = "tower_replay_durable";
+use super::state::{Phase, State, is_builtin};
 
 /// The number of a step that came after the flow was frozen.
 const UNHEARD: StepId = StepId(u32::MAX);
@@ -96,7 +92,7 @@ fn unheard(request: &StepRequest<'_>) -> Begun {
 
 impl Driver for Journalled {
     fn begin(&self, request: &StepRequest<'_>) -> Begun {
-        let builtin = !request.detail && request.metadata.iter().any(|(key, _)| *key == BUILTIN);
+        let builtin = is_builtin(request);
         #[cfg(feature = "validate")]
         if !builtin {
             self.setup.validation.expect_idempotent(request);
@@ -110,7 +106,7 @@ impl Driver for Journalled {
             state.note_unwinding();
         }
         if let Some((kind, what, advice)) = objection {
-            let step = state.request(request, builtin).describe();
+            let step = state.request(request).describe();
             state.park(kind, format!("{step} {what}\n  at {}", request.location), advice);
             self.nudge();
         } else if request.detail && state.is_frozen {
@@ -122,8 +118,8 @@ impl Driver for Journalled {
         } else if state.keeps_old_side(request) {
             return Begun { step: UNHEARD, decision: Decision::Wait, span: None };
         }
-        let (step, decision) = state.begin_again(request, builtin).unwrap_or_else(|| {
-            let (stored, step) = (state.request(request, builtin), state.add_slot(Phase::Over));
+        let (step, decision) = state.begin_again(request).unwrap_or_else(|| {
+            let (stored, step) = (state.request(request), state.add_slot(Phase::Over));
             state.open(step, stored, request.parent);
             // A synchronous step cannot wait for the answer that is carried for it.
             let entry = state.entry(step).filter(|_| request.kind == StepKind::Sync).map(|it| &state.log.entries[it]);
@@ -141,7 +137,7 @@ impl Driver for Journalled {
         if request.place.suffix == Suffix::Undo && !request.detail {
             state.undos.insert(step, (0, None));
         }
-        state.races.leads.extend(Lead::of(request).map(|lead| (step, lead)));
+        state.races.note_lead(step, request);
         let span = self.span.as_ref().zip(state.entry(step)).map(|(run, entry)| {
             let id = span_id(self.origin.recorded_as(self.id), entry as u32).into();
             SpanContext::new(run.trace_id(), id, run.trace_flags(), false, run.trace_state().clone())

@@ -4,34 +4,12 @@ use std::collections::BTreeMap;
 use std::task::Waker;
 use std::time::Duration;
 
-use tower_replay::driver::{StepId, StepRequest};
-
-/// The label of a wait for a signal or a child. Its value is the topic of the message.
-pub(crate) const AWAITS: &str = "tower_replay_durable::awaits";
-
-/// The label of a step that starts another run, and gives its id.
-pub(crate) const STARTS: &str = "tower_replay_durable::starts";
-
-/// How a step leads to a message.
-pub(super) enum Lead {
-    Awaits(String),
-    Starts,
-}
-
-impl Lead {
-    pub(super) fn of(request: &StepRequest<'_>) -> Option<Self> {
-        request.metadata.iter().filter(|_| !request.detail).find_map(|(key, value)| match *key {
-            AWAITS => Some(Self::Awaits(value.to_string())),
-            STARTS => Some(Self::Starts),
-            _ => None,
-        })
-    }
-}
+use tower_replay::driver::{DurableStep, StepId, StepRequest};
 
 #[derive(Default)]
 pub(super) struct Races {
-    /// The steps that lead to a message, and are not over.
-    pub(super) leads: BTreeMap<StepId, Lead>,
+    /// The open steps that lead to a message: the waits for one, and the starts of runs, whose endings are messages.
+    pub(super) leads: BTreeMap<StepId, DurableStep>,
     /// The deadline and the ticket of the timer that has ended, until the flow has had its turn to see that.
     pub(super) fired: Option<(Duration, u64)>,
     /// When a timer last waited for the journal. Those that were up by then need not wait again.
@@ -49,12 +27,17 @@ pub(super) struct Races {
 }
 
 impl Races {
+    pub(super) fn note_lead(&mut self, step: StepId, request: &StepRequest<'_>) {
+        let lead = request.durable.filter(|lead| !request.detail && **lead != DurableStep::Other);
+        self.leads.extend(lead.map(|lead| (step, lead.clone())));
+    }
+
     /// Lets the steps whose message was held back look again.
     pub(super) fn release(&mut self) {
         self.held_back.drain(..).for_each(Waker::wake);
     }
 
     pub(super) fn has_waits(&self) -> bool {
-        self.leads.values().any(|lead| matches!(lead, Lead::Awaits(_)))
+        self.leads.values().any(|lead| matches!(lead, DurableStep::Receive(_)))
     }
 }

@@ -45,8 +45,6 @@ pub(crate) use self::closing::children;
 pub(crate) use self::committer::Committer;
 pub(crate) use self::current::Current;
 pub(crate) use self::deploys::beyond_empty_fields;
-pub(crate) use self::driver::BUILTIN;
 pub(crate) use self::execution::execute;
-pub(crate) use self::leads::{AWAITS, STARTS};
 pub(crate) use self::leftovers::in_saga;
 pub(crate) use self::setup::{Code, Setup};

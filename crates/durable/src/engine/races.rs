@@ -16,10 +16,9 @@
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use tower_replay::driver::StepId;
+use tower_replay::driver::{DurableStep, StepId};
 use tower_replay::run::Answer;
 
-use super::leads::Lead;
 use super::state::{Phase, State};
 use crate::journal::{Message, Status};
 
@@ -36,7 +35,7 @@ impl State {
             return Poll::Pending;
         };
         // The reply to an effect is that command's answer, and races nothing.
-        if matches!(self.races.leads.get(&step), Some(Lead::Awaits(_))) {
+        if matches!(self.races.leads.get(&step), Some(DurableStep::Receive(_))) {
             let deadlines = [self.timers.first().map(|timer| timer.0), self.races.fired.map(|timer| timer.0)];
             let is_late = deadlines.into_iter().flatten().any(|deadline| deadline < *sent);
             if is_late || (self.races.is_cancel_pending && !is_completion(message)) {
@@ -56,9 +55,11 @@ impl State {
         self.races.leads.iter().filter_map(|(&step, lead)| {
             let entry = &self.log.entries[self.entry(step)?];
             self.inbox.get(match (lead, &entry.answer) {
-                (Lead::Awaits(topic), _) => entry.message.or_else(|| self.inbox.oldest(topic))?,
-                (Lead::Starts, Some(Answer::Output(id))) => self.inbox.oldest(&Message::child_topic(id.to().ok()?))?,
-                (Lead::Starts, _) => return None,
+                (DurableStep::Receive(topic), _) => entry.message.or_else(|| self.inbox.oldest(topic))?,
+                (DurableStep::Start, Some(Answer::Output(id))) => {
+                    self.inbox.oldest(&Message::child_topic(id.to().ok()?))?
+                }
+                _ => return None,
             })
         })
     }

@@ -131,6 +131,11 @@ pub(super) struct Counts {
     pub(super) sources: usize,
 }
 
+/// Whether it is one of this crate's own steps. Inside a command it is only detail, and gives an error.
+pub(super) fn is_builtin(request: &StepRequest<'_>) -> bool {
+    request.durable.is_some() && !request.detail
+}
+
 impl State {
     pub(super) fn new(log: Log, schedule: Option<Schedule>, inbox: Inbox, context: Vec<ContextEntry>) -> Self {
         let panics = log.entries.iter().filter(|entry| entry.request.kind.is_command() && !entry.request.detail);
@@ -189,7 +194,7 @@ impl State {
     }
 
     /// What a request asks for, as yet with no parent.
-    pub(super) fn request(&self, request: &StepRequest<'_>, builtin: bool) -> StoredRequest {
+    pub(super) fn request(&self, request: &StepRequest<'_>) -> StoredRequest {
         let outer = request.parent.and_then(|parent| match &self.slots.get(parent.0 as usize)?.phase {
             Phase::Unmatched(request, _) => Some(&request.path),
             _ => Some(&self.log.entries[self.entry(parent)?].request.path),
@@ -207,7 +212,7 @@ impl State {
             marks: request.marks,
             wait: if let (Role::Wait(wait), false) = (request.role, request.detail) { Some(wait) } else { None },
             detail: request.detail,
-            builtin,
+            builtin: is_builtin(request),
             undo: undo.map(|(&(number, first), at)| (number, at.saturating_sub(first.unwrap_or(at)))),
             key: None,
         }

@@ -1,8 +1,9 @@
-use tower_replay::resume::receiving;
+use tower_replay::driver::DurableStep;
+use tower_replay::resume::durable_command;
 use tower_replay::run::{Name, RunId};
-use tower_replay::{Command, Fault, command};
+use tower_replay::{Command, Fault};
 
-use crate::engine::{AWAITS, BUILTIN, Current};
+use crate::engine::Current;
 use crate::error::Error;
 use crate::history::{OwnStep, Verb};
 use crate::journal::RunRow;
@@ -10,7 +11,7 @@ use crate::retry::until_available;
 
 #[track_caller]
 pub(super) fn builtin(name: impl Into<Name>) -> Command {
-    command(name).metadata(BUILTIN, "")
+    durable_command(name, DurableStep::Other)
 }
 
 #[track_caller]
@@ -21,7 +22,7 @@ pub(super) fn own_step(verb: Verb, subject: &str) -> Command {
 /// A wait for the message with this topic.
 #[track_caller]
 pub(super) fn wait_for(name: impl Into<Name>, topic: String) -> Command {
-    receiving(builtin(name)).metadata(AWAITS, topic)
+    durable_command(name, DurableStep::Receive(topic))
 }
 
 pub(super) async fn find(step: &Current, run: RunId) -> Result<Option<RunRow>, Error> {

@@ -7,15 +7,17 @@ use std::time::Duration;
 use futures_util::TryFutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tower_replay::driver::DurableStep;
+use tower_replay::resume::durable_command;
 use tower_replay::run::RunId;
 use tower_replay::{Fault, Retry, SagaError, StoredError, idempotency_key};
 
-use super::builtin::{builtin, find, own_step};
+use super::builtin::find;
 use super::children::Child;
-use crate::engine::{Current, STARTS};
+use crate::engine::Current;
 use crate::error::{Cause, Error, encode};
 use crate::flow::Flow;
-use crate::history::{Log, Origin, Verb, derived_id, new_run};
+use crate::history::{Log, Origin, OwnStep, Verb, derived_id, new_run};
 use crate::journal::{Effect, NewRun, Status};
 use crate::retry::until_available;
 use crate::terms::{Terms, check_held};
@@ -168,16 +170,20 @@ impl<I: Serialize, T> Launch<'_, I, T> {
     #[track_caller]
     fn start(self, relation: Relation) -> impl Future<Output = Result<RunId, Fault>> + use<I, T> {
         let Self { flow, input, terms } = self;
-        let mut command = match relation {
-            Relation::Child => own_step(Verb::StartChild, flow.name),
-            Relation::Detached => builtin(format!("detach {}", flow.name)),
-            Relation::Beside(run) => builtin(format!("attach {}", flow.name)).arg("to_run", &run),
+        let name = match relation {
+            Relation::Child => OwnStep(Verb::StartChild, flow.name).to_string(),
+            Relation::Detached => format!("detach {}", flow.name),
+            Relation::Beside(_) => format!("attach {}", flow.name),
         };
+        let mut command = durable_command(name, DurableStep::Start);
+        if let Relation::Beside(run) = relation {
+            command = command.arg("to_run", &run);
+        }
         if let Some(key) = &terms.key {
             command = command.arg("run", key);
         }
         let text = encode("the run's input", input);
-        command.metadata(STARTS, "").arg("input", input).run(move || async move {
+        command.arg("input", input).run(move || async move {
             let step = Current::step()?;
             // An earlier attempt's run stands, unless it is a child that has left nothing behind.
             let earlier = step.earlier();

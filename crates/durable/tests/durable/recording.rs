@@ -116,6 +116,21 @@ async fn hooks_hear_of_each_step_once_and_a_veto_is_journalled() {
 }
 
 #[tokio::test]
+async fn no_name_or_label_makes_a_command_one_of_the_crates_own() {
+    let (durable, validation) = (Durable::in_memory(), Validation::new(Mode::Quiet));
+    let flow = |_| async {
+        let lookalike = command("set count").metadata("tower_replay_durable", "").arg("count", &7);
+        lookalike.run(|| data::increment("count", 1)).await.map(|count| count as u32)
+    };
+    let _worker = brisk(&durable).validate(&validation).flow(JOB, flow).start();
+    let run = durable.start(JOB, "1", &0).await.unwrap();
+    assert_eq!(ending(&run).await.status(), Status::Compensated);
+    assert!(run.data().await.unwrap().is_empty());
+    let reports = validation.reports().await;
+    assert!(matches!(&reports[..], [only] if matches!(only.problem, Problem::NotIdempotent)), "{reports:?}");
+}
+
+#[tokio::test]
 async fn validation_repeats_or_reports_every_command() {
     let (durable, world, validation) = (Durable::in_memory(), World::new(), Validation::new(Mode::Quiet));
     let flow = world.with(|world, _: u32| async move {
