@@ -50,18 +50,8 @@ const RAW_VALUE: &str = "$serde_json::private::RawValue";
 
 /// A stored value: JSON text that reads back as exactly what was written.
 ///
-/// It is what serde_json writes, except where that would lose something:
-///
-/// | Value | Text |
-/// | --- | --- |
-/// | `Some(None)`, `Some(())` | `{"$some":null}` |
-/// | NaN and the infinities | `{"$float":"NaN"}`, `"inf"`, `"-inf"` |
-/// | Bytes, `Vec<u8>` included | `{"$utf8":"text"}` or `{"$base64":"/w=="}` |
-/// | A map with a key that is not a string | `{"$map":[[1,"one"]]}` |
-/// | A `HashSet` | `{"$set":[1,2]}` |
-/// | A key that starts with `$` | `{"$$ref":1}` |
-/// | A unit variant, a [`Label`] | Its name and then a space, by which redaction knows to keep it |
-/// | What was left out | `{"$omitted":"why"}` |
+/// It is what serde_json writes, except where that would lose something. The manual
+/// [lists those cases](crate::manual::values#values). A [`Label`] is stored as a unit variant is.
 ///
 /// `==` compares the text. [`Value::diff`] ignores the order of maps and sets.
 ///

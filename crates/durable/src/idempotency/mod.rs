@@ -1,16 +1,7 @@
 //! A layer that honours the `Idempotency-Key` header.
 //!
-//! | Request | Response |
-//! | --- | --- |
-//! | No key, or a method that changes nothing | The service's |
-//! | A new key | The service's, which is stored unless it is a 429 or a 503 |
-//! | The same again | The stored one, with `idempotent-replayed: true` |
-//! | The same while the first is in progress | 409 |
-//! | The same key with another method, path, query or body | 422 |
-//! | The same again, if the response was too large to store or its body broke | 410 |
-//! | An empty key, one over 512 bytes or badly quoted, several keys, or a key with no owner | 400 |
-//! | A body over the limit | 413 |
-//! | Any key, while the journal is unavailable | 503 |
+//! The first response to a key is stored, and a repeat of the request gets it again, with `idempotent-replayed: true`.
+//! `docs/durable.md` lists the status for each other case.
 //!
 //! A request that has begun runs to its end even if the client leaves. If the service gives an error or panics, the key
 //! is free again.

@@ -20,12 +20,7 @@ impl WorkerBuilder {
     /// Counts the journal's [health](crate::Durable::health) once in each `interval`, and reports it on `meter` while the
     /// worker is up. The figures are the whole journal's, so do not add up those of several workers.
     ///
-    /// | Gauge | By |
-    /// | --- | --- |
-    /// | `replay.durable.runs` | `flow` and `status` |
-    /// | `replay.durable.oldest_due_run.age` | `queue` |
-    /// | `replay.durable.events` | `status`: `undelivered` or `set_aside` |
-    /// | `replay.durable.oldest_undelivered_event.age` | |
+    /// `docs/durable_operations.md` lists the gauges, under "Health".
     ///
     /// # Panics
     ///
