@@ -79,7 +79,7 @@ pub(super) fn attempt<T: Send + 'static>(
     let attempted = on_new_thread(move || {
         let world = (!options.is_unrecorded()).then(|| World::enter(seeds, options.run.started).ok()).flatten();
         let clock = world.as_ref().map(|world| WallClock::new(world.clock(), options.run.clone(), edge));
-        let matcher = matcher(&options, &comparer, tactics.policy);
+        let matcher = matcher(&options, &comparer, tactics.tie_break);
         let context = ContextValues::new(comparer.clone(), options.context.clone(), options.amendments.is_none());
         let driver =
             Arc::new(ReplayDriver::new(comparer.clone(), matcher, context, clock, instants, heartbeat.clone()));
@@ -149,11 +149,11 @@ fn conclude<T>(
     Err(Failure { divergence, progress: state.matcher.progress(), may_vary, races })
 }
 
-fn matcher(options: &Options, comparer: &Comparer, policy: TieBreak) -> Box<dyn Matcher> {
+fn matcher(options: &Options, comparer: &Comparer, tie_break: TieBreak) -> Box<dyn Matcher> {
     if let Some(amendments) = &options.amendments {
         return Box::new(NameMatcher::new(options.run.clone(), comparer.clone(), amendments.clone()));
     }
-    let mut schedule = Schedule::for_test(comparer.rules.keys(), options.run.clone(), policy);
+    let mut schedule = Schedule::for_test(comparer.rules.keys(), options.run.clone(), tie_break);
     if !comparer.is_exact() {
         schedule.match_with(Box::new(Unused::new(comparer.clone(), true)));
     }

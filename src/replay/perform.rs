@@ -30,7 +30,7 @@ use crate::schedule::{Divergence, DivergenceKind, Tasks, TieBreak};
 /// How a try settles what the recording leaves open.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Tactics {
-    pub(super) policy: TieBreak,
+    pub(super) tie_break: TieBreak,
     timers: TimerRule,
     /// Only the first try waits for other threads.
     is_first: bool,
@@ -39,7 +39,7 @@ pub(super) struct Tactics {
 impl Tactics {
     /// The first is the plainest, and the rest rotate through the others.
     pub(super) fn number(number: u32) -> Self {
-        Self { policy: TieBreak::number(number), timers: TimerRule::of_try(number), is_first: number == 0 }
+        Self { tie_break: TieBreak::number(number), timers: TimerRule::of_try(number), is_first: number == 0 }
     }
 
     /// The same, with no timer of tokio's ever late.

@@ -24,7 +24,8 @@ pub enum Part {
     ResponseHead,
     /// A job's result.
     Output,
-    /// A body or a value, such as `step 2 output`. It carries a mark of its own, so this text is only for people.
+    /// A body or a value, such as `step 2 output`. What is missing carries a mark of its own, so this text is
+    /// never parsed.
     Other(String),
 }
 

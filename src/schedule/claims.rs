@@ -11,7 +11,8 @@ impl Schedule {
         self.lookalikes = Some(lookalikes);
     }
 
-    /// The key of a request under the request `parent`, and the step that it has claimed for that.
+    /// The key by which a request under `parent` is matched. If it stands for a step with slightly other arguments, that
+    /// is the key of that step, whose index comes with it.
     pub(super) fn key_for(&mut self, asked: &Asked, parent: Option<usize>) -> (Key, Option<usize>) {
         let scope = parent.and_then(|parent| self.waiters[parent].holds);
         let is_skipped = |step: usize| {

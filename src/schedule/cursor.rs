@@ -8,7 +8,7 @@ use super::state::{Mismatch, Offer, Schedule};
 use crate::driver::{StepId, current_poll};
 use crate::run::{Answer, StepKind};
 
-/// How many events ahead a policy that [wakes early](super::TieBreak::wakes_early) looks.
+/// How many events ahead a try that [wakes early](super::TieBreak::wakes_early) looks.
 const EARLY_WAKES: usize = 16;
 
 impl Pacing for Schedule {
@@ -43,7 +43,7 @@ impl Pacing for Schedule {
         (self.last_poll, self.woken_until) = (poll, self.cursor);
         self.now = self.now.max(at);
         self.release_step(step);
-        if self.policy.lockstep {
+        if self.tie_break.lockstep {
             self.wake_ahead();
         }
     }
@@ -66,7 +66,9 @@ impl Pacing for Schedule {
     fn before_timers(&mut self) {
         self.ages.timer_rounds += 1;
         self.leniency.timers_ran = true;
-        let Some(&Event { poll, at, .. }) = self.events.get(self.cursor).filter(|_| self.policy.rescue) else { return };
+        let Some(&Event { poll, at, .. }) = self.events.get(self.cursor).filter(|_| self.tie_break.rescue) else {
+            return;
+        };
         let is_near = |event: &&Event| event.poll == poll || event.at <= at + Duration::from_millis(2);
         for event in self.events[self.cursor..].iter().take_while(is_near).filter(|event| event.kind == Kind::Finish) {
             self.slots[event.step].released |= self.slots[event.step].holder.is_some();
@@ -79,7 +81,7 @@ impl Pacing for Schedule {
     }
 
     fn paced_answer(&self, polls: u32) -> Option<(Duration, u32)> {
-        let &Event { kind, step, at, poll, .. } = self.events.get(self.cursor).filter(|_| self.policy.lockstep)?;
+        let &Event { kind, step, at, poll, .. } = self.events.get(self.cursor).filter(|_| self.tie_break.lockstep)?;
         let is_due = kind == Kind::Finish && self.is_awaited(step) && !self.slots[step].released;
         let live_polls = poll.saturating_sub(self.last_poll + 1);
         (is_due && self.due() == Some(self.cursor))
@@ -105,9 +107,9 @@ impl Schedule {
             && self.slots[step].holder.is_some_and(|holder| !self.waiters[holder].gone)
     }
 
-    /// Whether the policy lets an answer of this live poll come without waiting for quiet.
+    /// Whether this try lets an answer of this live poll come before the flow has gone quiet.
     fn is_eager_for(&self, poll: u32) -> bool {
-        self.policy.eager && self.last_poll == poll
+        self.tie_break.eager && self.last_poll == poll
     }
 
     /// Wakes the requests whose answers come before the next request, so that they are polled ahead of it.
@@ -120,7 +122,9 @@ impl Schedule {
                 Kind::Finish if self.is_awaited(step) => {
                     self.slots[step].holder.into_iter().for_each(|holder| self.waiters[holder].wake())
                 }
-                Kind::Begin if !done && !self.policy.lockstep && self.run.steps[step].kind != StepKind::Sync => return,
+                Kind::Begin if !done && !self.tie_break.lockstep && self.run.steps[step].kind != StepKind::Sync => {
+                    return;
+                }
                 _ => {}
             }
             self.woken_until += 1;
@@ -265,7 +269,7 @@ impl Schedule {
             self.cursor += 1;
         }
         self.wake_ahead();
-        if self.policy.wakes_early {
+        if self.tie_break.wakes_early {
             self.wake_early();
         }
     }
@@ -277,7 +281,7 @@ impl Schedule {
             match self.slots[event.step].holder.map(|holder| &mut self.waiters[holder]) {
                 Some(waiter) if waiter.asked.kind.is_scope() => {}
                 Some(waiter) if waiter.has_waited => waiter.wake(),
-                _ if self.policy.wakes_past_gaps(self.cursor) => {}
+                _ if self.tie_break.wakes_past_gaps(self.cursor) => {}
                 _ => return,
             }
         }

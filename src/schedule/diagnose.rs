@@ -32,10 +32,10 @@ impl Diagnosing for Schedule {
         let has_silent_polls = || self.events.windows(2).any(|pair| pair[1].poll > pair[0].poll + 1);
         // Only in try 0 is a timer of no length up at once, as an `interval`'s first tick is. Live, the thread may have
         // been busy until a command had its answer too.
-        let may_have_ticked = || self.policy.number == 0 && self.run.steps.iter().any(|step| !is_instant(step));
+        let may_have_ticked = || self.tie_break.number == 0 && self.run.steps.iter().any(|step| !is_instant(step));
         self.has_races
             || may_have_ticked()
-            || (self.policy.number != 1 && has_silent_polls())
+            || (self.tie_break.number != 1 && has_silent_polls())
             || self.saw_race
             || self.run.steps.iter().any(may_have_won)
             || due.is_some_and(|due| has_moved(self.slots[due.step].key))

@@ -68,9 +68,9 @@ pub(crate) enum Detour {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Branch {
-    /// That of the recorded step with this index, which nothing asked for.
+    /// The branch of the recorded step with this index, which nothing asked for.
     Skipped(usize),
-    /// That of a request which found no step.
+    /// The branch of a request which found no step.
     New(Key, Site),
 }
 
@@ -92,7 +92,7 @@ impl Doubts {
         self.0.is_empty()
     }
 
-    /// The report on the first that is left, and that no detour explains.
+    /// The report on the first doubt that is left and that no [`Detour`] explains.
     pub(crate) fn first(&self) -> Option<&Divergence> {
         self.0.iter().find(|doubt| doubt.detours.is_empty()).map(|doubt| &doubt.divergence)
     }

@@ -93,7 +93,7 @@ pub trait Diagnosing {
     /// Whether the run may end here, with no recorded step left that the flow still owes.
     fn may_end(&self) -> bool;
 
-    /// Whether another try, or another [policy](super::TieBreak), could end differently.
+    /// Whether another try, or another [`TieBreak`](super::TieBreak), could end differently.
     fn may_vary(&self) -> bool;
 
     /// The report for a flow that [has diverged](Self::has_diverged), or that stays blocked.

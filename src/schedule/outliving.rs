@@ -15,9 +15,9 @@ use crate::run::{Output, Part, Run, Step, StepKind};
 
 impl Schedule {
     /// The schedule for a test: it keeps notes for its doubts, and ends where the recording left its tasks if it did.
-    pub(crate) fn for_test(keys: &Keys, run: Arc<Run>, policy: TieBreak) -> Self {
+    pub(crate) fn for_test(keys: &Keys, run: Arc<Run>, tie_break: TieBreak) -> Self {
         let open = left_in_flight(&run);
-        let mut schedule = Self::with_keys(keys, run, policy, |step| open.as_ref().is_some_and(|open| open[step]));
+        let mut schedule = Self::with_keys(keys, run, tie_break, |step| open.as_ref().is_some_and(|open| open[step]));
         schedule.leaves_tasks = open.is_some();
         schedule.leniency.excuses = Some(Vec::new());
         schedule

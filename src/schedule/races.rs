@@ -44,9 +44,9 @@ impl Race {
 /// What one try shows of races.
 #[derive(Default)]
 pub(crate) struct Races {
-    /// Those that the flow has. They are to blame only if its tries disagree.
+    /// The sorts of race that the flow has. They count as the cause only if its tries end differently.
     pub(crate) possible: BTreeSet<Race>,
-    /// The one whose mark the divergence itself bears.
+    /// The race that the divergence itself points to, as one command too many points to a timer.
     pub(crate) evident: Option<Race>,
     /// The step that finished live, and that a timer of tokio's made the flow drop.
     pub(crate) lost_to_timer: Option<usize>,

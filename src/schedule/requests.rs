@@ -55,7 +55,7 @@ impl Answering for Schedule {
         // A step that was pending live is pending at least once here too.
         if !std::mem::replace(&mut self.waiters[id].has_waited, true) {
             let is_command = self.waiters[id].asked.kind == StepKind::Command;
-            if released.is_some() || (is_command && self.policy.wakes_itself(id)) {
+            if released.is_some() || (is_command && self.tie_break.wakes_itself(id)) {
                 cx.waker().wake_by_ref();
             }
             return self.park(id, cx);
@@ -163,7 +163,7 @@ impl Schedule {
         let waiter = &self.waiters[id];
         let scope = waiter.parent.and_then(|parent| self.waiters[parent].holds);
         let group = waiter.key.exact(scope, waiter.site);
-        let nearest = if self.policy.spare_continuations { 64 } else { 0 };
+        let nearest = if self.tie_break.spare_continuations { 64 } else { 0 };
         let spared = self.unasked.from(group, 0).take(nearest).find(|&step| !self.is_continuation(step));
         let early = spared.or_else(|| self.unasked.first(group)).or_else(|| {
             let is_same = |&step: &usize| self.differences(&self.run.steps[step], &waiter.asked).is_empty();

@@ -27,7 +27,7 @@ pub(crate) type Judge = Box<dyn Fn(&Step, &Value, &Value) -> Vec<Difference> + S
 /// what is [`next`](super::Pacing::next).
 pub struct Schedule {
     pub(super) run: Arc<Run>,
-    pub(super) policy: TieBreak,
+    pub(super) tie_break: TieBreak,
     pub(super) judge: Option<Judge>,
     pub(super) lookalikes: Option<Box<dyn Lookalikes>>,
     pub(super) has_races: bool,
@@ -41,7 +41,7 @@ pub struct Schedule {
     /// which ran in one piece live does so again.
     pub(super) follow: Option<usize>,
     pub(super) offer: Option<Offer>,
-    /// How far ahead of the cursor requests have been woken, under an eager policy.
+    /// How far ahead of the cursor requests have been woken, in a try that wakes them early.
     pub(super) woken_until: usize,
     /// The live poll of the last event.
     pub(super) last_poll: u32,
@@ -170,16 +170,16 @@ pub(super) enum Mismatch {
 impl Schedule {
     /// The schedule of a run that was interrupted. The steps whose indexes are `open` had begun and not ended: their
     /// requests are matched, and then left waiting.
-    pub fn resuming(run: Arc<Run>, policy: TieBreak, open: impl Fn(usize) -> bool) -> Self {
-        Self::with_keys(&Keys::of(&run), run, policy, open)
+    pub fn resuming(run: Arc<Run>, tie_break: TieBreak, open: impl Fn(usize) -> bool) -> Self {
+        Self::with_keys(&Keys::of(&run), run, tie_break, open)
     }
 
-    pub(super) fn with_keys(keys: &Keys, run: Arc<Run>, policy: TieBreak, open: impl Fn(usize) -> bool) -> Self {
+    pub(super) fn with_keys(keys: &Keys, run: Arc<Run>, tie_break: TieBreak, open: impl Fn(usize) -> bool) -> Self {
         let (events, spans) = events::order(&run, &open);
         let (mut sites, mut unasked) = (HashSet::default(), Pool::default());
         let slot = |((index, step), span): ((usize, &Step), Span)| {
             let key = keys.0[index];
-            if span.begin.is_some() && !policy.ignore_sites {
+            if span.begin.is_some() && !tie_break.ignore_sites {
                 sites.insert(key.at(step.site));
             }
             if span.begin.is_some() && step.kind == StepKind::Sync {
@@ -194,7 +194,7 @@ impl Schedule {
             leaves_tasks: false,
             waiters: Vec::with_capacity(run.steps.len()),
             run,
-            policy,
+            tie_break,
             judge: None,
             lookalikes: None,
             events,

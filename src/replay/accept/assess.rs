@@ -78,7 +78,7 @@ impl Assessment {
 }
 
 pub(super) struct Assessor<'a, T> {
-    /// Those of the test, with the recording as it was made.
+    /// The test's options, with none of the accepted changes applied to the recording.
     pub(super) options: &'a Options,
     pub(super) saved: Option<&'a Pinned>,
     pub(super) subject: &'a mut Subject<T>,

@@ -15,7 +15,7 @@ use crate::replay::sandbox::{Seeds, World};
 /// How many maps a builder may make before every flow after it counts as having made one.
 const KNOWN: usize = 4096;
 
-/// The probe after each, on a thread with the default seeds.
+/// For each probe, the one that follows it if no map is made in between, on a thread with the default seeds.
 static NEXT: LazyLock<HashMap<Probe, Probe>> = LazyLock::new(|| {
     let list = || {
         let _world = World::enter(Seeds::default(), SystemTime::UNIX_EPOCH);

@@ -87,7 +87,7 @@ pub(super) fn explain<T: Send + 'static>(bench: &mut Bench<'_, T>, trial: Trial<
         let run = lab.bench.options.run.clone();
         (is_turned_away(&run, observed.status) || lab.differs(&redrawn, End::is_elsewhere)).then(|| redaction(&run))
     });
-    // Validation never has the sandbox, so there it is news only if the flow does not repeat itself.
+    // Validation never has the sandbox, so there its absence is worth a hint only if the flow does not repeat itself.
     let absent = absent.filter(|&absent| absent != Absent::Validation || lab.control().is_none());
     divergence.explained_by(cause).caused_by(absent.map(|absent| absent.to_string()))
 }

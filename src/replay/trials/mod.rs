@@ -112,7 +112,7 @@ impl<'a, T: Send + 'static> Trials<'a, T> {
         self.bench.run(&setup, Effort::Full).result
     }
 
-    /// Gives the trials, all of which matched, or one that did not.
+    /// Runs as many trials as the flow needs. The error is a trial that did not match.
     fn run_trials(&mut self) -> Result<Vec<Trial<T>>, Box<Trial<T>>> {
         let (mut trials, mut first_failure) = (Vec::new(), None);
         while self.needs_more(&trials) {

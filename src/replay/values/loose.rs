@@ -32,7 +32,7 @@ impl Places {
         ancestors(&pattern(at)).filter_map(|at| self.0.get(at).copied()).max()
     }
 
-    /// Gives whether that is news.
+    /// Returns whether the place was less loose before.
     fn loosen(&mut self, at: &str, looseness: Looseness) -> bool {
         self.get(at) < Some(looseness) && self.0.insert(pattern(at), looseness) != Some(looseness)
     }
@@ -91,7 +91,7 @@ impl Loose {
         }
     }
 
-    /// Makes the place of a sighting loose, unless it is plainly wrong. Gives whether that is news.
+    /// Makes the place of a sighting loose, unless it is plainly wrong. Returns whether that changed anything.
     pub(crate) fn learn(&mut self, rules: &Rules, site: Site, sighting: &Sighting) -> bool {
         !rules.drops_handed(&sighting.recorded, &sighting.actual)
             && self.places(rules, site).loosen(&sighting.at, needs(rules, sighting))

@@ -57,7 +57,8 @@ pub(crate) async fn execute(
     let (alone, watch) = (alone.map(|permit| (permit, Instant::now())), Watch::new(setup.clone(), is_full));
     let mut run = Execution { setup: setup.clone(), row, lease, channel, stopping, alone, watch };
     let Some(code) = setup.flows.get(&run.row.flow) else { return };
-    // Trying these again would kill another process, or repeat a command whose answer the journal refuses.
+    // No worker tries a run that is parked here again by itself. That would kill another process, or repeat a command
+    // whose answer the journal refuses.
     let report = match run.row.takeovers {
         MAX_TAKEOVERS.. => format!(
             "its worker died {MAX_TAKEOVERS} times in a row while it made no progress, so it may be what kills them\n\n\
@@ -129,7 +130,7 @@ impl Execution {
         let mut player = Player::new(&self.setup, code, &self.row, history, number)?;
         player.state().catch_up.iter_mut().for_each(|catch_up| catch_up.is_probe = true);
         let play = async {
-            // Each turn that does more than spin gets through at least one of a step's three events.
+            // This bounds a flow that spins. Any other turn repeats an event, and a step has at most three of those.
             for _ in 0..=3 * history.0.len() {
                 if player.take_turn().await != Turn::Busy {
                     break;

@@ -23,7 +23,7 @@ pub(crate) fn in_saga<T, E>(
     })
 }
 
-/// Few runs need the wait, so a marker tells a resume or a replay whether this one made it.
+/// Few runs need to wait for such tasks, so a marker tells a resume or a replay whether this one did.
 async fn outlast_tasks() {
     let may_need = RUN.try_with(|run| {
         let state = run.state.lock();

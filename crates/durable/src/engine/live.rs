@@ -77,7 +77,7 @@ impl State {
         ticket
     }
 
-    /// The journal has the log's takes up to this one.
+    /// A write has stored every change up to this ticket, so the steps that waited for that can go on.
     pub(super) fn confirm(&mut self, take: u64) {
         self.durable = self.durable.max(take);
         while let Some((_, step)) = self.ticketed.pop_front_if(|(ticket, _)| *ticket <= self.durable) {

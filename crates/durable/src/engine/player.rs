@@ -74,7 +74,8 @@ impl Player {
         let is_open = |step: usize| log.entries[step].is_open();
         let mut schedule =
             (!steps.is_empty()).then(|| Schedule::resuming(so_far.clone(), TieBreak::number(number), is_open));
-        // Some tries are exact, in case leniency is what gave one of two similar requests the other's step.
+        // Every seventh try compares arguments exactly, since letting empty fields differ can give one of two similar
+        // requests the other's step.
         if let (Some(schedule), false) = (&mut schedule, number % 7 == 6) {
             schedule.judge_with(Box::new(differences));
         }

@@ -25,8 +25,9 @@ pub(super) struct State {
     pub(super) inbox: Inbox,
     /// The timers that are running, by their deadlines.
     pub(super) timers: BTreeSet<(Duration, StepId)>,
-    /// The number of the log's last take that the journal has, and the steps that wait for later ones.
+    /// The last [ticket](Log::ticket) whose changes the journal has stored.
     pub(super) durable: u64,
+    /// The steps that wait for a later write, each with its ticket.
     pub(super) ticketed: VecDeque<(u64, StepId)>,
     pub(super) counts: Counts,
     pub(super) races: Races,
@@ -62,7 +63,7 @@ pub(super) struct State {
     pub(super) parking: Option<Divergence>,
 }
 
-/// What the flow is spared when it [makes steps a second time](super::carried).
+/// The keys and answers that keep steps from running again when the flow [asks for them a second time](super::carried).
 #[derive(Default)]
 pub(super) struct Carried {
     /// By their addresses.

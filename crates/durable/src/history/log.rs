@@ -226,7 +226,7 @@ impl Log {
         self.must_flush = true;
     }
 
-    /// How many takes there have been.
+    /// How many times changes have been [taken](Self::take) for a write.
     pub(crate) fn taken(&self) -> u64 {
         self.taken
     }

@@ -137,23 +137,23 @@ impl Origin {
         to_json(self)
     }
 
-    /// That of a run which goes on now, `elapsed` after it began, with new keys and a new span.
+    /// The origin of a run which goes on now, `elapsed` after it began, with new keys and a new span.
     pub(super) fn rewound(&self, elapsed: Duration) -> Self {
         let (started, seed) = (SystemTime::now() - elapsed, Uuid::from_u128(rand::random()));
         Self { started, seed, recorded_as: Some(random_id()), redo: None, ..self.clone() }
     }
 
-    /// That of a child which takes another's place.
+    /// The origin of a child which takes another's place.
     pub(crate) fn succeeding(self, keys: Redo) -> Self {
         Self { redo: Some(keys), ..self }
     }
 
-    /// That of a fork, which is a run of its own.
+    /// The origin of a fork, which is a run of its own.
     pub(super) fn forked(self, of: RunId, path: &str) -> Self {
         Self { fork_of: Some((of, path.to_owned())), recorded_as: None, is_undo: false, ..self }
     }
 
-    /// That of the run's next turn. It gets a trace of its own, since a run may go on for ever.
+    /// The origin of the run's next turn. It gets a trace of its own, since a run may go on for ever.
     pub(crate) fn continued(&self, input: String, secrets: Vec<String>) -> Self {
         let trace = TraceId(rand::random::<u128>().max(1));
         Self { trace, parent: None, input: Some(input), secrets, ..self.rewound(Duration::ZERO) }

@@ -21,7 +21,7 @@ const LONG: usize = 8;
 /// The strings and numbers that a run knows to be secret by a mark.
 #[derive(Default)]
 pub(crate) struct Secrets {
-    /// Those of its own steps, except the steps that are `unread`.
+    /// The secrets of its own steps, except the steps that are `unread`.
     own: BTreeSet<String>,
     /// The marked steps that have yet to be searched. Most runs never pass a value on, and never need to.
     unread: BTreeSet<usize>,
