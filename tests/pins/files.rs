@@ -115,6 +115,8 @@ fn a_key_of_any_shape_is_refused_also_inside_a_url() {
         "Qz7#pL2$wR9!",
         "Qz7pL2wR9kD4",
         "zkwqhvnrtxbmjdlfgpcs",
+        // Only its prefix gives this one away.
+        "sk_live_bananabananabanana424242",
     ];
     let forms = ["KEY", "https://pay.example/?api_key=KEY", "postgres://app:KEY@db.internal/shop"];
     for (number, form) in forms.into_iter().enumerate() {
