@@ -1,7 +1,8 @@
 //! Turns the texts of one span into attributes, in pieces and within the size of a batch.
 
+use std::borrow::Cow;
+use std::iter;
 use std::sync::Arc;
-use std::{iter, mem};
 
 use opentelemetry::{Key, KeyValue};
 use smallvec::SmallVec;
@@ -9,7 +10,6 @@ use smallvec::SmallVec;
 use super::field::{Digest, Field};
 use super::order::OrderWriter;
 use super::span::{Attribute, Head, Spans};
-use crate::value::Storage;
 
 /// What one span's fields may take of a 3 MiB batch. The rest is for its other parts and the resource.
 const MAX_SPAN_BYTES: usize = 3 * 1024 * 1024 - 128 * 1024;
@@ -23,34 +23,24 @@ const ATTRIBUTE_BYTES: usize = 64;
 /// The reason given for what is left out to keep a span within a batch.
 pub(super) const TOO_LARGE: &str = "its span would be over the limit of 3 MiB a batch, or over that of the receiver";
 
-/// The fields of the span that is being written.
+/// How fields are cut into attributes, and the memory that is used again for each span.
 #[derive(Debug)]
-pub(super) struct Attributes {
+pub(super) struct Layout {
     piece_size: usize,
     span_bytes: usize,
-    /// The entry for [`Field::Order`] only keeps its place. Its text is in `order`, which is used again for each span.
-    texts: Vec<(Field, Storage)>,
-    /// No less than the length of those texts together. Most spans are so small that this settles what they need.
-    length: usize,
     order: OrderWriter,
     /// For each field, its key and then those of its further pieces.
     keys: [Vec<Key>; Field::ALL.len()],
 }
 
-impl Attributes {
+impl Layout {
     pub(super) fn new(piece_size: usize) -> Self {
         Self {
             piece_size: piece_size.max(char::MAX.len_utf8()),
             span_bytes: MAX_SPAN_BYTES,
-            texts: Vec::new(),
-            length: 0,
             order: OrderWriter::default(),
             keys: std::array::from_fn(|index| vec![Key::from_static_str(Field::ALL[index].key())]),
         }
-    }
-
-    pub(super) fn piece_size(&self) -> usize {
-        self.piece_size
     }
 
     #[cfg(feature = "record")]
@@ -58,12 +48,32 @@ impl Attributes {
         // Tiny pieces take many times their text.
         self.span_bytes = bytes.max(MIN_SPAN_BYTES * (1 + 4 * ATTRIBUTE_BYTES / self.piece_size)).min(MAX_SPAN_BYTES);
     }
+}
 
-    /// Adds a field. Backends differ on empty values, so an empty one is the same as none.
+/// The fields of the span that is being written.
+pub(super) struct Attributes<'a> {
+    layout: &'a mut Layout,
+    /// All but [`Field::Order`], which the layout has.
+    texts: SmallVec<[(Field, Cow<'a, [u8]>); 8]>,
+    /// No less than the length of those texts together. Most spans are so small that this settles what they need.
+    length: usize,
+}
+
+impl<'a> Attributes<'a> {
     #[inline]
-    pub(super) fn push(&mut self, field: Field, text: impl Into<Storage>) {
+    pub(super) fn new(layout: &'a mut Layout) -> Self {
+        Self { layout, texts: SmallVec::new(), length: 0 }
+    }
+
+    pub(super) fn piece_size(&self) -> usize {
+        self.layout.piece_size
+    }
+
+    /// Adds a field, which must be UTF-8. Backends differ on empty values, so an empty one is the same as none.
+    #[inline(always)]
+    pub(super) fn push(&mut self, field: Field, text: impl Into<Cow<'a, [u8]>>) {
         let text = text.into();
-        if !text.as_bytes().is_empty() {
+        if !text.is_empty() {
             self.length += text.len();
             self.texts.push((field, text));
         }
@@ -72,41 +82,33 @@ impl Attributes {
     /// Begins [`Field::Order`], in place of any that was written before.
     #[inline]
     pub(super) fn order(&mut self) -> &mut OrderWriter {
-        self.remove(Field::Order);
-        self.texts.push((Field::Order, Storage::default()));
-        self.order.begin()
+        self.layout.order.begin()
     }
 
-    pub(super) fn get(&self, field: Field) -> Option<&str> {
-        self.texts.iter().find(|(other, _)| *other == field).map(|(_, text)| &**text)
-    }
-
-    #[inline]
     pub(super) fn remove(&mut self, field: Field) {
         self.texts.retain(|(other, _)| *other != field);
     }
 
     #[inline]
     fn all(&self) -> impl Iterator<Item = (Field, &[u8])> + Clone {
-        let order = self.order.as_bytes();
-        self.texts
-            .iter()
-            .map(move |(field, text)| (*field, if *field == Field::Order { order } else { text.as_bytes() }))
+        self.texts.iter().map(|(field, text)| (*field, &**text))
     }
 
     /// Removes and names the largest field, if the span would not fit in a batch with it.
     #[inline]
     pub(super) fn evict(&mut self) -> Option<Field> {
-        if self.length <= self.piece_size.min(MIN_SPAN_BYTES / 2) { None } else { self.evict_largest() }
+        if self.length <= self.piece_size().min(MIN_SPAN_BYTES / 2) { None } else { self.evict_largest() }
     }
 
     fn evict_largest(&mut self) -> Option<Field> {
         let bytes = |text: &[u8]| match text.len() {
-            short if short <= self.piece_size => short + ATTRIBUTE_BYTES,
+            short if short <= self.piece_size() => short + ATTRIBUTE_BYTES,
             // A piece may end three bytes early, to keep a character whole.
-            long => long + long.div_ceil(self.piece_size - 3) * ATTRIBUTE_BYTES,
+            long => long + long.div_ceil(self.piece_size() - 3) * ATTRIBUTE_BYTES,
         };
-        if self.all().map(|(_, text)| bytes(text)).sum::<usize>() <= self.span_bytes {
+        if bytes(self.layout.order.as_bytes()) + self.all().map(|(_, text)| bytes(text)).sum::<usize>()
+            <= self.layout.span_bytes
+        {
             return None;
         }
         let (field, _) = self.all().max_by_key(|(_, text)| text.len())?;
@@ -116,47 +118,43 @@ impl Attributes {
 
     #[inline]
     pub(super) fn digest(&self, mut digest: Digest) -> u64 {
-        self.all().for_each(|(field, text)| digest.set(field, text));
+        digest.set(Field::Order, self.layout.order.as_bytes());
+        for (field, text) in self.all() {
+            digest.set(field, text);
+        }
         digest.finish()
     }
 
-    /// Gives `out` the span with all its attributes, and forgets the fields. Pieces come last, after their count, so that
-    /// a backend that caps the number of attributes leaves enough to tell what is missing.
+    /// Gives `out` the span with all its attributes. Pieces come last, after their count, so that a backend that caps the
+    /// number of attributes leaves enough to tell what is missing.
     #[inline]
-    pub(super) fn drain(&mut self, head: &Head<'_>, others: &[KeyValue], tie: (&Key, &[u8]), out: &mut impl Spans) {
-        let size = self.piece_size;
-        let is_long = |(field, text): &(Field, &[u8])| text.len() > size && field.is_unbounded();
-        let counts = if mem::take(&mut self.length) > size { self.count_pieces() } else { String::new() };
-        let mut list = SmallVec::<[_; 24]>::new();
+    pub(super) fn finish(&mut self, head: &Head<'_>, others: &[KeyValue], tie: (&Key, &[u8]), out: &mut impl Spans) {
+        let size = self.piece_size();
+        let is_long = |field: Field, text: &[u8]| text.len() > size && field.is_unbounded();
+        let counts = if self.length > size { self.count_pieces() } else { String::new() };
+        let (mut list, keys) = (SmallVec::<[_; 24]>::new(), &self.layout.keys);
         others.iter().for_each(|other| list.push(Attribute::of(other)));
         list.push(Attribute::text(tie.0, tie.1));
-        for (field, text) in self.all().filter(|it| !is_long(it)) {
-            list.push(Attribute::text(&self.keys[field as usize][0], text));
+        list.push(Attribute::text(&keys[Field::Order as usize][0], self.layout.order.as_bytes()));
+        for (field, text) in self.all().filter(|(field, text)| !is_long(*field, text)) {
+            list.push(Attribute::text(&keys[field as usize][0], text));
         }
         if !counts.is_empty() {
-            list.push(Attribute::text(&self.keys[Field::Pieces as usize][0], counts.as_bytes()));
-            for (field, text) in self.all().filter(is_long) {
+            list.push(Attribute::text(&keys[Field::Pieces as usize][0], counts.as_bytes()));
+            for (field, text) in self.all().filter(|(field, text)| is_long(*field, text)) {
                 list.extend(
-                    self.keys[field as usize].iter().zip(pieces(text, size)).map(|(key, it)| Attribute::text(key, it)),
+                    keys[field as usize].iter().zip(pieces(text, size)).map(|(key, it)| Attribute::text(key, it)),
                 );
             }
         }
         out.add(head, &list);
-        drop(list);
-        for (_, text) in self.texts.drain(..) {
-            if let Storage::Written(buffer) = text {
-                out.done_with(buffer);
-            }
-        }
     }
 
     /// The text of [`Field::Pieces`]. It also makes any keys that the pieces need.
     fn count_pieces(&mut self) -> String {
-        let mut counts = String::new();
-        for (field, text) in
-            self.texts.iter().filter(|(field, text)| text.len() > self.piece_size && field.is_unbounded())
-        {
-            let (count, keys) = (pieces(text.as_bytes(), self.piece_size).count(), &mut self.keys[*field as usize]);
+        let (mut counts, size) = (String::new(), self.piece_size());
+        for (field, text) in self.texts.iter().filter(|(field, text)| text.len() > size && field.is_unbounded()) {
+            let (count, keys) = (pieces(text, size).count(), &mut self.layout.keys[*field as usize]);
             keys.extend(
                 (keys.len()..count).map(|number| Key::from(Arc::<str>::from(format!("{}.{number}", field.key())))),
             );

@@ -1,13 +1,12 @@
 //! The lists on a run's span, as JSON. An empty list is no text at all.
 
-use serde::{Serialize, Serializer};
-
 use super::step::json_string;
 use crate::run::{ContextEntry, Omission, Redacted};
 #[cfg(feature = "import")]
 use crate::value::Value;
+use crate::value::write_str;
 
-pub(super) fn write_context(context: &[ContextEntry]) -> String {
+pub(super) fn write_context(context: &[ContextEntry]) -> Vec<u8> {
     let mut text = String::new();
     for ContextEntry { name, value, missed, varied, own, probe: _ } in context {
         text.extend([if text.is_empty() { "[" } else { "," }, r#"{"name":"#, &json_string(name)]);
@@ -16,7 +15,7 @@ pub(super) fn write_context(context: &[ContextEntry]) -> String {
         text.extend(own.then_some(r#","own":true"#));
         text.extend([r#","value":"#, value.as_str(), "}"]);
     }
-    if text.is_empty() { text } else { text + "]" }
+    if text.is_empty() { text } else { text + "]" }.into_bytes()
 }
 
 #[cfg(feature = "import")]
@@ -37,8 +36,8 @@ pub(super) fn read_context(list: &Value) -> Option<Vec<ContextEntry>> {
     entries.collect::<Option<Vec<_>>>().filter(|entries| !entries.is_empty())
 }
 
-pub(super) fn write_omitted(omitted: &[Omission]) -> String {
-    write_list(omitted.iter().map(|omission| [omission.place.as_str(), &omission.reason]))
+pub(super) fn write_omitted(omitted: &[Omission]) -> Vec<u8> {
+    write_list(omitted, |it, out| write_items(&[it.place.as_str(), &it.reason], |text, out| write_str(text, out), out))
 }
 
 #[cfg(feature = "import")]
@@ -48,20 +47,19 @@ pub(super) fn read_omitted(list: &Value) -> Option<Vec<Omission>> {
 }
 
 /// An entry is its place alone, or `[place, made, handed]` if stand-ins first appear there.
-pub(super) fn write_redacted(redacted: &[Redacted]) -> String {
-    struct Entry<'a>(&'a Redacted);
-
-    impl Serialize for Entry<'_> {
-        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            let Redacted { place, made, handed } = self.0;
-            if made.is_empty() && handed.is_empty() {
-                return serializer.serialize_str(place);
-            }
-            (place, made, handed).serialize(serializer)
+pub(super) fn write_redacted(redacted: &[Redacted]) -> Vec<u8> {
+    write_list(redacted, |Redacted { place, made, handed }, out| {
+        if made.is_empty() && handed.is_empty() {
+            return write_str(place, out);
         }
-    }
-
-    write_list(redacted.iter().map(Entry))
+        out.push(b'[');
+        write_str(place, out);
+        for stand_ins in [made, handed] {
+            out.push(b',');
+            write_items(stand_ins, |text, out| write_str(text, out), out);
+        }
+        out.push(b']');
+    })
 }
 
 #[cfg(feature = "import")]
@@ -85,10 +83,20 @@ pub(super) fn read_redacted(list: &Value) -> Option<Vec<Redacted>> {
     entries.collect()
 }
 
-fn write_list(entries: impl ExactSizeIterator<Item: Serialize>) -> String {
-    let mut text = Vec::with_capacity(entries.len() * 48);
-    if entries.len() > 0 {
-        serde_json::Serializer::new(&mut text).collect_seq(entries).expect("strings are JSON");
+fn write_list<T>(entries: &[T], write: impl Fn(&T, &mut Vec<u8>)) -> Vec<u8> {
+    let mut text = Vec::with_capacity(entries.len() * 96);
+    if !entries.is_empty() {
+        write_items(entries, write, &mut text);
     }
-    String::from_utf8(text).expect("JSON is UTF-8")
+    text
+}
+
+fn write_items<T>(items: &[T], write: impl Fn(&T, &mut Vec<u8>), out: &mut Vec<u8>) {
+    out.push(b'[');
+    for item in items {
+        write(item, out);
+        out.push(b',');
+    }
+    out.pop_if(|last| *last == b',');
+    out.push(b']');
 }

@@ -30,6 +30,7 @@ impl OrderWriter {
         self.number(b' ', site.line.into()).number(b':', site.column.into())
     }
 
+    #[inline]
     pub(super) fn moment(&mut self, moment: Option<Moment>) -> &mut Self {
         let Some(Moment { order, poll, at }) = moment else { return self };
         self.number(b' ', order.into()).number(b'/', poll.into()).number(b'/', micros(at))
@@ -43,19 +44,22 @@ impl OrderWriter {
         self.word("at").duration(started.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
     }
 
-    #[inline]
+    #[inline(always)]
     fn number(&mut self, separator: u8, number: u64) -> &mut Self {
         let digit = |number: u64| b'0' + (number % 10) as u8;
         // Most are this small, and a copy of unknown length is a call.
         match number {
             ..10 => self.0.extend_from_slice(&[separator, digit(number)]),
             10..100 => self.0.extend_from_slice(&[separator, digit(number / 10), digit(number)]),
-            _ => {
-                self.0.push(separator);
-                self.0.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-            }
+            100..1000 => self.0.extend_from_slice(&[separator, digit(number / 100), digit(number / 10), digit(number)]),
+            _ => self.long_number(separator, number),
         }
         self
+    }
+
+    fn long_number(&mut self, separator: u8, number: u64) {
+        self.0.push(separator);
+        self.0.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
     }
 
     pub(super) fn as_bytes(&self) -> &[u8] {

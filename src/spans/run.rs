@@ -23,14 +23,14 @@ use crate::run::{Outcome, Parent, RunId, Startup, TraceId};
 use crate::value::{Storage, Value};
 
 /// Moves the run's content, but for its steps, to `fields`.
-pub(super) fn write(run: &mut Run, fields: &mut Attributes) {
-    fields.push(Field::Flow, mem::take(&mut run.flow));
-    fields.push(Field::Outcome, run.outcome.as_str());
+pub(super) fn write(run: &mut Run, fields: &mut Attributes<'_>) {
+    fields.push(Field::Flow, Storage::from(mem::take(&mut run.flow)));
+    fields.push(Field::Outcome, run.outcome.as_str().as_bytes());
     if let Some((trace_id, id)) = run.link {
-        fields.push(Field::Link, format!("{trace_id}-{id}"));
+        fields.push(Field::Link, format!("{trace_id}-{id}").into_bytes());
     }
     if let Some(startup) = &run.startup {
-        fields.push(Field::Startup, format!("{}-{}", startup.trace_id, startup.id));
+        fields.push(Field::Startup, format!("{}-{}", startup.trace_id, startup.id).into_bytes());
     }
     write_order(run, fields.order());
     write_input(run, fields);
@@ -65,26 +65,26 @@ fn write_order(run: &Run, order: &mut OrderWriter) {
     order.flag("remote", run.parent.as_ref().is_some_and(|parent| parent.remote));
 }
 
-fn write_input(run: &mut Run, fields: &mut Attributes) {
+fn write_input(run: &mut Run, fields: &mut Attributes<'_>) {
     match &mut run.input {
         Input::Value(value) => fields.push(Field::Input, mem::take(&mut value.0)),
-        Input::Request(request) => fields.push(Field::Input, Storage::Written(request.encode())),
+        Input::Request(request) => fields.push(Field::Input, request.encode()),
         Input::Startup => {}
     }
 }
 
-fn write_output(run: &mut Run, fields: &mut Attributes) {
+fn write_output(run: &mut Run, fields: &mut Attributes<'_>) {
     match &mut run.output {
         Output::None => {}
         Output::Value(value) => fields.push(Field::Output, mem::take(&mut value.0)),
-        Output::Response(response) => fields.push(Field::Output, Storage::Written(response.encode())),
+        Output::Response(response) => fields.push(Field::Output, response.encode()),
         Output::Fault(fault) => fields.push(Field::Error, fault.to_value().0),
-        Output::Panic(message) => fields.push(Field::Error, json_string(message)),
+        Output::Panic(message) => fields.push(Field::Error, json_string(message).into_bytes()),
     }
 }
 
 /// Puts something smaller in the place of a field that was evicted, and names what is left out.
-fn shrink(run: &mut Run, field: Field, fields: &mut Attributes) -> &'static str {
+fn shrink(run: &mut Run, field: Field, fields: &mut Attributes<'_>) -> &'static str {
     match field {
         Field::Input => {
             let only_body = matches!(&mut run.input, Input::Request(request) if !request.body.bytes.is_empty());

@@ -1,5 +1,6 @@
 //! The fields of a step's span.
 
+#[cfg(feature = "import")]
 use std::mem;
 
 use super::attributes::{Attributes, TOO_LARGE, clip};
@@ -24,32 +25,33 @@ const KINDS: [(StepKind, &str); 6] = [
     (StepKind::Join, "join"),
 ];
 
-/// Moves the step's content to `fields`, and gives the name of its span.
-pub(super) fn write(step: &mut Step, fields: &mut Attributes, omitted: &mut Vec<Omission>) -> Name {
-    let (ending, answer) = match mem::replace(&mut step.answer, Answer::Dropped) {
-        Answer::Output(value) => ("output", Some((Field::Output, value.0))),
-        Answer::Fault(fault) => ("fault", Some((Field::Error, fault.to_value().0))),
-        Answer::Veto(fault) => ("veto", Some((Field::Error, fault.to_value().0))),
-        Answer::Panic(message) => ("panic", Some((Field::Error, json_string(&message).into()))),
-        Answer::Done => ("done", None),
-        Answer::Failed => ("failed", None),
-        Answer::Dropped => ("dropped", None),
+/// Adds the step's content to `fields`, and gives the name of its span.
+#[inline]
+pub(super) fn write<'a>(step: &'a Step, fields: &mut Attributes<'a>, omitted: &mut Vec<Omission>) -> Name {
+    fields.push(Field::Path, step.path.as_str().as_bytes());
+    let substitute = conventions::substitute_name(&step.name);
+    if substitute.is_some() {
+        fields.push(Field::Name, json_string(&step.name).into_bytes());
+    }
+    if let Some(args) = &step.args {
+        fields.push(Field::Args, args.0.as_bytes());
+    }
+    match &step.answer {
+        Answer::Output(value) => fields.push(Field::Output, value.0.as_bytes()),
+        Answer::Fault(fault) | Answer::Veto(fault) => fields.push(Field::Error, fault.to_value().0),
+        Answer::Panic(message) => fields.push(Field::Error, json_string(message).into_bytes()),
+        Answer::Done | Answer::Failed | Answer::Dropped => {}
+    }
+    let ending = match step.answer {
+        Answer::Output(_) => "output",
+        Answer::Fault(_) => "fault",
+        Answer::Veto(_) => "veto",
+        Answer::Panic(_) => "panic",
+        Answer::Done => "done",
+        Answer::Failed => "failed",
+        Answer::Dropped => "dropped",
     };
     write_order(step, ending, fields.order());
-    fields.push(Field::Path, mem::take(&mut step.path.0));
-    let name = match conventions::substitute_name(&step.name) {
-        Some(substitute) => {
-            fields.push(Field::Name, json_string(&step.name));
-            substitute
-        }
-        None => mem::take(&mut step.name),
-    };
-    if let Some(args) = step.args.take() {
-        fields.push(Field::Args, args.0);
-    }
-    if let Some((field, text)) = answer {
-        fields.push(field, text);
-    }
 
     while let Some(field) = fields.evict() {
         let part = match field {
@@ -66,10 +68,10 @@ pub(super) fn write(step: &mut Step, fields: &mut Attributes, omitted: &mut Vec<
             Field::Name => "name",
             _ => "path",
         };
-        let place = format!("step {} {part}", clip(fields.get(Field::Path).unwrap_or("?"), 100));
+        let place = format!("step {} {part}", clip(step.path.as_str(), 100));
         omitted.push(Omission { place: place.into(), reason: TOO_LARGE.to_owned() });
     }
-    name
+    substitute.unwrap_or_else(|| step.name.clone())
 }
 
 fn write_order(step: &Step, ending: &str, order: &mut OrderWriter) {

@@ -4,11 +4,12 @@ use std::time::{Duration, SystemTime};
 use opentelemetry::trace::{SpanKind, TraceState};
 use opentelemetry::{Key, KeyValue};
 
-use super::attributes::Attributes;
+use super::attributes::{Attributes, Layout};
 use super::field::{Digest, Field};
 use super::span::{Head, Spans, Trace};
 use super::{FORMAT, conventions, run, step};
 use crate::run::{Answer, Input, Output, Run, Step};
+use crate::value::{Storage, Value};
 
 /// W3C Trace Context lets a longer `tracestate` be dropped.
 const MAX_TRACE_STATE_BYTES: usize = 512;
@@ -19,7 +20,7 @@ static CHECKSUM: Key = Key::from_static_str(Field::Checksum.key());
 /// Turns runs into spans. Its lists are used again for each span.
 #[derive(Debug)]
 pub(crate) struct Writer {
-    fields: Attributes,
+    layout: Layout,
     /// The attributes of the span in hand that are no fields.
     others: Vec<KeyValue>,
     span_ids: Vec<u64>,
@@ -28,13 +29,13 @@ pub(crate) struct Writer {
 impl Writer {
     /// A value longer than `piece_size` bytes continues in further attributes.
     pub(crate) fn new(piece_size: usize) -> Self {
-        Self { fields: Attributes::new(piece_size), others: Vec::new(), span_ids: Vec::new() }
+        Self { layout: Layout::new(piece_size), others: Vec::new(), span_ids: Vec::new() }
     }
 
     /// Leaves out of later spans what would make them larger than `bytes`, for a receiver that takes no more.
     #[cfg(feature = "record")]
     pub(crate) fn limit_spans(mut self, bytes: usize) -> Self {
-        self.fields.limit_span(bytes);
+        self.layout.limit_span(bytes);
         self
     }
 
@@ -60,12 +61,17 @@ impl Writer {
             let parent = step.parent.and_then(|index| self.span_ids.get(index).copied()).unwrap_or(run.id.0);
             self.span_ids.push(step.span_id);
             let (kind, status) = conventions::describe_step(step, &mut self.others);
-            let name = step::write(step, &mut self.fields, &mut run.omitted);
-            checksum = checksum.wrapping_add(self.fields.digest(Digest::of_step(step.span_id, parent, &name)));
+            let mut fields = Attributes::new(&mut self.layout);
+            let name = step::write(step, &mut fields, &mut run.omitted);
+            checksum = checksum.wrapping_add(fields.digest(Digest::of_step(step.span_id, parent, &name)));
             let (start, end) = times(started, step.begin.at, step.end.at);
             let (id, is_parent_remote, link) = (step.span_id, false, None);
             let head = Head { trace: &trace, id, parent, is_parent_remote, kind, name, start, end, status, link };
-            self.finish(&head, (&RUN, &run_id), is_kept, out);
+            finish(&head, &mut fields, &mut self.others, (&RUN, &run_id), is_kept, out);
+            drop(fields);
+            if let Answer::Output(Value(Storage::Written(buffer))) = &mut step.answer {
+                out.done_with(mem::take(buffer));
+            }
         }
 
         let (start, end) = times(started, Duration::ZERO, run.duration);
@@ -84,21 +90,29 @@ impl Writer {
         self.others.push(KeyValue::new(Field::Format.key(), FORMAT));
         self.others.push(KeyValue::new(Field::Steps.key(), steps.len() as i64));
         conventions::describe_run(&run, &mut self.others);
-        run::write(&mut run, &mut self.fields);
-        let checksum = checksum.wrapping_add(self.fields.digest(Digest::of_run(run.id.0)));
-        self.finish(&head, (&CHECKSUM, &hex(checksum)), is_kept, out);
+        let mut fields = Attributes::new(&mut self.layout);
+        run::write(&mut run, &mut fields);
+        let checksum = checksum.wrapping_add(fields.digest(Digest::of_run(run.id.0)));
+        finish(&head, &mut fields, &mut self.others, (&CHECKSUM, &hex(checksum)), is_kept, out);
     }
+}
 
-    /// Hands a span over. Its `tie` is what binds it to the rest of its run.
-    #[inline]
-    fn finish(&mut self, head: &Head<'_>, tie: (&Key, &[u8]), is_kept: bool, out: &mut impl Spans) {
-        conventions::shorten(&mut self.others, self.fields.piece_size());
-        if is_kept {
-            self.others.push(conventions::kept());
-        }
-        self.fields.drain(head, &self.others, tie, out);
-        self.others.clear();
+/// Hands a span over. Its `tie` is what binds it to the rest of its run.
+#[inline]
+fn finish(
+    head: &Head<'_>,
+    fields: &mut Attributes<'_>,
+    others: &mut Vec<KeyValue>,
+    tie: (&Key, &[u8]),
+    is_kept: bool,
+    out: &mut impl Spans,
+) {
+    conventions::shorten(others, fields.piece_size());
+    if is_kept {
+        others.push(conventions::kept());
     }
+    fields.finish(head, others, tie, out);
+    others.clear();
 }
 
 /// About how many bytes the values of a run take.

@@ -66,6 +66,17 @@ impl<T: Into<Cow<'static, str>>> From<T> for Storage {
     }
 }
 
+impl From<Storage> for Cow<'_, [u8]> {
+    fn from(storage: Storage) -> Self {
+        match storage {
+            Storage::Own(Cow::Borrowed(text)) => text.as_bytes().into(),
+            Storage::Own(Cow::Owned(text)) => text.into_bytes().into(),
+            Storage::Written(bytes) => bytes.into(),
+            Storage::Part(..) => storage.as_bytes().to_vec().into(),
+        }
+    }
+}
+
 impl PartialEq for Storage {
     fn eq(&self, other: &Self) -> bool {
         self.as_bytes() == other.as_bytes()

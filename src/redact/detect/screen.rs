@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::links::Link;
-use super::signs::{STRETCH, Signs, is_short_and_plain};
+use super::signs::{self, STRETCH, Signs};
 use super::{cards, code, encoded, pairs, personal, shapes};
 use crate::fault::row_detail::is_row_detail;
 use crate::redact::escapes::Escapes;
@@ -17,11 +17,8 @@ use crate::redact::text::{BOM, run_end};
 
 /// Whether `text` may hold a secret. `is_of_person` says whether a `name` at its top would be a person's.
 pub(crate) fn suspects(text: &[u8], names: &Names, is_of_person: impl FnOnce() -> bool) -> bool {
-    if is_short_and_plain(text) {
-        return false;
-    }
     let mut screen = Screen { text, names, hints: 0, has_list: false, reads_labels: false };
-    if screen.finds_sign() || encoded::may_have_long_run(text) {
+    if screen.finds_sign() {
         return true;
     }
     if screen.has_list && code::may_have_placeholder(text) {
@@ -52,7 +49,19 @@ struct Screen<'a> {
 }
 
 impl Screen<'_> {
+    #[inline]
     fn finds_sign(&mut self) -> bool {
+        let text = self.text;
+        if text.len() >= encoded::START {
+            return self.finds_sign_in_blocks() || encoded::may_have_long_run(text);
+        }
+        // Most keys, numbers and header values are this short, and filling a block would take longer than a look at each byte.
+        let (signs, digits) = signs::count(text);
+        signs > 0 && (0..text.len()).any(|at| signs::may_be_sign(text[at]) && self.is_suspect_sign(at))
+            || digits >= cards::SHORTEST && cards::any_in(text)
+    }
+
+    fn finds_sign_in_blocks(&mut self) -> bool {
         let (text, mut signs) = (self.text, Signs::new());
         (0..text.len()).step_by(STRETCH).any(|start| {
             signs.read(text, start);

@@ -94,23 +94,28 @@ impl Signs {
     }
 }
 
-/// Whether `text` is short and surely has no sign. Most keys, numbers and header values are so, and filling a block for
-/// each would take longer than this look at every byte.
+/// For each byte, 256 if it is a sign beside some neighbours, and 1 if a card number may have it.
+static WEIGHTS: [u16; 256] = {
+    let (mut weights, mut byte) = ([0; 256], 0);
+    while byte < 256 {
+        let sets = BYTE_SETS[0][byte % 16] & BYTE_SETS[1][byte / 16];
+        let may_be_sign = sets & ALWAYS_SIGNS != 0 || matches!(byte as u8, b':' | b'-' | b'_');
+        weights[byte] = (may_be_sign as u16) << 8 | (sets & DIGITS_AND_GAPS != 0) as u16;
+        byte += 1;
+    }
+    weights
+};
+
 #[inline]
-pub(super) fn is_short_and_plain(text: &[u8]) -> bool {
-    // Each byte counts towards the digits of the shortest card number.
-    static WEIGHTS: [u8; 256] = {
-        let (mut weights, mut byte) = ([0; 256], 0);
-        while byte < 256 {
-            let sets = BYTE_SETS[0][byte % 16] & BYTE_SETS[1][byte / 16];
-            let may_be_sign = sets & ALWAYS_SIGNS != 0 || matches!(byte as u8, b':' | b'-' | b'_');
-            weights[byte] = if may_be_sign { cards::SHORTEST as u8 } else { (sets & DIGITS_AND_GAPS != 0) as u8 };
-            byte += 1;
-        }
-        weights
-    };
-    let weight = || text.iter().map(|&byte| usize::from(WEIGHTS[usize::from(byte)])).sum::<usize>();
-    text.len() < encoded::START && weight() < cards::SHORTEST
+pub(super) fn may_be_sign(byte: u8) -> bool {
+    WEIGHTS[usize::from(byte)] >= 256
+}
+
+/// How many bytes of a `text` of under 256 may be signs, and how many may be part of a card number.
+#[inline]
+pub(super) fn count(text: &[u8]) -> (usize, usize) {
+    let sum: usize = text.iter().map(|&byte| usize::from(WEIGHTS[usize::from(byte)])).sum();
+    (sum / 256, sum % 256)
 }
 
 /// The block at `at` with its margins, and with commas where the text has ended.

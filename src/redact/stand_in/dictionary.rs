@@ -4,7 +4,7 @@
 //! quadratic. This search samples the text, and gives up past a budget of work per byte.
 
 use std::cmp::Reverse;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -31,26 +31,58 @@ fn fold_word(word: u64) -> u64 {
 }
 
 #[inline]
-fn fold_in_place(text: &mut [u8]) {
-    let fold = |bytes: &mut [u8; 8]| *bytes = fold_word(u64::from_le_bytes(*bytes)).to_le_bytes();
-    text.as_chunks_mut().0.iter_mut().for_each(fold);
-    match text.last_chunk_mut() {
-        Some(last) => fold(last),
-        None => text.iter_mut().for_each(|byte| *byte = if *byte == b'+' { b' ' } else { byte.to_ascii_lowercase() }),
+fn folded(word: &[u8; 8]) -> u64 {
+    fold_word(u64::from_le_bytes(*word))
+}
+
+/// The words of `text` but the last, and that one folded. It overlaps the one before, or is padded if it is the only one.
+#[inline(always)]
+fn words_of(text: &[u8]) -> (&[[u8; 8]], u64) {
+    match text.last_chunk() {
+        Some(last) => (text[..text.len() - 1].as_chunks().0, folded(last)),
+        None => (&[], fold_word(text.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))),
     }
 }
 
-#[inline(always)]
+#[inline]
+fn fold_in_place(text: &mut [u8]) {
+    let last = words_of(text).1.to_le_bytes();
+    text.as_chunks_mut().0.iter_mut().for_each(|word| *word = folded(word).to_le_bytes());
+    match text.last_chunk_mut() {
+        Some(place) => *place = last,
+        None => text.iter_mut().zip(last).for_each(|(byte, new)| *byte = new),
+    }
+}
+
 pub(crate) fn fold(text: &[u8]) -> Folded {
     let mut folded = Folded::from_slice(text);
     fold_in_place(&mut folded);
     folded
 }
 
+/// Whether two texts are equal when [folded](fold).
+#[inline]
+pub(super) fn are_alike(one: &[u8], other: &[u8]) -> bool {
+    let ((one_words, one_last), (other_words, other_last)) = (words_of(one), words_of(other));
+    (one.len(), one_last) == (other.len(), other_last)
+        && one_words.iter().zip(other_words).all(|(a, b)| a == b || folded(a) == folded(b))
+}
+
+/// A hash that is the same for texts that [are alike](are_alike).
+#[inline]
+pub(super) fn folded_hash(text: &[u8], seed: &impl BuildHasher) -> u64 {
+    let (mut hasher, (words, last)) = (seed.build_hasher(), words_of(text));
+    hasher.write_u128(u128::from(last) << 64 | text.len() as u128);
+    for word in words {
+        hasher.write_u128(folded(word).into());
+    }
+    hasher.finish()
+}
+
 /// The first eight bytes, folded.
 #[inline]
 fn head(text: &[u8]) -> u64 {
-    text.first_chunk().map_or(0, |bytes| fold_word(u64::from_le_bytes(*bytes)))
+    text.first_chunk().map_or(0, folded)
 }
 
 /// Both ends of a string and its length.
@@ -87,17 +119,15 @@ pub(crate) struct Dictionary {
 impl Dictionary {
     /// The number of `text`. Strings are numbered from 0 as they come.
     pub(crate) fn insert(&mut self, text: &[u8]) -> usize {
-        let folded = fold(text);
-        self.find(&folded).unwrap_or_else(|key| self.add(key, &folded))
+        self.find(text).unwrap_or_else(|key| self.add(key, text))
     }
 
     /// The same, unless it is new and `has_room` says no.
     pub(crate) fn insert_if(&mut self, text: &[u8], has_room: impl FnOnce() -> bool) -> Option<usize> {
-        let folded = fold(text);
-        self.find(&folded).map_or_else(|key| has_room().then(|| self.add(key, &folded)), Some)
+        self.find(text).map_or_else(|key| has_room().then(|| self.add(key, text)), Some)
     }
 
-    fn add(&mut self, key: u64, folded: &[u8]) -> usize {
+    fn add(&mut self, key: u64, text: &[u8]) -> usize {
         if self.places.is_empty() {
             // Enough for a token and a cookie with their encodings, which most runs have.
             self.text.reserve(512);
@@ -105,13 +135,15 @@ impl Dictionary {
             self.numbers.reserve(12);
         }
         self.numbers.insert(key, self.places.len());
-        self.places.push(self.text.len()..self.text.len() + folded.len());
-        self.text.extend_from_slice(folded);
+        let start = self.text.len();
+        self.places.push(start..start + text.len());
+        self.text.extend_from_slice(text);
+        fold_in_place(&mut self.text[start..]);
         self.places.len() - 1
     }
 
     pub(crate) fn get(&self, text: &[u8]) -> Option<usize> {
-        self.find(&fold(text)).ok()
+        self.find(text).ok()
     }
 
     /// All the strings, folded, and where each is among them.
@@ -119,13 +151,13 @@ impl Dictionary {
         (&self.text, &self.places)
     }
 
-    /// The number of `folded`, or else the key for it.
+    /// The number of `text`, or else the key for it.
     #[inline]
-    fn find(&self, folded: &[u8]) -> Result<usize, u64> {
-        let mut key = self.numbers.hasher().hash_one(folded);
+    fn find(&self, text: &[u8]) -> Result<usize, u64> {
+        let mut key = folded_hash(text, self.numbers.hasher());
         loop {
             match self.numbers.get(&key) {
-                Some(&number) if self.text[self.places[number].clone()] == *folded => return Ok(number),
+                Some(&number) if are_alike(&self.text[self.places[number].clone()], text) => return Ok(number),
                 Some(_) => key = key.wrapping_add(1),
                 None => return Err(key),
             }
@@ -150,10 +182,10 @@ impl Dictionary {
             set(head(text));
             set(outline(text));
             let start = &text[..self.stride + 3];
+            start.array_windows().for_each(|&bytes| set(sample(bytes)));
             let has_space = start.iter().fold(false, |found, byte| found | (*byte == b' '));
-            for &bytes in start.array_windows::<4>() {
-                set(sample(bytes));
-                for pluses in 1..if has_space && bytes.contains(&b' ') { 16 } else { 1 } {
+            for bytes in start.array_windows::<4>().take_while(|_| has_space).filter(|bytes| bytes.contains(&b' ')) {
+                for pluses in 1..16 {
                     let spell = |at: usize| if bytes[at] == b' ' && pluses >> at & 1 == 1 { b'+' } else { bytes[at] };
                     set(sample(std::array::from_fn(spell)));
                 }
@@ -254,6 +286,13 @@ fn every_string_is_found_at_every_offset_and_in_any_case() {
             dictionary.search(&text, take).unwrap();
             assert_eq!(found, [(1, before..before + length)]);
         }
+    }
+    for length in (0..40).cycle().take(400) {
+        let one = Vec::from_iter((0..length).map(|_| rng.choice(*b"aA+ \0").unwrap()));
+        let mut other = one.to_ascii_uppercase();
+        other.iter_mut().skip(rng.usize(..=length)).take(1).for_each(|byte| *byte = b'a');
+        assert_eq!(are_alike(&one, &other), fold(&one) == fold(&other));
+        assert!(are_alike(&one, &fold(&one)) && !are_alike(&one, &[&[0], &one[..]].concat()));
     }
     let bytes: Vec<u8> = (0..=255).collect();
     assert!(bytes.chunks(1).flat_map(fold).eq(fold(&bytes)));

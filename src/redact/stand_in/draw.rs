@@ -264,7 +264,9 @@ pub(crate) fn match_luhn(secret: &[u8], stand_in: &mut [u8]) {
 /// The length of a number with a fraction or a short exponent, without that exponent.
 fn decimal(text: &[u8]) -> Option<usize> {
     let digits = text.iter().position(|byte| matches!(byte, b'e' | b'E')).unwrap_or(text.len());
-    (text[0].is_ascii_digit() && text.len() - digits <= 5 && crate::redact::json::is_valid(text)).then_some(digits)
+    let has_only_digits =
+        text[0].is_ascii_digit() && text[..digits].iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.'));
+    (has_only_digits && text.len() - digits <= 5 && crate::redact::json::is_valid(text)).then_some(digits)
 }
 
 /// Whether `text` is a UUID without hyphens.

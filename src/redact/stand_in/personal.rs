@@ -45,6 +45,7 @@ fn ordered_parts(text: &[u8], sort: Sort) -> SmallVec<[Range<usize>; 4]> {
 }
 
 impl Personal {
+    /// The `secrets` are the personal ones.
     pub(super) fn new<'a>(
         secrets: impl Iterator<Item = &'a Secret> + Clone,
         now: SystemTime,
@@ -53,7 +54,7 @@ impl Personal {
         let births = secrets.clone().filter(|secret| secret.sort == Sort::Birth);
         let births = Births::new(births.map(|secret| &secret.text[..]), now);
         let mut words = Dictionary::default();
-        for secret in secrets.filter(|secret| secret.sort.is_personal()) {
+        for secret in secrets {
             ordered_parts(&secret.text, secret.sort).into_iter().for_each(|part| _ = words.insert(&secret.text[part]));
         }
         Self { words: Ordered::draw(words, rng), phones: HashMap::default(), births }

@@ -7,10 +7,9 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use foldhash::{HashSet, HashSetExt};
 use smallvec::{SmallVec, smallvec};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::derived::{Encoding, claims, stretches, ungrouped};
-use super::dictionary::{Folded, fold};
+use super::dictionary::{Folded, are_alike, folded_hash};
 use super::draw::{self, Draw};
 use super::filler;
 use super::personal::Personal;
@@ -36,7 +35,8 @@ impl SecretTable {
         // A stand-in is built from those of the shorter secrets inside it.
         order.sort_by_cached_key(|&number| (self.secrets[number].text.len(), self.secrets[number].origin.is_some()));
         let (mut rng, mut taken, mut budget) = (rand::rng(), HashSet::with_capacity(order.len()), SPARE_BYTES);
-        let mut personal = Personal::new(order.iter().map(|&number| &self.secrets[number]), now, &mut rng);
+        let personal = order.iter().map(|&number| &self.secrets[number]).filter(|secret| secret.sort.is_personal());
+        let mut personal = personal.clone().next().map(|_| Personal::new(personal, now, &mut rng));
         for number in order {
             let secret = &self.secrets[number];
             let (recipe, length) = (Recipe::of(secret, self), secret.text.len());
@@ -45,14 +45,15 @@ impl SecretTable {
             let is_ordered = secret.sort == Sort::Name && (2..=6).contains(&length);
             let (mut draw, mut varies) = (Draw { rng: &mut rng, attempt: 0 }, false);
             let stand_in = loop {
-                let stand_in = recipe.follow(secret, self, &mut draw, &mut personal);
+                let stand_in = recipe.follow(secret, self, &mut draw, personal.as_mut());
                 if is_ordered || matches!(recipe, Recipe::Encode(..)) || budget < length {
                     break stand_in;
                 }
-                let folded = fold(&stand_in);
-                let is_other = folded != fold(&secret.text);
+                let is_other = !are_alike(&stand_in, &secret.text);
                 varies |= is_other;
-                if is_other && taken.insert(xxh3_64(&folded)) || !varies && draw.attempt == HOPELESS {
+                if is_other && taken.insert(folded_hash(&stand_in, taken.hasher()))
+                    || !varies && draw.attempt == HOPELESS
+                {
                     break stand_in;
                 }
                 budget -= length;
@@ -127,8 +128,18 @@ impl Recipe {
         }
     }
 
-    fn follow(&self, secret: &Secret, table: &SecretTable, draw: &mut Draw<'_>, personal: &mut Personal) -> Folded {
-        let (text, mut stand_in) = (&secret.text[..], Folded::from_slice(&secret.text));
+    fn follow(
+        &self,
+        secret: &Secret,
+        table: &SecretTable,
+        draw: &mut Draw<'_>,
+        personal: Option<&mut Personal>,
+    ) -> Folded {
+        let text = &secret.text[..];
+        let mut stand_in = match self {
+            Self::Encode(number, encoding) => encoding.encode(&table.secrets[*number].stand_in),
+            _ => Folded::from_slice(text),
+        };
         match self {
             Self::Regroup(number) => {
                 let is_gap =
@@ -138,9 +149,7 @@ impl Recipe {
                 table.write(*number, Text { old: &old, new: &mut new });
                 stand_in.iter_mut().filter(|byte| !is_gap(**byte)).zip(new).for_each(|(byte, new)| *byte = new);
             }
-            Self::Encode(number, encoding) => {
-                let origin = &table.secrets[*number];
-                stand_in = encoding.encode(&origin.stand_in);
+            Self::Encode(_, encoding) => {
                 // A few letters have another width in their other case.
                 stand_in.resize(text.len(), b'x');
                 if matches!(encoding, Encoding::Hex) && text.iter().any(u8::is_ascii_uppercase) {
@@ -162,7 +171,7 @@ impl Recipe {
                 match secret.sort {
                     Sort::Opaque => filler::fill(&mut stand_in, draw.rng),
                     Sort::Bytes => draw.bytes(&mut stand_in),
-                    sort if sort.is_personal() && personal.draw(&mut stand_in, sort, draw) => {}
+                    sort if sort.is_personal() && personal.is_some_and(|it| it.draw(&mut stand_in, sort, draw)) => {}
                     _ => draw.stand_in(&mut stand_in),
                 }
                 table.overlay(Text { old: text, new: &mut stand_in }, parts);

@@ -1,6 +1,6 @@
 //! What the headers say about a body, and what becomes of it.
 
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderName};
 
 use super::piece::{Outcome, Part, Pass, Piece};
 use crate::redact::config::Rules;
@@ -32,14 +32,17 @@ impl<'a> Exchange<'a> {
     }
 }
 
-fn header<'a>(headers: &'a Headers, wanted: &str) -> &'a [u8] {
+static GRPC_ENCODING: HeaderName = HeaderName::from_static("grpc-encoding");
+
+#[inline]
+fn header<'a>(headers: &'a Headers, wanted: &HeaderName) -> &'a [u8] {
     let values = headers.iter().filter(|(name, _)| name == wanted).map(|(_, value)| value.as_bytes().trim_ascii());
     values.into_iter().find(|value| !value.eq_ignore_ascii_case(b"identity")).unwrap_or_default()
 }
 
 /// The `Content-Encoding` of a body, unless that is a mistake: some senders put a charset there, or forget to compress.
 fn packing<'a>(headers: &'a Headers, body: &[u8]) -> &'a [u8] {
-    let encoding = header(headers, CONTENT_ENCODING.as_str());
+    let encoding = header(headers, &CONTENT_ENCODING);
     // Brotli has no signature, and may store a short text as it is.
     let is_mistake = || Charset::is_label(encoding) || encoding != b"br" && media::is_text(body);
     if encoding.is_empty() || is_mistake() { b"" } else { encoding }
@@ -54,13 +57,12 @@ impl Pass<'_> {
             return;
         }
         let (limits, is_response) = (self.rules.limits, piece.part == Part::Response);
-        let media_type = MediaType(header(headers, CONTENT_TYPE.as_str()));
-        let is_whole =
-            || header(headers, CONTENT_LENGTH.as_str()) == itoa::Buffer::new().format(body.bytes.len()).as_bytes();
+        let media_type = MediaType(header(headers, &CONTENT_TYPE));
+        let is_whole = || header(headers, &CONTENT_LENGTH) == itoa::Buffer::new().format(body.bytes.len()).as_bytes();
         let envelope = Envelope {
             media_type,
             encoding: packing(headers, &body.bytes),
-            grpc_encoding: header(headers, "grpc-encoding"),
+            grpc_encoding: header(headers, &GRPC_ENCODING),
             message: exchange.messages.map(|types| types[usize::from(is_response)].as_str()),
             limit: if piece.step.is_some() {
                 limits.value
@@ -73,7 +75,7 @@ impl Pass<'_> {
             is_kept: exchange.is_kept || self.rules.keeps_type(media_type),
         };
         let is_login = !is_response && self.rules.topic(piece.topic) == Class::Session;
-        let suspect = is_login || !envelope.is_screened(&body.bytes, &self.rules.names);
+        let suspect = is_login || self.is_finding() && !envelope.is_screened(&body.bytes, &self.rules.names);
         let outcome = self.visit(piece, &body.bytes, suspect, |scrubber, text| {
             if is_login {
                 scrubber.expect_credentials();

@@ -92,7 +92,7 @@ pub(super) struct Pass<'a> {
     pub(super) shared: Shared,
     /// The indexes of the `random()` steps that are hidden.
     pub(super) draws: Vec<usize>,
-    /// The addresses of the pieces that the screen suspected, which saves screening them again.
+    /// The addresses of the pieces that the finding turn read, which saves screening them again.
     suspected: SmallVec<[usize; 8]>,
     redacted: Vec<Redacted>,
     omitted: Vec<Omission>,
@@ -103,6 +103,10 @@ impl<'a> Pass<'a> {
         let shared = Shared::new(SecretTable::within(rules.limits.secrets, rules.limits.opaque()));
         let (draws, suspected, redacted, omitted) = Default::default();
         Self { rules, allowance, shared, draws, suspected, redacted, omitted }
+    }
+
+    pub(super) fn is_finding(&self) -> bool {
+        self.shared.turn == Turn::Find
     }
 
     /// Returns whether there is anything to replace.
@@ -149,11 +153,12 @@ impl<'a> Pass<'a> {
         let address = old.as_ptr().addr();
         let wanted = match self.shared.turn {
             _ if old.is_empty() => false,
-            _ if suspect || !piece.rule.is_open() => true,
             Turn::Find => {
                 let is_of_person = || self.rules.topic(piece.topic) == Class::Person;
-                self.rules.suspect(old, is_of_person).then(|| self.suspected.push(address)).is_some()
+                let is_wanted = suspect || !piece.rule.is_open() || self.rules.suspect(old, is_of_person);
+                is_wanted.then(|| self.suspected.push(address)).is_some()
             }
+            Turn::Replace if suspect || !piece.rule.is_open() => true,
             Turn::Replace => {
                 let is_json = matches!(old, [b'{', .., b'}'] | [b'[', .., b']']);
                 self.suspected.binary_search(&address).is_ok() || self.shared.may_change(old, piece.side, is_json)
