@@ -56,7 +56,14 @@ fn document(rng: &mut Rng, words: &[&str], depth: u8) -> Json {
 fn input(rng: &mut Rng, words: &[&str]) -> Input {
     let json = json!({ name(rng, words): document(rng, words, 2), name(rng, words): document(rng, words, 0) });
     // A long document is replaced by the notes of the first turn.
-    let json = if rng.bool() { json } else { json!({ "a": json, "b": ". ".repeat(256) }) };
+    let json = match rng.u8(..3) {
+        0 => json,
+        1 => json!({ "a": json, "b": ". ".repeat(256) }),
+        // Its clean rows are passed over.
+        _ => {
+            json!({ name(rng, words): [{ "a": json, "b": ". ".repeat(rng.usize(32..300)) }, document(rng, words, 1)] })
+        }
+    };
     let mut pairs = |separator: &str| {
         let mut pair = || format!("{}{separator}{}", name(rng, words), VALUES[rng.usize(..VALUES.len())]);
         [pair(), pair()]

@@ -46,13 +46,16 @@ pub(super) struct Tree<'a> {
     text: &'a str,
     dialect: Dialect,
     slots: Vec<Slot>,
+    /// Most text has none, which saves looking in each string.
+    has_escapes: bool,
 }
 
 impl<'a> Tree<'a> {
     pub(super) fn parse(text: &'a str, dialect: Dialect) -> serde_json::Result<Self> {
         // serde_json checks the grammar. It gives neither positions nor the digits of a number, hence the second pass.
         serde_json::from_str::<IgnoredAny>(text)?;
-        let mut tree = Self { text, dialect, slots: Vec::with_capacity((text.len() / 8).min(256) + 1) };
+        let slots = Vec::with_capacity((text.len() / 8).min(256) + 1);
+        let mut tree = Self { text, dialect, slots, has_escapes: memchr::memchr(b'\\', text.as_bytes()).is_some() };
         let mut open = smallvec::SmallVec::<[usize; 16]>::new();
         for (token, text) in tokens(text.as_bytes()) {
             let kind = match token {
@@ -126,7 +129,11 @@ impl<'a> Node<'a> {
     /// The content of a string. `None` for other nodes, and for a string that holds half a surrogate pair.
     pub(super) fn string(self) -> Option<Cow<'a, str>> {
         let content = self.text().strip_prefix('"')?.strip_suffix('"')?;
-        if content.contains('\\') { serde_json::from_str(self.text()).ok() } else { Some(Cow::Borrowed(content)) }
+        if self.tree.has_escapes && content.contains('\\') {
+            serde_json::from_str(self.text()).ok()
+        } else {
+            Some(Cow::Borrowed(content))
+        }
     }
 
     /// The content of a key of an [object](Kind::Object), without the `$` that escapes a `$`.

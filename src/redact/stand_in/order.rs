@@ -30,7 +30,10 @@ impl Ordered {
     pub(super) fn draw(words: Dictionary, rng: &mut ThreadRng) -> Self {
         let (text, places) = words.strings();
         let (mut stand_ins, mut places) = (text.to_vec(), places.to_vec());
-        places.sort_unstable_by(|one, other| text[one.clone()].iter().cmp(&text[other.clone()]));
+        // Comparing how they start, as one number, settles nearly every pair.
+        let start =
+            |word: &[u8]| (0..8).fold(0, |start, at| start << 8 | word.get(at).map_or(0, |&byte| u64::from(byte)));
+        places.sort_by_cached_key(|place| (start(&text[place.clone()]), &text[place.clone()]));
         let mut forks = Vec::from_iter((!places.is_empty()).then_some((0..places.len(), 0)));
         while let Some((range, depth)) = forks.pop() {
             // Most words soon have their branch to themselves.

@@ -18,6 +18,9 @@ use crate::redact::stand_in::draw;
 use crate::redact::text::Text;
 use crate::value::tokens::Token;
 
+/// A form may define its fields apart under this name, and give only their ids with the answers.
+const FIELDS: &[u8] = b"fields";
+
 /// What JSON text is the encoding of.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Dialect {
@@ -57,7 +60,8 @@ impl Scrubber<'_> {
         let (mut holders, mut arguments) = (SmallVec::<[Holder<'_>; 4]>::new(), 0);
         // The leaves before this offset are in an item of a list that the screen has cleared as a whole.
         let mut cleared = 0;
-        for (index, node) in nodes.iter().enumerate() {
+        let mut unread = nodes.iter().enumerate();
+        while let Some((index, node)) = unread.next() {
             let is_cleared = node.text().start < cleared;
             while holders.last().is_some_and(|holder| nodes[holder.index].next() <= index) {
                 holders.pop();
@@ -117,6 +121,11 @@ impl Scrubber<'_> {
                     let is_row = node.token == Token::Object && (1..=4).contains(&depth) && node.key.start == 0;
                     if is_row && is_regular && !is_cleared && self.is_clean_row(&old[node.text()]) {
                         cleared = node.text().end;
+                        let inside = &nodes[index + 1..node.next()];
+                        if self.stands_alone(old, member, inside) {
+                            inside.len().checked_sub(1).and_then(|last| unread.nth(last));
+                            continue;
+                        }
                     }
                     let holder = self.open(Rows { json: old, nodes: &nodes, names }, index, member, holders.last());
                     holders.push(holder);
@@ -134,6 +143,14 @@ impl Scrubber<'_> {
         }
         self.keep_notes(notes.filter(|_| is_regular));
         is_regular
+    }
+
+    /// Whether an object with these nodes `inside` reads as it would on its own, and explains no name elsewhere.
+    fn stands_alone(&self, json: &[u8], member: Member<'_>, inside: &[Node]) -> bool {
+        member.rule == Rule::Text
+            && self.aliases.is_empty()
+            && member.name != FIELDS
+            && inside.iter().all(|node| node.scalar(json).is_some() || &json[node.key()] != FIELDS)
     }
 
     /// Looks at what the members of the object or the list at `index` say about each other.
@@ -162,8 +179,7 @@ impl Scrubber<'_> {
             }
             holder.record.note(node.class, node.scalar(json), names);
         }
-        // A form may define its fields apart, and give only their ids with the answers.
-        if member.name == b"fields" && !is_list {
+        if member.name == FIELDS && !is_list {
             let get = |key: &[u8]| members.clone().find(|(_, it)| &json[it.key()] == key)?.1.scalar(json);
             let class = get(b"title").and_then(|title| names.class_of_label(title));
             self.aliases.extend(get(b"id").map(<[u8]>::to_vec).zip(class));

@@ -97,10 +97,6 @@ impl Scrubber<'_> {
         true
     }
 
-    fn is_piece(&self, text: &[u8]) -> bool {
-        text.as_ptr().addr() == self.piece.start && text.len() == self.piece.len()
-    }
-
     /// Reads the leaf at `place` and notes it, unless there is nothing to find in it.
     #[inline]
     pub(super) fn visit(

@@ -109,6 +109,8 @@ pub(crate) struct Scrubber<'a> {
     topic: &'a str,
     /// The addresses of the whole value, as it is in the run.
     piece: Range<usize>,
+    /// Whether that value is a body, of which the flow may give out [copies](Shared::copies).
+    is_body: bool,
     layers: usize,
     /// Whether the text in hand is a part of longer free text.
     is_inside_text: bool,
@@ -137,6 +139,7 @@ impl<'a> Scrubber<'a> {
             sight,
             place,
             topic,
+            is_body: false,
             layers: 0,
             is_inside_text: false,
             piece,
@@ -171,7 +174,15 @@ impl<'a> Scrubber<'a> {
     /// [`Self::rewritten`], for a whole value of the run.
     pub(crate) fn read(&mut self, old: &[u8], scrub: impl FnOnce(&mut Self, Text<'_>)) -> Option<Vec<u8>> {
         self.piece = old.as_ptr().addr()..old.as_ptr().addr() + old.len();
-        self.rewritten(old, scrub)
+        self.rewritten(old, scrub).inspect(|new| {
+            if self.is_body {
+                self.note_copy(old, new);
+            }
+        })
+    }
+
+    fn is_piece(&self, text: &[u8]) -> bool {
+        text.as_ptr().addr() == self.piece.start && text.len() == self.piece.len()
     }
 
     /// What `scrub` makes of `old`, if it changes anything.
@@ -221,11 +232,21 @@ impl<'a> Scrubber<'a> {
             return scrub(self, text);
         }
         let copy = (rule != Rule::Marked).then(|| self.copy_of(text.old)).flatten();
-        let Some(new) = copy.or_else(|| self.rewritten(text.old, scrub)) else { return };
-        if self.sight.side.is_in() && self.trouble.is_none() {
-            self.shared.copies.insert(xxh3_128(text.old), new.clone());
+        // A whole value is being rewritten already, and it may be large.
+        if copy.is_none() && self.is_piece(text.old) {
+            self.is_body = true;
+            return scrub(self, text);
         }
-        self.put(text, new);
+        if let Some(new) = copy.or_else(|| self.rewritten(text.old, scrub)) {
+            self.note_copy(text.old, &new);
+            self.put(text, new);
+        }
+    }
+
+    fn note_copy(&mut self, old: &[u8], new: &[u8]) {
+        if self.sight.side.is_in() && self.trouble.is_none() {
+            self.shared.copies.insert(xxh3_128(old), new.to_vec());
+        }
     }
 
     fn exempt(&mut self, text: &[u8], despite: Reason) {
