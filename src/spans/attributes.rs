@@ -53,7 +53,7 @@ impl Layout {
 /// The fields of the span that is being written.
 pub(super) struct Attributes<'a> {
     layout: &'a mut Layout,
-    /// All but [`Field::Order`], which the layout has.
+    /// The entry for [`Field::Order`] only keeps its place. Its text is in the layout.
     texts: SmallVec<[(Field, Cow<'a, [u8]>); 8]>,
     /// No less than the length of those texts together. Most spans are so small that this settles what they need.
     length: usize,
@@ -82,16 +82,20 @@ impl<'a> Attributes<'a> {
     /// Begins [`Field::Order`], in place of any that was written before.
     #[inline]
     pub(super) fn order(&mut self) -> &mut OrderWriter {
+        self.remove(Field::Order);
+        self.texts.push((Field::Order, Cow::default()));
         self.layout.order.begin()
     }
 
+    #[inline]
     pub(super) fn remove(&mut self, field: Field) {
         self.texts.retain(|(other, _)| *other != field);
     }
 
     #[inline]
     fn all(&self) -> impl Iterator<Item = (Field, &[u8])> + Clone {
-        self.texts.iter().map(|(field, text)| (*field, &**text))
+        let order = self.layout.order.as_bytes();
+        self.texts.iter().map(move |(field, text)| (*field, if *field == Field::Order { order } else { text }))
     }
 
     /// Removes and names the largest field, if the span would not fit in a batch with it.
@@ -106,9 +110,7 @@ impl<'a> Attributes<'a> {
             // A piece may end three bytes early, to keep a character whole.
             long => long + long.div_ceil(self.piece_size() - 3) * ATTRIBUTE_BYTES,
         };
-        if bytes(self.layout.order.as_bytes()) + self.all().map(|(_, text)| bytes(text)).sum::<usize>()
-            <= self.layout.span_bytes
-        {
+        if self.all().map(|(_, text)| bytes(text)).sum::<usize>() <= self.layout.span_bytes {
             return None;
         }
         let (field, _) = self.all().max_by_key(|(_, text)| text.len())?;
@@ -118,7 +120,6 @@ impl<'a> Attributes<'a> {
 
     #[inline]
     pub(super) fn digest(&self, mut digest: Digest) -> u64 {
-        digest.set(Field::Order, self.layout.order.as_bytes());
         for (field, text) in self.all() {
             digest.set(field, text);
         }
@@ -135,7 +136,6 @@ impl<'a> Attributes<'a> {
         let (mut list, keys) = (SmallVec::<[_; 24]>::new(), &self.layout.keys);
         others.iter().for_each(|other| list.push(Attribute::of(other)));
         list.push(Attribute::text(tie.0, tie.1));
-        list.push(Attribute::text(&keys[Field::Order as usize][0], self.layout.order.as_bytes()));
         for (field, text) in self.all().filter(|(field, text)| !is_long(*field, text)) {
             list.push(Attribute::text(&keys[field as usize][0], text));
         }

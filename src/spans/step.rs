@@ -28,6 +28,16 @@ const KINDS: [(StepKind, &str); 6] = [
 /// Adds the step's content to `fields`, and gives the name of its span.
 #[inline]
 pub(super) fn write<'a>(step: &'a Step, fields: &mut Attributes<'a>, omitted: &mut Vec<Omission>) -> Name {
+    let ending = match step.answer {
+        Answer::Output(_) => "output",
+        Answer::Fault(_) => "fault",
+        Answer::Veto(_) => "veto",
+        Answer::Panic(_) => "panic",
+        Answer::Done => "done",
+        Answer::Failed => "failed",
+        Answer::Dropped => "dropped",
+    };
+    write_order(step, ending, fields.order());
     fields.push(Field::Path, step.path.as_str().as_bytes());
     let substitute = conventions::substitute_name(&step.name);
     if substitute.is_some() {
@@ -42,16 +52,6 @@ pub(super) fn write<'a>(step: &'a Step, fields: &mut Attributes<'a>, omitted: &m
         Answer::Panic(message) => fields.push(Field::Error, json_string(message).into_bytes()),
         Answer::Done | Answer::Failed | Answer::Dropped => {}
     }
-    let ending = match step.answer {
-        Answer::Output(_) => "output",
-        Answer::Fault(_) => "fault",
-        Answer::Veto(_) => "veto",
-        Answer::Panic(_) => "panic",
-        Answer::Done => "done",
-        Answer::Failed => "failed",
-        Answer::Dropped => "dropped",
-    };
-    write_order(step, ending, fields.order());
 
     while let Some(field) = fields.evict() {
         let part = match field {
