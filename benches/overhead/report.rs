@@ -1,9 +1,7 @@
 //! The results of one case.
 
 use crate::system::Sample;
-
-/// The peers that carry the same attributes as we do.
-const MATCHING: [&str; 3] = ["tracing-opentelemetry-lean", "opentelemetry-sdk", "fastrace"];
+use crate::turns::MATCHING;
 
 pub(crate) fn json(case: &str, rows: &[(&str, Sample)]) {
     for (system, Sample { request_us, total_us, .. }) in rows {

@@ -13,6 +13,9 @@ use crate::workload::Case;
 const SILENT: [&str; 6] =
     ["floor", "uninstrumented", "one-validation", "file", "tower-replay-unsampled", "tower-replay-outside-a-run"];
 
+/// The peers that must carry the attributes that we do. We add what was redacted, and the pieces of long values.
+pub(crate) const MATCHING: [&str; 3] = ["opentelemetry-sdk", "fastrace", "tracing-opentelemetry-lean"];
+
 /// A system has a process of its own, so that it has the global subscriber, the allocator and the CPU clock to itself.
 struct Process {
     child: Child,
@@ -67,6 +70,14 @@ pub(crate) fn measure<'a>(
                 ));
             }
             samples[turn].push(sample);
+        }
+    }
+    // Five on the span of each step, and the rest on that of the request.
+    let expected = 5.0 * case.commands as f64 + 14.0;
+    for (system, samples) in systems.iter().zip(&samples) {
+        let carried = samples[0].attributes;
+        if MATCHING.contains(system) && carried != expected || *system == "tower-replay" && carried < expected {
+            return Err(format!("{system} exported {carried} attributes a request in {}, not {expected}", case.name));
         }
     }
     let medians = samples.iter().map(|samples| {
