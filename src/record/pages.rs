@@ -54,8 +54,10 @@ impl Pages {
         self.capacity() > 2 * (self.input.len() + self.output.len() + self.steps.filled()) + (2 << 10)
     }
 
-    /// Moves a small run to memory of just its size.
+    /// Moves a small run, or the bodies of a large one, to memory of just their size.
     pub(super) fn pack(self: &mut Box<Self>, pool: &Pool) {
+        self.input.shrink(pool);
+        self.output.shrink(pool);
         if self.is_small() {
             let Self { input, output, steps, .. } = &mut **self;
             let (steps, packed) = (steps.pack([input, output]), Some((input.len(), output.len())));

@@ -49,6 +49,13 @@ impl SideBytes {
         }
     }
 
+    /// Gives back a mapping that has a [surplus](Self::surplus), and keeps a copy of the bytes.
+    pub(super) fn shrink(&mut self, pool: &Pool) {
+        if self.surplus() > 0 {
+            std::mem::replace(self, self.clone()).clear(pool);
+        }
+    }
+
     fn move_to(&mut self, mapped: Box<Mapped>) {
         let old = std::mem::replace(self, Self { heap: Vec::new(), mapped: Some(mapped) });
         self.extend_from_slice(&old);

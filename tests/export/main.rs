@@ -15,6 +15,7 @@ mod logging;
 mod otlp;
 mod outliving;
 mod peer;
+mod pool;
 mod receivers;
 mod sampling;
 #[path = "../servers/mod.rs"]
