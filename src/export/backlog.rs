@@ -191,11 +191,11 @@ impl<T> Backlog<T> {
 
     /// How much the runs in flight should give up for a run to take `bytes` more and then hold `total`, if it can at all.
     pub(super) fn shortfall(&self, bytes: usize, total: usize) -> Option<usize> {
-        // A search looks at every run, so it frees enough for many.
+        // Finding memory means looking at every run in flight, so one search frees enough for many later requests.
         (total <= self.ceiling(total)).then(|| bytes + (self.capacity - self.ceiling(total)) + self.capacity / 32)
     }
 
-    /// The bytes that do not give way to a failure.
+    /// The bytes that cannot be evicted for a failed run: those of queued failures, and those that the worker holds.
     pub(super) fn firm_bytes(&self) -> usize {
         let state = self.state.lock();
         state.lines[Worth::Failed as usize].bytes() + state.held_bytes
@@ -316,7 +316,8 @@ impl<T: Queued> Backlog<T> {
     /// Evicts a run of the least worth, or cuts it down if it is a large failure.
     #[cold]
     fn evict(&self, state: &mut State<T>) -> Option<Entry<T>> {
-        // A recent success says the most about the service, and the first failures of a storm about its cause.
+        // Successes go oldest first, since a recent one says the most about the service. The others go newest first,
+        // since the first failures of a storm say the most about its cause.
         let (entry, reason) = match state.successes().evict(End::Oldest) {
             Some(success) => (success, Reason::Evicted),
             None => (state.lines.iter_mut().find_map(|line| line.evict(End::Newest))?, Reason::Memory),

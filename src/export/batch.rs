@@ -71,7 +71,7 @@ pub(super) struct Pace {
 impl Pace {
     const LEAST: usize = 96 << 10;
 
-    /// Several times what encoding takes.
+    /// A send that is slower than this was mostly spent waiting, since encoding is several times quicker.
     const NANOS_A_BYTE: u128 = 10;
 
     pub(super) fn new(limit: usize) -> Self {

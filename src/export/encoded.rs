@@ -88,7 +88,7 @@ impl Spans for Encoded {
     fn expect(&mut self, spans: usize, bytes: usize) {
         self.weights.reserve(spans);
         match self.encoding {
-            // With the keys of pieces, what every span has, and the head of a request.
+            // The extra room is for the keys of long values' pieces, each span's fixed fields and the request's head.
             Encoding::Protobuf => self.bytes = self.pool.take_bytes(bytes + bytes / 32 + 256 * spans + 1024),
             Encoding::Json => self.bytes = self.pool.take_bytes(bytes + bytes / 4 + 512 * spans + 1536),
             Encoding::Data => self.data.expect(spans, bytes),

@@ -60,7 +60,7 @@ impl Loan {
         let more = needed.saturating_sub(self.bytes.get());
         let total = ticket.bytes + self.bytes.get() + more;
         let borrow = || backlog.borrow(more, total, ticket.worth);
-        // Runs in flight may be the next failures, so they give up nothing in vain.
+        // Runs in flight may be the next failures, so they give up memory only if this run would then fit.
         let would_fit = || ticket.worth == Worth::Failed && backlog.firm_bytes() + more <= backlog.ceiling(total);
         let make_way = || backlog.shortfall(more, total).is_some_and(|bytes| in_flight.give_way(bytes, &borrow));
         let is_lent = more == 0 || borrow() || (would_fit() && make_way());

@@ -58,7 +58,7 @@ impl<T: Queued> Preparer<T> {
     pub(super) fn learn_startups(&mut self) {
         let startups = std::mem::take(&mut *self.backlog.startups.lock());
         for run in startups {
-            // No request replays without it, so it is worth as much as any.
+            // No request replays without its start-up, so that gets the highest worth.
             let ticket = Ticket::new(run.size(), 0, Worth::Failed);
             if self.backlog.borrow(ticket.bytes, ticket.bytes, ticket.worth) {
                 // If this fails, so does the queued run, which reports it.

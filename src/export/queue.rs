@@ -57,7 +57,7 @@ impl<T: Queued> Queue<T> {
         settings.read(variables)?;
         // A run that never ends must leave time to send the others.
         let patience = settings.shutdown_timeout - settings.shutdown_timeout / 4;
-        // Memory cannot stall, and a test on a busy machine must still see all of its runs.
+        // A destination in memory cannot stall, so it needs no timeout. One would only cost a slow test its runs.
         let timeout = if destination.is_memory() { Duration::MAX } else { settings.shutdown_timeout };
         let status = Arc::new(Status::new());
         let resource = resource::resource(variables, settings.resource.clone())?;

@@ -10,10 +10,11 @@ use std::time::{Duration, SystemTime};
 use super::line::Ticket;
 use crate::run::{Run, RunId, TraceId};
 
-/// The most that a run is younger than the copy which it names.
+/// A new copy is due for a run that began this long after the latest one.
 const COPY_EVERY: Duration = Duration::from_secs(10 * 60);
 
-/// A copy is also due after runs of so many times its weight, and at least of this weight.
+/// A new copy is also due once the runs that name the latest weigh this many times as much as it does, and at least
+/// [`LEAST_WEIGHT`]. Heavy traffic pushes old traces out of a backend or a file sooner.
 const WEIGHT_FACTOR: usize = 100;
 const LEAST_WEIGHT: usize = 8 << 20;
 
@@ -83,7 +84,8 @@ impl Startups {
         }
     }
 
-    /// If the ticket is a copy's, the next run brings that again, in the trace that earlier runs have named.
+    /// If the lost ticket is a copy's, that copy is sent again ahead of the next run. It keeps its trace id, which
+    /// earlier runs have named.
     pub(super) fn lost(&mut self, ticket: Ticket) {
         self.0.iter_mut().for_each(|known| _ = known.sent_as.take_if(|number| *number == ticket.number));
     }

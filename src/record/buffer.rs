@@ -20,7 +20,7 @@ use crate::value::{Probe, Value};
 /// in the heap, and a large one is copied several times on its way into a span.
 pub(super) const SIDE_FACTOR: usize = 4;
 
-/// A failure's error is stored up to this size even when the budget has no room. The queue makes up for it.
+/// A failure's error is stored up to this size even when the budget has no room. The queue evicts other runs for it.
 pub(super) const SMALL_ERROR: usize = 2 << 10;
 
 /// How to read the bytes that a run's owner writes as its input and its output: those of a job, or of a request.

@@ -272,8 +272,8 @@ impl BufferWriter {
         self.hurry_if_failed(shared);
     }
 
-    /// Starts the last seconds of the recording if the run has failed, or has answered and is broken. One that is still
-    /// working on its answer is left to finish, so that it can be replayed.
+    /// Has the run ended early after a grace period, if it has failed, or has answered and [is
+    /// broken](Self::is_broken). One that is still working on its answer is left to finish, so that it can be replayed.
     #[inline]
     pub(super) fn hurry_if_failed(&self, shared: &Shared) {
         if self.has_failed() || (self.is_broken && self.buffer.outcome == Outcome::Ok) {
@@ -330,7 +330,8 @@ impl BufferWriter {
         steps.in_flight().for_each(|(step, label)| sequel.remember(step, label));
         let is_unanswered = self.buffer.outcome == Outcome::Cancelled && self.buffer.status.is_none();
         self.interrupted |= ending == Ending::OutOfTime && is_unanswered && steps.has_command_in_flight();
-        // Once steps are no longer recorded, a failure counts as lasting. These have all been seen.
+        // Once steps are no longer recorded, any failure counts as lasting. So those seen so far are judged now, while
+        // the steps still show whether they were retried.
         let has_failed_step = self.summary().step_failed;
         (self.step_failed, self.saw_failure) = (has_failed_step, false);
         if self.stopped {

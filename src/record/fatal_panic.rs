@@ -13,11 +13,11 @@ use crate::driver::frame::Frame;
 
 static RECORDERS: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
 
-/// Has the first panic shut this recorder down.
+/// Makes the first panic in the process shut this recorder down.
 pub(super) fn watch(shared: &Arc<Shared>) {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
-        // It comes second, since it may be what ends the process.
+        // The earlier hook runs after the export, since it may end the process.
         let earlier = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
             export(&crate::driver::panic_message(info.payload()));

@@ -8,7 +8,7 @@ use std::cell::Cell;
 /// An opaque body is held as it is spelled, folded and as filler, and so is its base64.
 const OPAQUE_COPIES: usize = 7;
 
-/// The most that a reader keeps for one byte, which is for a `<` in XML.
+/// The most memory that a format's reader takes for one byte of input. A `<` in XML takes that much.
 const MOST_A_BYTE: usize = 320;
 
 pub(crate) struct Allowance<'a> {

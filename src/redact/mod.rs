@@ -190,7 +190,8 @@ impl Redaction {
     }
 
     fn with(self, change: impl FnOnce(&mut Rules)) -> Self {
-        // Only a copy forgets what was decided about names so far.
+        // The rules are always copied, since a copy starts with no cached decisions about names, which may now be
+        // wrong.
         let mut rules = Rules::clone(&self.0);
         change(&mut rules);
         Self(Arc::new(rules))

@@ -47,7 +47,7 @@ impl OrderWriter {
     #[inline(always)]
     fn number(&mut self, separator: u8, number: u64) -> &mut Self {
         let digit = |number: u64| b'0' + (number % 10) as u8;
-        // Most are this small, and a copy of unknown length is a call.
+        // Most numbers have few digits. Writing those directly saves a call to `memcpy`.
         match number {
             ..10 => self.0.extend_from_slice(&[separator, digit(number)]),
             10..100 => self.0.extend_from_slice(&[separator, digit(number / 10), digit(number)]),

@@ -97,7 +97,8 @@ impl Writer {
     }
 }
 
-/// Hands a span over. Its `tie` is what binds it to the rest of its run.
+/// Hands a span over. `tie` is the attribute that binds it to its run: the run's id on a step's span, and the checksum
+/// on the run's own.
 #[inline]
 fn finish(
     head: &Head<'_>,

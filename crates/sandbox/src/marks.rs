@@ -1,4 +1,5 @@
-//! What a thread has asked for, and hands down to the threads that it starts.
+//! A thread's *marks* say how the stand-ins for libc treat it, such as under a guard or in a seeded world. The threads
+//! that it starts inherit all but its stopwatch.
 
 use std::cell::RefCell;
 use std::mem::{self, ManuallyDrop};

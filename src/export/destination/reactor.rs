@@ -34,7 +34,7 @@ impl Reactor {
                 let _untraced = Context::enter_telemetry_suppressed_scope();
                 let _subscriber = subscriber.as_ref().map(tracing::dispatcher::set_default);
                 runtime.block_on(stopped).ok();
-                // Its tasks are dropped here, while both of those still hold.
+                // The runtime's tasks are dropped while the two guards above still keep them out of traces.
                 drop(runtime);
             }
             Err(error) => drop(report.send(Err(error))),

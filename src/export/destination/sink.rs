@@ -42,7 +42,8 @@ pub(crate) struct SendError {
     pub(crate) why: String,
 }
 
-/// Only a sink that [may be retried](Sink::may_be_retried) gives any but the last two.
+/// What went wrong with a batch. A sink that [may not be retried](Sink::may_be_retried) gives only `Failed` and
+/// `Abandoned`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Trouble {
     /// No connection was made, so the batch is not to blame.

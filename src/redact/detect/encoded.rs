@@ -39,7 +39,8 @@ pub(crate) fn starts_as_text(text: &[u8]) -> bool {
         && plain.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
 }
 
-/// Whether `text` may have a long run. Each covers one whole block of half its length, so only those are tried.
+/// Whether `text` may have a run of [`LONG`] base64 digits. Such a run covers at least one aligned block of half that
+/// length, so only those blocks are tried.
 #[inline]
 pub(super) fn may_have_long_run(text: &[u8]) -> bool {
     // With no early exit this test is vectorized, and it settles nearly every block.

@@ -26,11 +26,12 @@ pub(super) struct Signs {
     key_count: usize,
     /// For each block, a bit for each other sign.
     others: [u64; STRETCH / BLOCK],
-    /// Whether the stretch has the last of as many digits and gaps in a row as the shortest card number has.
+    /// Whether a run of digits and gaps reaches the length of the shortest card number in this stretch.
     pub(super) has_long_number: bool,
     /// The same for the digits that [`encoded::starts_as_text`] reads.
     pub(super) has_long_word: bool,
-    /// For each block, after the last of the stretch before, a bit for each byte that such a number may have.
+    /// A bit for each byte that such a number may have, block by block. The last block of the stretch before comes
+    /// first, since a number may begin there.
     numeric: Masks,
     /// The same for such a word.
     unbroken: Masks,

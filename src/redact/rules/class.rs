@@ -18,7 +18,7 @@ classes! {
     Reference,
     /// Just `id`, which is secret inside a session.
     Id,
-    /// The substance of whatever holds it: `hash`, `code`.
+    /// Is as secret as whatever holds it: `hash`, `code`.
     Substance,
     /// A fact about a secret that is not itself one: `token_count`.
     Detail,
@@ -26,7 +26,7 @@ classes! {
     State,
     /// A time, which stays even inside a marked value.
     Time,
-    /// Holds more of what holds it: `items`, `attributes`.
+    /// Only groups the members of whatever holds it: `items`, `attributes`.
     Wrapper,
     /// Something whose name is no person's: `product`, `repository`.
     Thing,

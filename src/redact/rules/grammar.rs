@@ -163,7 +163,7 @@ fn by_ending(words: &[Word<'_>]) -> Option<Class> {
             None => Class::Name,
             Some(_) if follows(List::Shown) => Class::Name,
             Some(_) if follows(List::Relation) => Class::PersonName,
-            // That is mostly a login, so only a full name counts.
+            // A `user_name` is mostly a login, so it is hidden only if it is a full name.
             Some(word) if word.is(&["user", "profile"]) => Class::Person,
             Some(word) => match word.entry.ending {
                 Some(Class::NamePart | Class::Person) => Class::PersonName,

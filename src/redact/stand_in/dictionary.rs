@@ -12,8 +12,8 @@ use smallvec::SmallVec;
 
 use crate::redact::rules::treatment::Reach;
 
-/// A string of `n` bytes has a sample of four at `n - 3` offsets, so the search may take steps of that length. Longer ones
-/// than these would save less than it costs to note their samples.
+/// A *sample* is four bytes in a row. A string of `n` bytes has `n - 3` of them, so a search that samples the text at
+/// that stride cannot miss it. A longer stride than this would save less than noting its samples costs.
 const LONGEST_STRIDE: usize = 13;
 const WORK_PER_BYTE: usize = 32;
 
@@ -35,7 +35,8 @@ fn folded(word: &[u8; 8]) -> u64 {
     fold_word(u64::from_le_bytes(*word))
 }
 
-/// The words of `text` but the last, and that one folded. It overlaps the one before, or is padded if it is the only one.
+/// `text` in words of eight bytes: all but the last as they are, and the last one folded. The last may overlap the one
+/// before, and is padded if it is the only one.
 #[inline(always)]
 fn words_of(text: &[u8]) -> (&[[u8; 8]], u64) {
     match text.last_chunk() {

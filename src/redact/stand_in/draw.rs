@@ -52,7 +52,8 @@ impl Draw<'_> {
         } else if is_email(text) {
             self.characters(text, true);
         } else {
-            // A stored key that starts with `$` has been given a second one, and must keep it.
+            // A `Value` escapes a map's key that starts with `$` by a second `$`, so the stand-in must start with one
+            // too.
             let label = shapes::key_prefix(text).or_else(|| looks::label_of_key(text));
             let prefix = label.unwrap_or(usize::from(text.len() > 1 && text[0] == b'$'));
             self.characters(&mut text[prefix..], false);

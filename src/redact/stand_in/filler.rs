@@ -47,7 +47,7 @@ pub(crate) struct Chunks {
 impl Chunks {
     /// No shorter piece is searched for.
     const SHORTEST: usize = 16;
-    /// So many searches through every body keep the time linear.
+    /// Each search reads every body, so their number is limited to keep the time linear.
     const SEARCHES: usize = 256;
 
     /// The number of the opaque body that `bytes` are a piece of, and their place in it.

@@ -21,11 +21,11 @@ use crate::redact::rules::treatment::Reach;
 use crate::redact::text::{Escapes, Text};
 use crate::value::tokens::{Token, tokens};
 
-/// Stand-ins that are taken are drawn again, this many times on average at most.
+/// A stand-in that another secret has already is drawn again. The budget for that is this many draws for each secret.
 const DRAWS: usize = 16;
-/// And this many bytes of them besides, which is enough to tell every number of three digits apart.
+/// The budget also starts with this many bytes, enough to give every number of three digits a stand-in of its own.
 const SPARE_BYTES: usize = 1 << 17;
-/// A secret that comes out as itself so often in a row has nothing to draw, as the cookie `next=/` has not.
+/// A secret that comes out as itself this often in a row has no character that can change, like the cookie `next=/`.
 const HOPELESS: usize = 24;
 
 impl SecretTable {
@@ -41,7 +41,8 @@ impl SecretTable {
             let secret = &self.secrets[number];
             let (recipe, length) = (Recipe::of(secret, self), secret.text.len());
             budget += DRAWS * length;
-            // A short word may come out as itself by chance, which nobody can tell. Another draw would be out of order.
+            // Names are drawn in their sorted order, which a second draw would break. So a short one keeps its first
+            // draw, even if that is the name itself: no reader can tell that it is.
             let is_ordered = secret.sort == Sort::Name && (2..=6).contains(&length);
             let (mut draw, mut varies) = (Draw { rng: &mut rng, attempt: 0 }, false);
             let stand_in = loop {
@@ -122,7 +123,7 @@ impl Recipe {
             Self::Jwt(range, json)
         } else {
             let mut parts = stretches();
-            // Without the inner secrets, the stand-in hides no less.
+            // If the search gives up, the secrets inside this one are drawn at random with the rest, and still hidden.
             parts.extend(table.search(text, |_, _| true).unwrap_or_default());
             Self::Draw(parts)
         }

@@ -68,12 +68,12 @@ impl Room {
 /// A Bloom filter of how the secrets that did not fit begin.
 #[derive(Debug, Default)]
 pub(crate) struct Overflow {
-    /// Empty until the first.
+    /// Empty until a secret is noted.
     bits: Vec<u64>,
-    /// How long that list then is.
+    /// The length that `bits` then gets.
     words: usize,
     hasher: RandomState,
-    /// Whether one is an opaque body, whose later chunks these bits do not tell.
+    /// Whether one is an opaque body. The filter knows only how that begins, so it would miss a later chunk of it.
     pub(crate) has_opaque: bool,
 }
 

@@ -149,7 +149,7 @@ impl Secret {
     pub(super) fn admits(&self, found: Occurrence<'_>) -> bool {
         let Occurrence { text, kind, side, is_whole, .. } = found;
         let (is_name, is_same) = (self.sort == Sort::Name, text == &self.text[..]);
-        // A name may first have been found as a login has it. `Ada` and `LOVELACE` are that name all the same.
+        // A name may first have been found in lower case, as a login. `Ada` and `LOVELACE` are that name all the same.
         let is_written_as_name = || match text {
             [b'A'..=b'Z', b'a'..=b'z', ..] => true,
             [b'A'..=b'Z', _, _, _, ..] => kind == Kind::String && !Words::WORD_NAMES.has(text),

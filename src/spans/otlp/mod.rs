@@ -1,7 +1,7 @@
-//! Spans in OTLP's two encodings, written straight from the run's buffer.
+//! Spans in OTLP's two encodings, written straight from a run's values.
 //!
-//! Going through `SpanData` and the generated messages costs an allocation for every key and every value, twice, which
-//! was half of all that recording cost. The tests hold what is written here equal to what those would give.
+//! Going through `SpanData` and the generated messages would cost two allocations for every key and every value. The
+//! tests hold what is written here equal to what those would give.
 
 pub(crate) mod json;
 pub(crate) mod protobuf;

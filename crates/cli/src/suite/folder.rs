@@ -106,7 +106,8 @@ impl Folder {
     /// Adds what `selection` has that is new, and removes the outdated recordings that this replaces.
     pub(crate) fn update(&mut self, selection: &Selection) -> Result<Update> {
         let mut update = Update::default();
-        // Without `--replace`, a route with an outdated recording gets nothing. Its new path would not be new later.
+        // Without `--replace`, a route with an outdated recording gets nothing. If its new path were added now, a later
+        // `--replace` would find no new path to replace the old one with.
         let waiting = if self.replaces { BTreeSet::new() } else { self.outdated_routes() };
         let mut additions = Vec::new();
         for path in selection.paths.keys() {

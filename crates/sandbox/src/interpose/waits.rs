@@ -1,4 +1,5 @@
-//! Notices when a guarded thread sleeps or waits. Only a hurry changes such a call.
+//! Notices when a guarded thread sleeps or waits. The calls stay as they are, except that a guard may cut a sleep
+//! short.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -22,7 +23,7 @@ fn sleep(time: Option<&timespec>, real: impl FnOnce() -> c_int) -> c_int {
     let (length, followed) = (time.and_then(length), Marks::with(|marks| marks.guarded.as_ref()?.followed()));
     asleep(length.is_some_and(|length| length.as_secs() > 0), || {
         let Some((length, (shared, thread))) = length.zip(followed) else { return real() };
-        // Under its marks, this wait would count as one for work.
+        // `outside` lifts the guard, which would otherwise take this wait to mean that the thread is waiting for work.
         thread.skipped.fetch_add(outside(|| shared.hurry.sleep(length)).into(), SeqCst);
         0
     })

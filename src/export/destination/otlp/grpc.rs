@@ -46,7 +46,8 @@ pub(super) struct GrpcSink {
     bodies: Mutex<Bodies>,
     receiver: Receiver,
     reactor: Reactor,
-    /// Hides connections from `tracing`. Suppressing telemetry is not enough: h2 gives each a root span, which lifts that.
+    /// Hides connections from `tracing`. Suppressing telemetry is not enough: h2 gives each connection a root span,
+    /// under which it is no longer suppressed.
     untraced: Dispatch,
 }
 

@@ -107,7 +107,8 @@ impl Sink for HttpSink {
                             .export(batch.data)
                             .await
                             .map_err(|error| Trouble::Failed.because(error.to_string()))?;
-                        // Its other headers come from the process's environment, which need not be where ours do.
+                        // Only the body and its encoding are taken. The exporter reads its other headers from the
+                        // process's environment, and the recorder may have been given other variables.
                         let (mut head, body) = std::mem::take(&mut *written.0.lock()).into_parts();
                         request
                             .headers_mut()

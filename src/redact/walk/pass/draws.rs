@@ -21,7 +21,7 @@ use crate::value::Value;
 /// From so many numbers, a token can be put together character by character.
 const MANY: usize = 6;
 
-/// The indexes of those steps, in order.
+/// The indexes of the `random()` steps whose outputs must be hidden, in order.
 pub(super) fn revealing(run: &Run, calls: &[Call], table: &SecretTable) -> Vec<usize> {
     let steps = &run.steps;
     let draws = steps.iter().enumerate().filter_map(|(index, step)| match &step.answer {
@@ -69,7 +69,8 @@ fn keep_sources(draws: &mut Vec<(usize, &Value)>, steps: &[Step], table: &Secret
                         || number > u64::MAX.into()
                         || number > 0xffff && is_spelled_out(number)
                 }
-                // Bytes, a list or a character. A float or a boolean makes a code at most.
+                // Bytes, a list or a character could make any token. A float or a boolean could only make a code of
+                // digits.
                 Err(_) => drawn.starts_with(['{', '[', '"']) || rank < last_code,
             }
     });

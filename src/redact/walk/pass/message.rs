@@ -78,7 +78,8 @@ impl Pass<'_> {
             let is_framing = FRAMING.contains(name) && !value.is_sensitive();
             let rule = match self.rules.member(piece.rule, name.as_ref()) {
                 rule if value.is_sensitive() => rule.marked(),
-                // In a body, an id under this name is a payment's.
+                // In a body, an `authorization` that looks like an id is a payment's and stays. In a header it is a
+                // credential.
                 Rule::Authorization if looks::is_typed_id(value.as_bytes()) => Rule::Secret,
                 Rule::Unlisted | Rule::Marked if is_framing => Rule::Text,
                 rule if rule.is_searched() && !rule.is_open() => Rule::Text,

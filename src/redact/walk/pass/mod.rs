@@ -73,7 +73,8 @@ fn replace(run: &mut Run, mut pass: Pass<'_>, revise: impl FnOnce(&mut SecretTab
 pub(crate) fn find_in(mut step: Step, rules: &Rules) -> Vec<String> {
     let allowance = Allowance::unlimited();
     let (mut pass, mut call) = (Pass::new(rules, &allowance), step.marks.http.then(|| Call::take(&mut step)));
-    // The list must be whole, or the other run would show the rest.
+    // This table has no limit on its size, since a secret that is not listed would stay visible in the run that gets
+    // it.
     pass.shared.table = SecretTable::default();
     pass.step(&mut step, call.as_mut(), false, false);
     pass.shared.table.secrets.iter().map(|secret| String::from_utf8_lossy(&secret.text).into_owned()).collect()
@@ -241,7 +242,7 @@ impl Pass<'_> {
                 self.words(piece, backtrace, Kind::Name);
             }
             if let Some(code) = &mut parts.code {
-                // A code that holds a secret is no code that anyone matches on.
+                // The code is still searched for secrets: nobody matches on a code that has one in it.
                 self.words(piece, code, Kind::Name);
             }
             if let Some(data) = &mut parts.data {

@@ -113,7 +113,8 @@ impl Scrubber<'_> {
                 } else if media::is_text(old) && !old.starts_with(b"%PDF-") {
                     this.inner_document(|this| this.text(plain, Kind::String));
                 } else if !this.packed_text(plain.all(), Rule::Text) {
-                    // A certificate starts so, and the flow may well decode it.
+                    // A DER certificate starts with these two bytes. The flow may well decode it, which filler would
+                    // break.
                     let is_large = old.len() >= LARGE && has_both_cases && !old.starts_with(&[0x30, 0x82]);
                     this.file(plain, is_file || is_large);
                 }
@@ -163,7 +164,8 @@ impl Scrubber<'_> {
         self.put_encoded(text.part(padded), encoded, listed);
     }
 
-    /// Replaces what a replay cannot look into. Unless the flow was handed it, it is `listed` as made as a whole.
+    /// Replaces encoded data, which a replay cannot look into. If the flow made the data itself, all of it is noted as
+    /// one stand-in that a replay cannot reproduce, under the text `listed`.
     fn put_encoded(&mut self, text: Text<'_>, new: Vec<u8>, listed: String) {
         if matches!(self.sight.side, Side::Out(_)) && self.copy_of(text.old).is_none() {
             self.shared.made.push((self.sight.place, listed));

@@ -78,7 +78,7 @@ impl Scrubber<'_> {
             None => self.trouble = Some(OTHER_PACKING),
             Some((_, Err(Unopened::TooLarge))) => self.trouble = Some(TOO_LARGE),
             Some(_) if envelope.is_cut => self.trouble = Some(CUT),
-            // Its reader failed to unpack it, and fails on filler too.
+            // The flow could not unpack it either, and on replay will fail on filler in the same way.
             Some((_, Err(Unopened::Damaged))) => self.opaque(body, false),
         }
     }
@@ -164,7 +164,8 @@ impl Scrubber<'_> {
             Format::Script if rule.is_searched() => self.code(content, Language::Script),
             Format::Script => self.field(content, b"", rule, Kind::String),
         }
-        // The start of a secret has neither its shape nor its value, so the last, unfinished value is hidden.
+        // A secret that was cut short is found neither by its shape nor by its value, so the last, unfinished value is
+        // hidden.
         if is_cut && !matches!(old, [.., b'}' | b']']) {
             let tail = run_start(old, old.len(), |byte| !b"\n\"<>&=,;".contains(&byte))..old.len();
             if old[tail.clone()].iter().filter(|byte| byte.is_ascii_alphanumeric()).count() >= 4 {

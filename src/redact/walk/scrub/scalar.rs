@@ -172,11 +172,11 @@ impl Scrubber<'_> {
         let is_short_number =
             |least| looks::is_digits(old) && old.len() < least || old.contains(&b'.') && kind == Kind::Number;
         let sort = match rule {
-            // `No` is a name, though.
+            // A setting such as `no` stays, but with a capital it may be a person's name.
             _ if List::Setting.has(old) && !(rule == Rule::PersonName && personal::starts_name(old[0])) => None,
             Rule::Token | Rule::Session if is_id() => None,
             Rule::Token => (old.len() >= 6 && !looks::is_uuid(old) && !is_short_number(6)).then_some(Sort::Credential),
-            // A conference has sessions too, with titles.
+            // A `session` may also be a conference's, and its title is no credential.
             Rule::Session => (!is_short_number(10) && !personal::is_full_name(old)).then_some(Sort::Credential),
             Rule::Link if looks::is_uuid(old) => Some(Sort::Credential),
             Rule::Card => {

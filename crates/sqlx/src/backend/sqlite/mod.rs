@@ -22,7 +22,7 @@ impl Backend for Sqlite {
         binds::read(arguments, limit).map(|values| Binds { values, types: Vec::new() })
     }
 
-    /// No value is borrowed. Once text has been, sqlx refuses to read that value as a number.
+    /// Text is copied and not borrowed: once a value has been borrowed as text, sqlx refuses to read it as a number.
     #[inline]
     fn write_value<S: Serializer>(row: &SqliteRow, index: usize, to: S) -> Result<S::Ok, S::Error> {
         let Some(value) = row.try_get_raw(index).ok().filter(|value| !value.is_null()) else {

@@ -102,6 +102,7 @@ async fn result(conn: &mut SqliteConnection, done: Done) -> Result<SqliteQueryRe
                          REPLACE INTO changed (rowid) SELECT ? FROM times";
     let write = real::query(WRITE).bind(done.affected as i64).bind(done.last_insert_rowid.unwrap_or(0));
     let written = write.execute(&mut *conn).await?;
-    // That writes at least one row. The connection keeps its id, and this statement affects none.
+    // `WRITE` always affects a row. For a count of 0, a statement that affects none follows, and reports the same last
+    // id.
     if done.affected == 0 { real::query("DELETE FROM changed WHERE 0").execute(conn).await } else { Ok(written) }
 }
