@@ -171,6 +171,57 @@ fn a_private_group_of_columns_hides_no_name_below_it() {
 }
 
 #[test]
+fn a_row_that_looks_like_names_uncovers_no_column() {
+    for (csv, private) in [
+        (
+            "Last Name,password,login,2FA\nOkonkwo,Mv4falcon,token,yes\nLindqvist,Zq7hunter,sso,no\n",
+            ["Okonkwo", "Mv4falcon"],
+        ),
+        ("kind,password,2024\nphone,Mv4falcon,n/a\nweb,Zq7hunter,3\n", ["Mv4falcon", "Zq7hunter"]),
+        (
+            "name,email,password,\nadmin,none,password,\nBo Lindqvist,bo@mail.test,Zq7hunter,\n",
+            ["Lindqvist", "mail.test"],
+        ),
+        ("Phone,Phone,Order\nnumber,password,item\n07700900461,Zq7hunter,kettle\n", ["07700900461", "Zq7hunter"]),
+    ] {
+        hides(served(post("text/csv", csv)), &[private[0], private[1], "Zq7hunter"]);
+    }
+}
+
+#[test]
+fn text_with_a_table_in_it_is_also_read_as_text() {
+    let key =
+        "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0B\nZq7hunterA4R4M2bS1GB4t7N\n-----END PRIVATE KEY-----\n";
+    let others = [
+        key,
+        "password: |\n  Zq7hunter\n",
+        "password: \"Mv4falcon,Zq7hunter\"\n",
+        "{\"a\":1,\"pin\":[1,\"Zq7hunter\"]}\n",
+    ];
+    let tables = ["id,token\n1,k3j5h2g8\n2,f1d7s4a6\n", "Report\nid,token\n1,k3j5h2g8\n2,f1d7s4a6\n"];
+    for (table, other) in tables.into_iter().flat_map(|table| others.map(|other| (table, other))) {
+        let (text, private) = (format!("{table}\n{other}"), ["k3j5h2g8", "f1d7s4a6", "Zq7hunter"]);
+        hides(served(post("text/plain", text.clone())), &private);
+        hides(job(&text), &private);
+        hides(job(()).failing(&text), &private);
+    }
+}
+
+#[test]
+fn under_an_unknown_type_a_table_that_cannot_be_read_whole_is_filler() {
+    for text in [
+        "Имя,Пароль\nИван Петров,Zq7hunter\n",
+        "名前,パスワード\n山田太郎,Zq7hunter\n",
+        "Prénom,Clé,phone\nOkonkwo,Zq7hunter,1\n",
+        "Hello there.\nid,token\n1,k3j5h2g8\n2,f1d7s4a6\nand then Zq7hunter\n",
+    ] {
+        for content_type in ["application/vnd.ms-excel", "application/octet-stream"] {
+            hides(served(post(content_type, text)), &["Zq7hunter"]);
+        }
+    }
+}
+
+#[test]
 fn rows_and_sentences_that_mention_private_things_are_no_header() {
     hides_marked("text/csv", "key,en,de\npassword,Password,Passwort\nsave,Save,Speichern\n");
     hides_marked("text/csv", "user,method,active\nroot,password,yes\nops,oauth,no\n");

@@ -128,9 +128,8 @@ impl<'a> MediaType<'a> {
                     Format::Xml
                 }
             }
-            Format::Text | Format::Form | Format::Opaque => {
-                table::sniff(start, is_private).map_or(declared, Format::Table)
-            }
+            Format::Text | Format::Form => table::sniff(start, is_private).map_or(declared, Format::Table),
+            Format::Opaque => table::sniff_whole(start, is_private).map_or(declared, Format::Table),
             _ => declared,
         }
     }

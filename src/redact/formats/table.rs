@@ -5,10 +5,13 @@ use std::ops::Range;
 
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
-use crate::redact::text::{BOM, trim};
+use crate::redact::text::{BOM, range_in, trim};
 
 /// Of two that are as frequent, the later one is taken.
 const DELIMITERS: [u8; 4] = [b'|', b'\t', b';', b','];
+
+/// Markdown has this line before and after a table that it quotes.
+const FENCE: &[u8] = b"```";
 
 /// The longest name of a column, in text that nothing declares to be a table.
 pub(crate) const MAX_NAME: usize = 40;
@@ -50,7 +53,7 @@ fn delimiter_of_names(line: &[u8]) -> Option<u8> {
 fn rows_of_names(text: &[u8]) -> impl Iterator<Item = (&[u8], u8)> {
     first_lines(text).enumerate().filter_map(move |(index, line)| {
         let delimiter = delimiter_of_names(line)?;
-        let mut below = first_lines(text).skip(index + 1).take(2).filter(|line| !line.starts_with(b"```")).peekable();
+        let mut below = first_lines(text).skip(index + 1).take(2).filter(|line| !line.starts_with(FENCE)).peekable();
         let has_rows = below.peek().is_some() && below.all(|row| count(row, delimiter) >= count(line, delimiter));
         has_rows.then_some((line, delimiter))
     })
@@ -76,6 +79,18 @@ fn plain_header(text: &[u8]) -> Option<(&[u8], u8)> {
 /// The delimiter of text that nothing declares to be a table, if it plainly is one or names a private column.
 pub(crate) fn sniff(text: &[u8], is_private: impl Fn(&[u8]) -> bool) -> Option<u8> {
     plain_header(text).map(|(_, delimiter)| delimiter).or_else(|| first_private(rows_of_names(text), is_private))
+}
+
+/// The same for a body that otherwise becomes filler. The rules must know its language, and no other text may follow it.
+pub(crate) fn sniff_whole(text: &[u8], is_private: impl Fn(&[u8]) -> bool) -> Option<u8> {
+    let is_readable = |(names, _): &(&[u8], u8)| names.is_ascii();
+    let reaches_the_end = |&(names, delimiter): &(&[u8], u8)| {
+        let (start, mut is_table) = (range_in(text, names).unwrap_or_default().start, true);
+        rows(&text[start..], delimiter, |row| is_table &= row.len() > 1 || text[start..][row[0].clone()] == *FENCE);
+        is_table
+    };
+    let titled = || first_private(rows_of_names(text).filter(is_readable).filter(reaches_the_end), is_private);
+    plain_header(text).filter(is_readable).map(|(_, delimiter)| delimiter).or_else(titled)
 }
 
 /// The delimiter of `text`, if it is a table that names a private column.

@@ -156,7 +156,10 @@ impl Scrubber<'_> {
                 self.known(text.all(), Kind::Name);
             }
             Format::Table(delimiter) => {
-                self.table(content, delimiter, rule);
+                match envelope.media_type.declared() {
+                    Format::Table(_) => self.table(content, delimiter, rule),
+                    _ => self.apparent_table(content, delimiter, rule),
+                }
                 // A secret that has the delimiter in it lies in several cells.
                 self.known(text.all(), Kind::Name);
             }
@@ -194,7 +197,7 @@ impl Scrubber<'_> {
     }
 
     /// Plain text, in which a line may be JSON, also after the `data:` of a server-sent event.
-    fn lines(&mut self, mut text: Text<'_>, rule: Rule) {
+    pub(super) fn lines(&mut self, mut text: Text<'_>, rule: Rule) {
         let (old, mut done) = (text.old, 0);
         for line in runs(old, |byte| byte != b'\n') {
             let start = line.start + if old[line.clone()].starts_with(b"data:") { 5 } else { 0 };

@@ -46,7 +46,7 @@ impl Scrubber<'_> {
         } else if let Some(language) = (old.len() >= 8).then(|| code::language(old)).flatten() {
             self.inner_document(|this| this.code(text, language));
         } else if let Some(delimiter) = self.table_with_secrets(old) {
-            self.inner_document(|this| this.table(text, delimiter, Rule::Text));
+            self.inner_document(|this| this.apparent_table(text, delimiter, Rule::Text));
         } else {
             return false;
         }
@@ -56,7 +56,7 @@ impl Scrubber<'_> {
     /// The delimiter of `text`, if it is a table and a column's name says that it is secret.
     fn table_with_secrets(&self, text: &[u8]) -> Option<u8> {
         // Most strings have one line, and this rules them out quickly.
-        memchr::memchr(b'\n', text)?;
+        memchr::memchr(b'\n', text).filter(|_| !self.has_read_table)?;
         table::sniff_private(text, |name| self.rules.names.is_private(name))
     }
 

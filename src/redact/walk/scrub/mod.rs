@@ -114,6 +114,8 @@ pub(crate) struct Scrubber<'a> {
     layers: usize,
     /// Whether the text in hand is a part of longer free text.
     is_inside_text: bool,
+    /// Whether the text in hand has been read as a table, and is now read as free text.
+    has_read_table: bool,
     splices: Splices,
     /// The names that another part of this value explains: a GraphQL query's variables, the ids of a form's fields.
     /// A route may explain some too.
@@ -142,6 +144,7 @@ impl<'a> Scrubber<'a> {
             is_body: false,
             layers: 0,
             is_inside_text: false,
+            has_read_table: false,
             piece,
             splices,
             aliases,

@@ -1,5 +1,6 @@
 //! CSV: each row is a record, with the names that a row above it gives.
 
+use std::mem;
 use std::ops::Range;
 
 use super::Scrubber;
@@ -13,10 +14,26 @@ use crate::redact::stand_in::draw;
 use crate::redact::stand_in::secret::Kind;
 use crate::redact::text::{Escapes, Text};
 
+/// The names that one row gives.
+type Columns<'a> = Vec<(&'a [u8], Class)>;
+
 impl Scrubber<'_> {
+    /// Text that looks like a table, though nothing says that it is one. It may be other text with a table in it, or
+    /// with none, so it is read both ways.
+    pub(super) fn apparent_table(&mut self, mut text: Text<'_>, delimiter: u8, holder: Rule) {
+        self.table(text.all(), delimiter, holder);
+        if holder.is_searched() {
+            // Each cell has had its chance to be hidden for a plain password in it.
+            let before = (mem::replace(&mut self.has_read_table, true), mem::replace(&mut self.is_inside_text, true));
+            self.lines(text, holder);
+            (self.has_read_table, self.is_inside_text) = before;
+        }
+    }
+
     pub(super) fn table(&mut self, mut text: Text<'_>, delimiter: u8, holder: Rule) {
         let (old, names, base) = (text.old, &self.rules.names, self.rules.base());
-        let mut columns = Vec::<(&[u8], Class)>::new();
+        // A row of data can look like a row of names. So private names still count after other names have followed them.
+        let (mut columns, mut earlier) = (Columns::new(), Vec::<Columns<'_>>::new());
         // Until a row has named something private, any row may be a title, with the real names below it.
         let (mut has_rows, mut is_settled, mut follows_header) = (false, false, false);
         table::rows(old, delimiter, |row: &[Range<usize>]| {
@@ -29,14 +46,19 @@ impl Scrubber<'_> {
             let names_private =
                 !is_settled && label.is_none() && names.are_columns(cells().filter(|it| !it.is_empty()));
             // A long report repeats its names on each page.
-            let is_repeated = row.len() == columns.len() && cells().eq(columns.iter().map(|(name, _)| *name));
+            let repeats = |columns: &Columns<'_>| cells().eq(columns.iter().map(|(name, _)| *name));
+            let is_repeated = earlier.iter().chain([&columns]).any(repeats);
             let filled = cells().filter(|cell| !cell.is_empty()).count();
             let is_first = !has_rows && (columns.is_empty() || filled > 1) && label.is_none() && email.is_none();
             let is_header = is_repeated
                 || is_first
                 || names_private && (row.len() > columns.len() || is_title(&columns) || names_several(cells(), names));
-            let mut record = Record::default();
-            columns.iter().zip(cells()).for_each(|(&(_, class), cell)| record.note(class, Some(cell), names));
+            let record_under = |columns: &Columns<'_>| {
+                let mut record = Record::default();
+                columns.iter().zip(cells()).for_each(|(&(_, class), cell)| record.note(class, Some(cell), names));
+                record
+            };
+            let record = record_under(&columns);
             for (index, range) in row.iter().enumerate() {
                 let (name, class) = columns.get(index).copied().unwrap_or((b"", Class::Plain));
                 let rule = match (label, email) {
@@ -52,15 +74,24 @@ impl Scrubber<'_> {
                     _ => self.field(value, name, rule, Kind::String),
                 });
             }
-            if is_header {
-                columns = cells().map(|name| (name, names.class(name))).collect();
-                is_settled |= names_private;
-            } else if follows_header && is_title(&columns) && names.are_columns(cells().filter(|it| !it.is_empty())) {
-                // The row above named groups of columns, and some were private. Those stay so.
-                for (column, name) in columns.iter_mut().zip(cells()).filter(|((_, class), _)| !class.can_label()) {
-                    *column = (name, names.class(name));
+            // The row above may have named groups of columns.
+            let is_under_groups =
+                || follows_header && is_title(&columns) && names.are_columns(cells().filter(|it| !it.is_empty()));
+            if !is_repeated && (is_header || is_under_groups()) {
+                let old = mem::replace(&mut columns, cells().map(|name| (name, names.class(name))).collect());
+                earlier.extend(Some(old).filter(|old| old.iter().any(|&(_, class)| is_private(class))));
+            }
+            for columns in earlier.iter().filter(|_| !is_repeated) {
+                let record = record_under(columns);
+                for (&(name, class), range) in columns.iter().zip(row) {
+                    let rule = record.rule(holder, class, names, base);
+                    if !rule.is_searched() {
+                        let cell = text.part(range.clone());
+                        cell.unescaped(Escapes::Doubled(b'"'), |value| self.field(value, name, rule, Kind::String));
+                    }
                 }
             }
+            is_settled |= is_header && names_private;
             follows_header = is_header;
             has_rows |= filled > usize::from(!is_settled);
         });
@@ -75,9 +106,13 @@ fn is_title(columns: &[(&[u8], Class)]) -> bool {
     columns.is_empty() || columns.windows(2).any(is_odd)
 }
 
+fn is_private(class: Class) -> bool {
+    class.can_label() || class == Class::Email
+}
+
 /// Whether `cells` name private things of more than one kind, which a row of data seldom does.
 fn names_several<'a>(cells: impl Iterator<Item = &'a [u8]>, names: &Names) -> bool {
-    let mut private = cells.map(|cell| names.class(cell)).filter(|&class| class.can_label() || class == Class::Email);
+    let mut private = cells.map(|cell| names.class(cell)).filter(|&class| is_private(class));
     private.next().is_some_and(|first| private.any(|class| class != first))
 }
 
