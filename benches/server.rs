@@ -134,7 +134,8 @@ fn load(system: usize, seconds: u32) -> [f64; 2] {
     [per_second, p99.parse::<f64>().unwrap() * scale]
 }
 
-/// CPU microseconds on its own thread for each run of five commands, while `threads` threads record through one recorder.
+/// CPU microseconds on its own thread for each run of five commands, while `threads` threads record through one
+/// recorder.
 fn contention(threads: usize) -> f64 {
     const RUNS: u32 = 5000;
     let recorder = sink::recorder().from_env().unwrap();

@@ -1,7 +1,8 @@
 //! Record requests as OpenTelemetry spans, and replay them in tests with no database and no network.
 //!
-//! Make each call to the outside a named [`command`](command()), and add the [`Recorder`]'s layer. Every request becomes
-//! a span tree that carries each command's result. [`Replay`] runs the same handler down the same path from those spans.
+//! Make each call to the outside a named [`command`](command()), and add the [`Recorder`]'s layer. Every request
+//! becomes a span tree that carries each command's result. [`Replay`] runs the same handler down the same path from
+//! those spans.
 //!
 //! ```
 //! use axum::{Router, extract::Path, routing::get};

@@ -23,8 +23,8 @@
 /// Fields are stored through serde, under their names. A variant may also wrap one other `StoredError`: a field that is
 /// a `Fault`, is named `source`, or has thiserror's `#[from]`, `#[source]` or `#[error(transparent)]`.
 ///
-/// A fault that is of no variant, such as a veto, lands in the *fallback*. Unless one is marked, that is the one variant
-/// that holds just a `Fault`, or a struct's only field if it is a `String` or a wrapped error.
+/// A fault that is of no variant, such as a veto, lands in the *fallback*. Unless one is marked, that is the one
+/// variant that holds just a `Fault`, or a struct's only field if it is a `String` or a wrapped error.
 ///
 /// | `#[stored(..)]` | On | Effect |
 /// | --- | --- | --- |

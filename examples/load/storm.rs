@@ -134,7 +134,8 @@ fn arrivals(files: &Server) -> Result<Counts> {
     Ok(counts)
 }
 
-/// Answers as nginx does: 413 over the cap, and 502 while the Collector is down. Gives its address and the count of 413s.
+/// Answers as nginx does: 413 over the cap, and 502 while the Collector is down. Gives its address and the count of
+/// 413s.
 async fn capping_proxy(collector: SocketAddr) -> Result<(SocketAddr, Arc<AtomicU64>)> {
     let (listener, refused) = (TcpListener::bind("127.0.0.1:0").await?, Arc::new(AtomicU64::new(0)));
     let (address, count) = (listener.local_addr()?, Arc::clone(&refused));

@@ -116,8 +116,8 @@ impl OpenStep {
         if !spec.cancellable {
             self.hold_branch();
         }
-        // Later attempts reuse this step's idempotency key. It is drawn even if the step is answered and does not run, so
-        // that a resumed run gives those attempts the keys that they had before.
+        // Later attempts reuse this step's idempotency key. It is drawn even if the step is answered and does not run,
+        // so that a resumed run gives those attempts the keys that they had before.
         let frame = &mut self.ambient.frame;
         match (&spec.relation, &self.retry_state) {
             (Relation::Attempt(Some(key)), _) => frame.key = Some(*key),

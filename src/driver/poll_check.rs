@@ -1,8 +1,8 @@
 //! Finds out whether a stopping branch can still finish its steps in flight.
 //!
 //! When a parallel fails or a saga is cancelled, its branches may start no new command, but those in flight are waited
-//! for. That wait can hang. A flow may have started a command and put it aside, as `buffered` does while its consumer is
-//! busy. If the consumer's next step is then held back, nothing ever polls that command again.
+//! for. That wait can hang. A flow may have started a command and put it aside, as `buffered` does while its consumer
+//! is busy. If the consumer's next step is then held back, nothing ever polls that command again.
 //!
 //! So a step that is held back starts a check. It wakes the steps in flight, and watches whether any of them is polled.
 //! If none is within a few polls, they count as abandoned and the branch is dropped with them.
@@ -47,7 +47,8 @@ impl PollCheck {
         }
     }
 
-    /// A step is no longer in flight. It may have been the only one that was still being polled, so the check starts over.
+    /// A step is no longer in flight. It may have been the only one that was still being polled, so the check starts
+    /// over.
     pub(super) fn leave(&mut self, entry: usize) {
         self.in_flight.remove(entry);
         if let (State::Checking(_) | State::Polled, Some(held_back)) = (self.state, &self.held_back) {

@@ -69,8 +69,8 @@ pub trait Driver: Send + Sync + 'static {
         rand::random()
     }
 
-    /// **Unstable.** The arguments that the run first gave this call, if the code has changed them since. In a retried block the
-    /// call's idempotency key comes from them.
+    /// **Unstable.** The arguments that the run first gave this call, if the code has changed them since. In a retried
+    /// block the call's idempotency key comes from them.
     fn first_args(&self, _step: StepId, _args: &[u8]) -> Option<Value> {
         None
     }
@@ -93,7 +93,8 @@ pub trait Driver: Send + Sync + 'static {
         None
     }
 
-    /// **Unstable.** Whether the flow is going over steps that it made before it was interrupted. Hooks do not hear of those again.
+    /// **Unstable.** Whether the flow is going over steps that it made before it was interrupted. Hooks do not hear of
+    /// those again.
     fn is_catching_up(&self) -> bool {
         false
     }
@@ -141,18 +142,20 @@ pub enum Event<'a> {
     },
     /// A [stage](Role::Stage) is about to end well, and passes on this many items.
     Emitted(StepId, usize),
-    /// **Unstable.** The body of a saga, or an undo, has panicked with this message. Nothing has come of it yet but the drops
-    /// that unwinding made.
+    /// **Unstable.** The body of a saga, or an undo, has panicked with this message. Nothing has come of it yet but the
+    /// drops that unwinding made.
     Panicked(&'a str),
-    /// Synchronous code that was [halted](Decision::Halt) is about to unwind. Where a panic would abort the process, the
-    /// driver can stop the code by never returning.
+    /// Synchronous code that was [halted](Decision::Halt) is about to unwind. Where a panic would abort the process,
+    /// the driver can stop the code by never returning.
     Halting,
-    /// **Unstable.** A [`source`](crate::Command::source) has opened its stream, whose position only this process knows.
+    /// **Unstable.** A [`source`](crate::Command::source) has opened its stream, whose position only this process
+    /// knows.
     SourceOpened,
     /// **Unstable.** That stream has ended, or was dropped.
     SourceClosed,
-    /// **Unstable.** This read of a source follows items that were answered, and its stream can only start over. It does so unless
-    /// the driver then says that it [is catching up](Driver::is_catching_up), in which case the read stays pending.
+    /// **Unstable.** This read of a source follows items that were answered, and its stream can only start over. It
+    /// does so unless the driver then says that it [is catching up](Driver::is_catching_up), in which case the read
+    /// stays pending.
     SourceLost(StepId),
 }
 
@@ -165,7 +168,8 @@ pub struct DriverInfo {
     pub value_limit: usize,
     /// Whether this is a test's driver, under which nothing is recorded. `false` by default.
     pub is_replay: bool,
-    /// **Unstable.** Whether another process may take the run up after any step, with only the answers so far. `false` by default.
+    /// **Unstable.** Whether another process may take the run up after any step, with only the answers so far. `false`
+    /// by default.
     pub is_resumable: bool,
     /// Whether the run builds a service. Its tasks may outlive it, and start runs of their own. `false` by default.
     pub is_startup: bool,

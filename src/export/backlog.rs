@@ -189,7 +189,8 @@ impl<T> Backlog<T> {
         if total > self.capacity / 32 { self.capacity - self.capacity / 8 } else { self.capacity }
     }
 
-    /// How much the runs in flight should give up for a run to take `bytes` more and then hold `total`, if it can at all.
+    /// How much the runs in flight should give up for a run to take `bytes` more and then hold `total`, if it can at
+    /// all.
     pub(super) fn shortfall(&self, bytes: usize, total: usize) -> Option<usize> {
         // Finding memory means looking at every run in flight, so one search frees enough for many later requests.
         (total <= self.ceiling(total)).then(|| bytes + (self.capacity - self.ceiling(total)) + self.capacity / 32)

@@ -37,7 +37,8 @@ impl BatchLimit {
         self.learned = Some((weight, Instant::now()));
     }
 
-    /// How many of the spans with these `weights` make the first batch, and what they weigh. A span that is too heavy is a batch of its own.
+    /// How many of the spans with these `weights` make the first batch, and what they weigh. A span that is too heavy
+    /// is a batch of its own.
     pub(super) fn first_batch(&self, weights: &[usize]) -> (usize, usize) {
         let (mut count, mut total) = (0, 0);
         for weight in weights {

@@ -2,8 +2,8 @@
 //!
 //! Runs travel in parcels, and one attempt sends one batch: a whole parcel, or the next part of a run that needs
 //! several. A parcel that is refused, or fails again and again, is halved, which soon leaves the run that is to blame
-//! on its own. Parcels that have failed take turns. When a lone run keeps failing, another from the queue is tried beside
-//! it, since that is the only way to tell a bad run from an outage.
+//! on its own. Parcels that have failed take turns. When a lone run keeps failing, another from the queue is tried
+//! beside it, since that is the only way to tell a bad run from an outage.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;

@@ -48,8 +48,8 @@ impl Loan {
         self.cover(run, run.size + bytes)
     }
 
-    /// Reserves `bytes` for the run, by evicting queued runs of less worth. For a failed run, the runs in flight give up
-    /// their memory too. Any other run gets at most half of the budget, so that failures find room.
+    /// Reserves `bytes` for the run, by evicting queued runs of less worth. For a failed run, the runs in flight give
+    /// up their memory too. Any other run gets at most half of the budget, so that failures find room.
     fn cover<T: Queued>(&self, run: &Borrower<'_, T>, bytes: usize) -> bool {
         let Borrower { backlog, in_flight, ticket, size } = *run;
         // The run has already reserved some memory for its export.

@@ -4,8 +4,8 @@
 //! [worker] thread takes them, and its [preparer] turns them into redacted spans. Its [courier] sends those to a
 //! [`Destination`], and splits and retries what does not get through.
 //!
-//! A run's *worth* is its priority, and the backlog has a [line] for each. A *ticket* says what a run holds of the budget.
-//! A *stub* is a failed run without its values. The [loan] is the budget that the worker takes for a large run.
+//! A run's *worth* is its priority, and the backlog has a [line] for each. A *ticket* says what a run holds of the
+//! budget. A *stub* is a failed run without its values. The [loan] is the budget that the worker takes for a large run.
 //! The [pool] keeps the memory of exported runs for new ones.
 
 mod backlog;

@@ -3,7 +3,8 @@
 //! Runs are written on one thread and freed on another, in bursts. The allocator gives such memory back to the system,
 //! and each request then pays to have its pages mapped again.
 //!
-//! The pool lives in the part of the budget that runs are not using. The [backlog](super::backlog) says how much that is.
+//! The pool lives in the part of the budget that runs are not using. The [backlog](super::backlog) says how much that
+//! is.
 
 use std::any::Any;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

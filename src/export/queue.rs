@@ -113,8 +113,8 @@ impl<T: Queued> Queue<T> {
         self.backlog.capacity
     }
 
-    /// Closes an open run of `bytes` and queues it. If it has `reserved` less, runs of equal or less worth are evicted for
-    /// the rest.
+    /// Closes an open run of `bytes` and queues it. If it has `reserved` less, runs of equal or less worth are evicted
+    /// for the rest.
     pub(crate) fn submit(&self, run: T, bytes: usize, reserved: usize, worth: Worth) {
         self.backlog.push(run, bytes, reserved, worth);
     }

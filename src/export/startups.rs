@@ -1,8 +1,8 @@
 //! Sends a start-up again, so that there is a recent copy for every run that names it.
 //!
-//! Backends drop traces by age or to make room, files are rotated away, and a process may live for months. So ahead of a
-//! run whose start-up was last sent long ago, the worker sends a copy. That has the same run id, but a trace of its own
-//! and the time of that run, since backends refuse old spans or file them with the old.
+//! Backends drop traces by age or to make room, files are rotated away, and a process may live for months. So ahead of
+//! a run whose start-up was last sent long ago, the worker sends a copy. That has the same run id, but a trace of its
+//! own and the time of that run, since backends refuse old spans or file them with the old.
 
 use std::collections::VecDeque;
 use std::time::{Duration, SystemTime};

@@ -39,7 +39,8 @@ pub struct Dropped {
     /// Runs that the collector refused for good. If it refuses only some spans of a batch it does not say which, so
     /// each counts as one run, up to the number of runs in the batch.
     pub rejected: u64,
-    /// Runs that did not get through: the retries ran out, the file could not be written, or the user's exporter failed.
+    /// Runs that did not get through: the retries ran out, the file could not be written, or the user's exporter
+    /// failed.
     pub undelivered: u64,
     /// Runs lost to a panic in an exporter or in redaction.
     pub panic: u64,

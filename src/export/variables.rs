@@ -50,7 +50,8 @@ impl Variable {
         SetupError::setting(&self.name, problem)
     }
 
-    /// Warns that the value is not used. OpenTelemetry asks for that, since other SDKs may know values that this does not.
+    /// Warns that the value is not used. OpenTelemetry asks for that, since other SDKs may know values that this does
+    /// not.
     pub(crate) fn ignore(&self, problem: impl fmt::Display) {
         tracing::warn!(target: "tower_replay::export", "{}: {problem}, and is ignored", self.name);
     }

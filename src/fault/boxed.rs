@@ -23,7 +23,8 @@ macro_rules! for_each_known {
     }};
 }
 
-/// Keeps every message. An `io::Error`, `sqlx::Error` or `tonic::Status` comes back as itself, and others as a [`Fault`].
+/// Keeps every message. An `io::Error`, `sqlx::Error` or `tonic::Status` comes back as itself, and others as a
+/// [`Fault`].
 impl StoredError for Box<dyn Error + Send + Sync> {
     fn to_fault(&self) -> Fault {
         for_each_known!(Known, _ => {
@@ -46,7 +47,8 @@ impl StoredError for Box<dyn Error + Send + Sync> {
 
 macro_rules! report {
     ($feature:literal, $Report:ty, $name:literal, $wrap:ident) => {
-        /// Keeps every message. An `io::Error`, `sqlx::Error` or `tonic::Status` under any context comes back as itself.
+        /// Keeps every message. An `io::Error`, `sqlx::Error` or `tonic::Status` under any context comes back as
+        /// itself.
         #[cfg(feature = $feature)]
         impl StoredError for $Report {
             fn to_fault(&self) -> Fault {

@@ -1,8 +1,8 @@
 //! What the code from `#[derive(StoredError)]` calls.
 //!
-//! A variant's fault has the type name `ShopError::Declined`, its fields as data, and the error that it wraps as source.
-//! A variant that adds nothing to the error that it wraps is stored as that error, under `ShopError::Db(sqlx::Error)`,
-//! so that the chain of messages is the original's and the code stays in sight.
+//! A variant's fault has the type name `ShopError::Declined`, its fields as data, and the error that it wraps as
+//! source. A variant that adds nothing to the error that it wraps is stored as that error, under
+//! `ShopError::Db(sqlx::Error)`, so that the chain of messages is the original's and the code stays in sight.
 
 use std::fmt::Display;
 

@@ -120,8 +120,8 @@ impl Fault {
 
     /// Marks it as an ordinary answer, such as "not found", as `#[stored(expected)]` does.
     ///
-    /// A command that gives it is recorded and replayed as ever, but does not make its run one that went wrong. The mark
-    /// is not stored.
+    /// A command that gives it is recorded and replayed as ever, but does not make its run one that went wrong. The
+    /// mark is not stored.
     #[must_use]
     pub fn expected(mut self) -> Self {
         self.0.expected = Expected(true);
@@ -151,7 +151,8 @@ impl Fault {
         &self.0.type_name
     }
 
-    /// The variants of derived errors in its type name, outermost first. A path to a type starts with its crate instead.
+    /// The variants of derived errors in its type name, outermost first. A path to a type starts with its crate
+    /// instead.
     #[cfg(feature = "replay-core")]
     pub(crate) fn variants(&self) -> Vec<&str> {
         let names = self.type_name().split(['(', ')']);

@@ -6,8 +6,8 @@ use crate::driver::spec::Spec;
 use crate::run::{Builtin, Place, StepKind, Suffix};
 
 /// Whether this run takes the new side of the change called `name`. It is `false` only for a run that went past this
-/// point under code without the call, when that run is resumed or replayed. Such a run then gets `false` from every later
-/// call with the same name.
+/// point under code without the call, when that run is resumed or replayed. Such a run then gets `false` from every
+/// later call with the same name.
 ///
 /// Once no such run is left, remove the call and the old side.
 ///

@@ -9,7 +9,8 @@
 //! ```
 //!
 //! Each request becomes one run. It begins when the service is called, and ends when the response body is finished
-//! or dropped and the run's spawned tasks are done, or [sooner](crate::Limits::run_time) if they take long. The layer reads nothing itself: it copies what passes by.
+//! or dropped and the run's spawned tasks are done, or [sooner](crate::Limits::run_time) if they take long. The layer
+//! reads nothing itself: it copies what passes by.
 //!
 //! [`ClientLayer`] is the other half: it makes each of a flow's outgoing calls a command.
 

@@ -27,8 +27,8 @@ pub(super) fn read(reader: impl Read, collector: &mut Collector<'_>) -> Result<(
 
     let (start, reader) = peek(reader)?;
     let mut tally = Tally::default();
-    // A binary export starts with its first message's length in four bytes, highest first. Below 144 MiB that first byte
-    // is less than a tab, which no text starts with.
+    // A binary export starts with its first message's length in four bytes, highest first. Below 144 MiB that first
+    // byte is less than a tab, which no text starts with.
     if start.first().is_some_and(|byte| *byte < b'\t') {
         read_frames(reader, collector, &mut tally)?;
     } else {
@@ -55,8 +55,8 @@ fn read_up_to(reader: impl Read, bytes: usize, out: &mut Vec<u8>) -> Result<usiz
 fn read_text(text: impl Read, collector: &mut Collector<'_>, tally: &mut Tally) -> Result<(), LoadError> {
     let mut documents = Documents::new(text, collector.settings.max_message_bytes, collector.settings.only);
     while let Some((line, document)) = documents.next()? {
-        // `{}` is how OTLP writes an export with no spans, so it is no error. But any script may have such a line, so it
-        // does not count as proof that the file is an export.
+        // `{}` is how OTLP writes an export with no spans, so it is no error. But any script may have such a line, so
+        // it does not count as proof that the file is an export.
         let empty = matches!(document, Ok(b"{}"));
         if empty || tally.count(document.and_then(|text| json::read(text, collector)), "line", line, collector)? {
             documents.accept();
@@ -74,7 +74,8 @@ fn read_frames(mut reader: impl Read, collector: &mut Collector<'_>, tally: &mut
             break;
         }
         let length = frame.first_chunk().map(|length| u32::from_be_bytes(*length) as usize);
-        // After a message that could not be read, these four bytes may be no length, so the limit is not blamed for them.
+        // After a message that could not be read, these four bytes may be no length, so the limit is not blamed for
+        // them.
         if length.is_some_and(|length| length > limit) && tally.unread.is_empty() {
             return Err(LoadError::large_message(limit));
         }

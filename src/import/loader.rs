@@ -56,8 +56,8 @@ impl<'a> Loader<'a> {
 
     /// Adds a file, or a folder with the folders below it.
     ///
-    /// In a folder, hidden files and `*.pins` are left alone. Files that are no exports are passed over, unless they are named
-    /// `*.json` or `*.json.*`.
+    /// In a folder, hidden files and `*.pins` are left alone. Files that are no exports are passed over, unless they
+    /// are named `*.json` or `*.json.*`.
     pub fn path(mut self, path: impl AsRef<Path>) -> Self {
         self.sources.push(Source::Path(path.as_ref().to_owned()));
         self

@@ -19,7 +19,8 @@ impl Run {
         fs::write(path, self.to_json())
     }
 
-    /// The spans of this run and of the [start-up](Self::startup) that was loaded with it, as one OTLP/JSON document with a line for each attribute.
+    /// The spans of this run and of the [start-up](Self::startup) that was loaded with it, as one OTLP/JSON document
+    /// with a line for each attribute.
     ///
     /// The same run gives the same text, whichever export it came from. Values are not cut into pieces. The checksum
     /// is made anew, so saving a run that was loaded with edits accepts them for good.

@@ -9,7 +9,8 @@ use crate::driver::frame::Frame;
 /// The state of a running pipeline.
 pub struct Control<E> {
     gate: Gate,
-    /// Set if the pipeline is inside a branch of a parallel or a saga. It counts only this pipeline's commands in flight.
+    /// Set if the pipeline is inside a branch of a parallel or a saga. It counts only this pipeline's commands in
+    /// flight.
     outer: Option<Arc<Branch>>,
     /// Whether each item's work is a scope. Outside a run and outside any command, nothing would see one.
     pub(super) has_scopes: bool,

@@ -25,8 +25,8 @@ impl Recorder {
     /// Takes a run that has ended. Hooks hear of it, and it is redacted and exported if it was
     /// [`sampled`](Self::samples) or the keep rule says so.
     ///
-    /// Of the [limits](super::Limits), only those on the whole recorder apply. If the queue has no room for a run, it is
-    /// dropped and counted or, if it failed, exported without its values.
+    /// Of the [limits](super::Limits), only those on the whole recorder apply. If the queue has no room for a run, it
+    /// is dropped and counted or, if it failed, exported without its values.
     pub fn submit(&self, run: Run, sampled: bool) {
         let (flow, outcome, duration) = (&*run.flow, run.outcome, run.duration);
         let step_failed =

@@ -1,9 +1,9 @@
 //! The live driver: the [`Recorder`], each run's buffer and its limits.
 //!
 //! A run's owner holds a [`Recording`], and its flow talks to [`live`]. Both write to one [`buffer`], through a
-//! [`buffer_writer`] that keeps it within the limits. When the run ends, [`shared`] decides whether the buffer is queued
-//! for export. [`open_runs`] knows of those that have not ended, and ends them early if it must. What goes
-//! wrong after that is reported by a [`sequel`].
+//! [`buffer_writer`] that keeps it within the limits. When the run ends, [`shared`] decides whether the buffer is
+//! queued for export. [`open_runs`] knows of those that have not ended, and ends them early if it must. What goes wrong
+//! after that is reported by a [`sequel`].
 
 mod buffer;
 mod buffer_writer;

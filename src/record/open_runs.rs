@@ -1,7 +1,7 @@
 //! The runs in flight, so that none can hold the budget or keep a failure back for long.
 //!
-//! A run that is *ended early* is submitted as far as it has got, and its request goes on unrecorded. That happens when it
-//! is over its time, soon after it has failed, at shutdown, and when a newer run needs its memory.
+//! A run that is *ended early* is submitted as far as it has got, and its request goes on unrecorded. That happens when
+//! it is over its time, soon after it has failed, at shutdown, and when a newer run needs its memory.
 
 use std::cmp::Reverse;
 use std::sync::{Arc, Weak};

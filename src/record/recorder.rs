@@ -71,7 +71,8 @@ impl Recorder {
         memory.spans()
     }
 
-    /// The ended runs of an [in-memory](Self::in_memory) recorder, as they load from their redacted [spans](Self::spans).
+    /// The ended runs of an [in-memory](Self::in_memory) recorder, as they load from their redacted
+    /// [spans](Self::spans).
     ///
     /// # Errors
     ///

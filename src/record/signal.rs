@@ -13,9 +13,9 @@ use super::recorder::Recorder;
 impl Recorder {
     /// Runs a server until Ctrl-C or SIGTERM, and then [shuts down](Self::shutdown).
     ///
-    /// `server` is given a future that finishes on the signal, for its graceful shutdown. That alone would wait for ever
-    /// on an event stream or a request that hangs. So the server gets three quarters of the
-    /// [shutdown timeout](super::RecorderBuilder::shutdown_timeout), or until a second signal. What is still going is then
+    /// `server` is given a future that finishes on the signal, for its graceful shutdown. That alone would wait for
+    /// ever on an event stream or a request that hangs. So the server gets three quarters of the [shutdown
+    /// timeout](super::RecorderBuilder::shutdown_timeout), or until a second signal. What is still going is then
     /// exported as far as it has got. Raise the timeout if your requests need longer to finish.
     ///
     /// ```no_run

@@ -40,8 +40,9 @@ use crate::run::Run;
 /// The rules that decide what is secret.
 ///
 /// By default that is every credential and all personal data that has a usual name (`password`, `date_of_birth`), a
-/// known shape (a JWT, a card number, an email address) or a mark. A body that cannot be read, such as an image, becomes
-/// filler. Names match as whole words in any case style, so `blood_type` also covers `bloodType` and `Blood-Type`.
+/// known shape (a JWT, a card number, an email address) or a mark. A body that cannot be read, such as an image,
+/// becomes filler. Names match as whole words in any case style, so `blood_type` also covers `bloodType` and
+/// `Blood-Type`.
 ///
 /// ```
 /// use tower_replay::Redaction;
@@ -150,8 +151,8 @@ impl Redaction {
         Ok(self.with(|rules| rules.schema = schema))
     }
 
-    /// Names the protobuf messages of a route that is no gRPC method, such as `shop.Order` and `shop.Receipt`. Both must
-    /// be in the [descriptors](Self::protobuf_descriptors) that were given before.
+    /// Names the protobuf messages of a route that is no gRPC method, such as `shop.Order` and `shop.Receipt`. Both
+    /// must be in the [descriptors](Self::protobuf_descriptors) that were given before.
     pub fn protobuf_route(self, route: &str, request: &str, response: &str) -> Result<Self, ProtobufError> {
         match [request, response].into_iter().find(|name| self.0.schema.message(name).is_none()) {
             Some(name) => Err(ProtobufError(format!("no descriptor set that was given has the message {name:?}"))),

@@ -81,8 +81,8 @@ impl Replay {
 }
 
 impl<M> Replay<M> {
-    /// Answers the commands of the service's builder from this [start-up](crate::Recorder::startup), in place of the one
-    /// that was loaded with the recording. Any run that was loaded with a start-up stands for that.
+    /// Answers the commands of the service's builder from this [start-up](crate::Recorder::startup), in place of the
+    /// one that was loaded with the recording. Any run that was loaded with a start-up stands for that.
     ///
     /// The builder is not under test. Its commands may come in another order and have other arguments, such as another
     /// URL, but a query needs the recorded SQL. The commands of the tasks that it leaves running are never answered.
@@ -121,8 +121,8 @@ impl<M> Replay<M> {
 
     /// Says what the replay must give at a place that the recording cannot check. The report has the line to add.
     ///
-    /// This is for a run that is held in memory. `TOWER_REPLAY=pin cargo test` writes the pins of a loaded run to a file
-    /// beside it.
+    /// This is for a run that is held in memory. `TOWER_REPLAY=pin cargo test` writes the pins of a loaded run to a
+    /// file beside it.
     pub fn pin(mut self, place: impl Into<String>, value: impl Into<String>) -> Self {
         self.options.pins.insert(place.into(), value.into());
         self

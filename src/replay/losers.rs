@@ -1,7 +1,7 @@
 //! Sees to it that the arguments of a command which was dropped in its first poll are judged like any others.
 //!
-//! Such a command may be the loser of a `select!`, which a try asks for only if the coin falls that way. So a trial goes
-//! on trying until it has seen each one that has a loose place. The others must be equal, or the try has a doubt.
+//! Such a command may be the loser of a `select!`, which a try asks for only if the coin falls that way. So a trial
+//! goes on trying until it has seen each one that has a loose place. The others must be equal, or the try has a doubt.
 
 use super::attempt::Setup;
 use super::values::{Seen, Site};
@@ -36,7 +36,8 @@ impl Losers {
         Self { sites: losers.map(|(index, _)| Site::Step(index)).collect(), seen: Seen::new() }
     }
 
-    /// Fills the gaps in what the matching try with this number has `seen` from earlier ones. Gives whether that will do.
+    /// Fills the gaps in what the matching try with this number has `seen` from earlier ones. Gives whether that will
+    /// do.
     pub(super) fn complete(&mut self, seen: &mut Seen, number: u32) -> bool {
         let has_all = |seen: &Seen| self.sites.iter().all(|site| seen.contains_key(site));
         let is_whole = has_all(seen);

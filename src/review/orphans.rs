@@ -27,7 +27,8 @@ pub(super) fn orphans(pins: &Path, own: RunId, pinned: impl Iterator<Item = RunI
     others
 }
 
-/// The runs of all the files that share `pins`, as `a.json` and `a.jsonl` do. `None` if a damaged one may be among them.
+/// The runs of all the files that share `pins`, as `a.json` and `a.jsonl` do. `None` if a damaged one may be among
+/// them.
 fn recorded_beside(pins: &Path) -> Option<BTreeSet<RunId>> {
     let (pins, mut runs, mut is_whole) = (std::path::absolute(pins).ok()?, BTreeSet::new(), true);
     let files = fs::read_dir(pins.parent()?).ok()?.flatten().map(|entry| entry.path());

@@ -5,7 +5,8 @@ use opentelemetry::trace::SpanKind;
 
 use crate::value::Value;
 
-/// Makes a command's span one that trace viewers know, by OpenTelemetry's semantic conventions: a call to a database, say.
+/// Makes a command's span one that trace viewers know, by OpenTelemetry's semantic conventions: a call to a database,
+/// say.
 ///
 /// Its function is called at export, with the command's values as redaction has left them. So the attributes cost the
 /// request nothing, and show no more than the recording does. Loading and replay do not read them.

@@ -11,8 +11,8 @@ impl Schedule {
         self.lookalikes = Some(lookalikes);
     }
 
-    /// The key by which a request under `parent` is matched. If it stands for a step with slightly other arguments, that
-    /// is the key of that step, whose index comes with it.
+    /// The key by which a request under `parent` is matched. If it stands for a step with slightly other arguments,
+    /// that is the key of that step, whose index comes with it.
     pub(super) fn key_for(&mut self, asked: &Asked, parent: Option<usize>) -> (Key, Option<usize>) {
         let scope = parent.and_then(|parent| self.waiters[parent].holds);
         let is_skipped = |step: usize| {

@@ -8,9 +8,9 @@
 //! is there every time. So each such difference is a [`Doubt`], which is cleared once two matching tries disagree on
 //! how often it happened. One that is never cleared is the replay's divergence.
 //!
-//! What a branch does beside its steps, such as setting a context value, is in doubt in the same way. There the schedule
-//! itself may keep the flow out of a branch, or lead it into one. So such a doubt also falls if every try took the same
-//! [`Detour`].
+//! What a branch does beside its steps, such as setting a context value, is in doubt in the same way. There the
+//! schedule itself may keep the flow out of a branch, or lead it into one. So such a doubt also falls if every try took
+//! the same [`Detour`].
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;

@@ -10,7 +10,8 @@ use super::divergence::Divergence;
 use crate::driver::{Decision, StepId, StepRequest};
 use crate::run::Answer;
 
-/// Takes the calls that a [`Driver`](crate::driver::Driver) gets from the flow. Each method means what the driver's does.
+/// Takes the calls that a [`Driver`](crate::driver::Driver) gets from the flow. Each method means what the driver's
+/// does.
 pub trait Answering {
     /// Takes in a request that is not [detail](StepRequest::detail). Steps are numbered from 0 as they are asked for.
     fn begin(&mut self, request: &StepRequest<'_>) -> (StepId, Decision);

@@ -34,8 +34,8 @@
 //! 7. It is a divergence when any other request finds no step, when a request is dropped whose step finished live, or
 //!    when the cursor cannot move ([`diagnose`]).
 //!
-//! Some races leave no event: the coin of a `select!`, tokio's own timers, the order of wakes. For these the owner tries
-//! again with another [`TieBreak`], and accepts only a full match.
+//! Some races leave no event: the coin of a `select!`, tokio's own timers, the order of wakes. For these the owner
+//! tries again with another [`TieBreak`], and accepts only a full match.
 
 mod asked;
 mod claims;

@@ -1,7 +1,7 @@
 //! Runs whose tasks outlived the recording.
 //!
-//! A failed request is exported within seconds, though a task of its may go on for hours. Its recording is then whole up
-//! to one moment: it has the flow's ending, and all that the tasks had done by then. A replay repeats that much, and
+//! A failed request is exported within seconds, though a task of its may go on for hours. Its recording is then whole
+//! up to one moment: it has the flow's ending, and all that the tasks had done by then. A replay repeats that much, and
 //! leaves the steps that were in flight waiting, as they were live. What it has in flight at that point is
 //! [described](Schedule::still_going), so that a pin can hold it.
 
@@ -27,7 +27,8 @@ impl Schedule {
         self.leaves_tasks
     }
 
-    /// If the recording ends before its tasks do, names the requests that have not ended, in an order that no race changes.
+    /// If the recording ends before its tasks do, names the requests that have not ended, in an order that no race
+    /// changes.
     pub(crate) fn still_going(&self) -> Option<String> {
         self.leaves_tasks.then(|| {
             let going = self.waiters.iter().filter(|waiter| !waiter.gone && !waiter.arrived);

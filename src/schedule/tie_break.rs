@@ -15,8 +15,8 @@ pub struct TieBreak {
     /// The flow is also polled exactly as often as it was live. `join!` starts each poll at another branch, so the
     /// count decides which branch sees a channel's messages first.
     pub(super) lockstep: bool,
-    /// The requests with the next few answers are woken long before those are due. `FuturesUnordered` polls in the order
-    /// of wakes, so this puts them ahead of futures that are added meanwhile, as they may have been live.
+    /// The requests with the next few answers are woken long before those are due. `FuturesUnordered` polls in the
+    /// order of wakes, so this puts them ahead of futures that are added meanwhile, as they may have been live.
     pub(super) wakes_early: bool,
     /// Of several identical synchronous steps, an early request avoids those that came right after an answer.
     pub(super) spare_continuations: bool,
@@ -47,7 +47,8 @@ impl TieBreak {
     }
 
     /// A try that wakes requests early may come to an answer that nothing has asked for yet. This says whether it skips
-    /// that answer and goes on, or stops there. The first two such tries take one way each, and the later ones mix them.
+    /// that answer and goes on, or stops there. The first two such tries take one way each, and the later ones mix
+    /// them.
     pub(super) fn wakes_past_gaps(self, event: usize) -> bool {
         self.number == 3 || (self.number > 7 && self.draw(event).is_multiple_of(2))
     }

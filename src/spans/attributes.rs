@@ -126,8 +126,8 @@ impl<'a> Attributes<'a> {
         digest.finish()
     }
 
-    /// Gives `out` the span with all its attributes. Pieces come last, after their count, so that a backend that caps the
-    /// number of attributes leaves enough to tell what is missing.
+    /// Gives `out` the span with all its attributes. Pieces come last, after their count, so that a backend that caps
+    /// the number of attributes leaves enough to tell what is missing.
     #[inline]
     pub(super) fn finish(&mut self, head: &Head<'_>, others: &[KeyValue], tie: (&Key, &[u8]), out: &mut impl Spans) {
         let size = self.piece_size();

@@ -118,7 +118,8 @@ impl Generator {
                 self.in_saga |= matches!(shape, Saga | CancelledSaga);
                 let mut children: Vec<_> = (0..count).map(|_| self.node(depth - 1)).collect();
                 self.in_saga = was_in_saga;
-                // Which side of a `select!` is polled first is tokio's coin, so each must start with a command of its own.
+                // Which side of a `select!` is polled first is tokio's coin, so each must start with a command of its
+                // own.
                 for child in children.iter_mut().filter(|_| shape == Select) {
                     self.calls += 1;
                     let first = Node::Call { id: 1000 + self.calls, arg: 0, kind: CallKind::Sure };

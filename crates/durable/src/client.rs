@@ -89,8 +89,8 @@ impl Durable {
         Ok(self.store.journal.health().await?)
     }
 
-    /// Up to 100 of the events that have [failed too often](crate::WorkerBuilder::delivery_tries), oldest first. For the
-    /// next page, pass the last of this one.
+    /// Up to 100 of the events that have [failed too often](crate::WorkerBuilder::delivery_tries), oldest first. For
+    /// the next page, pass the last of this one.
     ///
     /// # Errors
     ///

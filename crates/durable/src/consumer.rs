@@ -50,8 +50,8 @@ impl Consumer {
 
     /// Calls `handle`, unless that has succeeded for this [event id](crate::Event::id).
     ///
-    /// If `handle` fails, panics or is dropped, the next delivery calls it again. If this process dies before success is
-    /// noted, one 30 seconds later does.
+    /// If `handle` fails, panics or is dropped, the next delivery calls it again. If this process dies before success
+    /// is noted, one 30 seconds later does.
     ///
     /// # Errors
     ///

@@ -90,8 +90,8 @@ impl<T> Handle<T> {
         async { self.send(signal?).await }
     }
 
-    /// Like [`signal`](Self::signal), but sends nothing if the run has had a signal with this name and `key`, even if it
-    /// has ended since. So a request that is retried delivers it once. Fails if that signal had another payload.
+    /// Like [`signal`](Self::signal), but sends nothing if the run has had a signal with this name and `key`, even if
+    /// it has ended since. So a request that is retried delivers it once. Fails if that signal had another payload.
     pub fn signal_once<P>(
         &self,
         name: &str,

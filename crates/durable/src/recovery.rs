@@ -30,16 +30,17 @@ impl<T> Handle<T> {
             let children = children(&*self.store.journal, id).await?;
             next.extend(children.into_iter().filter_map(|(id, status)| (status == Status::Failed).then_some(id)));
         }
-        // Children go first, so that a parent finds them at work and waits. One that is unchanged was reopened meanwhile.
+        // Children go first, so that a parent finds them at work and waits. One that is unchanged was reopened
+        // meanwhile.
         for (id, reopen) in reopenings.into_iter().rev() {
             self.store.notifier.changed(self.store.journal.control(id, &reopen).await?);
         }
         Ok(())
     }
 
-    /// Starts a new run with the key `key`, which has this run's steps up to the one at `path` and goes on live from there,
-    /// with new idempotency keys. It gets copies of this run's signals with their keys, and of its data without the changes that this run
-    /// made from that step on. Calling it again with the same key gives the same fork.
+    /// Starts a new run with the key `key`, which has this run's steps up to the one at `path` and goes on live from
+    /// there, with new idempotency keys. It gets copies of this run's signals with their keys, and of its data without
+    /// the changes that this run made from that step on. Calling it again with the same key gives the same fork.
     ///
     /// Fails if this run, or a child that it started before that step, has not ended. It also fails if:
     ///

@@ -25,8 +25,8 @@ impl<T> Handle<T> {
         }
     }
 
-    /// Like [`resume`](Self::resume), but first sets the output of the command at `path`, as the report names it. Use it
-    /// where the journal could not store an output, or the flow can no longer read one.
+    /// Like [`resume`](Self::resume), but first sets the output of the command at `path`, as the report names it. Use
+    /// it where the journal could not store an output, or the flow can no longer read one.
     pub fn resume_with<O>(&self, path: &str, output: &O) -> impl Future<Output = Result<(), Error>> + use<'_, T, O>
     where
         O: Serialize + ?Sized,

@@ -63,8 +63,8 @@ pub enum Overlap {
 impl Schedule {
     /// `cron` has five fields, or six with seconds first, or seven with a year last. `zone` is an IANA name, or `UTC`.
     ///
-    /// When clocks change, a time of day that is skipped ticks right after the gap, and one that comes twice ticks once.
-    /// An expression with `*` or a step in its time goes by the times that really come.
+    /// When clocks change, a time of day that is skipped ticks right after the gap, and one that comes twice ticks
+    /// once. An expression with `*` or a step in its time goes by the times that really come.
     ///
     /// # Errors
     ///

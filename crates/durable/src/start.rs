@@ -50,8 +50,8 @@ impl Durable {
 }
 
 impl<T> Handle<T> {
-    /// Starts a side flow, which shares this run's [data](crate::data) and is cancelled or terminated with it. Keys work
-    /// as in [`Durable::start`](crate::Durable::start). Fails if this run has ended.
+    /// Starts a side flow, which shares this run's [data](crate::data) and is cancelled or terminated with it. Keys
+    /// work as in [`Durable::start`](crate::Durable::start). Fails if this run has ended.
     pub fn attach<I: Serialize, U>(
         &self,
         flow: Flow<I, U>,

@@ -38,8 +38,8 @@ impl<I: Serialize + 'static, T: 'static> Start<'_, I, T> {
     ///
     /// # Errors
     ///
-    /// Those of [`Durable::start`](crate::Durable::start), with their [kind](crate::ErrorKind) as the code. If the server
-    /// refuses the statement, as when the journal is in another database, the code is its SQLSTATE.
+    /// Those of [`Durable::start`](crate::Durable::start), with their [kind](crate::ErrorKind) as the code. If the
+    /// server refuses the statement, as when the journal is in another database, the code is its SQLSTATE.
     #[track_caller]
     pub fn start_in<'c, C: Send>(self, connection: &'c mut C) -> BoxFuture<'c, Result<Handle<T>, Fault>>
     where

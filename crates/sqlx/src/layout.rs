@@ -1,8 +1,8 @@
 //! Turns a list of values into an object by table and column, and back.
 //!
 //! Redaction goes by names, and by the names around them: `id` is secret in `sessions`, and `name` is personal in
-//! `users`. So rows, bind values and literals are all stored like `{"users": {"name": "Ada"}, "limit": 10}`. Values that
-//! share a name make a list.
+//! `users`. So rows, bind values and literals are all stored like `{"users": {"name": "Ada"}, "limit": 10}`. Values
+//! that share a name make a list.
 
 use std::collections::BTreeMap;
 

@@ -4,11 +4,12 @@
 //! sqlx = { package = "tower-replay-sqlx", version = "0.1", features = ["postgres", "runtime-tokio"] }
 //! ```
 //!
-//! `tower-replay-sqlx` is sqlx 0.9, and `tower-replay-sqlx08` is sqlx 0.8. Both take sqlx's features by their own names.
+//! `tower-replay-sqlx` is sqlx 0.9, and `tower-replay-sqlx08` is sqlx 0.8. Both take sqlx's features by their own
+//! names.
 //!
 //! Only the handles that a query runs on are replaced: [`Pool`], the connections, [`Transaction`], and the traits that
-//! give them out. Rows, arguments, errors, macros and [`Executor`] are sqlx's own, and so is what happens outside a run.
-//! [`unrecorded`] has sqlx's own handles. `docs/queries.md` in tower-replay is the manual.
+//! give them out. Rows, arguments, errors, macros and [`Executor`] are sqlx's own, and so is what happens outside a
+//! run. [`unrecorded`] has sqlx's own handles. `docs/queries.md` in tower-replay is the manual.
 
 #![cfg_attr(
     not(all(feature = "postgres", feature = "_sqlite", feature = "migrate")),

@@ -55,7 +55,8 @@ impl Screen<'_> {
         if text.len() >= encoded::START {
             return self.finds_sign_in_blocks() || encoded::may_have_long_run(text);
         }
-        // Most keys, numbers and header values are this short, and filling a block would take longer than a look at each byte.
+        // Most keys, numbers and header values are this short, and filling a block would take longer than a look at
+        // each byte.
         let (signs, digits) = signs::count(text);
         signs > 0 && (0..text.len()).any(|at| signs::may_be_sign(text[at]) && self.is_suspect_sign(at))
             || digits >= cards::SHORTEST && cards::any_in(text)

@@ -1,8 +1,8 @@
 //! Finds the few places in a text at which the [screen](super::screen) must stop, 64 bytes at a time.
 //!
-//! A *sign* is a byte of which some kind of secret, or the text before it, always has one. Those that ordinary data is full
-//! of, such as the `-` of a date or the `_` of a field's name, are ruled out here by their neighbours. A place too many
-//! only costs time.
+//! A *sign* is a byte of which some kind of secret, or the text before it, always has one. Those that ordinary data is
+//! full of, such as the `-` of a date or the `_` of a field's name, are ruled out here by their neighbours. A place too
+//! many only costs time.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, mask8x64, u8x16, u8x64};
@@ -236,7 +236,8 @@ impl Block {
     }
 }
 
-/// Closures would not be compiled for the processor that was found, so these tests are functions that are always inlined.
+/// Closures would not be compiled for the processor that was found, so these tests are functions that are always
+/// inlined.
 #[derive(Clone, Copy)]
 struct Bytes<S: Simd>(u8x64<S>);
 

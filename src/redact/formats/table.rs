@@ -81,7 +81,8 @@ pub(crate) fn sniff(text: &[u8], is_private: impl Fn(&[u8]) -> bool) -> Option<u
     plain_header(text).map(|(_, delimiter)| delimiter).or_else(|| first_private(rows_of_names(text), is_private))
 }
 
-/// The same for a body that otherwise becomes filler. The rules must know its language, and no other text may follow it.
+/// The same for a body that otherwise becomes filler. The rules must know its language, and no other text may follow
+/// it.
 pub(crate) fn sniff_whole(text: &[u8], is_private: impl Fn(&[u8]) -> bool) -> Option<u8> {
     let is_readable = |(names, _): &(&[u8], u8)| names.is_ascii();
     let reaches_the_end = |&(names, delimiter): &(&[u8], u8)| {

@@ -220,7 +220,8 @@ impl Draw<'_> {
     }
 }
 
-/// A number under a small `limit`. It is uneven by a few parts in a billion, and several times quicker than an exact one.
+/// A number under a small `limit`. It is uneven by a few parts in a billion, and several times quicker than an exact
+/// one.
 #[inline]
 pub(super) fn below(limit: usize, rng: &mut ThreadRng) -> usize {
     ((u64::from(rng.random::<u32>()) * limit as u64) >> 32) as usize

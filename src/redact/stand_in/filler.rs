@@ -19,7 +19,8 @@ pub(super) fn fill(bytes: &mut [u8], rng: &mut ThreadRng) {
     let kept = files::signature(bytes).map_or(0, |(length, _)| length);
     let is_text = str::from_utf8(bytes).is_ok();
     for (at, byte) in bytes[kept..].iter_mut().enumerate() {
-        // A value stores UTF-8 as a string, where each byte must keep the width of its escape. Other filler is no UTF-8.
+        // A value stores UTF-8 as a string, where each byte must keep the width of its escape. Other filler is no
+        // UTF-8.
         *byte = match *byte {
             _ if !is_text => {
                 if at < RANDOM {

@@ -1,7 +1,7 @@
 //! Tells the tasks that a builder started from those of the flow.
 //!
-//! What the builder's loops do, such as an hourly clean-up, has nothing to do with the run. Tasks are told apart by tokio's
-//! ids, which only grow.
+//! What the builder's loops do, such as an hourly clean-up, has nothing to do with the run. Tasks are told apart by
+//! tokio's ids, which only grow.
 
 use tokio::task::{self, Id};
 

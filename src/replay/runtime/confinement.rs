@@ -66,7 +66,8 @@ impl Confinement {
         move || outside.watch_thread()
     }
 
-    /// Call it between the builder and the flow. What the builder's threads do later on has nothing to do with this run.
+    /// Call it between the builder and the flow. What the builder's threads do later on has nothing to do with this
+    /// run.
     pub(crate) fn flow_begins(&self) {
         self.guard.iter().for_each(Guard::follow);
     }

@@ -1,7 +1,7 @@
 //! The driver of a service's constructor, which answers it from a recorded start-up.
 //!
-//! The start-up is not under test. It only has to leave the service in the state that it had live, although the test has
-//! other settings, another clock and other random numbers. So order does not count, and a command takes the unused
+//! The start-up is not under test. It only has to leave the service in the state that it had live, although the test
+//! has other settings, another clock and other random numbers. So order does not count, and a command takes the unused
 //! answer whose arguments are nearest to its own. Only the name and the arguments that are part of the program, such as
 //! a query's SQL, must be the same.
 

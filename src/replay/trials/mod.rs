@@ -1,7 +1,8 @@
 //! Replays a recording as often as it takes to judge it.
 //!
-//! A *trial* is a replay with a chosen seed, hash order and end of the clock's bracket. Within it, [tries](super::tries)
-//! settle the races. Most recordings need one trial: every value is equal, and the flow drew nothing by chance.
+//! A *trial* is a replay with a chosen seed, hash order and end of the clock's bracket. Within it,
+//! [tries](super::tries) settle the races. Most recordings need one trial: every value is equal, and the flow drew
+//! nothing by chance.
 //!
 //! 1. If a value differs, a [survey](survey) finds the places whose values move, and makes them loose.
 //! 2. If the flow drew entropy or made a hash map, more trials follow, and each must take the same steps. No seed is

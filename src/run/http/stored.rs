@@ -51,7 +51,8 @@ pub(crate) fn split_json_body(message: &[u8]) -> Option<(Value, &[u8])> {
 
     use super::writing::JSON_BODY;
 
-    // No header can hold this text, since its quotes would be escaped. Of what may follow a body, only an error ends alike.
+    // No header can hold this text, since its quotes would be escaped. Of what may follow a body, only an error ends
+    // alike.
     let (head, rest) = message.split_at(find(message, JSON_BODY.as_bytes())?);
     let body =
         rest[JSON_BODY.len()..].strip_suffix(b"}}").filter(|body| find(body, br#""end":{"failed":"#).is_none())?;

@@ -10,7 +10,8 @@ use super::{Encoder, Result};
 use crate::value::text::{encode_key, escape_key, write_str};
 use crate::value::tree::{Dialect, Tree};
 
-/// Hash maps and sets are sorted up to this size, which takes no allocation. Only people care: comparisons ignore order.
+/// Hash maps and sets are sorted up to this size, which takes no allocation. Only people care: comparisons ignore
+/// order.
 const MAX_SORTED: usize = 32;
 
 pub(super) type Offsets = SmallVec<[usize; MAX_SORTED]>;

@@ -27,8 +27,8 @@ pub(super) struct Rank {
     id: u64,
 }
 
-/// What tells runs of one path apart, as hashes. Each stands for a field of the request, of an answer or of the response, together with
-/// its sort of value, such as "`total` is a positive number of three digits".
+/// What tells runs of one path apart, as hashes. Each stands for a field of the request, of an answer or of the
+/// response, together with its sort of value, such as "`total` is a positive number of three digits".
 pub(super) type Traits = BTreeSet<u64>;
 
 /// Whether the run lacks something that its replay must be given. No pin can make up for that.
@@ -117,7 +117,8 @@ struct Survey {
 
 impl Survey {
     /// A number's sign and its count of digits. All Unix times are alike in those, and code branches on how far off
-    /// they are. So a number within ten years of the run counts by that distance: under a day, under two, four, and so on.
+    /// they are. So a number within ten years of the run counts by that distance: under a day, under two, four, and so
+    /// on.
     fn size(&self, number: f64) -> u64 {
         let days = [1.0, 1e3].map(|per_second| (number / per_second - self.now) / 86_400.0);
         match days.into_iter().find(|days| days.abs() < 3650.0) {

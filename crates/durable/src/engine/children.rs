@@ -31,8 +31,8 @@ impl State {
 
     /// Whether a cancel ends the wait for a signal at this place in the log.
     ///
-    /// The saga drops the waits of its own body, but nothing stops a task. A task is told once: a wait that it begins after
-    /// that goes on, or else a loop that ignores errors would never rest.
+    /// The saga drops the waits of its own body, but nothing stops a task. A task is told once: a wait that it begins
+    /// after that goes on, or else a loop that ignores errors would never rest.
     pub(super) fn cancel_ends_wait(&self, wait: usize) -> bool {
         let entries = &self.log.entries;
         let task_of =

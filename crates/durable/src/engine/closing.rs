@@ -105,8 +105,8 @@ impl Execution {
     }
 }
 
-/// The run's messages after the first `skip` and the topics of its children that are `Failed`, or `None` if it has a child
-/// or a side flow that has not ended.
+/// The run's messages after the first `skip` and the topics of its children that are `Failed`, or `None` if it has a
+/// child or a side flow that has not ended.
 async fn last_messages(
     journal: &dyn Journal,
     run: RunId,

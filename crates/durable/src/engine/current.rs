@@ -38,7 +38,8 @@ impl Current {
         self.run.state.lock().entry(self.step).unwrap_or_default()
     }
 
-    /// Marks the step as one whose effect happens once, and gives its output if an earlier attempt of a block has made it.
+    /// Marks the step as one whose effect happens once, and gives its output if an earlier attempt of a block has made
+    /// it.
     pub(crate) fn earlier<T: DeserializeOwned>(&self) -> Option<T> {
         let (key, state) = (idempotency_key(), &mut *self.run.state.lock());
         let entry = state.entry(self.step)?;

@@ -62,8 +62,8 @@ pub(super) fn is_marker(request: &StepRequest<'_>) -> bool {
 }
 
 impl State {
-    /// Whether the request is a marker whose old side this run has taken before. It must take that side again, or a step
-    /// that was moved from one marker to another would be lost or made twice.
+    /// Whether the request is a marker whose old side this run has taken before. It must take that side again, or a
+    /// step that was moved from one marker to another would be lost or made twice.
     pub(super) fn keeps_old_side(&self, request: &StepRequest<'_>) -> bool {
         self.catch_up.is_none() && is_marker(request) && self.old_sides.contains(request.args)
     }

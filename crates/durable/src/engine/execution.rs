@@ -76,7 +76,8 @@ impl Execution {
     async fn conduct(&mut self, code: &Code) -> Result<(), Error> {
         let Some(player) = self.run_to_end(code, self.row.epoch > 1, Vec::new()).await? else { return Ok(()) };
         let Some(carried) = self.close(player, code, true).await? else { return Ok(()) };
-        // A cancel came before the run had closed. The journal lacks its last poll, which it now makes again, cancelled.
+        // A cancel came before the run had closed. The journal lacks its last poll, which it now makes again,
+        // cancelled.
         let Some(player) = self.run_to_end(code, true, carried).await? else { return Ok(()) };
         self.close(player, code, false).await.map(drop)
     }

@@ -1,7 +1,7 @@
 //! What becomes of a flow that panics, or that is resumed and fails where its journal goes on.
 //!
-//! A panic in flow code is a fault of the code, so it parks the run before anything is undone. A command's panic is that
-//! command's answer: the journal has it, and it runs its course as an error does.
+//! A panic in flow code is a fault of the code, so it parks the run before anything is undone. A command's panic is
+//! that command's answer: the journal has it, and it runs its course as an error does.
 
 use tower_replay::driver::{StepId, StepRequest};
 use tower_replay::resume::Diagnosing;
@@ -42,8 +42,8 @@ impl State {
         self.park(DivergenceKind::Output, format!("the flow panicked: {}", printable(message)), FIX);
     }
 
-    /// Whether a flow that has used up its journal may go on. After a panic it may only if the journal has acted on that
-    /// panic already, as workers of the first revision did.
+    /// Whether a flow that has used up its journal may go on. After a panic it may only if the journal has acted on
+    /// that panic already, as workers of the first revision did.
     pub(super) fn may_go_live(&mut self) -> bool {
         let Some(catch_up) = &mut self.catch_up else { return false };
         self.is_frozen |= catch_up.is_probe;
@@ -80,8 +80,8 @@ impl State {
 
     /// Whether a probe skips this request's undos, which it does for an inner saga that the journal does not undo.
     ///
-    /// A saga gives its error only after its undos, and has no way to show it sooner. Once they are skipped, the flow is
-    /// frozen but its scopes may end, so that the error can reach the flow's body, whose errors have a message.
+    /// A saga gives its error only after its undos, and has no way to show it sooner. Once they are skipped, the flow
+    /// is frozen but its scopes may end, so that the error can reach the flow's body, whose errors have a message.
     pub(super) fn skips_undos(&mut self, request: &StepRequest<'_>) -> bool {
         let is_probe = self.catch_up.as_ref().is_some_and(|catch_up| catch_up.is_probe);
         if !is_probe || Builtin::of(request.kind, request.name) != Some(Builtin::Undo) {

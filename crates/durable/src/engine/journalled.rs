@@ -17,8 +17,8 @@ pub(super) struct Journalled {
     pub(super) setup: Arc<Setup>,
     pub(super) id: RunId,
     pub(super) owner: RunId,
-    /// Whether a cancel undoes it even if it gets to its end. Nobody wants the output of a cancelled child or side flow, and
-    /// a turn that continued as new would stand, though the run then ends as cancelled.
+    /// Whether a cancel undoes it even if it gets to its end. Nobody wants the output of a cancelled child or side
+    /// flow, and a turn that continued as new would stand, though the run then ends as cancelled.
     pub(super) is_revocable: bool,
     pub(super) origin: Origin,
     /// The run's own span, if it has a recorder.

@@ -223,8 +223,8 @@ impl Flow {
         }
     }
 
-    /// Passes a cancel on to a flow that is live, and says whether it did. One that catches up is cancelled where it was
-    /// before, by the journal.
+    /// Passes a cancel on to a flow that is live, and says whether it did. One that catches up is cancelled where it
+    /// was before, by the journal.
     ///
     /// A run whose own child the cancel takes back is undone even if it gets to its end, like one that is
     /// [revocable](Journalled::is_revocable).

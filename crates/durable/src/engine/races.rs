@@ -95,8 +95,8 @@ impl State {
         self.due_timer().is_some_and(|(deadline, _)| self.races.heard_until < deadline) && self.races.has_waits()
     }
 
-    /// Ends the first timer if it is up, given that the flow is quiet, and says whether anything came of it. The flow sees
-    /// it after the answers that came first, so a slow journal does not make a finished command time out.
+    /// Ends the first timer if it is up, given that the flow is quiet, and says whether anything came of it. The flow
+    /// sees it after the answers that came first, so a slow journal does not make a finished command time out.
     pub(super) fn fire_timers(&mut self) -> bool {
         if self.races.fired.take_if(|(_, ticket)| *ticket <= self.durable).is_some() {
             self.races.release();

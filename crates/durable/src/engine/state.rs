@@ -39,7 +39,8 @@ pub(super) struct State {
     /// The arguments of the calls of `changed` that the journal lacks, because the run is older than they are.
     pub(super) old_sides: HashSet<Vec<u8>>,
     pub(super) carried: Carried,
-    /// For each task that undoes a saga: the number of the undo that it is at, and the position of that undo's first step.
+    /// For each task that undoes a saga: the number of the undo that it is at, and the position of that undo's first
+    /// step.
     pub(super) undos: HashMap<StepId, (u32, Option<u32>)>,
     /// The messages of the panics that the journal has, which run their course. Any other parks the run.
     pub(super) known_panics: HashSet<String>,

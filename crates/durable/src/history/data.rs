@@ -20,8 +20,8 @@ impl Entry {
 }
 
 impl Log {
-    /// For each entry that the run changed after its first `kept` steps, the encoded value that it had before that change
-    /// as far as the steps tell, or `None` if it was not there.
+    /// For each entry that the run changed after its first `kept` steps, the encoded value that it had before that
+    /// change as far as the steps tell, or `None` if it was not there.
     pub(super) fn data_before(&self, kept: usize) -> BTreeMap<String, Option<String>> {
         let (mut seen, mut before) = (HashMap::new(), BTreeMap::new());
         for (index, entry) in self.entries.iter().enumerate() {

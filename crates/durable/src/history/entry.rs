@@ -26,8 +26,8 @@ pub(crate) struct Entry {
     pub(crate) secrets: Vec<String>,
     /// On the flow's saga: the status and the result that the flow gave, if the run has ended with others.
     pub(crate) conclusion: Option<(String, String)>,
-    /// On one of this crate's steps whose effect must not be repeated: its idempotency key. A later attempt of a retried
-    /// block has the same.
+    /// On one of this crate's steps whose effect must not be repeated: its idempotency key. A later attempt of a
+    /// retried block has the same.
     pub(crate) once: Option<Uuid>,
     /// On the task that undoes a saga: the numbers of the undos that failed.
     pub(crate) failed_undos: BTreeSet<u32>,

@@ -12,7 +12,8 @@ use crate::error::{Cause, Error};
 use crate::journal::{Contents, Datum, Limit, Message, NewRun, RunRow, Status};
 
 impl Log {
-    /// A run that has the steps before the one at `path`, as yet with no key. `messages` and `data` are the ended run's.
+    /// A run that has the steps before the one at `path`, as yet with no key. `messages` and `data` are the ended
+    /// run's.
     ///
     /// It comes with the children that those steps have started and have not seen end, each with the path of its step.
     pub(crate) fn fork(
@@ -73,8 +74,8 @@ impl Log {
         children.filter(|(child, _)| !seen.contains(&Message::child_topic(*child))).collect()
     }
 
-    /// The places of the steps with an undo that had made a command before the cut, and had not been undone by then. Each
-    /// says whether it was undone later.
+    /// The places of the steps with an undo that had made a command before the cut, and had not been undone by then.
+    /// Each says whether it was undone later.
     fn undoables_before(&self, cut: u32) -> BTreeMap<usize, bool> {
         let undos = self.entries.iter().filter(|entry| entry.request.is(Builtin::Undo));
         let is_undone_later: HashMap<_, _> = undos

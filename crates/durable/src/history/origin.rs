@@ -44,8 +44,8 @@ pub(crate) struct Origin {
     pub(crate) redo: Option<Redo>,
 }
 
-/// What a run [whose undos are retried](super::redo) keeps of the steps that it was rewound past. An undo is named by the
-/// [address](super::Log::address) of its saga's task, and its number there.
+/// What a run [whose undos are retried](super::redo) keeps of the steps that it was rewound past. An undo is named by
+/// the [address](super::Log::address) of its saga's task, and its number there.
 ///
 /// A child that [takes another's place](super::successor) begins with one too, which has only keys.
 #[derive(Clone, Default, Serialize, Deserialize)]

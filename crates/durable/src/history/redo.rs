@@ -1,8 +1,8 @@
 //! Prepares a run that has failed to make its failed undos again.
 //!
-//! The run is [rewound](super::rewind) to where the first of them began, and the flow goes over the rest a second time. So
-//! that nothing else happens twice, each step that was cut off is carried along in the run's origin. When the flow asks
-//! for it again, it gets its old key, and its old answer unless that is why the undo failed.
+//! The run is [rewound](super::rewind) to where the first of them began, and the flow goes over the rest a second time.
+//! So that nothing else happens twice, each step that was cut off is carried along in the run's origin. When the flow
+//! asks for it again, it gets its old key, and its old answer unless that is why the undo failed.
 
 use std::collections::{HashMap, HashSet};
 
@@ -92,8 +92,8 @@ impl Log {
         Ok((rewound, steps))
     }
 
-    /// The children that did not complete, and were awaited at a place that runs again. Each is the last that a step with
-    /// this idempotency key started: if a later attempt's child has completed, the work is done.
+    /// The children that did not complete, and were awaited at a place that runs again. Each is the last that a step
+    /// with this idempotency key started: if a later attempt's child has completed, the work is done.
     fn children_that_broke(
         &self,
         messages: &[Message],

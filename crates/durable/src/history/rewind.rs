@@ -1,7 +1,8 @@
 //! Takes a run's log back to an earlier moment, from which a worker resumes it as after a crash.
 //!
-//! The steps that stay keep their idempotency keys, which are written into them. The run gets a new seed, so that no later
-//! step has the key of one that was cut off. Its clock is set back too, so that open timers have the time that was left.
+//! The steps that stay keep their idempotency keys, which are written into them. The run gets a new seed, so that no
+//! later step has the key of one that was cut off. Its clock is set back too, so that open timers have the time that
+//! was left.
 
 use std::time::Duration;
 
@@ -34,7 +35,8 @@ impl Log {
             let (is_sync, events) = (entry.request.kind == StepKind::Sync, &mut entry.events);
             events.start.take_if(|start| start.0 >= cut);
             if events.end.take_if(|end| end.0 >= cut && !is_sync).is_some() {
-                // A message goes back to the run if the step that took it is dropped, and may have gone to another since.
+                // A message goes back to the run if the step that took it is dropped, and may have gone to another
+                // since.
                 let is_void = events.dropped && entry.message.is_some();
                 (events.instant, events.dropped) = (false, false);
                 entry.answer.take_if(|_| is_void || !entry.request.kind.is_command());

@@ -84,8 +84,8 @@ fn marked(entry: &Entry) -> Vec<String> {
     RULES.secrets_in(&entry.step(RunId(1), 0))
 }
 
-/// Appends `text` and, if it is JSON, all that its strings and bytes say. Each layer of JSON inside a string doubles the
-/// escapes, so there are few.
+/// Appends `text` and, if it is JSON, all that its strings and bytes say. Each layer of JSON inside a string doubles
+/// the escapes, so there are few.
 fn spell_out(text: &str, out: &mut String) {
     out.extend([text, " "]);
     let mut parts = Vec::from_iter(serde_json::from_str(text).ok());

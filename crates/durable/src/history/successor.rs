@@ -1,7 +1,8 @@
 //! What a child gets from the one whose place it takes.
 //!
-//! The earlier child has undone the commands that have an undo. All its others stand, such as a refund. So if the new child
-//! makes one of those again, it does so under the same idempotency key, as the next attempt of a retried block would.
+//! The earlier child has undone the commands that have an undo. All its others stand, such as a refund. So if the new
+//! child makes one of those again, it does so under the same idempotency key, as the next attempt of a retried block
+//! would.
 
 use std::collections::HashSet;
 
@@ -36,8 +37,8 @@ impl Log {
         Redo { steps, replaced, ..Redo::default() }
     }
 
-    /// The places of the undos and of the steps that they undid, with all the steps inside and around those. A command may
-    /// get its key from a step around it.
+    /// The places of the undos and of the steps that they undid, with all the steps inside and around those. A command
+    /// may get its key from a step around it.
     fn taken_back(&self) -> HashSet<usize> {
         let is = |index: usize, step| self.entries[index].request.is(step);
         let undos = (0..self.entries.len()).filter(|&index| is(index, Builtin::Undo));

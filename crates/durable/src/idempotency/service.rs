@@ -24,7 +24,8 @@ const MAX_KEY: usize = 512;
 /// The body of a response from [`Idempotency`].
 pub type ResponseBody = UnsyncBoxBody<Bytes, BoxError>;
 
-/// The service that [`IdempotencyLayer`] makes. Its request body must be one that can be made from bytes, as axum's can.
+/// The service that [`IdempotencyLayer`] makes. Its request body must be one that can be made from bytes, as axum's
+/// can.
 #[derive(Clone, Debug)]
 pub struct Idempotency<S> {
     inner: S,

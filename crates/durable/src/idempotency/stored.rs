@@ -1,7 +1,8 @@
 //! The text that the journal keeps for a response.
 //!
-//! It is not a recording's form of a response, which may change with the span format. This one is fixed by the journal's
-//! format 1: workers of every release share one journal, and one that cannot read a stored response answers 410.
+//! It is not a recording's form of a response, which may change with the span format. This one is fixed by the
+//! journal's format 1: workers of every release share one journal, and one that cannot read a stored response answers
+//! 410.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;

@@ -28,8 +28,8 @@ pub trait Journal: Send + Sync + 'static {
     /// Queues a run, unless its flow has a run with the same key.
     async fn create(&self, run: &NewRun) -> Result<Created, JournalError>;
 
-    /// Leases the runs of the [sort](super::Pick) that is asked for, those that have been due longest first. Each gets a
-    /// higher [epoch](RunRow::epoch), which fences out its earlier holders, and one more
+    /// Leases the runs of the [sort](super::Pick) that is asked for, those that have been due longest first. Each gets
+    /// a higher [epoch](RunRow::epoch), which fences out its earlier holders, and one more
     /// [takeover](RunRow::takeovers) if it was running. A run with a [limit](super::Limit) waits for its turn.
     async fn claim(&self, claim: &Claim) -> Result<Vec<RunRow>, JournalError>;
 
@@ -46,8 +46,8 @@ pub trait Journal: Send + Sync + 'static {
     /// Sends a run a message as [`Control::Post`] does, unless it has a receipt with this key, and keeps the receipt.
     async fn post_once(&self, run: RunId, message: &Message, receipt: &Receipt) -> Result<Posted, JournalError>;
 
-    /// [Cancels](Control::Cancel) up to `limit` runs that are past their deadline and neither ended nor cancelled. Gives
-    /// the runs that this changed.
+    /// [Cancels](Control::Cancel) up to `limit` runs that are past their deadline and neither ended nor cancelled.
+    /// Gives the runs that this changed.
     async fn cancel_overdue(&self, limit: usize) -> Result<Vec<RunId>, JournalError>;
 
     /// Gives a schedule's mark: the time, in seconds since 1970, up to which its ticks are dealt with.
@@ -55,8 +55,8 @@ pub trait Journal: Send + Sync + 'static {
     /// A new schedule gets the mark `from`. So does one whose last `rule` was another, unless its mark is later.
     async fn join_schedule(&self, schedule: &str, rule: &str, from: u64) -> Result<u64, JournalError>;
 
-    /// If the schedule's mark is before the tick, moves it there and [creates](Self::create) the tick's run. Says whether
-    /// a run was queued.
+    /// If the schedule's mark is before the tick, moves it there and [creates](Self::create) the tick's run. Says
+    /// whether a run was queued.
     async fn tick(&self, tick: &Tick) -> Result<bool, JournalError>;
 
     /// Reads a run.
@@ -74,9 +74,9 @@ pub trait Journal: Send + Sync + 'static {
     /// Finds runs.
     async fn list(&self, query: &Query) -> Result<Vec<RunRow>, JournalError>;
 
-    /// Deletes up to `limit` runs that ended at least `age` ago, with all that they have, and says how many. A run stays
-    /// while another shares its data, and a child until its parent has ended or [restarted](super::Then::Restart) after
-    /// it. A `Failed` run counts as one that has not ended. Events stay in the outbox.
+    /// Deletes up to `limit` runs that ended at least `age` ago, with all that they have, and says how many. A run
+    /// stays while another shares its data, and a child until its parent has ended or [restarted](super::Then::Restart)
+    /// after it. A `Failed` run counts as one that has not ended. Events stay in the outbox.
     async fn expire(&self, age: Duration, limit: usize) -> Result<usize, JournalError>;
 
     /// Gives up to `limit` events from the outbox, and hides them for `lease`.
@@ -91,7 +91,8 @@ pub trait Journal: Send + Sync + 'static {
     /// Gives up to `limit` events that are set aside and whose [`seq`](SetAside::seq) is above `after`, in that order.
     async fn events_set_aside(&self, after: u64, limit: usize) -> Result<Vec<SetAside>, JournalError>;
 
-    /// Makes an event that is set aside due as if it were new, or without `resend` removes it. Says whether there was one.
+    /// Makes an event that is set aside due as if it were new, or without `resend` removes it. Says whether there was
+    /// one.
     async fn release_event(&self, id: &str, resend: bool) -> Result<bool, JournalError>;
 
     /// Counts its runs and events.

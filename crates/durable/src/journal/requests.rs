@@ -17,8 +17,8 @@ pub struct NewRun {
     pub flow: String,
     /// Its queue.
     pub queue: String,
-    /// Its idempotency key. A child takes it from another child that is `Compensated` or `Cancelled`, if that has the same
-    /// parent or one that has ended.
+    /// Its idempotency key. A child takes it from another child that is `Compensated` or `Cancelled`, if that has the
+    /// same parent or one that has ended.
     pub key: Option<String>,
     /// Its encoded input.
     pub input: String,
@@ -64,7 +64,8 @@ pub enum Created {
 }
 
 impl Created {
-    /// The payload that answers [`Effect::TryStart`](super::Effect::TryStart): the id of the run that has the key, or nothing.
+    /// The payload that answers [`Effect::TryStart`](super::Effect::TryStart): the id of the run that has the key, or
+    /// nothing.
     pub fn reply(&self, new: &NewRun) -> String {
         match self {
             Self::New => new.id.to_string(),
@@ -102,8 +103,8 @@ pub enum Pick {
     /// Those that are due, and with this claim will have at least [`SUSPECT`](Self::SUSPECT)
     /// [takeovers](RunRow::takeovers). They may be what kills their workers.
     Suspect,
-    /// Those that are parked, unless [this worker has parked them](super::Then::Park) or they resume only on request. Each
-    /// loses its report, and counts as one that [was parked](RunRow::was_parked).
+    /// Those that are parked, unless [this worker has parked them](super::Then::Park) or they resume only on request.
+    /// Each loses its report, and counts as one that [was parked](RunRow::was_parked).
     Parked(u64),
 }
 
@@ -119,8 +120,8 @@ pub enum Control {
     Post(Message),
     /// Sets the cancellation flag of it and its descendants, and makes those due that wait for anything but a worker.
     Cancel,
-    /// Ends it and its descendants, fences out their holders, and sends their parents [`Message::ending`]. The run itself
-    /// may also be one that is `Failed`.
+    /// Ends it and its descendants, fences out their holders, and sends their parents [`Message::ending`]. The run
+    /// itself may also be one that is `Failed`.
     Terminate,
     /// If it is parked, writes these steps and queues it. It forgets its takeovers, and who has parked it.
     Resume(Vec<StepRow>),

@@ -20,7 +20,8 @@ pub struct Write {
     /// It has only steps, which the next write repeats before anything comes of them. So it must outlast the worker,
     /// but need not outlast a crash of the journal's own server.
     pub provisional: bool,
-    /// The run has got past the point at which it was taken over, so its [takeovers](super::RunRow::takeovers) go back to 0.
+    /// The run has got past the point at which it was taken over, so its [takeovers](super::RunRow::takeovers) go back
+    /// to 0.
     pub is_sound: bool,
     /// The lease is renewed for this long.
     pub lease: Duration,
@@ -46,7 +47,8 @@ pub enum Effect {
     Post(RunId, Message),
     /// Queues a run.
     Start(NewRun),
-    /// Queues a run that may be refused, and sends the writer a message with [what came of that](super::Created::reply).
+    /// Queues a run that may be refused, and sends the writer a message with [what came of
+    /// that](super::Created::reply).
     TryStart {
         /// The run.
         run: NewRun,
@@ -99,8 +101,8 @@ pub enum Then {
     Park {
         /// Why, which becomes its result.
         report: String,
-        /// The worker that gave up, which is added to those that may not [pick it up](super::Pick::Parked). With `None`, none
-        /// may until the run has been resumed on request.
+        /// The worker that gave up, which is added to those that may not [pick it up](super::Pick::Parked). With
+        /// `None`, none may until the run has been resumed on request.
         by: Option<u64>,
     },
     /// It loses its steps, and is queued to begin again. Its events go to the outbox.

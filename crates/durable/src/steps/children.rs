@@ -12,7 +12,8 @@ use crate::engine::Current;
 use crate::error::{Cause, Error};
 use crate::journal::{Effect, Message};
 
-/// [Cancels](crate::Handle::cancel) another run, exactly once, and does not wait for it. A run that has ended ignores it.
+/// [Cancels](crate::Handle::cancel) another run, exactly once, and does not wait for it. A run that has ended ignores
+/// it.
 ///
 /// # Errors
 ///

@@ -125,8 +125,8 @@ impl<I: Serialize, T> Launch<'_, I, T> {
         self.start(Relation::Child).map_ok(move |id| Child::new(id, flow))
     }
 
-    /// Starts it as a child and gives its [result](Child::result). If it is `Compensated`, another child takes its place
-    /// and its key, as `policy` says. One that is cancelled, is terminated or fails an undo is not tried again.
+    /// Starts it as a child and gives its [result](Child::result). If it is `Compensated`, another child takes its
+    /// place and its key, as `policy` says. One that is cancelled, is terminated or fails an undo is not tried again.
     ///
     /// The commands that a child has not undone keep their idempotency keys in the next.
     #[must_use = "futures do nothing unless awaited"]
@@ -159,8 +159,8 @@ impl<I: Serialize, T> Launch<'_, I, T> {
         self.start(Relation::Detached)
     }
 
-    /// Starts it as a [side flow](crate::Handle::attach) of `run`. Fails with the code `Ended` or `NotFound` if that has
-    /// ended or is not there.
+    /// Starts it as a [side flow](crate::Handle::attach) of `run`. Fails with the code `Ended` or `NotFound` if that
+    /// has ended or is not there.
     #[track_caller]
     #[must_use = "futures do nothing unless awaited"]
     pub fn attach(self, run: RunId) -> impl Future<Output = Result<RunId, Fault>> + use<I, T> {
@@ -213,8 +213,8 @@ impl<I: Serialize, T> Launch<'_, I, T> {
     }
 }
 
-/// Gives a child the idempotency keys of the one whose place it takes: that of an `earlier` attempt, or else one from before
-/// this run's undos were retried or this run took another's place.
+/// Gives a child the idempotency keys of the one whose place it takes: that of an `earlier` attempt, or else one from
+/// before this run's undos were retried or this run took another's place.
 async fn in_place_of(step: &Current, earlier: Option<RunId>, child: NewRun) -> Result<NewRun, Error> {
     let from_before = || step.origin().redo.as_ref()?.replaced.get(&idempotency_key()).copied();
     let Some(id) = earlier.or_else(from_before) else { return Ok(child) };

@@ -24,7 +24,8 @@ pub(crate) fn signal_message<T: Serialize + ?Sized>(name: &str, payload: &T) -> 
 /// Waits for the next signal with this name, and gives its payload.
 ///
 /// Signals are kept until they are received, in the order in which they came. Dropping the wait loses none. One whose
-/// payload is no `T` parks the run, until code that reads it is deployed or it is [dropped](crate::Handle::drop_signal).
+/// payload is no `T` parks the run, until code that reads it is deployed or it is
+/// [dropped](crate::Handle::drop_signal).
 ///
 /// # Errors
 ///

@@ -160,8 +160,8 @@ impl WorkerBuilder {
         self
     }
 
-    /// Takes no run while this many of its queue are `Running`, on all workers together. Give each of the queue's workers
-    /// the same number. A run that waits stops counting when it [leaves memory](Self::linger).
+    /// Takes no run while this many of its queue are `Running`, on all workers together. Give each of the queue's
+    /// workers the same number. A run that waits stops counting when it [leaves memory](Self::linger).
     ///
     /// # Panics
     ///
@@ -204,7 +204,8 @@ impl WorkerBuilder {
         self
     }
 
-    /// Sets how long a shutdown, or the parking of a run, waits for commands in flight. Those that take longer run again.
+    /// Sets how long a shutdown, or the parking of a run, waits for commands in flight. Those that take longer run
+    /// again.
     pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
         self.setup.shutdown_timeout = timeout.min(FOR_EVER);
         self

@@ -94,7 +94,8 @@ impl Deliveries {
             };
             let error = error.unwrap_or_else(|| format!("the delivery {fate}"));
             let failure = Undelivered { id, error, pause: setup.lease, tries };
-            // The error stays out of the log, which nothing redacts. If the journal misses it, the event has one more try.
+            // The error stays out of the log, which nothing redacts. If the journal misses it, the event has one more
+            // try.
             match (once(setup.journal.fail_event(&failure)).await, &failure.id) {
                 (Ok(true), id) => tracing::error!(id, name, "the delivery of an event {fate}, and it is set aside"),
                 (_, id) => tracing::warn!(id, name, "the delivery of an event {fate}, and will be tried again"),

@@ -17,8 +17,8 @@ use crate::retry::once;
 type Latest = Mutex<Option<Health>>;
 
 impl WorkerBuilder {
-    /// Counts the journal's [health](crate::Durable::health) once in each `interval`, and reports it on `meter` while the
-    /// worker is up. The figures are the whole journal's, so do not add up those of several workers.
+    /// Counts the journal's [health](crate::Durable::health) once in each `interval`, and reports it on `meter` while
+    /// the worker is up. The figures are the whole journal's, so do not add up those of several workers.
     ///
     /// `docs/durable_operations.md` lists the gauges, under "Health".
     ///

@@ -1,7 +1,8 @@
 //! Starts the runs of a schedule.
 //!
-//! The journal keeps a mark for each schedule, and moves it to a tick in the write that queues the tick's run. Every worker
-//! goes through the ticks after the mark, and the first to get to one has it. So no worker leads, and none is missed.
+//! The journal keeps a mark for each schedule, and moves it to a tick in the write that queues the tick's run. Every
+//! worker goes through the ticks after the mark, and the first to get to one has it. So no worker leads, and none is
+//! missed.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -23,8 +24,9 @@ use crate::terms::Terms;
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 impl WorkerBuilder {
-    /// Starts a run of `flow` for each tick of `schedule`, exactly once among all the workers that have a schedule of that
-    /// name. `input` gets the tick's time, and the run's key is the name and that time: `nightly 2027-01-31T01:30:00Z`.
+    /// Starts a run of `flow` for each tick of `schedule`, exactly once among all the workers that have a schedule of
+    /// that name. `input` gets the tick's time, and the run's key is the name and that time:
+    /// `nightly 2027-01-31T01:30:00Z`.
     ///
     /// This worker need not have the flow's code.
     ///

@@ -144,7 +144,8 @@ async fn runs_are_found_by_data_that_many_have_on_postgres() {
     runs_are_found_by_data_that_many_have(Backend::Postgres).await;
 }
 
-/// The oldest 2,000 runs lack the entry, and so do more of the newest. Two runs begin at each time, and every tenth is a side flow.
+/// The oldest 2,000 runs lack the entry, and so do more of the newest. Two runs begin at each time, and every tenth is
+/// a side flow.
 async fn runs_are_found_by_data_that_many_have(backend: Backend) {
     let url = backend.url().await;
     let durable = Durable::open(&url).await.unwrap();

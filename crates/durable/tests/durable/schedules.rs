@@ -54,7 +54,8 @@ async fn each_tick_has_one_run_among_workers_and_they_take_turns(backend: Backen
     assert_eq!(keys(runs(&durable, 1).await), ["daily 2024-04-29T00:30:00Z"]);
 }
 
-/// The keys of the runs that a schedule starts while none ends. The clock is paused, so the sleep outlasts all the ticks.
+/// The keys of the runs that a schedule starts while none ends. The clock is paused, so the sleep outlasts all the
+/// ticks.
 async fn started(schedule: Schedule) -> Vec<String> {
     started_in(&Durable::in_memory(), schedule).await
 }

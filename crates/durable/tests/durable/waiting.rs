@@ -118,8 +118,8 @@ async fn a_signal_races_a_deadline_by_when_it_was_sent(backend: Backend) {
     }
 }
 
-/// The output of a flow whose worker dies once it has written its deadlines, which have all passed when the next one starts. Three bids
-/// came in time, and a fourth comes now.
+/// The output of a flow whose worker dies once it has written its deadlines, which have all passed when the next one
+/// starts. Three bids came in time, and a fourth comes now.
 async fn after_downtime<Fut>(flow: fn(()) -> Fut) -> String
 where
     Fut: Future<Output = Result<String, Fault>> + Send + 'static,

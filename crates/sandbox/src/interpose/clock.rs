@@ -1,4 +1,5 @@
-//! The wall clock. Monotonic clocks stay real but under a stopwatch, since timed waits hang or overshoot on a false one.
+//! The wall clock. Monotonic clocks stay real but under a stopwatch, since timed waits hang or overshoot on a false
+//! one.
 
 use std::time::Duration;
 

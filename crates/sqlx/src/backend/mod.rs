@@ -25,7 +25,8 @@ pub(crate) type Item<DB> = Either<<DB as Database>::QueryResult, <DB as Database
 #[derive(Default)]
 pub(crate) struct Binds {
     pub(crate) values: Vec<Cell<'static>>,
-    /// The name of each value's type, if the database is told it. A UUID and its text read alike, and only one may work.
+    /// The name of each value's type, if the database is told it. A UUID and its text read alike, and only one may
+    /// work.
     pub(crate) types: Vec<Cell<'static>>,
 }
 

@@ -8,8 +8,8 @@ use log::LevelFilter;
 use real::pool::PoolConnectionMetadata;
 use real::{Database, Error};
 
-/// The settings of a [`Pool`](super::Pool). They are [sqlx's own](real::pool::PoolOptions), and its callbacks get sqlx's own
-/// connection.
+/// The settings of a [`Pool`](super::Pool). They are [sqlx's own](real::pool::PoolOptions), and its callbacks get
+/// sqlx's own connection.
 pub struct PoolOptions<DB: Database>(pub(super) real::pool::PoolOptions<DB>);
 
 macro_rules! setters {

@@ -37,8 +37,8 @@ enum Format {
     Json(Box<opentelemetry_otlp::SpanExporter>, Arc<Written>),
 }
 
-/// Takes the request that opentelemetry-otlp's exporter has written, in place of a client. The exporter would keep partial
-/// success to itself and reduce every other failure to text, so the sink does the sending.
+/// Takes the request that opentelemetry-otlp's exporter has written, in place of a client. The exporter would keep
+/// partial success to itself and reduce every other failure to text, so the sink does the sending.
 #[derive(Debug, Default)]
 struct Written(Mutex<Request<Bytes>>);
 

@@ -134,7 +134,8 @@ impl Scrubber<'_> {
                 self.exempt(old, Reason::Shape);
                 self.lines(content, rule);
             }
-            // A framework gives this type to any bytes. Filler for them would also be filler for the text that they echo.
+            // A framework gives this type to any bytes. Filler for them would also be filler for the text that they
+            // echo.
             Format::Opaque if self.is_own_text(old, envelope) => self.lines(content, rule),
             Format::Opaque => return self.opaque(text, envelope.is_kept),
             Format::Json => {

@@ -226,7 +226,8 @@ impl Scrubber<'_> {
         let is_option = label.starts_with(b"--") && !label.contains(&b'=');
         let is_pair = index == list + 1 && value.next() == nodes[list].next() && !label.first()?.is_ascii_digit();
         let class = (is_option || is_pair).then(|| names.class_of_label(label))??;
-        // Two words in a list of their own are more likely tags or columns: `["secret", "santa"]`, `["phone", "email"]`.
+        // Two words in a list of their own are more likely tags or columns: `["secret", "santa"]`,
+        // `["phone", "email"]`.
         let word = value.scalar(json).filter(|word| value.token == Token::String && looks::is_wordlike(word));
         let is_tag = nodes[list].key.start > 0 && label.iter().all(u8::is_ascii_alphabetic);
         let are_words = word.is_some_and(|word| match is_option {

@@ -32,7 +32,8 @@ impl Scrubber<'_> {
 
     pub(super) fn table(&mut self, mut text: Text<'_>, delimiter: u8, holder: Rule) {
         let (old, names, base) = (text.old, &self.rules.names, self.rules.base());
-        // A row of data can look like a row of names. So private names still count after other names have followed them.
+        // A row of data can look like a row of names. So private names still count after other names have followed
+        // them.
         let (mut columns, mut earlier) = (Columns::new(), Vec::<Columns<'_>>::new());
         // Until a row has named something private, any row may be a title, with the real names below it.
         let (mut has_rows, mut is_settled, mut follows_header) = (false, false, false);

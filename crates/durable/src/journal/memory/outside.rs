@@ -63,7 +63,8 @@ impl Tables {
         vec![id]
     }
 
-    /// Changes a run that has not ended, or `may_have_failed`, then those of its descendants that have not, and lists them.
+    /// Changes a run that has not ended, or `may_have_failed`, then those of its descendants that have not, and lists
+    /// them.
     fn each_descendant(&mut self, id: RunId, may_have_failed: bool, change: impl Fn(&mut Self, RunId)) -> Vec<RunId> {
         let (mut changed, mut next) = (Vec::new(), vec![id]);
         while let Some(run) = next.pop().and_then(|id| self.runs.get(&id)) {

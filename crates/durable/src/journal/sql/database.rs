@@ -27,9 +27,9 @@ macro_rules! sql {
     };
 }
 
-/// SQLite has one writer at a time, so it needs no row locks, and no `EXCLUDE`, which keeps other transactions that name
-/// the same text out. Lists are passed as JSON. PostgreSQL evaluates an `ARRAY(..)` once, whatever the plan, where it may
-/// rerun an `IN (..)` for each row.
+/// SQLite has one writer at a time, so it needs no row locks, and no `EXCLUDE`, which keeps other transactions that
+/// name the same text out. Lists are passed as JSON. PostgreSQL evaluates an `ARRAY(..)` once, whatever the plan, where
+/// it may rerun an `IN (..)` for each row.
 macro_rules! part {
     (sqlite NOW) => {
         "CAST(unixepoch('subsec') * 1000 AS INTEGER)"
@@ -225,7 +225,8 @@ pub(super) trait Session: Send {
     async fn script(&mut self, script: &'static str) -> sqlx::Result<()>;
 
     /// For each write that is its run's next, renews the lease and stores the steps, and gives a row of
-    /// `id, epoch, writes, cancelled, mail, owner`. This is all that most writes do, so each dialect has its fastest way.
+    /// `id, epoch, writes, cancelled, mail, owner`. This is all that most writes do, so each dialect has its fastest
+    /// way.
     async fn append(&mut self, writes: &[Write]) -> sqlx::Result<Rows>;
 
     async fn commit(self: Box<Self>) -> sqlx::Result<()>;
@@ -257,8 +258,8 @@ pub(super) fn has_code(error: &sqlx::Error, code: &str) -> bool {
     error.as_database_error().is_some_and(|error| error.code().as_deref() == Some(code))
 }
 
-/// What the database will never take is a refusal: bad data, a broken constraint, something too large, or anything if it is
-/// no database.
+/// What the database will never take is a refusal: bad data, a broken constraint, something too large, or anything if
+/// it is no database.
 pub(super) fn journal_error(error: sqlx::Error) -> JournalError {
     const SQLITE_TOOBIG: &str = "18";
     const SQLITE_NOTADB: &str = "26";

@@ -1,16 +1,17 @@
 //! The statements that say whose turn it is under a [`Limit`].
 //!
-//! A run with a limit is created like any other, so that starting one takes no lock. Its first claim either admits it or
-//! holds it back: it stays queued with no `due`, where no claim has to look at it. After each such decision, and each end
-//! of a run, the oldest that is held back under the key is made due again if there is room for it. One lock for all keys
-//! puts these decisions in order.
+//! A run with a limit is created like any other, so that starting one takes no lock. Its first claim either admits it
+//! or holds it back: it stays queued with no `due`, where no claim has to look at it. After each such decision, and
+//! each end of a run, the oldest that is held back under the key is made due again if there is room for it. One lock
+//! for all keys puts these decisions in order.
 
 use super::database::{Session, Sql, params, sql};
 use crate::journal::rows::{Limit, RunRow};
 
 const IN_TURN: Sql = sql!([EXCLUDE "'limits'"]);
 
-/// Changes the run `$1`, whose `seq` is `$3`, if fewer than `$4` others with the key `$2` are admitted or ahead of it in line.
+/// Changes the run `$1`, whose `seq` is `$3`, if fewer than `$4` others with the key `$2` are admitted or ahead of it
+/// in line.
 macro_rules! if_it_has_room {
     ($($change:tt)*) => {
         sql!(

@@ -1,7 +1,7 @@
 //! Brings a database's tables up to this version's revision.
 //!
-//! A revision only adds columns, tables and indexes, so workers of every revision share one journal, and a deploy can be
-//! rolled back. The format would rise only for a change that earlier workers must not ignore.
+//! A revision only adds columns, tables and indexes, so workers of every revision share one journal, and a deploy can
+//! be rolled back. The format would rise only for a change that earlier workers must not ignore.
 
 use super::database::{Access, Database, Opening, Session, Sql, has_code, is_deadlock, journal_error, params, sql};
 use crate::journal::error::JournalError;
@@ -48,7 +48,8 @@ async fn look(database: &dyn Database) -> sqlx::Result<(u64, u64)> {
     session.commit().await.map(|()| found)
 }
 
-/// Gives the format and the revision that it found. A journal that is up to date is only read, which needs no right to change tables.
+/// Gives the format and the revision that it found. A journal that is up to date is only read, which needs no right to
+/// change tables.
 async fn apply(database: &dyn Database) -> sqlx::Result<(u64, u64)> {
     let mut session = database.session(Access::Write).await?;
     session.query(EXCLUDE, &[]).await?;

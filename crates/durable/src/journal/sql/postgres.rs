@@ -87,8 +87,8 @@ impl Direct {
         Some(direct)
     }
 
-    /// A setting has the source `client` only in a process that the server started for the connection that brought it. A
-    /// pooler refuses the connection, drops the setting, or sets it by a statement.
+    /// A setting has the source `client` only in a process that the server started for the connection that brought it.
+    /// A pooler refuses the connection, drops the setting, or sets it by a statement.
     async fn connect(&self) -> Option<PgConnection> {
         let mut connection = PgConnection::connect_with(&self.options).await.ok()?;
         let check = sqlx::raw_sql("SELECT FROM pg_settings WHERE name = 'plan_cache_mode' AND source = 'client'");
@@ -129,8 +129,8 @@ impl Database for Server {
     }
 }
 
-/// Any number of runs and steps in one statement. If all are provisional, it does not wait for the disk. The `|| ''` keeps
-/// the planner off the index of statuses, where each write leaves a dead entry.
+/// Any number of runs and steps in one statement. If all are provisional, it does not wait for the disk. The `|| ''`
+/// keeps the planner off the index of statuses, where each write leaves a dead entry.
 const APPEND: Sql = sql!(
     "WITH held AS (
          UPDATE durable_runs r SET writes = w.number, due =" NOW "+ w.lease,

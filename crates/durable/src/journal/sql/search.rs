@@ -1,7 +1,7 @@
 //! The statements that find runs, which are joined from a fixed part for each filter.
 //!
-//! A table's statistics may be missing or old, so the index is [chosen](Way) here. `|| ''` and `+ 0` hide a column from the
-//! planner of either database.
+//! A table's statistics may be missing or old, so the index is [chosen](Way) here. `|| ''` and `+ 0` hide a column from
+//! the planner of either database.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};

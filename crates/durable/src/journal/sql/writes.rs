@@ -18,8 +18,8 @@ fn only_appends(write: &Write) -> bool {
     write.effects.is_empty() && write.then == Then::Continue
 }
 
-/// Applies writes that need no session, and gives their flags. With `None` they are to be [written](write) as usual, which
-/// takes those that were applied for repeats.
+/// Applies writes that need no session, and gives their flags. With `None` they are to be [written](write) as usual,
+/// which takes those that were applied for repeats.
 pub(super) async fn write_alone(database: &dyn Database, writes: &[Write]) -> Option<Vec<Option<Flags>>> {
     if !writes.iter().all(only_appends) {
         return None;

@@ -67,7 +67,8 @@ fn write_bytes<S: Serializer>(row: &SqliteRow, index: usize, is_text: bool, to: 
 
 thread_local!(static COPY: RefCell<String> = const { RefCell::new(String::new()) });
 
-/// Parsing it leaves the text in [`COPY`]. That is the only way in which sqlx shows text without lending or allocating it.
+/// Parsing it leaves the text in [`COPY`]. That is the only way in which sqlx shows text without lending or allocating
+/// it.
 struct Copied;
 
 impl FromStr for Copied {
