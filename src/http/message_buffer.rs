@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, request, response};
 
-use crate::record::{Form, SideBytes};
+use crate::record::{SideBytes, SideCodec};
 use crate::run::http::{Body, BodyEnd, Request, Response, VERSIONS, known_method};
 use crate::run::{Input, Name, Omission, Outcome, Output, Part, Run};
 
@@ -147,7 +147,7 @@ pub(super) fn flow_name(method: &Method, route: Option<&str>) -> Name {
 }
 
 /// Each side is one message.
-pub(super) static REQUEST: Form = Form { is_startup: false, describe, route, without_body, outline };
+pub(super) static REQUEST: SideCodec = SideCodec { is_startup: false, describe, route, without_body, outline };
 
 fn entries(mut buffer: &[u8]) -> impl Iterator<Item = (Tag, &[u8])> {
     std::iter::from_fn(move || {

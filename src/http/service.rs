@@ -48,7 +48,7 @@ impl<S> Record<S> {
             name_is_cheap: false,
             remote_parent: &|| remote_parent(&request.headers),
             link: None,
-            form: &REQUEST,
+            codec: &REQUEST,
             input_probe: None,
         };
         Recording::start(&recorder.shared, hooks.as_ref().unwrap_or(&recorder.hooks), start)

@@ -24,7 +24,7 @@ pub(super) const SIDE_FACTOR: usize = 4;
 pub(super) const SMALL_ERROR: usize = 2 << 10;
 
 /// How to read the bytes that a run's owner writes as its input and its output: those of a job, or of a request.
-pub(crate) struct Form {
+pub(crate) struct SideCodec {
     /// Whether the run is a start-up, which has neither.
     pub(crate) is_startup: bool,
     /// Turns the input and the output into those fields of the run.
@@ -49,7 +49,7 @@ pub(crate) struct Buffer {
     pub(super) duration: Duration,
     pub(super) outcome: Outcome,
     pub(super) status: Option<u16>,
-    pub(super) form: &'static Form,
+    pub(super) codec: &'static SideCodec,
     pub(super) input_probe: Option<Probe>,
     /// The fault or panic that came in place of an output, or after part of one.
     pub(super) failure: Option<Output>,
@@ -75,7 +75,7 @@ impl Buffer {
     }
 
     pub(super) fn group(&self) -> u64 {
-        let route = (self.form.route)(self.pages.sides().0);
+        let route = (self.codec.route)(self.pages.sides().0);
         FixedState::default().hash_one((&self.flow, route, self.status, self.outcome))
     }
 
@@ -92,7 +92,8 @@ impl Buffer {
 
     /// A copy with no steps and no values. `why` is given for its input and output, and `reason` for its steps.
     fn outline(&self, why: &str, reason: String) -> Self {
-        let outline = |side: &[u8]| if side.is_empty() { SideBytes::default() } else { (self.form.outline)(side, why) };
+        let outline =
+            |side: &[u8]| if side.is_empty() { SideBytes::default() } else { (self.codec.outline)(side, why) };
         let (input, output) = self.pages.sides();
         Self {
             parent: self.parent.clone(),
@@ -117,7 +118,7 @@ impl Buffer {
         (run.context, run.input_probe) = (self.context.into_entries(), self.input_probe);
         run.output = self.failure.unwrap_or(Output::None);
         let (input, output) = self.pages.sides();
-        (self.form.describe)(input, output, &mut run);
+        (self.codec.describe)(input, output, &mut run);
         run.steps = self.pages.steps.take_steps(self.id);
         list_omitted_values(&mut run);
         read_back::check(&mut run);

@@ -25,7 +25,7 @@ const LEAST_BODIES: usize = 4 << 10;
 /// The most failed steps that one sequel shows.
 const MOST_LATE_FAILURES: usize = 8;
 
-/// The two byte strings that a run's owner writes, and its [`Form`](super::Form) reads.
+/// The two byte strings that a run's owner writes, and its [`SideCodec`](super::SideCodec) reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Side {
     Input,
@@ -160,9 +160,9 @@ impl BufferWriter {
     }
 
     pub(super) fn give_up_bodies(&mut self, shared: &Shared, why: &str) {
-        let Buffer { pages, form, .. } = &mut self.buffer;
+        let Buffer { pages, codec, .. } = &mut self.buffer;
         for (side, gave_up) in [&mut pages.input, &mut pages.output].into_iter().zip(&mut self.gave_up) {
-            if let Some(rest) = (side.len() >= LEAST_BODIES / 2).then(|| (form.without_body)(side, why)).flatten() {
+            if let Some(rest) = (side.len() >= LEAST_BODIES / 2).then(|| (codec.without_body)(side, why)).flatten() {
                 (*side, *gave_up) = (rest, true);
             }
         }
@@ -269,13 +269,13 @@ impl BufferWriter {
         if is_news && self.has_failed() {
             self.reopen(shared);
         }
-        self.hurry_if_failed(shared);
+        self.start_grace_if_failed(shared);
     }
 
     /// Has the run ended early after a grace period, if it has failed, or has answered and [is
     /// broken](Self::is_broken). One that is still working on its answer is left to finish, so that it can be replayed.
     #[inline]
-    pub(super) fn hurry_if_failed(&self, shared: &Shared) {
+    pub(super) fn start_grace_if_failed(&self, shared: &Shared) {
         if self.has_failed() || (self.is_broken && self.buffer.outcome == Outcome::Ok) {
             self.key.into_iter().for_each(|key| shared.open_runs.note_failure(key));
         }
@@ -287,7 +287,7 @@ impl BufferWriter {
     }
 
     /// Whether the run was ended early, and nothing has gone wrong since.
-    pub(super) fn is_out(&self) -> bool {
+    pub(super) fn is_submitted(&self) -> bool {
         self.sequel.is_some() && self.key.is_none()
     }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::buffer::Form;
+use super::buffer::SideCodec;
 use super::buffer_writer::Side;
 use super::recorder::Recorder;
 use super::recording::{Recorded, Recording, Start};
@@ -105,7 +105,7 @@ impl Recorder {
             name_is_cheap: true,
             remote_parent: &|| None,
             link,
-            form: &JOB,
+            codec: &JOB,
             input_probe: Some(Probe::of::<I>()),
         });
         if let Some(recording) = &recording {
@@ -135,7 +135,7 @@ fn store<T: Serialize>(recording: &Recording, side: Side, value: &T) {
 }
 
 /// Each side is one encoded value.
-static JOB: Form = Form {
+static JOB: SideCodec = SideCodec {
     is_startup: false,
     describe,
     route: |_| [&[], &[]],

@@ -47,7 +47,7 @@ impl Live {
         shared.queue.open();
         Arc::new_cyclic(|this: &Weak<Self>| {
             let key = (!shared.disabled).then(|| shared.open_runs.add(this.clone()));
-            let is_startup = buffer.form.is_startup;
+            let is_startup = buffer.codec.is_startup;
             let writer = Mutex::new(Some(BufferWriter::open(buffer, key, &shared)));
             Self { shared, span, is_startup, writer, holds: AtomicU32::new(1), polls: AtomicU32::new(0), hooks }
         })
@@ -106,7 +106,7 @@ impl Live {
             };
             validator.run_ended(writer.buffer.footprint(), Box::new(copy));
         }
-        if !writer.is_out() {
+        if !writer.is_submitted() {
             self.submit(writer);
         }
     }
@@ -169,7 +169,7 @@ impl Live {
             writer.end(shared, step, ending, instant, is_failure);
             if is_panic {
                 writer.is_broken = true;
-                writer.hurry_if_failed(shared);
+                writer.start_grace_if_failed(shared);
             }
         });
     }
@@ -209,7 +209,7 @@ impl Driver for Live {
                 self.write(|writer, shared| {
                     (writer.step_failed, writer.is_broken) = (true, true);
                     writer.reopen(shared);
-                    writer.hurry_if_failed(shared);
+                    writer.start_grace_if_failed(shared);
                 });
             }
             Event::Dying { step, message } => self.die(step, message),
@@ -266,7 +266,7 @@ impl OpenRun for Live {
     fn end_early(self: Arc<Self>, why: &str, ending: Ending, patience: Duration) -> usize {
         let (lock, run) = (self.writer.try_lock_for(patience), Arc::downgrade(&self));
         let ended =
-            lock.and_then(|mut lock| Some(lock.as_mut().filter(|it| !it.is_out())?.end_early(why, ending, run)));
+            lock.and_then(|mut lock| Some(lock.as_mut().filter(|it| !it.is_submitted())?.end_early(why, ending, run)));
         let Some(ended) = ended else { return 0 };
         let held = ended.reserved;
         self.submit(ended);

@@ -31,7 +31,7 @@ mod startup;
 mod steps;
 mod validator;
 
-pub(crate) use self::buffer::Form;
+pub(crate) use self::buffer::SideCodec;
 pub(crate) use self::buffer_writer::Side;
 pub use self::builder::RecorderBuilder;
 pub use self::limits::Limits;

@@ -11,7 +11,7 @@ use opentelemetry::trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, Tra
 use pin_project_lite::pin_project;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use super::buffer::{Buffer, Form};
+use super::buffer::{Buffer, SideCodec};
 use super::buffer_writer::Side;
 use super::limits::Limits;
 use super::live::{Hold, Live};
@@ -25,14 +25,14 @@ use crate::value::Probe;
 
 /// What the owner of a run knows as it begins.
 pub(crate) struct Start<'a> {
-    /// Called only if a hook or a keep rule will read the name. Otherwise the `form` must set it.
+    /// Called only if a hook or a keep rule will read the name. Otherwise the `codec` must set it.
     pub(crate) flow: &'a dyn Fn() -> Name,
     /// Whether to call `flow` regardless.
     pub(crate) name_is_cheap: bool,
     /// The parent to use if no span is current.
     pub(crate) remote_parent: &'a dyn Fn() -> Option<SpanContext>,
     pub(crate) link: Option<(TraceId, RunId)>,
-    pub(crate) form: &'static Form,
+    pub(crate) codec: &'static SideCodec,
     pub(crate) input_probe: Option<Probe>,
 }
 
@@ -49,7 +49,7 @@ impl Recording {
             return None;
         }
         // A linked run is one of very many, which no backend could show as one trace. A start-up is sent alone.
-        let is_startup = start.form.is_startup;
+        let is_startup = start.codec.is_startup;
         let parent =
             if start.link.is_some() || is_startup { None } else { current_span().or_else(start.remote_parent) };
         let (fresh_trace, id): (u128, u64) = rand::random();
@@ -80,7 +80,7 @@ impl Recording {
             duration: Duration::ZERO,
             outcome: Outcome::Cancelled,
             status: None,
-            form: start.form,
+            codec: start.codec,
             input_probe: start.input_probe,
             failure: None,
             cut: None,
@@ -121,7 +121,7 @@ impl Recording {
         self.hold.0.conclude(outcome, status);
     }
 
-    /// Sets the outcome, and the fault or panic that the [`Form`] will find as the run's output.
+    /// Sets the outcome, and the fault or panic that the [`SideCodec`] will find as the run's output.
     pub(crate) fn fail(&self, outcome: Outcome, failure: Output) {
         self.hold.0.fail(outcome, failure);
     }

@@ -1,6 +1,6 @@
 //! Records the service's own constructor.
 
-use super::buffer::Form;
+use super::buffer::SideCodec;
 use super::recorder::Recorder;
 use super::recording::{Recorded, Recording, Start};
 use super::side_bytes::SideBytes;
@@ -45,7 +45,7 @@ impl Recorder {
                 name_is_cheap: true,
                 remote_parent: &|| None,
                 link: None,
-                form: &STARTUP,
+                codec: &STARTUP,
                 input_probe: None,
             };
             let recording = Recording::start(&shared, &Hooks::new(), start);
@@ -57,7 +57,7 @@ impl Recorder {
 }
 
 /// Neither side is stored.
-static STARTUP: Form = Form {
+static STARTUP: SideCodec = SideCodec {
     is_startup: true,
     describe,
     route: |_| [&[], &[]],

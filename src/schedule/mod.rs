@@ -28,7 +28,7 @@
 //! 4. A synchronous step cannot wait. If the run had races, it may take its step ahead of the cursor ([`requests`]).
 //! 5. A step that began and was dropped in one live poll is optional, since the coin of a `select!` may fall the other
 //!    way. For the same reason a request with no step is let through if it is dropped before its task has moved on,
-//!    that is, before a timer has run or an answer of a later live poll has come.
+//!    that is, before a timer has run or an answer of a later live poll has come. A task that has started is not.
 //! 6. Rules 4 and 5 would also let changed code pass. So a test keeps what they let through as a doubt, which only a
 //!    try that comes out differently can clear (`doubts`).
 //! 7. It is a divergence when any other request finds no step, when a request is dropped whose step finished live, or

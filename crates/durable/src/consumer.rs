@@ -24,7 +24,7 @@ pub struct Consumer {
     keys: Keys,
 }
 
-/// What a [`Consumer`] did with an event.
+/// What a [`Consumer`] did with an event. There can be no other case, so a `match` needs no `_` arm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Consumed<T> {
     /// It called the handler, which gave this.

@@ -5,6 +5,8 @@ use crate::error::{Error, decode};
 use crate::journal::Status;
 
 /// How a run ended. [`StoredError::from_fault`](tower_replay::StoredError::from_fault) gives an error's own type back.
+///
+/// A caller must handle each ending, so a new one would be a breaking change and a `match` needs no `_` arm.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub enum Ending<T> {

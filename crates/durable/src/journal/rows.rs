@@ -7,6 +7,8 @@ use tower_replay::run::RunId;
 
 /// Where a run stands. The last five are endings. Only `Failed` ever changes, when its
 /// [undos are retried](crate::Handle::retry_undos) or it is terminated.
+///
+/// A journal must store each status, so a new one would be a breaking change and a `match` needs no `_` arm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Status {
     /// It is ready for a worker, or waits for its turn under a [`Limit`].
