@@ -255,6 +255,13 @@ impl OpenRun for Live {
         self.writer.try_lock()?.as_ref()?.holding()
     }
 
+    fn give_up_spare_memory(&self) {
+        if let Some(Some(writer)) = self.writer.try_lock().as_deref_mut() {
+            writer.buffer.pages.shrink(self.shared.queue.pool());
+            writer.trim(&self.shared);
+        }
+    }
+
     fn give_up_bodies(&self, why: &str) -> usize {
         let mut writer = self.writer.try_lock();
         let Some(writer) = writer.as_mut().and_then(|it| it.as_mut()).filter(|it| !it.has_failed()) else { return 0 };

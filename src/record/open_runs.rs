@@ -25,6 +25,9 @@ pub(super) trait OpenRun: Send + Sync {
     /// `None` if it has failed, or is being written to just now.
     fn holding(&self) -> Option<Holding>;
 
+    /// Gives the budget back what it holds and does not use, unless it is being written to just now.
+    fn give_up_spare_memory(&self);
+
     /// Leaves out its bodies, and gives the bytes that this has freed.
     fn give_up_bodies(&self, why: &str) -> usize;
 
@@ -108,9 +111,9 @@ impl OpenRuns {
     /// Frees about `wanted` bytes for a run that has `own_bodies` and may yet fail. `has_room` says whether another
     /// thread's search has made this one needless.
     ///
-    /// Bodies go first, since a run without them still shows what it did. Then whole runs are ended early. A young run
-    /// that has not answered gives up only bodies that are larger than the asker's, or a crowd of requests would take
-    /// memory from each other until none was whole.
+    /// Spare memory goes first. Bodies are next, since a run without them still shows what it did. Then whole runs are
+    /// ended early. A young run that has not answered gives up only bodies that are larger than the asker's, or a crowd
+    /// of requests would take memory from each other until none was whole.
     #[cold]
     pub(super) fn reclaim(&self, wanted: usize, own_bodies: usize, why: &str, has_room: impl Fn() -> bool) -> bool {
         let mut fruitless = self.search.lock();
@@ -120,8 +123,13 @@ impl OpenRuns {
         if fruitless.is_some_and(|at| at.elapsed() < SEARCH_PAUSE) {
             return false;
         }
+        let runs = self.find(|_| Some(()));
+        runs.iter().for_each(|((), run)| run.give_up_spare_memory());
+        if has_room() {
+            return true;
+        }
         let is_idle = |holding: &Holding| holding.is_answered || holding.age >= SLOW;
-        let runs = self.find(|_| Some(())).into_iter().filter_map(|((), run)| Some((run.holding()?, run)));
+        let runs = runs.into_iter().filter_map(|((), run)| Some((run.holding()?, run)));
         let mut runs: Vec<_> = runs.filter(|(holding, _)| is_idle(holding) || holding.bodies > 0).collect();
         *fruitless = runs.is_empty().then(Instant::now);
         runs.sort_by_key(|(holding, _)| (holding.saw_failure, !holding.is_answered, Reverse(holding.age)));

@@ -51,13 +51,20 @@ impl Pages {
     /// Whether an earlier run has made them much larger than this one needs.
     #[inline]
     pub(super) fn is_sparse(&self) -> bool {
-        self.capacity() > 2 * (self.input.len() + self.output.len() + self.steps.filled()) + (2 << 10)
+        self.capacity() + self.input.surplus() + self.output.surplus()
+            > 2 * (self.input.len() + self.output.len() + self.steps.filled()) + (2 << 10)
     }
 
-    /// Moves a small run, or the bodies of a large one, to memory of just their size.
-    pub(super) fn pack(self: &mut Box<Self>, pool: &Pool) {
+    /// Gives back what large bodies and outputs hold beyond their size, because their memory came from the pool.
+    pub(super) fn shrink(&mut self, pool: &Pool) {
         self.input.shrink(pool);
         self.output.shrink(pool);
+        self.steps.shrink(pool);
+    }
+
+    /// The same, and moves a small run to memory of just its size.
+    pub(super) fn pack(self: &mut Box<Self>, pool: &Pool) {
+        self.shrink(pool);
         if self.is_small() {
             let Self { input, output, steps, .. } = &mut **self;
             let (steps, packed) = (steps.pack([input, output]), Some((input.len(), output.len())));

@@ -1,5 +1,6 @@
 //! A run's steps as the request's thread writes them: flat entries, and one text that holds their values.
 
+use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -112,6 +113,17 @@ impl Steps {
         }
         self.text.clear();
         (self.boxed_bytes, self.slack) = (0, 0);
+    }
+
+    /// Moves large outputs to buffers of just their size.
+    pub(super) fn shrink(&mut self, pool: &Pool) {
+        if mem::take(&mut self.slack) > 0 {
+            for entry in &mut self.entries {
+                if let BufferedAnswer::Large(buffer) = &mut entry.answer {
+                    pool.keep_bytes(mem::replace(buffer, buffer.clone()));
+                }
+            }
+        }
     }
 
     /// Moves the steps to memory of just their size, with `tail` behind their text.
