@@ -81,6 +81,11 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let (plan, collector) = (if options.paths { PATHS } else { PEERS }, collector::start());
+    if let Some(only) = options.case.as_deref().filter(|only| plan.iter().all(|(name, _)| name != only)) {
+        let names: Vec<_> = plan.iter().map(|(name, _)| *name).collect();
+        eprintln!("there is no case {only:?} among {names:?}");
+        return ExitCode::FAILURE;
+    }
     let arguments = ["--collector", &collector, if options.no_secrets { "--no-secrets" } else { "--secrets" }];
     for &(name, systems) in plan.iter().filter(|(name, _)| options.case.as_deref().is_none_or(|only| only == *name)) {
         match turns::measure(case(name), systems, &arguments, if options.quick { 7 } else { 41 }) {

@@ -74,9 +74,12 @@ pub(crate) fn measure<'a>(
     }
     // Five on the span of each step, and the rest on that of the request.
     let expected = 5.0 * case.commands as f64 + 14.0;
+    let redacted = if arguments.contains(&"--secrets") { 1.0 } else { 0.0 };
     for (system, samples) in systems.iter().zip(&samples) {
         let carried = samples[0].attributes;
-        if MATCHING.contains(system) && carried != expected || *system == "tower-replay" && carried < expected {
+        if MATCHING.contains(system) && carried != expected
+            || *system == "tower-replay" && carried < expected + redacted
+        {
             return Err(format!("{system} exported {carried} attributes a request in {}, not {expected}", case.name));
         }
     }
