@@ -25,8 +25,8 @@ impl Worth {
 
 /// A finished run, in whatever form the worker can make a [`Run`] of.
 pub(crate) trait Queued: Sized + Send + 'static {
-    /// Gives `pool` the memory that the `Run` does not need.
-    fn into_run(self, pool: &Pool) -> Run;
+    /// Gives `pool` the memory that the `Run` does not need. The work itself may take `room` bytes.
+    fn into_run(self, pool: &Pool, room: usize) -> Run;
 
     /// A hash of its route and status. Runs of one worth share what room there is by it, so that a storm on one route
     /// cannot hide a rare failure on another. It is only asked for when room is short.

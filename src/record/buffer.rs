@@ -107,8 +107,8 @@ impl Buffer {
         }
     }
 
-    /// Also gives the pages, for another run to use.
-    pub(super) fn into_run(mut self) -> (Run, Box<Pages>) {
+    /// Also gives the pages, for another run to use. Reading its outputs back takes at most `room` bytes.
+    pub(super) fn into_run(mut self, room: usize) -> (Run, Box<Pages>) {
         let input = Input::Value(Value::from_encoded(Vec::new()));
         let mut run = Run::new(self.trace_id, self.id, self.flow, self.started, input);
         (run.parent, run.link, run.cut) = (self.parent, self.link, self.cut);
@@ -121,7 +121,7 @@ impl Buffer {
         (self.codec.describe)(input, output, &mut run);
         run.steps = self.pages.steps.take_steps(self.id);
         list_omitted_values(&mut run);
-        read_back::check(&mut run);
+        read_back::check(&mut run, room);
         (run, self.pages)
     }
 
@@ -201,10 +201,10 @@ pub(crate) enum Finished {
 }
 
 impl Queued for Finished {
-    fn into_run(self, pool: &Pool) -> Run {
+    fn into_run(self, pool: &Pool, room: usize) -> Run {
         match self {
             Self::Buffer(buffer) => {
-                let (run, pages) = buffer.into_run();
+                let (run, pages) = buffer.into_run(room);
                 pages.recycle(pool);
                 run
             }

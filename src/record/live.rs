@@ -102,7 +102,7 @@ impl Live {
         if let Some(validator) = self.shared.validator.as_ref().filter(|_| writer.has_memory()) {
             let copy = || -> LazyRun {
                 let buffer = writer.buffer.clone();
-                Box::new(|| buffer.into_run().0)
+                Box::new(|| buffer.into_run(usize::MAX).0)
             };
             validator.run_ended(writer.buffer.footprint(), Box::new(copy));
         }

@@ -55,7 +55,8 @@ impl Shape {
 }
 
 /// Lists each such output among the run's omissions. The output itself stays, so that a mended type can read it.
-pub(super) fn check(run: &mut Run) {
+/// `room` is the worker's share of the budget.
+pub(super) fn check(run: &mut Run, room: usize) {
     for step in &run.steps {
         let (Some(probe), Answer::Output(output)) = (step.probe, &step.answer) else { continue };
         let (site, shape) = ((probe.id(), step.site), Shape::of(output.0.as_bytes()));
@@ -64,7 +65,8 @@ pub(super) fn check(run: &mut Run) {
         if SEEN.with_borrow(|seen| seen.get(&site).is_some_and(is_trusted)) || output.is_omitted() {
             continue;
         }
-        let Err(error) = probe.check(output) else {
+        let Some(result) = probe.check_within(output, room) else { continue };
+        let Err(error) = result else {
             SEEN.with_borrow_mut(|seen| seen.entry(site).or_default().readable.insert(shape));
             continue;
         };

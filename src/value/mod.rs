@@ -211,6 +211,18 @@ impl Probe {
     pub fn check(self, value: &Value) -> Result<(), ValueError> {
         (self.0)(value)
     }
+
+    /// The same, unless reading it may take more than half of `room` bytes. Then a replay is the first to try.
+    #[cfg(feature = "_spans")]
+    pub(crate) fn check_within(self, value: &Value, room: usize) -> Option<Result<(), ValueError>> {
+        // What `serde_json::Value` takes, which is the most wasteful of the usual types.
+        const OBJECT: usize = 768;
+        const ITEM: usize = 160;
+        let (text, room) = (value.0.as_bytes(), room / 2);
+        let count = |sign| memchr::memchr_iter(sign, text).count();
+        let fits = text.len() <= room / OBJECT || OBJECT * count(b'{') + ITEM * (count(b',') + count(b'[')) <= room;
+        fits.then(|| self.check(value))
+    }
 }
 
 /// Probes are not data, so they never make two things differ.

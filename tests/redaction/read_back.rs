@@ -49,3 +49,30 @@ async fn outputs_of_one_site_and_shape_are_read_back_once() {
     }
     assert_eq!((recorder.runs().await.unwrap().len(), READS.load(Ordering::Relaxed)), (50, 1));
 }
+
+#[tokio::test]
+async fn an_output_is_read_back_only_if_the_budget_has_room_for_that() {
+    static READ: AtomicUsize = AtomicUsize::new(0);
+
+    #[derive(Serialize)]
+    struct Counted(serde_json::Value);
+
+    impl<'de> Deserialize<'de> for Counted {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            READ.fetch_add(1, Ordering::Relaxed);
+            Deserialize::deserialize(deserializer).map(Self)
+        }
+    }
+
+    let recorder = Recorder::builder().limits(tower_replay::Limits::new().total_bytes(16 << 20)).in_memory();
+    for (rows, is_read) in [(20_000, false), (200, true)] {
+        // The password has it read a second time, with the stand-in.
+        let output =
+            Counted(serde_json::json!({ "rows": vec![serde_json::json!({ "x": 1 }); rows], "password": "Zq7hunter" }));
+        let flow = async |()| Ok::<_, Fault>(drop(command("list").run_infallible(|| async { output }).await));
+        recorder.run("job", (), flow).await.unwrap();
+        recorder.flush().await.unwrap();
+        assert_eq!(READ.load(Ordering::Relaxed), if is_read { 2 } else { 0 });
+    }
+    assert!(recorder.runs().await.unwrap().iter().all(|run| run.omitted.is_empty() && !run.to_json().contains("Zq7")));
+}

@@ -204,8 +204,10 @@ impl<'a> Pass<'a> {
             Outcome::Same => return,
             Outcome::Withheld(reason) => Cow::Borrowed(reason),
             Outcome::Replaced(new) => {
-                let new = Value::from_encoded(new);
-                match probe.and_then(|probe| probe.check(&new).err().filter(|_| probe.check(value).is_ok())) {
+                let (new, room) = (Value::from_encoded(new), self.rules.limits.secrets);
+                match probe
+                    .and_then(|probe| probe.check_within(&new, room)?.err().filter(|_| probe.check(value).is_ok()))
+                {
                     None => return *value = new,
                     Some(error) => format!(
                         "its type refuses the stand-in for a secret in it ({error}); store it as another type, or \
