@@ -40,11 +40,17 @@ fn name(rng: &mut Rng, words: &[&str]) -> String {
     }
 }
 
+/// Now and then with white space around it, as people type and paste.
+fn padded(value: &str, rng: &mut Rng) -> String {
+    let mut blank = || ["", "", "", "", "", " ", "\t", "\n "][rng.usize(..8)];
+    [blank(), value, blank()].concat()
+}
+
 fn document(rng: &mut Rng, words: &[&str], depth: u8) -> Json {
     match rng.u8(if depth == 0 { 0..4 } else { 0..9 }) {
         0 => name(rng, words).into(),
-        1 => VALUES[rng.usize(..3)].into(),
-        2 => VALUES[rng.usize(..VALUES.len())].into(),
+        1 => padded(VALUES[rng.usize(..3)], rng).into(),
+        2 => padded(VALUES[rng.usize(..VALUES.len())], rng).into(),
         3 => [9, 8141, 900554321][rng.usize(..3)].into(),
         4 => json!([name(rng, words), document(rng, words, depth - 1)]),
         8 => (0..rng.usize(1..4)).map(|_| document(rng, words, depth - 1)).collect(),

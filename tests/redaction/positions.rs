@@ -106,3 +106,54 @@ fn a_birth_date_as_a_list_keeps_its_age() {
     let [year, month, day]: [u16; 3] = serde_json::from_value(after["dob"].clone()).unwrap();
     assert!(year == 1954 && (month, day) != (3, 17) && month <= 12 && day <= 28, "{after}");
 }
+
+#[test]
+fn a_row_among_many_is_read_as_it_is_alone() {
+    let (note, contact) = (". ".repeat(250), "zed@mail.example");
+    for (name, value) in [("customer", " Ada Lovelace"), ("to", "\tAda Lovelace"), ("account", " NL55INGB0000000000")] {
+        let row = json!({ name: value, "note": note });
+        hides(job(&row), &[value.trim()]);
+        hides(job(json!({ "rows": [row], "contact": contact })), &[value.trim()]);
+    }
+}
+
+#[test]
+fn an_allow_list_holds_for_the_rows_in_base64() {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+
+    let rows =
+        json!([{ "diagnosis": "chronic kidney disease stage three", "ward": "north wing, on the second floor" }]);
+    let run = job(json!({ "payload": BASE64_STANDARD.encode(rows.to_string()) }));
+    let run = run.redacted_by(&tower_replay::Redaction::new().allow_only(["payload"]));
+    let payload = BASE64_STANDARD.decode(text(&input(&run)["payload"])).unwrap();
+    assert!(!String::from_utf8(payload).unwrap().contains("kidney"));
+}
+
+#[test]
+fn escapes_change_nothing_that_a_neighbour_says() {
+    for (body, private) in [
+        (r#"[[1,"Ada Lovelace","ada\u002Bshop@corp.example","\u002B447911739184"]]"#, "Lovelace"),
+        (r#"{"name":"Ada Lovelace","email":"ada\u0040corp.example"}"#, "Lovelace"),
+        (r#"{"columns":["id","pass\u0077ord"],"rows":[[1,"Hq7leakzq9Zt"]]}"#, "Hq7leakzq9Zt"),
+        (r#"[["pass\u0077ord","Hq7leakzq9Zt"]]"#, "Hq7leakzq9Zt"),
+    ] {
+        hides(served(post("application/json", body)), &[private]);
+    }
+}
+
+#[test]
+fn a_full_name_is_a_persons_beside_an_email_address_under_any_name() {
+    for key in ["username", "login", "contact", "userPrincipalName"] {
+        hides(job(json!({ "name": "Ada Lovelace", key: "al@corp.example" })), &["Lovelace"]);
+    }
+    for (name, key) in [("Weekly Digest", "to"), ("weekly_digest", "login")] {
+        assert_eq!(input(&job(json!({ "name": name, key: "al@corp.example" })).redacted())["name"], name);
+    }
+}
+
+#[test]
+fn a_phone_is_also_found_without_its_countrys_code() {
+    let run = hides(job(json!([{ "phone": "+14155557391" }, { "note": "call 4155557391 today" }])), &["5557391"]);
+    let rows = input(&run);
+    assert_eq!(text(&rows[1]["note"]), format!("call {} today", &text(&rows[0]["phone"])[2..]));
+}

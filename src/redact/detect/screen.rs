@@ -154,16 +154,20 @@ impl Screen<'_> {
         match (class, self.value_after(at)) {
             (Class::Person | Class::Party, [b'[', ..] | [b'"', b'[', ..]) => true,
             (Class::Person | Class::Party, [b'"' | b'\'' | b'`', value @ ..] | value) => {
+                let value = past_blanks(value);
                 let number = &value[..run_end(value, 0, |byte| byte.is_ascii_digit() || matches!(byte, b' ' | b'-'))];
                 value.first().is_some_and(|&first| personal::starts_name(first))
                     || class == Class::Party && personal::is_bare_phone(number.trim_ascii())
             }
-            (Class::Number, [b'"', value @ ..] | value) => cards::is_shaped(
-                value[..run_end(value, 0, |byte| byte.is_ascii_digit() || cards::is_gap(byte))].trim_ascii(),
-            ),
+            (Class::Number, [b'"', value @ ..] | value) => {
+                let value = past_blanks(value);
+                cards::is_shaped(
+                    value[..run_end(value, 0, |byte| byte.is_ascii_digit() || cards::is_gap(byte))].trim_ascii(),
+                )
+            }
             (Class::Account | Class::Email, [b'[', ..] | [b'"', b'[', ..]) => true,
-            (Class::Account, [b'"', value @ ..] | value) => personal::starts_as_iban(value),
-            (Class::Email, [b'"', value @ ..] | value) => value
+            (Class::Account, [b'"', value @ ..] | value) => personal::starts_as_iban(past_blanks(value)),
+            (Class::Email, [b'"', value @ ..] | value) => past_blanks(value)
                 .iter()
                 .take(personal::MAX_EMAIL)
                 .take_while(|&&byte| byte != b'"')
@@ -171,7 +175,7 @@ impl Screen<'_> {
             (Class::Tag, [b'"', value @ ..]) if value.starts_with(pairs::CODE_GRANT) => true,
             // A row under a list of columns, and an answer beside its field.
             (Class::Value, [b'[', next, ..]) => !matches!(next, b'{' | b']'),
-            (Class::Tag, [b'{', ..]) => true,
+            (Class::Tag, [b'{' | b'[', ..]) => true,
             (Class::Name, _) if self.text[..at].ends_with(b"Name") => true,
             _ if !self.reads_labels => false,
             (Class::Name | Class::Tag | Class::Path, [b'"', label @ ..]) => self.is_label(label),
@@ -181,13 +185,9 @@ impl Screen<'_> {
         }
     }
 
-    /// What follows the sign at `at`, past white space and the backslashes of JSON in a string.
+    /// What follows the sign at `at`.
     fn value_after(&self, at: usize) -> &[u8] {
-        let mut rest = &self.text[at + 1..];
-        while let [b'\\', b'n' | b'r' | b't', tail @ ..] | [b'\\' | ..=b' ', tail @ ..] = rest {
-            rest = tail;
-        }
-        rest
+        past_blanks(&self.text[at + 1..])
     }
 
     /// Whether the string whose content `text` starts with names a secret.
@@ -197,7 +197,9 @@ impl Screen<'_> {
         if window.get(word) == Some(&b'"') {
             return self.names.is_private(&window[..word]);
         }
-        self.names.class_of_label(&window[..run_end(window, 0, |byte| !matches!(byte, b'"' | b'\\'))]).is_some()
+        let (label, rest) = window.split_at(run_end(window, 0, |byte| !matches!(byte, b'"' | b'\\')));
+        // The name may be what follows a tab or a line break.
+        matches!(rest, [b'\\', b't' | b'n' | b'r', ..]) || self.names.class_of_label(label).is_some()
     }
 
     #[inline(never)]
@@ -237,4 +239,12 @@ impl Screen<'_> {
             _ => false,
         }
     }
+}
+
+/// `text` past white space, which the close reading trims, and past the backslashes of JSON in a string.
+fn past_blanks(mut text: &[u8]) -> &[u8] {
+    while let [b'\\', b'n' | b'r' | b't' | b'f', tail @ ..] | [b'\\' | ..=b' ', tail @ ..] = text {
+        text = tail;
+    }
+    text
 }

@@ -8,6 +8,7 @@ use foldhash::fast::RandomState;
 
 use super::class::Class;
 use super::grammar::{self, words};
+use crate::redact::escapes::Escapes;
 
 /// The default names and the user's, as [`words`], with a memory of recent decisions.
 #[derive(Clone, Debug, Default)]
@@ -74,6 +75,7 @@ impl Names {
     }
 
     fn decide(&self, name: &[u8]) -> Class {
+        let name = &*Escapes::strip(name);
         // Bytes are stored under this key, and only a look inside them can tell.
         if name == b"$base64" { Class::Opaque } else { self.by_user(name, grammar::class(name)) }
     }

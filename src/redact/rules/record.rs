@@ -7,7 +7,7 @@
 use super::class::Class;
 use super::names::{MAX_LABEL, Names};
 use super::treatment::Rule;
-use crate::redact::detect::{cards, personal};
+use crate::redact::detect::{cards, personal, shapes};
 use crate::redact::escapes::Escapes;
 
 #[derive(Clone, Copy, Default)]
@@ -18,6 +18,8 @@ pub(crate) struct Record<'a> {
     /// Whether its value is an object or a list, as an event's `data` is.
     has_payload: bool,
     is_person: bool,
+    /// Whether it has an email address under another name, such as `login`.
+    has_email: bool,
     has_street: bool,
     has_bank: bool,
     has_number: bool,
@@ -43,7 +45,7 @@ impl<'a> Record<'a> {
                 self.labels[2] = text
             }
             Class::Value => (self.has_value, self.has_payload) = (true, value.is_none()),
-            Class::Email => self.is_person |= text.contains(&b'@') || text.windows(3).any(|sign| sign == b"%40"),
+            Class::Email => self.is_person |= Escapes::strip(text).contains(&b'@'),
             Class::Phone => self.is_person = true,
             Class::Street | Class::Address if value.is_none_or(personal::is_street) => {
                 (self.is_person, self.has_street) = (true, true);
@@ -54,6 +56,12 @@ impl<'a> Record<'a> {
                 self.has_card |= class == Class::Number && cards::is_shaped(text);
             }
             _ => {}
+        }
+        // A `to` or a `from` is someone else's.
+        if class != Class::Party && text.len() <= 6 * personal::MAX_EMAIL {
+            let text = Escapes::strip(text);
+            self.has_email |=
+                memchr::memchr(b'@', &text).and_then(|at| shapes::email(&text, at)) == Some(0..text.len());
         }
         if let Some(part) = date_part(class) {
             let number = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
@@ -81,6 +89,9 @@ impl<'a> Record<'a> {
             _ if !hides_personal_data => holder.member(class, base),
             Class::Name | Class::NamePart if self.is_person && holder != Rule::Thing => Rule::PersonName,
             Class::Name if self.has_number && holder == Rule::Card => Rule::PersonName,
+            Class::Name if self.has_email && holder.member(class, base) == Rule::Named && holder != Rule::Thing => {
+                Rule::Party
+            }
             Class::Coordinate if self.has_street => Rule::Coordinate,
             Class::Account if self.has_bank => Rule::Bank,
             _ => match date_part(class) {

@@ -124,7 +124,12 @@ pub(crate) fn stretches(secret: &[u8], sort: Sort) -> Parts<Range<usize>> {
             );
         }
         Sort::Phone if end >= 7 && looks::is_digits(&secret[end - 4..]) => {
-            return smallvec![(end - 4..end, Sort::Other, Reach::EchoedText)];
+            let mut parts: Parts<_> = smallvec![(end - 4..end, Sort::Other, Reach::EchoedText)];
+            // In many countries, these are the number without the country's code.
+            if (11..=13).contains(&end) && looks::is_digits(secret) {
+                parts.push((end - 10..end, sort, Reach::Anywhere));
+            }
+            return parts;
         }
         Sort::Echo | Sort::Coordinate | Sort::Birth | Sort::Phone | Sort::Domain | Sort::Bytes | Sort::Opaque => {
             return Parts::new();

@@ -15,7 +15,7 @@ use crate::redact::rules::record::Record;
 use crate::redact::rules::treatment::Rule;
 use crate::redact::rules::vocabulary::List;
 use crate::redact::stand_in::draw;
-use crate::redact::text::Text;
+use crate::redact::text::{Escapes, Text};
 use crate::value::tokens::Token;
 
 /// A form may define its fields apart under this name, and give only their ids with the answers.
@@ -148,6 +148,7 @@ impl Scrubber<'_> {
     /// Whether an object with these nodes `inside` reads as it would on its own, and explains no name elsewhere.
     fn stands_alone(&self, json: &[u8], member: Member<'_>, inside: &[Node]) -> bool {
         member.rule == Rule::Text
+            && self.rules.base() == Rule::Text
             && self.aliases.is_empty()
             && member.name != FIELDS
             && inside.iter().all(|node| node.scalar(json).is_some() || &json[node.key()] != FIELDS)
@@ -163,7 +164,7 @@ impl Scrubber<'_> {
         for (index, node) in members.clone() {
             has_list |= node.token == Token::List;
             match (&json[node.key()], node.scalar(json)) {
-                (_, Some(item)) if is_list => has_email |= draw::is_email(item),
+                (_, Some(item)) if is_list => has_email |= draw::is_email(&Escapes::strip(item)),
                 (b"query", Some(query)) => self.note_variables(query),
                 (_, Some(pairs::CODE_GRANT)) if node.class == Class::Tag => {
                     self.aliases.insert(b"code".to_vec(), Class::Secret);

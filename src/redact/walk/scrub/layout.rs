@@ -7,7 +7,6 @@ use smallvec::SmallVec;
 
 use crate::redact::rules::class::Class;
 use crate::redact::rules::names::Names;
-use crate::redact::text::Escapes;
 use crate::value::tokens::{Token, tokens};
 
 /// Each level takes some memory, and no parser that a service uses goes this deep.
@@ -52,8 +51,6 @@ pub(super) fn lay_out(json: &[u8], names: &Names) -> Result<(Vec<Node>, bool), &
     let narrow = |range: Range<usize>| range.start as u32..range.end as u32;
     let (mut nodes, mut open) =
         (Vec::<Node>::with_capacity(json.len().min(1 << 16) / 16), SmallVec::<[usize; 16]>::new());
-    let has_escapes = memchr::memchr3(b'\\', b'%', b'&', json).is_some();
-    let class_of = |key: &[u8]| if has_escapes { names.class(&Escapes::strip(key)) } else { names.class(key) };
     let (mut key, mut is_regular) = (None::<Range<usize>>, true);
     for (token, range) in tokens(json) {
         let end = range.end;
@@ -73,7 +70,7 @@ pub(super) fn lay_out(json: &[u8], names: &Names) -> Result<(Vec<Node>, bool), &
         }
         if token != Token::Close || key.is_some() {
             let key = key.take().unwrap_or_default();
-            let class = if key.is_empty() { Class::Plain } else { class_of(&json[key.clone()]) };
+            let class = if key.is_empty() { Class::Plain } else { names.class(&json[key.clone()]) };
             open.extend(matches!(token, Token::Object | Token::List).then_some(nodes.len()));
             nodes.push(Node { token, class, key: narrow(key), text: narrow(text), next: nodes.len() as u32 + 1 });
         }
