@@ -80,7 +80,8 @@ pub mod pipeline;
 mod record;
 #[cfg(feature = "_spans")]
 pub mod redact;
-#[cfg(feature = "replay-core")]
+// `replay` implies `replay-core`. It is named so that the compiler's hint does not lead to the one with no sandbox.
+#[cfg(any(feature = "replay", feature = "replay-core"))]
 pub mod replay;
 #[cfg(feature = "import")]
 pub mod review;
@@ -112,7 +113,7 @@ pub use crate::macros::{__private, StoredError, command};
 pub use crate::record::{Limits, Recorder, RecorderBuilder, Sampler, shutdown_signal};
 #[cfg(feature = "_spans")]
 pub use crate::redact::Redaction;
-#[cfg(feature = "replay-core")]
+#[cfg(any(feature = "replay", feature = "replay-core"))]
 #[doc(no_inline)]
 pub use crate::replay::{Answers, Replay, ReplayError, Replayed, Resolver, Walk};
 pub use crate::run::Run;

@@ -22,6 +22,7 @@ use super::Fault;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be stored and rebuilt as an error",
     note = "convert it with `.map_err(Fault::of)`, or add `#[derive(StoredError)]` if the type is yours",
+    note = "a `Box<dyn Error>` needs only `+ Send + Sync`",
     note = "for a check of a token or a password, list its errors: `#[command(refusals(..))]`",
     note = "for anyhow, eyre, sqlx or tonic, enable the feature of that name in tower-replay",
     note = "in `#[derive(StoredError)]`, mark the variant that holds it `#[stored(opaque)]`"
