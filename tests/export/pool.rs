@@ -95,7 +95,7 @@ async fn requests_in_flight_give_back_what_larger_ones_left_before_any_body_is_l
     let (app, mut unread) = (app(&recorder), Vec::new());
     // Each stays open until its response is read, and the first few are in the memory of a larger request. The budget
     // has room for all of them only at their own size.
-    for number in 0..19 {
+    for number in 0..33 {
         if number < 4 {
             post(&app, 200, &". ".repeat(125_000)).await;
             recorder.flush().await.unwrap();
@@ -106,7 +106,7 @@ async fn requests_in_flight_give_back_what_larger_ones_left_before_any_body_is_l
         body.collect().await.unwrap();
         recorder.flush().await.unwrap();
     }
-    assert_eq!(whole(&recorder.runs().await.unwrap(), "POST /{status}"), 4 + 19);
+    assert_eq!(whole(&recorder.runs().await.unwrap(), "POST /{status}"), 4 + 33);
 }
 
 #[tokio::test]
