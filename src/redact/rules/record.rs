@@ -58,7 +58,10 @@ impl<'a> Record<'a> {
             _ => {}
         }
         // A `to` or a `from` is someone else's.
-        if class != Class::Party && text.len() <= 6 * personal::MAX_EMAIL {
+        let may_be_email = || {
+            (6..=6 * personal::MAX_EMAIL).contains(&text.len()) && memchr::memchr3(b'@', b'\\', b'%', text).is_some()
+        };
+        if class != Class::Party && !self.is_person && may_be_email() {
             let text = Escapes::strip(text);
             self.has_email |=
                 memchr::memchr(b'@', &text).and_then(|at| shapes::email(&text, at)) == Some(0..text.len());
