@@ -1,9 +1,15 @@
 //! Layouts in which a secret does not simply follow its name.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
+use tower_replay::Redaction;
+use tower_replay::redact::Verdict;
 use tower_replay::run::Output;
+use tower_replay::run::http::{Request, Response};
 
 use crate::support::*;
 
@@ -182,10 +188,39 @@ fn a_row_that_looks_like_names_uncovers_no_column() {
             "name,email,password,\nadmin,none,password,\nBo Lindqvist,bo@mail.test,Zq7hunter,\n",
             ["Lindqvist", "mail.test"],
         ),
+        ("Order,,Phone,\nid,name,work,password\n1,Ada Lovelace,555-555-0143,Zq7hunter\n", ["Lovelace", "555-0143"]),
+        ("id,App\\token,password\n1,k3j5h2g8f1d7s4a6,Zq7hunter\n", ["k3j5h2g8", "f1d7s4a6"]),
         ("Phone,Phone,Order\nnumber,password,item\n07700900461,Zq7hunter,kettle\n", ["07700900461", "Zq7hunter"]),
     ] {
         hides(served(post("text/csv", csv)), &[private[0], private[1], "Zq7hunter"]);
     }
+}
+
+#[test]
+fn a_title_and_the_cells_beside_a_secret_stay() {
+    hides_marked("text/csv", "Password reset report,,\nuser_id,email,status\n1041,«ada»@«mail.test»,open\n");
+    hides_marked("text/plain", "id,site,at,email\n1,https://a.test,2026-01-01T12:30:00Z,«ada»@«mail.test»\n");
+    hides_marked("text/plain", "link,count,state\nhttps://a.test/?token=«abc123def456»,5,open\n");
+}
+
+#[test]
+fn rows_of_names_that_take_turns_are_not_all_kept_as_names() {
+    let rows: String = (0..200).map(|number| format!("email,,x{number}\npassword,,\n")).collect();
+    let (asked, csv) = (Arc::new(AtomicUsize::new(0)), format!("password,,\n{rows}"));
+    let count = Arc::clone(&asked);
+    served(post("text/csv", csv)).redacted_by(&Redaction::new().decide(move |_| {
+        count.fetch_add(1, Ordering::Relaxed);
+        Verdict::Default
+    }));
+    assert!((400..8000).contains(&asked.load(Ordering::Relaxed)), "{asked:?}");
+}
+
+#[test]
+fn a_table_that_the_flow_gives_out_as_bytes() {
+    let (mut run, csv) = (served(get("/")), "name,email,Größe\nAda Lovelace,al@corp.test,5\n");
+    let Request { headers, body, .. } = post("application/octet-stream", csv);
+    run.output = Output::Response(Response { headers, body, ..Response::default() });
+    hides(run, &["Lovelace", "corp.test"]);
 }
 
 #[test]

@@ -146,6 +146,7 @@ fn a_full_name_is_a_persons_beside_an_email_address_under_any_name() {
     for key in ["username", "login", "contact", "userPrincipalName"] {
         hides(job(json!({ "name": "Ada Lovelace", key: "al@corp.example" })), &["Lovelace"]);
     }
+    hides(job(json!({ "login": "al@corp.example", "name": { "first": "Ada", "last": "Lovelace" } })), &["Lovelace"]);
     for (name, key) in [("Weekly Digest", "to"), ("weekly_digest", "login")] {
         assert_eq!(input(&job(json!({ "name": name, key: "al@corp.example" })).redacted())["name"], name);
     }

@@ -69,7 +69,7 @@ async fn an_output_is_read_back_only_if_the_budget_has_room_for_that() {
         // The password has it read a second time, with the stand-in.
         let output =
             Counted(serde_json::json!({ "rows": vec![serde_json::json!({ "x": 1 }); rows], "password": "Zq7hunter" }));
-        let flow = async |()| Ok::<_, Fault>(drop(command("list").run_infallible(|| async { output }).await));
+        let flow = async |()| Ok::<_, Fault>(command("list").run_infallible(|| async { output }).await.0.is_object());
         recorder.run("job", (), flow).await.unwrap();
         recorder.flush().await.unwrap();
         assert_eq!(READ.load(Ordering::Relaxed), if is_read { 2 } else { 0 });

@@ -32,6 +32,9 @@ pub(crate) fn suspects(text: &[u8], names: &Names, is_of_person: impl FnOnce() -
     if saw(Class::Person) && (saw(Class::NamePart) || saw(Class::Value) || saw(Class::Wrapper)) {
         return true;
     }
+    if saw(Class::Party) && saw(Class::NamePart) {
+        return true;
+    }
     // Only text that has a `value` pays for a look at what its `name` and its `type` say.
     screen.reads_labels = true;
     saw(Class::Value)

@@ -104,6 +104,13 @@ fn first_private<'a>(mut rows: impl Iterator<Item = (&'a [u8], u8)>, is_private:
     rows.find(|&(line, delimiter)| line.split(|&byte| byte == delimiter).any(&is_private)).map(|(_, it)| it)
 }
 
+/// Whether all the rows are equally wide, with no blank line between them.
+pub(crate) fn is_even(text: &[u8], delimiter: u8) -> bool {
+    let (mut width, mut is_even) = (None, true);
+    rows(text, delimiter, |row| is_even &= *width.get_or_insert(row.len()) == row.len());
+    is_even && text.trim_ascii().split(|&byte| byte == b'\n').all(|line| !line.trim_ascii().is_empty())
+}
+
 /// Gives `visit` each row as the places of its cells, without their quotes.
 pub(crate) fn rows(text: &[u8], delimiter: u8, mut visit: impl FnMut(&[Range<usize>])) {
     let mut reader = ReaderBuilder::new().delimiter(delimiter).build();

@@ -75,7 +75,12 @@ impl Names {
     }
 
     fn decide(&self, name: &[u8]) -> Class {
-        let name = &*Escapes::strip(name);
+        // A backslash may also be just that, as in `App\token`.
+        let class = self.decide_as_spelled(&Escapes::strip(name));
+        if class == Class::Plain { self.decide_as_spelled(name) } else { class }
+    }
+
+    fn decide_as_spelled(&self, name: &[u8]) -> Class {
         // Bytes are stored under this key, and only a look inside them can tell.
         if name == b"$base64" { Class::Opaque } else { self.by_user(name, grammar::class(name)) }
     }

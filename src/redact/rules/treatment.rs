@@ -160,7 +160,7 @@ impl Rule {
             (Self::Webhook, C::Detail | C::Path) => Self::Webhook,
 
             (Self::Person | Self::AboutPerson | Self::Address, C::Name) => Self::PersonName,
-            (Self::Named | Self::PersonName | Self::Person, C::NamePart) => Self::PersonName,
+            (Self::Named | Self::PersonName | Self::Person | Self::Party, C::NamePart) => Self::PersonName,
             (Self::Address | Self::Street, C::Line | C::Address | C::Number) | (Self::Street, C::Name) => Self::Street,
             (Self::Address, C::Coordinate) => Self::Coordinate,
             (Self::Address, C::NamePart) => self,

@@ -4,7 +4,7 @@ use super::{Dialect, Scrubber, slice};
 use crate::redact::detect::code::Language;
 use crate::redact::formats::charset::Charset;
 use crate::redact::formats::media::{self, Format, MediaType};
-use crate::redact::formats::{files, multipart};
+use crate::redact::formats::{files, multipart, table};
 use crate::redact::json;
 use crate::redact::rules::names::Names;
 use crate::redact::rules::record::Record;
@@ -136,7 +136,12 @@ impl Scrubber<'_> {
             }
             // A framework gives this type to any bytes. Filler for them would also be filler for the text that they
             // echo.
-            Format::Opaque if self.is_own_text(old, envelope) => self.lines(content, rule),
+            Format::Opaque if self.is_own_text(old, envelope) => {
+                match table::sniff(content.old, |name| self.rules.names.is_private(name)) {
+                    Some(delimiter) => self.apparent_table(content, delimiter, rule),
+                    None => self.lines(content, rule),
+                }
+            }
             Format::Opaque => return self.opaque(text, envelope.is_kept),
             Format::Json => {
                 if !self.document(content, b"", rule, Dialect::Json) {

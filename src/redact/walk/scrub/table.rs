@@ -19,10 +19,10 @@ type Columns<'a> = Vec<(&'a [u8], Class)>;
 
 impl Scrubber<'_> {
     /// Text that looks like a table, though nothing says that it is one. It may be other text with a table in it, or
-    /// with none, so it is read both ways.
+    /// with none, so it is read both ways unless every line fits.
     pub(super) fn apparent_table(&mut self, mut text: Text<'_>, delimiter: u8, holder: Rule) {
         self.table(text.all(), delimiter, holder);
-        if holder.is_searched() {
+        if holder.is_searched() && !table::is_even(text.old, delimiter) {
             // Each cell has had its chance to be hidden for a plain password in it.
             let before = (mem::replace(&mut self.has_read_table, true), mem::replace(&mut self.is_inside_text, true));
             self.lines(text, holder);
@@ -54,12 +54,10 @@ impl Scrubber<'_> {
             let is_header = is_repeated
                 || is_first
                 || names_private && (row.len() > columns.len() || is_title(&columns) || names_several(cells(), names));
-            let record_under = |columns: &Columns<'_>| {
-                let mut record = Record::default();
+            let mut record = Record::default();
+            for columns in earlier.iter().chain([&columns]) {
                 columns.iter().zip(cells()).for_each(|(&(_, class), cell)| record.note(class, Some(cell), names));
-                record
-            };
-            let record = record_under(&columns);
+            }
             for (index, range) in row.iter().enumerate() {
                 let (name, class) = columns.get(index).copied().unwrap_or((b"", Class::Plain));
                 let rule = match (label, email) {
@@ -80,10 +78,9 @@ impl Scrubber<'_> {
                 || follows_header && is_title(&columns) && names.are_columns(cells().filter(|it| !it.is_empty()));
             if !is_repeated && (is_header || is_under_groups()) {
                 let old = mem::replace(&mut columns, cells().map(|name| (name, names.class(name))).collect());
-                earlier.extend(Some(old).filter(|old| old.iter().any(|&(_, class)| is_private(class))));
+                earlier.extend(Some(old).filter(|old| has_private_column(old, names)));
             }
             for columns in earlier.iter().filter(|_| !is_repeated) {
-                let record = record_under(columns);
                 for (&(name, class), range) in columns.iter().zip(row) {
                     let rule = record.rule(holder, class, names, base);
                     if !rule.is_searched() {
@@ -93,7 +90,7 @@ impl Scrubber<'_> {
                 }
             }
             is_settled |= is_header && names_private;
-            follows_header = is_header;
+            follows_header = is_header && !is_repeated;
             has_rows |= filled > usize::from(!is_settled);
         });
     }
@@ -105,6 +102,12 @@ fn is_title(columns: &[(&[u8], Class)]) -> bool {
     // The first column of a true header may have no name, if it numbers the rows.
     let is_odd = |pair: &[(&[u8], Class)]| pair[1].0.first().is_none_or(u8::is_ascii_digit) || pair[0].0 == pair[1].0;
     columns.is_empty() || columns.windows(2).any(is_odd)
+}
+
+/// One cell on its own is a title, unless it is the name of something private and no more: not `Password reset report`.
+fn has_private_column(columns: &Columns<'_>, names: &Names) -> bool {
+    let is_alone = columns.iter().filter(|(name, _)| !name.is_empty()).count() == 1;
+    columns.iter().any(|&(name, class)| is_private(class) && (!is_alone || names.class_of_label(name).is_some()))
 }
 
 fn is_private(class: Class) -> bool {
