@@ -18,7 +18,7 @@ pub(crate) const LEAST_SHARE: usize = 256 << 10;
 
 pub(super) struct Loan {
     /// What the worker may use without borrowing.
-    share: usize,
+    pub(super) share: usize,
     bytes: Cell<usize>,
     was_needed: Cell<bool>,
 }

@@ -8,7 +8,7 @@ use super::destination::Sink;
 use super::drain::Unfinished;
 use super::encoded::{Encoded, Encoding};
 use super::line::{Entry, Ticket};
-use super::loan::{Borrower, LEAST_SHARE, Loan};
+use super::loan::{Borrower, Loan};
 use super::outgoing::Outgoing;
 use super::settings::Settings;
 use super::startups::Startups;
@@ -113,7 +113,7 @@ impl<T: Queued> Preparer<T> {
     fn redact(&self, run: T, ticket: Ticket) -> Option<Run> {
         let borrower = Borrower { backlog: &self.backlog, in_flight: &*self.in_flight, ticket, size: run.size() };
         self.loan.cover_sending(&borrower, || run.largest_span()).then_some(())?;
-        let run = run.into_run(&self.backlog.pool, self.backlog.workers_share.max(LEAST_SHARE));
+        let run = run.into_run(&self.backlog.pool, self.loan.share);
         // The copy that the worker holds is sent in a start-up's place, so that all copies have the same stand-ins.
         let known = run.is_startup().then(|| self.startups.latest(run.id)).flatten();
         known.or_else(|| self.redaction.apply_within(run, &|bytes| self.loan.cover_redacting(&borrower, bytes)))

@@ -239,6 +239,11 @@ pub(crate) fn basic_credentials(token: &[u8]) -> Option<(String, usize)> {
     Some((credentials, colon))
 }
 
+/// Whether all of `text` is one email address.
+pub(crate) fn is_email(text: &[u8]) -> bool {
+    memchr::memchr(b'@', text).and_then(|at| email(text, at)) == Some(0..text.len())
+}
+
 /// The email address around the `@` at `at`.
 pub(crate) fn email(text: &[u8], at: usize) -> Option<Range<usize>> {
     let in_domain = |byte: u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || matches!(byte, b'.' | b'-');

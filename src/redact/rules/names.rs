@@ -76,8 +76,9 @@ impl Names {
 
     fn decide(&self, name: &[u8]) -> Class {
         // A backslash may also be just that, as in `App\token`.
-        let class = self.decide_as_spelled(&Escapes::strip(name));
-        if class == Class::Plain { self.decide_as_spelled(name) } else { class }
+        let stripped = Escapes::strip(name);
+        let class = self.decide_as_spelled(&stripped);
+        if class == Class::Plain && stripped != name { self.decide_as_spelled(name) } else { class }
     }
 
     fn decide_as_spelled(&self, name: &[u8]) -> Class {

@@ -62,9 +62,7 @@ impl<'a> Record<'a> {
             (6..=6 * personal::MAX_EMAIL).contains(&text.len()) && memchr::memchr3(b'@', b'\\', b'%', text).is_some()
         };
         if class != Class::Party && !self.is_person && may_be_email() {
-            let text = Escapes::strip(text);
-            self.has_email |=
-                memchr::memchr(b'@', &text).and_then(|at| shapes::email(&text, at)) == Some(0..text.len());
+            self.has_email |= shapes::is_email(&Escapes::strip(text));
         }
         if let Some(part) = date_part(class) {
             let number = str::from_utf8(text).ok().and_then(|text| text.parse().ok());

@@ -49,7 +49,7 @@ impl Draw<'_> {
             text[2..4].copy_from_slice(&[b'0' + check / 10, b'0' + check % 10]);
         } else if let Some(scheme) = text.iter().position(|&byte| byte == b':').filter(|&at| is_url(text, at)) {
             self.characters(&mut text[scheme..], true);
-        } else if is_email(text) {
+        } else if shapes::is_email(text) {
             self.characters(text, true);
         } else {
             // A `Value` escapes a map's key that starts with `$` by a second `$`, so the stand-in must start with one
@@ -276,10 +276,6 @@ pub(crate) fn is_uuid(text: &[u8]) -> bool {
     text.len() == 32
         && text.iter().all(u8::is_ascii_hexdigit)
         && matches!((text[12], text[16].to_ascii_lowercase()), (b'1'..=b'8', b'8' | b'9' | b'a' | b'b'))
-}
-
-pub(crate) fn is_email(text: &[u8]) -> bool {
-    memchr::memchr(b'@', text).and_then(|at| shapes::email(text, at)) == Some(0..text.len())
 }
 
 fn is_url(text: &[u8], colon: usize) -> bool {

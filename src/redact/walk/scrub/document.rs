@@ -9,12 +9,11 @@ use super::Scrubber;
 use super::layout::{Node, children, lay_out};
 use super::leaf::{Member, Role};
 use super::rows::{Columns, Rows};
-use crate::redact::detect::{looks, pairs};
+use crate::redact::detect::{looks, pairs, shapes};
 use crate::redact::rules::class::Class;
 use crate::redact::rules::record::Record;
 use crate::redact::rules::treatment::Rule;
 use crate::redact::rules::vocabulary::List;
-use crate::redact::stand_in::draw;
 use crate::redact::text::{Escapes, Text};
 use crate::value::tokens::Token;
 
@@ -164,7 +163,7 @@ impl Scrubber<'_> {
         for (index, node) in members.clone() {
             has_list |= node.token == Token::List;
             match (&json[node.key()], node.scalar(json)) {
-                (_, Some(item)) if is_list => has_email |= draw::is_email(&Escapes::strip(item)),
+                (_, Some(item)) if is_list => has_email |= shapes::is_email(&Escapes::strip(item)),
                 (b"query", Some(query)) => self.note_variables(query),
                 (_, Some(pairs::CODE_GRANT)) if node.class == Class::Tag => {
                     self.aliases.insert(b"code".to_vec(), Class::Secret);

@@ -31,14 +31,13 @@ pub(crate) use self::document::Dialect;
 use self::leaf::Notes;
 use crate::redact::allowance::Allowance;
 use crate::redact::config::Rules;
-use crate::redact::detect::looks;
+use crate::redact::detect::{looks, shapes};
 use crate::redact::escapes::MAX_LAYERS;
 use crate::redact::rules::class::Class;
 use crate::redact::rules::grammar;
 use crate::redact::rules::sort::{Reason, Sort};
 use crate::redact::rules::treatment::Rule;
 use crate::redact::rules::vocabulary::Words;
-use crate::redact::stand_in::draw;
 use crate::redact::stand_in::filler::Chunks;
 use crate::redact::stand_in::secret::{Kind, Side, Sight};
 use crate::redact::stand_in::table::SecretTable;
@@ -302,7 +301,7 @@ impl<'a> Scrubber<'a> {
             }
         } else {
             let is_new = self.shared.table.add(text.old, sort, reason, self.sight.side);
-            if sort <= Sort::Marked && draw::is_email(text.old) {
+            if sort <= Sort::Marked && shapes::is_email(text.old) {
                 self.shared.table.add(text.old, Sort::Email, reason, self.sight.side);
             }
             // The password in a secret URL or sentence may turn up alone.

@@ -4,13 +4,12 @@ use std::mem;
 use std::ops::Range;
 
 use super::Scrubber;
-use crate::redact::detect::{looks, personal};
+use crate::redact::detect::{looks, personal, shapes};
 use crate::redact::formats::table;
 use crate::redact::rules::class::Class;
 use crate::redact::rules::names::Names;
 use crate::redact::rules::record::Record;
 use crate::redact::rules::treatment::Rule;
-use crate::redact::stand_in::draw;
 use crate::redact::stand_in::secret::Kind;
 use crate::redact::text::{Escapes, Text};
 
@@ -43,7 +42,7 @@ impl Scrubber<'_> {
             // Two columns may be a name and its value in each row.
             let is_pair = row.len() == 2 && (has_rows || !cell(1).split(|&byte| byte == b' ').all(looks::is_wordlike));
             let label = is_pair.then(|| names.class_of_label(cell(0)).filter(|class| class.is_credential())).flatten();
-            let email = (!is_settled).then(|| cells().position(draw::is_email)).flatten();
+            let email = (!is_settled).then(|| cells().position(shapes::is_email)).flatten();
             let names_private =
                 !is_settled && label.is_none() && names.are_columns(cells().filter(|it| !it.is_empty()));
             // A long report repeats its names on each page.
